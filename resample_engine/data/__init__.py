@@ -1,0 +1,1 @@
+"""From what users pass (arrays, frames, files, formulas) to checked rows."""

@@ -1,0 +1,1 @@
+"""Resampling schemes: which rows, weights or order replicate i has."""

@@ -1,0 +1,1 @@
+"""A plugin's form bound to data: how its values follow from a draw."""

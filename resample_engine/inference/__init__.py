@@ -1,0 +1,1 @@
+"""Intervals, p-values and Monte Carlo error: pure functions of arrays."""

@@ -1,0 +1,1 @@
+"""The Numba loops, and nothing but them."""

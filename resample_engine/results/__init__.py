@@ -1,0 +1,1 @@
+"""Result objects, with their tables, plots and storage."""
