@@ -1,0 +1,30 @@
+"""Finding the column that a user means."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from ..errors import InputError, unknown
+
+
+def find_column(wanted: Hashable, available: Iterable[Any]) -> Any:
+    """The label `wanted`, or else the only label that differs from it in letter case or spaces."""
+    labels = list(available)
+    matches = [label for label in labels if label == wanted]
+    if not matches:
+        key = _loose(wanted)
+        matches = [label for label in labels if _loose(label) == key]
+    if not matches:
+        raise unknown("column", wanted, labels)
+    if len(matches) > 1:
+        listed = ", ".join(map(repr, matches))
+        raise InputError(
+            f"Column {wanted!r} matches {len(matches)} columns: {listed}. "
+            "Give the exact name, and rename any columns that share one."
+        )
+    return matches[0]
+
+
+def _loose(label: Hashable) -> str:
+    return " ".join(str(label).split()).casefold()
