@@ -1,0 +1,10 @@
+"""Splits a plan into tasks and runs them: inline, on threads, in local processes or on a cluster.
+
+The scheduler knows no statistics. A method hands a `Plan` to a `Runner` and reads arrays back.
+"""
+
+from .plan import Plan
+from .runner import Runner
+from .task import check_cancelled
+
+__all__ = ["Plan", "Runner", "check_cancelled"]
