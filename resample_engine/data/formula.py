@@ -1,0 +1,143 @@
+"""Formulas: which columns a model uses, and the arrays that it gets from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from .design import Design, categories, learn_design
+from .expression import BASES, Factor
+from .terms import Side, parse_formula
+from .transforms import evaluate, number_matrix
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A checked formula, ``response ~ predictors``, in formulaic's notation.
+
+    The methods take a DataFrame that has the formula's `columns`, with no missing values. All but
+    `design` work row by row, so they may be called on any block of rows.
+
+    Parameters
+    ----------
+    text : str
+        The formula. It may call a fixed list of transforms, and is never run as Python.
+
+    Raises
+    ------
+    InputError
+        If the text is not a formula, or uses anything outside that list.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> data = pd.DataFrame({"y": [1, 2, 4], "x": [1, 2, 3], "g": ["a", "b", "a"]})
+    >>> design = Formula("np.log(y) ~ x + g").design(data)
+    >>> design.names
+    ('Intercept', 'x', 'g[T.b]')
+    >>> design(data.tail(1))
+    array([[1., 3., 0.]])
+    """
+
+    text: str
+    _left: Side = field(init=False, repr=False, compare=False)
+    _right: Side = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise InputError(f"formula={self.text!r} must be text, such as 'y ~ x + z'.")
+        left, right = parse_formula(self.text)
+        object.__setattr__(self, "_left", left)
+        object.__setattr__(self, "_right", right)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Formula, (self.text,)
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The data columns used, in order of appearance."""
+        return tuple(dict.fromkeys(self._left.columns + self._right.columns))
+
+    @property
+    def response_columns(self) -> tuple[str, ...]:
+        """The data columns that the left side uses."""
+        return self._left.columns
+
+    @property
+    def predictor_columns(self) -> tuple[str, ...]:
+        """The data columns that the right side uses."""
+        return self._right.columns
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        """The terms of the left side, without backticks."""
+        return tuple(label.replace("`", "") for label in self._left.labels)
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The terms of the right side, the intercept aside, with interactions last."""
+        return self._right.labels
+
+    @property
+    def intercept(self) -> bool:
+        """Whether the right side has an intercept."""
+        return self._right.intercept
+
+    @property
+    def learns(self) -> bool:
+        """Whether a transform takes knots, a centre, a scale or a lambda from the data."""
+        return any(factor.learns for factor in self._right.factors)
+
+    def response(self, data: pd.DataFrame) -> np.ndarray:
+        """The responses, n × r in float64."""
+        return self._numbers(self._left, data, "response")
+
+    def predictors(self, data: pd.DataFrame) -> np.ndarray:
+        """Each of `terms` as one numeric column, n × len(terms), with no intercept."""
+        return self._numbers(self._right, data, "predictor")
+
+    def outcome(self, data: pd.DataFrame) -> np.ndarray:
+        """The single response as it is, which may be class labels."""
+        if len(self._left.terms) > 1:
+            raise InputError(
+                f"The formula {self.text!r} has {len(self._left.terms)} responses. Give just one."
+            )
+        return np.asarray(evaluate(self._left.factors[0], data, {}))
+
+    def grouping(self, data: pd.DataFrame) -> np.ndarray | pd.Categorical:
+        """The right side as one label for each row: a Categorical if its levels have an order."""
+        factors = self._right.factors
+        if len(factors) != 1 or not _row_by_row(factors[0]):
+            raise InputError(
+                f"The right side of {self.text!r} must be one grouping: a column, as in 'y ~ g', "
+                "or a condition, as in 'y ~ I(x > 0)'."
+            )
+        values = evaluate(factors[0], data, {})
+        if isinstance(values, pd.Categorical) or "levels" in getattr(factors[0], "options", ()):
+            return categories(factors[0], values)
+        return np.asarray(values)
+
+    def design(self, data: pd.DataFrame) -> Design:
+        """The design of the right side, with levels, knots and the like learned from `data`."""
+        return learn_design(self._right, data)
+
+    def _numbers(self, side: Side, data: pd.DataFrame, role: str) -> np.ndarray:
+        for term, label in zip(side.terms, side.labels):
+            if len(term) > 1 or term[0].function == "C" or not _row_by_row(term[0]):
+                raise InputError(
+                    f"Here each {role} must be one numeric column, such as x, np.log(x) or "
+                    f"I(x * z), which {label} is not."
+                )
+        return number_matrix(side.factors, data)
+
+
+def _row_by_row(factor: Factor) -> bool:
+    """Whether `factor` is one column that learns nothing."""
+    return not factor.learns and factor.function not in BASES
