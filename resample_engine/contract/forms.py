@@ -1,0 +1,196 @@
+"""The forms that a statistic can take.
+
+A form says what the statistic needs of a resample: sums, moments, quantiles, weights or the rows
+themselves. The less it needs, the faster it runs. The engine owns the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from ..data.formula import Formula
+
+Data = Any
+"""What a plugin's functions are given: a DataFrame of the used columns, an array, or a tuple."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Form:
+    """What every form may state. Only `finish` is required.
+
+    Attributes
+    ----------
+    finish
+        Gives the statistic. Each form says what it is called with.
+    name
+        For titles and errors. The `statistic` and `model` decorators fill it in.
+    columns
+        The columns of a table that are used. By default, all.
+    features
+        `features(data)` gives an n × m array. Row i may depend on row i of the data alone.
+        By default it is the used columns other than `by`.
+    names
+        The names of the values. A single value with no name is a scalar.
+    by
+        What splits a table into groups: a column, or a `Formula` whose right side does.
+    n_groups
+        The numbers of groups (levels of `by`, or samples of a tuple) that can be compared. With
+        `None`, a tuple's samples are the columns of one table.
+    paired
+        Whether a tuple's samples are drawn together. By default they are, unless they are groups.
+    prepare
+        `prepare(data)` returns a dict of fields to replace: those that depend on the data. It runs
+        once, and in cross-validation on each training set.
+    learns
+        `False` promises that the values do not depend on which rows `prepare` sees, as long as they
+        include every level. It then runs only once, on a sample if the data are on disk.
+    standard_error
+        Called like `finish`. It makes studentized intervals available.
+    classical_pvalue
+        Called like `finish`, with the alternative as a last argument.
+    interval
+        The default interval method, where BCa does not suit the statistic.
+    permute, alternative
+        The defaults of a test.
+    null
+        The null hypothesis, in words.
+    permuted
+        The form that a permutation test uses in place of this one, such as a studentized one.
+    responses
+        The columns that hold the measurements. By default, the used columns other than `by`.
+    mu
+        Subtracted from the first sample's responses before anything else.
+    exchangeable
+        `exchangeable(data)` returns the n × r responses that a permutation test should permute.
+    impose_null
+        `impose_null(data)` returns the n × r responses under the null, for `bootstrap_test`. By
+        default the first sample is shifted until the statistic is 0.
+    picture
+        `picture(data)` returns a dict of arrays to plot: `fitted` and `residuals`, or the points
+        `x` and `y` with the place `at` of each value.
+    """
+
+    finish: Callable[..., Any] | None = None
+    name: str = ""
+    columns: Sequence[Hashable] | None = None
+    features: Callable[[Data], Any] | None = None
+    names: Sequence[str] | None = None
+
+    by: Hashable | Formula | None = None
+    n_groups: Container[int] | None = None
+    paired: bool | None = None
+
+    prepare: Callable[[Data], Mapping[str, Any]] | None = None
+    learns: bool = True
+
+    standard_error: Callable[..., Any] | None = None
+    classical_pvalue: Callable[..., Any] | None = None
+    interval: str | None = None
+
+    permute: Hashable | None = None
+    alternative: str = "two-sided"
+    null: str | None = None
+    permuted: Form | None = None
+    responses: Sequence[Hashable] | None = None
+    mu: float = 0.0
+    exchangeable: Callable[[Data], Any] | None = None
+    impose_null: Callable[[Data], Any] | None = None
+
+    picture: Callable[[Data], Mapping[str, Any]] | None = None
+
+    def prepared(self, data: Data) -> Self:
+        """This form with the fields that `prepare` finds in `data`."""
+        if self.prepare is None:
+            return self
+        return replace(self, **{"prepare": None, **self.prepare(data)})
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Sums(Form):
+    """A function of the column sums of `features`.
+
+    `finish(sums, n)` gets a batch of B resamples: sums B × m and sizes B, or B × G × m and B × G
+    when there are G groups. It returns B values, B × k, or a dict of B values each.
+
+    Examples
+    --------
+    >>> import numpy as np, resample_engine as rs
+    >>> geometric = rs.Sums(features=np.log, finish=lambda sums, n: np.exp(sums[:, 0] / n))
+    >>> round(rs.bootstrap([1, 10, 100], geometric, seed=1).estimate, 9)
+    10.0
+    """
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Moments(Form):
+    """A function of the means and central moments of `features`.
+
+    `finish(*groups)` gets one `Summary` for each group and returns B values, B × k or a dict. The
+    engine centres the sums, and goes back to the rows wherever they would cancel.
+
+    Attributes
+    ----------
+    order
+        The highest moment that `finish` needs, from 1 to 4. `standard_error` and
+        `classical_pvalue` get at least the second.
+    cross
+        Whether the second moments include covariances.
+    """
+
+    order: int = 2
+    cross: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Quantile(Form):
+    """A function of the quantiles `q` of `features`, by NumPy's default rule.
+
+    `finish(*groups)` gets a B × (m · len(q)) array for each group, with the levels of one column
+    together. By default the values are the quantiles themselves.
+    """
+
+    q: Sequence[float] = (0.5,)
+    interval: str | None = "percentile"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Samples(Form):
+    """A function of whole samples, vectorised over resamples.
+
+    `finish(*groups)` gets a B × n array for each group, and returns B values, B × k or a dict.
+    Several columns of `features` are treated one at a time, unless `paired` is true: then the
+    columns are the arguments.
+    """
+
+    finish: Callable[..., Any] | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Weighted(Form):
+    """A function of the data and one resample's weights.
+
+    `finish(data, weights)` returns a number, an array, a dict or a Series. A whole weight must mean
+    the same as repeating the row. With `features`, it gets that array, made once, for `data`.
+    Independent samples come as a tuple, and so do their weights.
+    """
+
+    finish: Callable[..., Any] | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rows(Form):
+    """A function of one resample.
+
+    `finish(data)` gets its own copy, and returns a number, an array, a dict or a Series. With
+    `features`, it gets the drawn rows of that array, made once. If it has a parameter `seed` it
+    gets an int that follows from the run's seed, and if it has one named `groups`, a label for
+    each row that is shared by copies of one row or cluster.
+    """
+
+    finish: Callable[..., Any] | None = None

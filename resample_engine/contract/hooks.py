@@ -1,0 +1,70 @@
+"""The hooks that a plugin package implements, and the decorators of what they return."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, ParamSpec, TypeVar
+
+import pluggy
+
+from ..errors import InputError
+from .forms import Form
+
+PROJECT = "resample_engine"
+
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+Arguments = ParamSpec("Arguments")
+AnyForm = TypeVar("AnyForm", bound=Form)
+Factory = Callable[..., Form]
+
+
+@hookspec
+def resample_statistics() -> Iterable[Factory]:
+    """Return the package's functions that are decorated with `rs.statistic`."""
+    raise NotImplementedError
+
+
+@hookspec
+def resample_models() -> Iterable[Factory]:
+    """Return the package's functions that are decorated with `rs.model`."""
+    raise NotImplementedError
+
+
+def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyForm]:
+    """Mark a function that returns a form, which is then named after the call that made it.
+
+    The function's name is the plugin's, and the first line of its docstring is its summary.
+    """
+
+    @functools.wraps(factory)
+    def named(*args: Arguments.args, **kwargs: Arguments.kwargs) -> AnyForm:
+        form = factory(*args, **kwargs)
+        if not isinstance(form, Form):
+            raise InputError(
+                f"The plugin {factory.__name__} returned {type(form).__name__}; it must return a "
+                "form such as rs.Sums, rs.Weighted, rs.Rows or rs.Model."
+            )
+        words = [*map(_brief, args), *(f"{key}={_brief(value)}" for key, value in kwargs.items())]
+        call = f"({', '.join(words)})" if words else ""
+        return replace(form, name=factory.__name__ + call)
+
+    named.is_plugin = True  # type: ignore[attr-defined]
+    return named
+
+
+def model(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyForm]:
+    """Mark a function that returns a `Model` or a `Linear`. See `statistic`."""
+    return statistic(factory)
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        text = f"[{', '.join(map(_brief, value[:40]))}]"
+    else:
+        text = value.name if isinstance(value, Form) else getattr(value, "__name__", str(value))
+    text = " ".join(text.split())
+    return text if len(text) <= 80 else text[:77] + "..."

@@ -1,0 +1,106 @@
+"""The forms that a model can take. Used as a statistic, a model gives its coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .forms import Data, Form
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Predictive(Form):
+    """What `Linear` and `Model` share.
+
+    Attributes
+    ----------
+    target
+        The column that is predicted.
+    response
+        `response(data)` gives the n values to predict, row by row. By default, `target` as it is.
+    response_name
+        What `response` computes, such as "np.log(y)". Models with different ones are not compared.
+    predictors
+        The columns that predictions are made from, where they are known.
+    complexity
+        Orders models from simple to complex. A `Linear` model's is its rank.
+    """
+
+    target: Hashable
+    response: Callable[[Data], Any] | None = None
+    response_name: str | None = None
+    predictors: Sequence[Hashable] | None = None
+    complexity: float | None = None
+
+    def observed(self, data: Data) -> Any:
+        """The values to predict."""
+        return data[self.target] if self.response is None else self.response(data)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Linear(Predictive):
+    """A least-squares fit of the response on the design `features`, or a function of that fit.
+
+    `finish(fit)` gets a `Fit` of B resamples and returns B values, B × k or a dict. Without it, the
+    values are the coefficients, with robust standard errors, and the form can be cross-validated.
+    The engine supplies Freedman-Lane tests and the residual and wild schemes.
+
+    Attributes
+    ----------
+    weights
+        The column of observation weights.
+    report
+        A k × p matrix that turns the design's coefficients into those reported. It lets the design
+        be well conditioned (orthogonal polynomials) where the coefficients are not (raw powers).
+    tested
+        What the null hypothesis of `finish` sets to zero: the `"slopes"`, the reported coefficients
+        at the given positions, or nothing, in a test of the `"residuals"`.
+    """
+
+    weights: Hashable | None = None
+    report: Any = None
+    tested: Literal["slopes", "residuals"] | Sequence[int] = "slopes"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Model(Predictive):
+    """Any model, as a pair of functions.
+
+    Attributes
+    ----------
+    fit
+        `fit(train)` returns the fitted model, or `None` if the fit failed. With `features` it is
+        `fit(X, y)`. A parameter `seed` gets an int that follows from the run's seed, and one named
+        `groups` gets the training rows' cluster labels, or `None`.
+    predict
+        `predict(fitted, test)` returns a prediction for each row, or NaN where there is none.
+        With `features`, `test` is the held-out rows of that array.
+    probabilities
+        For a classifier: called like `predict`, it returns a dict or DataFrame that maps each class
+        to the rows' probabilities.
+    classifier
+        Whether the response is a class. Folds are then stratified by it.
+    coefficients
+        `coefficients(fitted)` gives the model's values as a statistic. By default, `fitted` itself.
+    statistic
+        A faster form of the same values, used in place of `fit` wherever the model is a statistic.
+
+    Examples
+    --------
+    >>> import pandas as pd, resample_engine as rs
+    >>> constant = rs.Model(
+    ...     target="y",
+    ...     fit=lambda train: train["y"].mean(),
+    ...     predict=lambda fitted, test: [fitted] * len(test),
+    ... )
+    >>> rs.cross_validate(pd.DataFrame({"y": [0, 1, 2]}), constant, cv="loo").score
+    1.5
+    """
+
+    fit: Callable[..., Any] | None = None
+    predict: Callable[[Any, Data], Any] | None = None
+    probabilities: Callable[[Any, Data], Any] | None = None
+    classifier: bool = False
+    coefficients: Callable[[Any], Any] | None = None
+    statistic: Form | None = None

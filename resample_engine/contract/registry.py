@@ -1,0 +1,150 @@
+"""Finding plugins by name: entry points, and modules that are registered by hand."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+from ..errors import InputError, unknown
+from . import hooks
+from .forms import Form
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    kind: str
+    package: str
+    factory: hooks.Factory
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.factory) or "").partition("\n")[0]
+
+
+class Registry:
+    """The plugins by name. Packages load one by one, so that a broken one stops no other."""
+
+    def __init__(self) -> None:
+        self._packages: dict[str, list[Plugin]] = {}
+        self._broken: dict[str, str] = {}
+        self._discovered = False
+        self._lock = threading.RLock()
+
+    def plugins(self) -> list[Plugin]:
+        with self._lock:
+            if not self._discovered:
+                self._discovered = True
+                self._discover()
+            return [plugin for package in self._packages.values() for plugin in package]
+
+    def add(self, module: object, package: str) -> None:
+        """Add a package's plugins, or replace them if it was added before."""
+        offered = _offered(module, package)
+        with self._lock:
+            owners = {p.name: p for p in self.plugins() if p.package != package}
+            for plugin in offered:
+                owner = owners.setdefault(plugin.name, plugin)
+                if owner.factory is not plugin.factory:
+                    raise InputError(
+                        f"{package} offers a plugin named {plugin.name!r}, and so does "
+                        f"{owner.package}. Rename one of them."
+                    )
+            self._packages[package] = [p for p in offered if owners[p.name] is p]
+
+    def find(self, name: str) -> Plugin:
+        named = {plugin.name: plugin for plugin in self.plugins()}
+        if name not in named:
+            error = unknown("plugin", name, sorted(named))
+            raise InputError(" ".join([str(error), *self._broken.values()]))
+        return named[name]
+
+    def _discover(self) -> None:
+        from importlib.metadata import entry_points
+
+        # This distribution's own come first, so that no other can take a built-in's name.
+        found = [(e.dist.name if e.dist else e.name, e) for e in entry_points(group=hooks.PROJECT)]
+        found.sort(key=lambda pair: (pair[0] != "resample-engine", pair[0]))
+        for distribution, entry in found:
+            try:
+                self.add(entry.load(), entry.value)
+            except (Exception, SystemExit) as error:
+                self._broken[entry.name] = (
+                    f"The plugin package {entry.name!r} of {distribution} was not loaded: "
+                    f"{type(error).__name__}: {error}"
+                )
+        for message in self._broken.values():
+            warnings.warn(message, stacklevel=2)
+
+
+def _offered(module: object, package: str) -> list[Plugin]:
+    manager = pluggy.PluginManager(hooks.PROJECT)
+    manager.add_hookspecs(hooks)
+    try:
+        manager.register(module, package)
+        manager.check_pending()
+    except pluggy.PluginValidationError as error:
+        raise InputError(f"{package} is not a valid plugin package: {error}") from error
+    calls = {"statistic": manager.hook.resample_statistics, "model": manager.hook.resample_models}
+    if not any(call.get_hookimpls() for call in calls.values()):
+        raise InputError(
+            f"{package} has no resample_statistics or resample_models marked with rs.hookimpl."
+        )
+    offered = [(kind, f) for kind, call in calls.items() for found in call() for f in found]
+    for _, factory in offered:
+        if not getattr(factory, "is_plugin", False):
+            raise InputError(f"{package} offers {factory!r} without rs.statistic or rs.model.")
+    return [Plugin(factory.__name__, kind, package, factory) for kind, factory in offered]
+
+
+REGISTRY = Registry()
+
+
+def build(name: str, /, *args: Any, **kwargs: Any) -> Form:
+    """Call the plugin that is registered as `name`."""
+    factory = REGISTRY.find(name).factory
+    try:
+        return factory(*args, **kwargs)
+    except TypeError:
+        signature = inspect.signature(factory)
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+            usage = f"{name}({', '.join(map(str, plain))})"
+            raise InputError(f"Wrong arguments for {usage}: {error}.") from None
+        raise
+
+
+def register(module: object) -> None:
+    """Make the plugins of a module available by name, in strings and job files.
+
+    Raises
+    ------
+    InputError
+        If the module has no hook, a misspelt one, or a name that another package has taken.
+    """
+    REGISTRY.add(module, getattr(module, "__name__", type(module).__name__))
+
+
+def plugins() -> pd.DataFrame:
+    """The registered plugins, with the columns name, kind, package and summary.
+
+    Examples
+    --------
+    >>> import resample_engine as rs
+    >>> rs.plugins().set_index("name").loc["ols", "kind"]
+    'model'
+    """
+    import pandas as pd
+
+    rows = [(p.name, p.kind, p.package, p.summary) for p in REGISTRY.plugins()]
+    return pd.DataFrame(rows, columns=["name", "kind", "package", "summary"])

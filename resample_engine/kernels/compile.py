@@ -1,0 +1,85 @@
+"""How the loops are compiled: on first use, once, for one signature, without the GIL."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
+
+import numba
+import numpy as np
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _array(dtype: Any, dimensions: int) -> Any:
+    # Read-only, so that writable and read-only arguments share one compiled version.
+    return numba.types.Array(dtype, dimensions, "C", readonly=True)
+
+
+Vector = Annotated[np.ndarray, _array(numba.float64, 1)]
+Matrix = Annotated[np.ndarray, _array(numba.float64, 2)]
+Stack = Annotated[np.ndarray, _array(numba.float64, 3)]
+Integers = Annotated[np.ndarray, _array(numba.int64, 1)]
+IntegerMatrix = Annotated[np.ndarray, _array(numba.int64, 2)]
+
+_SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def helper(function: Function) -> Function:
+    """A piece of a kernel, callable from compiled code."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def summing(function: Function) -> Function:
+    """A helper whose sum may be reordered into SIMD lanes. The order depends on its length alone."""
+    options = {**_OPTIONS, "fastmath": {"reassoc", "nsz"}, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def kernel(function: Function) -> Function:
+    """A loop that Python calls. Its annotations are its one signature."""
+    lock = threading.Lock()
+    compiled = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            with lock:
+                compiled = compiled or _compile(function)
+        return compiled(*arguments)
+
+    return cast(Function, call)
+
+
+def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    hints = get_type_hints(function, include_extras=True)
+    hints.pop("return", None)
+    signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
+    try:
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No cache folder is writable.
+        compiled = numba.njit(**_OPTIONS)(function)
+    with event.install_listener("numba:compile", _Announcer()):
+        compiled.compile(signature)
+    compiled.disable_compile()
+    return compiled
+
+
+class _Announcer(event.Listener):
+    """Explains the wait, the first time that a process finds a kernel missing from the cache."""
+
+    announced = False
+
+    def on_start(self, event: object) -> None:
+        if not _Announcer.announced:
+            _Announcer.announced = True
+            print("resample-engine: compiling for this machine, once only.", file=sys.stderr)
+
+    def on_end(self, event: object) -> None:
+        pass

@@ -1,0 +1,75 @@
+"""Orderings: shuffles, and the enumeration of every distinct arrangement.
+
+`bounds` holds the first position of each stratum and then the end. Nothing crosses a bound.
+"""
+
+import numpy as np
+
+from .compile import IntegerMatrix, Integers, helper, kernel
+from .random import Stream, below, open_stream
+
+_BATCH = 512
+
+
+@helper
+def _shuffle(stream: Stream, row: np.ndarray, low: int, high: int, picks: np.ndarray) -> None:
+    """Fisher and Yates. The picks are made a batch ahead, which compiles to SIMD."""
+    part = row[low:high]
+    for first in range(1, len(part), _BATCH):
+        count = min(_BATCH, len(part) - first)
+        for i in range(count):
+            picks[i] = below(stream, low + first + i, first + i + 1)
+        for i in range(count):
+            here, there = np.uint64(first + i), picks[i]
+            part[here], part[there] = part[there], part[here]
+
+
+@kernel
+def shuffled(key: int, start: int, stop: int, items: IntegerMatrix, bounds: Integers) -> np.ndarray:
+    """A shuffle of `items` for each replicate. `items` has a row for each, or one for all."""
+    out = np.empty((stop - start, items.shape[1]), np.int64)
+    picks = np.empty(_BATCH, np.uint64)
+    for b in range(len(out)):
+        row, source = out[b], items[b if len(items) > 1 else 0]
+        for i in range(len(row)):
+            row[i] = source[i]
+        stream = open_stream(key, start + b, 0)
+        for s in range(len(bounds) - 1):
+            _shuffle(stream, row, bounds[s], bounds[s + 1], picks)
+    return out
+
+
+@kernel
+def arranged(numbers: Integers, labels: Integers, bounds: Integers, counts: Integers) -> np.ndarray:
+    """The distinct arrangements of `labels` with the given numbers: numbers × positions.
+
+    `counts` is each stratum's number of arrangements. Within one they go in lexicographic order.
+    """
+    out = np.empty((len(numbers), len(labels)), np.int64)
+    left = np.zeros(labels.max() + 1, np.int64)
+    for b in range(len(numbers)):
+        rest = numbers[b]
+        for s in range(len(counts)):
+            number, rest, ways = rest % counts[s], rest // counts[s], counts[s]
+            for i in range(bounds[s], bounds[s + 1]):
+                left[labels[i]] += 1
+            for i in range(bounds[s], bounds[s + 1]):
+                for label in range(len(left)):
+                    starting_with = ways * left[label] // (bounds[s + 1] - i)
+                    if number < starting_with:
+                        out[b, i], ways = label, starting_with
+                        left[label] -= 1
+                        break
+                    number -= starting_with
+    return out
+
+
+@kernel
+def choices(key: int, start: int, stop: int, size: int, options: int) -> np.ndarray:
+    """Independent uniform integers below `options`: replicates × size."""
+    out = np.empty((stop - start, size), np.int64)
+    for b in range(len(out)):
+        stream, row = open_stream(key, start + b, 0), out[b]
+        for i in range(size):
+            row[i] = below(stream, i, options)
+    return out

@@ -1,0 +1,165 @@
+"""Weighted column sums for a range of replicates, without building any resample.
+
+The kernels that draw take `blocks` and `totals` as `weights` describes them, and `features` with
+one row for each of the caller's rows. Blocks are added in order and tiles have one shape, so a
+replicate's bits do not depend on the range that it is computed in.
+"""
+
+import numpy as np
+
+from .compile import IntegerMatrix, Integers, Matrix, Vector, helper, kernel, summing
+from .random import open_stream, short_index
+from .weights import (
+    BLOCK,
+    HIGH,
+    LOW,
+    PLACE,
+    ROW,
+    SIZE,
+    SLOT,
+    choose,
+    draw_words,
+    fill_weights,
+    scratch,
+)
+
+TILE = 32
+
+
+@helper
+def _load(features: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
+    """A block's features as columns × rows, with zeros for the rows that the caller lacks."""
+    for c in range(features.shape[1]):
+        for i in range(block[SIZE]):
+            held = block[LOW] <= i < block[HIGH]
+            out[c, i] = features[block[ROW] + i - block[LOW], c] if held else 0.0
+
+
+@summing
+def _gather(column: np.ndarray, halves: np.ndarray, draws: int, size: int) -> float:
+    total = 0.0
+    for i in range(draws):
+        total += column[short_index(halves[i], size)]
+    return total
+
+
+@kernel
+def gather_sums(
+    key: int, start: int, blocks: IntegerMatrix, totals: Matrix, features: Matrix, slots: int
+) -> np.ndarray:
+    """Multinomial sums of a few features, by looking up each draw: replicates × slots × features."""
+    width = features.shape[1]
+    out = np.zeros((totals.shape[1], slots, width))
+    words, columns = scratch(), np.empty((width, BLOCK))
+    for j in range(len(blocks)):
+        _load(features, blocks[j], columns)
+        for c in range(width):
+            column = columns[c]
+            for b in range(len(out)):
+                draws = int(totals[j, b])
+                halves = draw_words(open_stream(key, start + b, blocks[j, PLACE]), draws, words)
+                out[b, blocks[j, SLOT], c] += _gather(column, halves, draws, blocks[j, SIZE])
+    return out
+
+
+@kernel
+def tile_sums(
+    law: int,
+    key: int,
+    start: int,
+    blocks: IntegerMatrix,
+    totals: Matrix,
+    features: Matrix,
+    slots: int,
+    complement: bool,
+) -> np.ndarray:
+    """Sums of many features, as a tile of weights times a block: replicates × slots × features.
+
+    The range of replicates must be whole tiles. With `complement`, the weights are 1 minus the law's.
+    """
+    width = features.shape[1]
+    out = np.zeros((totals.shape[1], slots, width))
+    words, memory, product = scratch(), np.empty(TILE * BLOCK), np.empty((TILE, width))
+    whole = np.empty(BLOCK)
+    for j in range(len(blocks)):
+        size, low, held = blocks[j, SIZE], blocks[j, LOW], blocks[j, HIGH] - blocks[j, LOW]
+        rows = features[blocks[j, ROW] : blocks[j, ROW] + held]
+        tile = memory[: TILE * held].reshape(TILE, held)
+        for first in range(0, len(out), TILE):
+            for t in range(TILE):
+                stream = open_stream(key, start + first + t, blocks[j, PLACE])
+                weights = tile[t] if held == size else whole[:size]
+                fill_weights(law, stream, totals[j, first + t], words, weights)
+                if held < size or complement:
+                    for i in range(held):
+                        tile[t, i] = 1 - weights[low + i] if complement else weights[low + i]
+            np.dot(tile, rows, product)
+            for t in range(TILE):
+                _add(product[t], out[first + t, blocks[j, SLOT]])
+    return out
+
+
+@helper
+def _add(values: np.ndarray, out: np.ndarray) -> None:
+    for c in range(len(out)):
+        out[c] += values[c]
+
+
+@summing
+def _split(flags: np.ndarray, on: np.ndarray, off: np.ndarray, size: int) -> tuple[float, float]:
+    chosen = rest = 0.0
+    for i in range(size):
+        if_on, if_off = on[i], off[i]
+        chosen += if_on if flags[i] else 0.0
+        rest += 0.0 if flags[i] else if_off
+    return chosen, rest
+
+
+@kernel
+def split_sums(
+    law: int, key: int, start: int, blocks: IntegerMatrix, totals: Matrix, on: Matrix, off: Matrix
+) -> np.ndarray:
+    """Sums of `on` over the flagged rows and of `off` over the rest: replicates × 2 × features.
+
+    The rest is added up too, because the total minus the flagged would cancel beside an outlier.
+    """
+    width = on.shape[1]
+    out = np.zeros((totals.shape[1], 2, width))
+    words, on_block, off_block = scratch(), np.empty((width, BLOCK)), np.empty((width, BLOCK))
+    same = on.ctypes.data == off.ctypes.data
+    for j in range(len(blocks)):
+        size = blocks[j, SIZE]
+        _load(on, blocks[j], on_block)
+        _load(off, blocks[j], off_block)
+        others = on_block if same else off_block
+        for b in range(len(out)):
+            stream = open_stream(key, start + b, blocks[j, PLACE])
+            flags = choose(law, stream, int(totals[j, b]), size, words)
+            for c in range(width):
+                chosen, rest = _split(flags, on_block[c], others[c], size)
+                out[b, 0, c] += chosen
+                out[b, 1, c] += rest
+    return out
+
+
+@kernel
+def labelled_sums(features: Matrix, labels: IntegerMatrix, count: int) -> np.ndarray:
+    """Sums by label, for each row of `labels`: labellings × labels × features."""
+    out = np.zeros((len(labels), count, features.shape[1]))
+    for b in range(len(labels)):
+        for i in range(len(features)):
+            label = np.uint64(labels[b, i])
+            for c in range(features.shape[1]):
+                out[b, label, c] += features[i, c]
+    return out
+
+
+@kernel
+def labelled_dots(features: Matrix, weights: Vector, labels: Integers, count: int) -> np.ndarray:
+    """Weighted sums by label: labels × features."""
+    out = np.zeros((count, features.shape[1]))
+    for i in range(len(features)):
+        label, weight = np.uint64(labels[i]), weights[i]
+        for c in range(features.shape[1]):
+            out[label, c] += weight * features[i, c]
+    return out

@@ -1,0 +1,195 @@
+"""Random weights on rows, one cache-sized block at a time.
+
+Each stratum is cut into blocks. Its total weight is split among them down a binary tree, so that a
+task finds the totals of its own blocks without the others', and each block then deals its total
+among its rows. Together that is exactly a multinomial, a Dirichlet or a uniform subset.
+
+`blocks` has a row for each block that the caller's rows touch, with the columns named below.
+"""
+
+import math
+
+import numpy as np
+
+from .compile import IntegerMatrix, Matrix, Vector, helper, kernel, summing
+from .random import (
+    Stream,
+    beta,
+    draws_to_left,
+    exponential,
+    fill_words,
+    open_stream,
+    short_index,
+    word,
+)
+
+BLOCK = 4096
+
+# The laws of the weights.
+MULTINOMIAL, SUBSET, DIRICHLET, POISSON, COIN = range(5)
+
+# STRATUM's rows are numbered from ORIGIN to ORIGIN + EXTENT, over the whole data. The block starts
+# at number PLACE and has SIZE rows, of which the caller holds those from LOW to HIGH, starting at
+# its own row ROW. SLOT is the sum that they add to.
+STRATUM, ORIGIN, EXTENT, PLACE, SIZE, LOW, HIGH, ROW, SLOT = range(9)
+
+_POISSON_STEPS = np.cumsum([2**32 / math.e / math.factorial(k) for k in range(12)]).astype("u4")
+
+
+@kernel
+def block_totals(
+    law: int, key: int, start: int, stop: int, blocks: IntegerMatrix, totals: Vector
+) -> np.ndarray:
+    """Each block's share of its stratum's total, for each replicate: blocks × replicates."""
+    out = np.empty((len(blocks), stop - start))
+    # The path from the root: each node's first row, its end, and its total in every replicate.
+    lows, highs, shares = (
+        np.empty(48, np.int64),
+        np.empty(48, np.int64),
+        np.empty((48, stop - start)),
+    )
+    depth = 0
+    for j in range(len(blocks)):
+        place = blocks[j, PLACE]
+        if j == 0 or blocks[j, STRATUM] != blocks[j - 1, STRATUM]:
+            depth, lows[0], highs[0] = 0, blocks[j, ORIGIN], blocks[j, ORIGIN] + blocks[j, EXTENT]
+            for b in range(stop - start):
+                shares[0, b] = totals[blocks[j, STRATUM]]
+        while place >= highs[depth]:
+            depth -= 1
+        while highs[depth] - lows[depth] > BLOCK:
+            low, high = lows[depth], highs[depth]
+            middle = low + (high - low + BLOCK - 1) // BLOCK // 2 * BLOCK
+            sides = float(middle - low), float(high - middle)
+            for b in range(stop - start):
+                stream = open_stream(key, start + b, -1 - middle)
+                left = _left_share(law, stream, shares[depth, b], sides[0], sides[1])
+                if place < middle:  # The node becomes its right child, which is needed later.
+                    shares[depth + 1, b] = left
+                shares[depth, b] -= left
+            lows[depth] = middle
+            if place < middle:
+                depth += 1
+                lows[depth], highs[depth] = low, middle
+        for b in range(stop - start):
+            out[j, b] = shares[depth, b]
+    return out
+
+
+@helper
+def _left_share(law: int, stream: Stream, total: float, left: float, right: float) -> float:
+    if law == DIRICHLET:
+        return total * beta(stream, left, right)
+    return draws_to_left(stream, total, left, right, law == MULTINOMIAL)
+
+
+@helper
+def choose(law: int, stream: Stream, total: int, size: int, words: np.ndarray) -> np.ndarray:
+    """Flags on `size` rows, in the memory of `words`: a fair coin each, or a subset of `total`.
+
+    A subset starts as coins with about the right odds. Setting or clearing random rows then brings
+    it to its size, and by symmetry every subset is equally likely.
+    """
+    flags = words.view(np.uint8)
+    fill_words(stream, words, (size + 7) // 8)
+    odds = np.uint8(128 if law == COIN else min(255, 256 * total // size))
+    count = np.int32(0)
+    for i in range(size):
+        flag = np.uint8(flags[i] < odds)
+        flags[i] = flag
+        count = np.int32(count + flag)
+    if law == SUBSET:
+        missing, wanted, i = abs(total - count), np.uint8(count < total), BLOCK
+        while missing:
+            row = short_index(np.uint32(word(stream, i)), size)
+            missing -= flags[row] ^ wanted
+            flags[row] = wanted
+            i += 1
+    return flags
+
+
+@summing
+def add_up(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total
+
+
+@helper
+def draw_words(stream: Stream, draws: int, words: np.ndarray) -> np.ndarray:
+    """Half a word for each of `draws` indices."""
+    fill_words(stream, words, (draws + 1) // 2)
+    return words.view(np.uint32)
+
+
+@helper
+def fill_weights(
+    law: int, stream: Stream, total: float, words: np.ndarray, out: np.ndarray
+) -> None:
+    """One replicate's weights on one block. `words` is scratch space, a word per draw."""
+    size = len(out)
+    if law == MULTINOMIAL:
+        halves = draw_words(stream, int(total), words)
+        for i in range(size):
+            out[i] = 0.0
+        for i in range(int(total)):
+            out[short_index(halves[i], size)] += 1.0
+    elif law == DIRICHLET:
+        for i in range(size):
+            out[i] = exponential(stream, i)
+        factor = total / add_up(out)
+        for i in range(size):
+            out[i] *= factor
+    elif law == POISSON:
+        halves = draw_words(stream, size, words)
+        for i in range(size):
+            count = np.int32(0)
+            for k in range(12):
+                count = np.int32(count + (halves[i] > _POISSON_STEPS[k]))
+            out[i] = count
+    else:
+        flags = choose(law, stream, int(total), size, words)
+        for i in range(size):
+            out[i] = flags[i]
+
+
+@helper
+def scratch() -> np.ndarray:
+    """Room for four blocks' worth of draws; a block's total would need to be 190 sd too high."""
+    return np.empty(2 * BLOCK, np.uint64)
+
+
+@kernel
+def row_weights(
+    law: int, key: int, start: int, blocks: IntegerMatrix, totals: Matrix
+) -> np.ndarray:
+    """The weights themselves: replicates × the caller's rows."""
+    out = np.empty((totals.shape[1], blocks[-1, ROW] + blocks[-1, HIGH] - blocks[-1, LOW]))
+    words, weights = scratch(), np.empty(BLOCK)
+    for b in range(len(out)):
+        for j in range(len(blocks)):
+            stream = open_stream(key, start + b, blocks[j, PLACE])
+            fill_weights(law, stream, totals[j, b], words, weights[: blocks[j, SIZE]])
+            held = weights[blocks[j, LOW] : blocks[j, HIGH]]
+            target = out[b, blocks[j, ROW] :]
+            for i in range(len(held)):
+                target[i] = held[i]
+    return out
+
+
+@kernel
+def drawn_rows(key: int, start: int, blocks: IntegerMatrix, totals: Matrix) -> np.ndarray:
+    """The rows behind multinomial weights, block by block: replicates × rows."""
+    out = np.empty((totals.shape[1], blocks[-1, ROW] + blocks[-1, SIZE]), np.int64)
+    words = scratch()
+    for b in range(len(out)):
+        filled = 0
+        for j in range(len(blocks)):
+            draws, size, first = int(totals[j, b]), blocks[j, SIZE], blocks[j, ROW]
+            halves = draw_words(open_stream(key, start + b, blocks[j, PLACE]), draws, words)
+            target = out[b, filled:]
+            for i in range(draws):
+                target[i] = first + np.int64(short_index(halves[i], size))
+            filled += draws
+    return out
