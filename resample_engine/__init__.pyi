@@ -1,8 +1,3 @@
-from .data.design import Design as Design
-from .data.formula import Formula as Formula
-from .errors import InputError as InputError
-from .errors import ReplicateError as ReplicateError
-from .errors import RunError as RunError
 from .contract.arguments import Fit as Fit
 from .contract.arguments import Summary as Summary
 from .contract.forms import Form as Form
@@ -19,3 +14,18 @@ from .contract.models import Linear as Linear
 from .contract.models import Model as Model
 from .contract.registry import plugins as plugins
 from .contract.registry import register as register
+from .data.design import Design as Design
+from .data.files import load as load
+from .data.formula import Formula as Formula
+from .errors import InputError as InputError
+from .errors import ReplicateError as ReplicateError
+from .errors import RunError as RunError
+from .inference.stopping import Decided as Decided
+from .inference.stopping import Precise as Precise
+from .results.base import Result as Result
+from .results.bootstrap import BootstrapResult as BootstrapResult
+from .results.bootstrap import JackknifeResult as JackknifeResult
+from .results.hypothesis import TestResult as TestResult
+from .results.interval import Interval as Interval
+from .results.power import PowerResult as PowerResult
+from .results.storage import open_result as open_result
