@@ -56,6 +56,15 @@ def _load_blas() -> None:
                     ctypes.CDLL(str(path))
 
 
+def _set_threads(library: Any, count: int) -> None:
+    # From threadpoolctl 3.8 the first thread to set OpenBLAS's limit owns it, and the others are
+    # silently ignored. Any of our threads may be first or last, so none keeps it.
+    disown = getattr(library, "clear_controlling_thread", lambda force: None)
+    disown(force=True)
+    library.set_num_threads(count)
+    disown(force=True)
+
+
 class OneThread:
     """A context in which native libraries use one thread. It may be nested and used concurrently.
 
@@ -71,7 +80,7 @@ class OneThread:
                 if count is not None and count != 1:
                     owner = _process.original if library.user_api == "blas" else self._original
                     owner.setdefault(library, count)
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
             _process.holders += 1
 
     def __exit__(self, *exception: object) -> None:
@@ -81,4 +90,4 @@ class OneThread:
                 self._original.update(_process.original)
                 _process.original.clear()
             for library, count in self._original.items():
-                library.set_num_threads(count)
+                _set_threads(library, count)

@@ -1,4 +1,4 @@
-"""This machine as a backend: inline at first, then threads, then processes, as each comes to pay."""
+"""This machine as a backend: inline, then threads, then processes, as each comes to pay."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ import functools
 import math
 import os
 import queue
-import threading
-import time
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from .driver import Capacity, Finished
+from .lanes import Lanes
 from .pace import Pace
 from .plan import Plan
 from .task import Outcome, attempt
@@ -20,7 +19,9 @@ from .task import Outcome, attempt
 INLINE_SECONDS = 0.002  # less work than this is not worth a thread
 SHORTEST, LONGEST = 0.001, 0.1  # seconds per task
 PROBE_TILES = 8  # with fewer tiles per worker, timing one of them alone would idle the others
-GRACE_SECONDS = 0.5  # how long a cancelled run waits for its tasks to notice
+TRIAL_SECONDS = 0.05  # per worker, to see whether a function that may hold the GIL scales
+SCALES = 0.8  # the share of a perfect speed-up at which threads are good enough
+COLD_START, WARM_START = 1.0, 0.05  # seconds that processes must save to be worth using
 
 _INLINE = Capacity(workers=1, in_flight=1, shortest=SHORTEST, longest=LONGEST)
 
@@ -41,69 +42,100 @@ def _quota() -> int | None:
     return None
 
 
+@dataclass
+class _Tally:
+    """Totals over some finished tasks."""
+
+    tasks: int = 0
+    units: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+
+    def add(self, units: int, outcome: Outcome) -> None:
+        self.tasks += 1
+        self.units += units
+        self.seconds += outcome.seconds
+        self.cpu_seconds += outcome.cpu_seconds
+
+
 class Local:
-    """Runs tasks in the calling thread until it is clear that lanes (threads) would gain."""
+    """Runs tasks in the calling thread until it is clear that lanes would gain."""
 
     def __init__(self, plan: Plan, workers: int) -> None:
         self._plan = plan
         self._workers = workers
-        self._tasks: queue.SimpleQueue[tuple[int, int] | None] = queue.SimpleQueue()
         self._finished: queue.SimpleQueue[Finished] = queue.SimpleQueue()
-        self._cancelled = threading.Event()
-        self._lanes: list[threading.Thread] = []
-        self._inline_seconds = 0.0
+        self._in_flight = 0
+        self._lanes: Lanes | None = None
+        self._inline, self._threaded = _Tally(), _Tally()
+        self._serial_unit_seconds = math.inf
+        self._on_trial = plan.holds_gil
 
     def capacity(self, pace: Pace) -> Capacity:
-        if not self._lanes:
+        if self._lanes is None:
             if self._workers == 1 or not self._threads_pay(pace):
                 return _INLINE
-            for _ in range(self._workers):
-                self._open_lane(self._thread_lane)
+            self._lanes = Lanes(self._plan, self._workers, self._finished)
+        if self._on_trial and self._threaded.seconds > TRIAL_SECONDS * self._workers:
+            self._on_trial = False
+            self._judge_threads(self._lanes, pace)
+        # Queued tasks keep the lanes busy while this thread waits for the GIL or writes to disk.
         return Capacity(self._workers, 2 * self._workers, SHORTEST, LONGEST)
 
     def submit(self, start: int, stop: int) -> None:
-        if self._lanes:
-            self._tasks.put((start, stop))
-        else:
-            outcome = attempt(self._plan.compute, self._plan.arguments(start, stop))
-            self._inline_seconds += outcome.seconds
-            self._finished.put((start, stop, outcome))
+        self._in_flight += 1
+        if self._lanes is not None:
+            self._lanes.submit(start, stop)
+            return
+        outcome = attempt(self._plan.compute, self._plan.arguments(start, stop))
+        if isinstance(outcome.error, KeyboardInterrupt):
+            raise outcome.error
+        self._inline.add(stop - start, outcome)
+        self._serial_unit_seconds = min(self._serial_unit_seconds, outcome.seconds / (stop - start))
+        self._finished.put((start, stop, outcome))
 
     def wait(self, timeout: float) -> Finished | None:
         try:
-            return self._finished.get(timeout=timeout)
+            start, stop, outcome = finished = self._finished.get(timeout=timeout)
         except queue.Empty:
             return None
+        self._in_flight -= 1
+        if self._lanes is not None:
+            self._threaded.add(stop - start, outcome)
+        return finished
 
     def close(self) -> None:
-        self._cancelled.set()
-        self._tasks.put(None)
-        deadline = time.monotonic() + GRACE_SECONDS
-        for lane in self._lanes:
-            lane.join(max(0.0, deadline - time.monotonic()))
+        if self._lanes is not None:
+            self._lanes.close(cancel=self._in_flight > 0)
 
     def _threads_pay(self, pace: Pace) -> bool:
         tiles = pace.units_left / self._plan.grain
-        if tiles <= 1:
-            return False
-        if pace.unit_seconds is None:
-            return tiles < PROBE_TILES * self._workers
+        few = tiles < PROBE_TILES * self._workers
+        if tiles <= 1 or pace.unit_seconds is None:
+            return tiles > 1 and few
+        seconds_left = pace.units_left * pace.unit_seconds
+        if self._plan.holds_gil and not few:
+            # Threads are judged against the speed here. The first task may have been warming up.
+            timed = self._inline.tasks > 1 and self._inline.seconds > TRIAL_SECONDS / 5
+            return timed and seconds_left > TRIAL_SECONDS / 2
         # A first, tiny task is mostly fixed cost, and says little about the rest.
-        known = self._plan.seconds is not None or self._inline_seconds > INLINE_SECONDS / 4
-        return known and pace.units_left * pace.unit_seconds > INLINE_SECONDS
+        known = self._plan.seconds is not None or self._inline.seconds > INLINE_SECONDS / 4
+        return known and seconds_left > INLINE_SECONDS
 
-    def _open_lane(self, body: Callable[[], None]) -> None:
-        # A daemon, so that a function which never returns cannot keep Python from exiting.
-        lane = threading.Thread(target=body, name="resample-engine", daemon=True)
-        lane.start()
-        self._lanes.append(lane)
-
-    def _thread_lane(self) -> None:
-        while (task := self._tasks.get()) is not None:
-            self._finished.put((*task, self._run_here(*task)))
-        self._tasks.put(None)
-
-    def _run_here(self, start: int, stop: int) -> Outcome:
-        return attempt(
-            self._plan.compute, self._plan.arguments(start, stop), self._cancelled.is_set
+    def _judge_threads(self, lanes: Lanes, pace: Pace) -> None:
+        """Keep the threads if they scale. Otherwise use fewer, and processes if there is time."""
+        trial, workers = self._threaded, self._workers
+        serial = (
+            self._serial_unit_seconds if self._inline.tasks else trial.cpu_seconds / trial.units
         )
+        speed_up = workers * serial * trial.units / trial.seconds
+        if speed_up >= SCALES * workers:
+            return
+        if self._inline.tasks and speed_up < 1.1:
+            lanes.threads_wanted = 1  # threads that fight for the GIL are slower than one
+        saved = serial * pace.units_left * (1 / max(speed_up, 1) - 1 / workers)
+        if saved > WARM_START:
+            from .processes import pool
+
+            if saved > COLD_START or len(pool) >= workers:
+                lanes.add_processes()

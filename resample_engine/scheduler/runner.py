@@ -2,25 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Generator, Iterable
 from numbers import Integral
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import InputError, check_count
+from ..errors import InputError, RunError, check_count
+from . import clients
 from .blas import OneThread
 from .driver import drive
 from .local import INLINE_SECONDS, Local, available_cores
 from .pace import Pace
 from .plan import ItemPlan, Plan
+from .progress import Progress
 from .task import apply_to_each, call, inside_task
+
+if TYPE_CHECKING:
+    from .checkpoint import Checkpoint
 
 
 class Runner:
-    """Runs the plans of one call. Use it as a context manager."""
+    """Runs the plans of one call, inside a ``with`` block that holds BLAS to one thread.
+
+    Made inside one of our own tasks, it runs everything inline and shows nothing.
+
+    Parameters
+    ----------
+    workers
+        Cores to use on this machine; by default all that the process may use.
+    client
+        A ``distributed.Client`` or a scheduler's address. Without one, an active Client is used
+        unless `workers` is given.
+    progress
+        Whether to show a bar. By default one appears after a second, on a terminal or in a
+        notebook.
+    checkpoint
+        A folder in which to keep what is computed after `begin`.
+    """
 
     def __init__(
         self,
@@ -30,8 +53,25 @@ class Runner:
         progress: bool | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._workers = None if workers is None else check_count("workers", workers)
+        if workers is not None:
+            workers = check_count("workers", workers)
+        if client is not None:
+            clients.check_client(client)
+        if progress is not None and not isinstance(progress, bool | np.bool_):
+            raise InputError(f"progress={progress!r} must be True, False or None.")
+        if checkpoint is not None and not (
+            checkpoint and isinstance(checkpoint, str | os.PathLike)
+        ):
+            raise InputError(f"checkpoint={checkpoint!r} must be the path of a folder.")
+        self._workers = workers
+        self._client = client
+        self._progress = progress if progress is None else bool(progress)
+        self._folder = checkpoint
+        self._client_is_optional = False
+        self._connection: Any = None
+        self._checkpoint: Checkpoint | None = None
         self._limits: list[OneThread] = []
+        self._streams: list[Generator[Any]] = []
 
     def __enter__(self) -> Runner:
         limit = OneThread()
@@ -40,30 +80,64 @@ class Runner:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._limits.pop().__exit__()
+        limit = self._limits.pop()
+        try:
+            if not self._limits and (self._streams or self._checkpoint or self._connection):
+                self._release()
+        finally:
+            limit.__exit__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A result keeps its runner, and may be pickled; a client or a lock cannot go with it.
+        return functools.partial(Runner, workers=self._workers, progress=self._progress), ()
 
     def again(self) -> Runner:
-        return Runner(workers=self._workers)
+        """A runner for later work: no checkpoint, and this machine if the cluster has gone."""
+        runner = Runner(workers=self._workers, progress=self._progress)
+        runner._client, runner._client_is_optional = self._client, True
+        return runner
 
     def begin(self, seed: int | np.random.Generator | None, job: Callable[[], object]) -> int:
-        if seed is None:
-            return int.from_bytes(os.urandom(8)) >> 1
-        if isinstance(seed, np.random.Generator):
-            return int(seed.integers(2**63))
-        if isinstance(seed, Integral) and not isinstance(seed, bool) and seed >= 0:
-            return int(seed)
-        raise InputError(f"seed={seed!r} must be a whole number from 0 up, or a NumPy Generator.")
+        """The run's seed as an int. With a checkpoint, also lock it and check that it is `job()`'s.
+
+        `job` returns a dict of named parts, such as data, plugin and options. A checkpoint of a
+        run that drew its own seed gives that seed again.
+        """
+        number = _as_int(seed)
+        if self._folder is None:
+            return number
+        from .checkpoint import Checkpoint
+        from .fingerprint import fingerprint
+
+        parts = fingerprint(job())
+        with contextlib.ExitStack() as undo:
+            checkpoint = self._checkpoint or Checkpoint(Path(self._folder).expanduser().absolute())
+            self._checkpoint = None
+            undo.callback(checkpoint.close)
+            number = checkpoint.claim(parts, number, seed_given=seed is not None)
+            undo.pop_all()
+        self._checkpoint = checkpoint
+        return number
 
     def stream(self, plan: Plan, start: int, stop: int) -> Generator[np.ndarray]:
-        workers = 1 if inside_task() else self._workers or available_cores()
-        yield from drive(Local(plan, workers), Pace(plan, start, stop), lambda units: None)
+        """Units `start` to `stop` in consecutive chunks. Closing it early cancels the rest."""
+        return self._track(self._chunks(plan, start, stop, self._checkpoint))
 
     def collect(self, plan: Plan, start: int, stop: int) -> np.ndarray:
-        if start == stop or (
-            plan.seconds is not None and plan.seconds * (stop - start) < INLINE_SECONDS
-        ):
+        """Units `start` to `stop` in one array."""
+        if start == stop or self._is_tiny(plan, stop - start):
             return call(plan.compute, (start, stop))
-        return np.concatenate(list(self.stream(plan, start, stop)))
+        values, filled = np.empty(0), 0
+        with contextlib.closing(self.stream(plan, start, stop)) as chunks:
+            for chunk in chunks:
+                if filled == 0:
+                    values = np.empty((stop - start, *chunk.shape[1:]), chunk.dtype)
+                if chunk.shape[1:] != values.shape[1:]:  # assigning it could broadcast
+                    units = plan.describe(start + filled, start + filled + len(chunk))
+                    raise RunError(f"The values of {units} differ in shape from the earlier ones.")
+                values[filled : filled + len(chunk)] = chunk
+                filled += len(chunk)
+        return values
 
     def map(
         self,
@@ -74,7 +148,108 @@ class Runner:
         holds_gil: bool = False,
         unit: str = "partitions",
     ) -> Generator[Any]:
+        """``function(item)`` for each item, in order. Nothing is checkpointed.
+
+        The function travels once to each worker, and an item with its task.
+        """
         compute = functools.partial(apply_to_each, function)
         plan = ItemPlan(name, compute, holds_gil=holds_gil, unit=unit, items=list(items))
-        for outputs in self.stream(plan, 0, len(plan.items)):
-            yield from outputs
+        with contextlib.closing(self._track(self._chunks(plan, 0, len(plan.items), None))) as tasks:
+            for outputs in tasks:
+                yield from outputs
+
+    def _is_tiny(self, plan: Plan, units: int) -> bool:
+        """Whether one plain call will do."""
+        return (
+            plan.seconds is not None
+            and plan.seconds * units < INLINE_SECONDS
+            and bool(self._limits)
+            and self._checkpoint is None
+            and not self._progress
+            and self._find_client() is None
+        )
+
+    def _track(self, stream: Generator[Any]) -> Generator[Any]:
+        # After Ctrl-C the traceback keeps a generator alive, so leaving the block must close it.
+        self._streams.append(stream)
+        return stream
+
+    def _chunks(
+        self, plan: Plan, start: int, stop: int, checkpoint: Checkpoint | None
+    ) -> Generator[Any]:
+        progress = Progress(plan, start, stop, False if inside_task() else self._progress)
+        with contextlib.closing(progress):
+            if checkpoint is None:
+                yield from self._compute(plan, start, stop, progress)
+                return
+            with contextlib.closing(checkpoint.stage(plan)) as stage:
+                for first, last, record in stage.spans(start, stop):
+                    if record is not None:
+                        progress.skip(last - first)
+                        yield stage.values(record, first, last)
+                        continue
+                    with contextlib.closing(self._compute(plan, first, last, progress)) as chunks:
+                        for chunk in chunks:
+                            stage.append(first, chunk)
+                            first += len(chunk)
+                            yield chunk
+
+    def _compute(self, plan: Plan, start: int, stop: int, progress: Progress) -> Generator[Any]:
+        if start >= stop:
+            return
+        client = self._connect()
+        if client is None:
+            # Within a task, ours or the user's, the other cores are spoken for.
+            nested = inside_task() or (self._workers is None and clients.inside_dask_task())
+            backend = Local(plan, 1 if nested else self._workers or available_cores())
+            yield from drive(backend, Pace(plan, start, stop), progress.advance)
+        else:
+            from .cluster import Cluster
+
+            with clients.slot_given_up():
+                yield from drive(Cluster(plan, client), Pace(plan, start, stop), progress.advance)
+
+    def _find_client(self) -> Any:
+        """The Client or address that should get the work, if any."""
+        client = self._client
+        if inside_task() or (client is None and self._workers is not None):
+            return None
+        if client is None:
+            client = clients.active_client()
+            return None if client is None or clients.inside_dask_task() else client
+        gone = self._client_is_optional and not (
+            isinstance(client, str) or clients.is_usable(client)
+        )
+        return None if gone else client
+
+    def _connect(self) -> Any:
+        client = self._find_client()
+        if not isinstance(client, str):
+            return client
+        if self._connection is None:
+            from .cluster import connect
+
+            try:
+                self._connection = connect(client)
+            except RunError:
+                if not self._client_is_optional:
+                    raise
+                self._client = None
+        return self._connection
+
+    def _release(self) -> None:
+        with contextlib.ExitStack() as stack:
+            for held in (self._connection, self._checkpoint, *self._streams):
+                if held is not None:
+                    stack.callback(held.close)
+            self._connection, self._checkpoint, self._streams = None, None, []
+
+
+def _as_int(seed: object) -> int:
+    if seed is None:
+        return int.from_bytes(os.urandom(8)) >> 1
+    if isinstance(seed, int | Integral) and not isinstance(seed, bool) and int(seed) >= 0:
+        return int(seed)
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(2**63))
+    raise InputError(f"seed={seed!r} must be a whole number from 0 up, or a NumPy Generator.")

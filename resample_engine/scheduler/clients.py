@@ -1,0 +1,59 @@
+"""Finds out about Dask clients without importing Dask: there is none until someone has."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ..errors import InputError
+
+
+def _distributed(name: str) -> Any:
+    # None too while another thread is part-way through the import.
+    return getattr(sys.modules.get("distributed"), name, None)
+
+
+def check_client(client: object) -> None:
+    """Refuse anything but an address or an open, synchronous Client."""
+    if isinstance(client, str) and client:
+        return
+    if not isinstance(client, _distributed("Client") or ()):
+        raise InputError(
+            f"client={client!r} must be a distributed.Client or a scheduler's address, such as "
+            "'tcp://127.0.0.1:8786'."
+        )
+    if not is_usable(client):
+        raise InputError(f"client={client!r} is closed or asynchronous. Pass an open Client().")
+
+
+def is_usable(client: Any) -> bool:
+    return client.status == "running" and not client.asynchronous
+
+
+def active_client() -> Any:
+    """The user's default Client, if there is one."""
+    if (default_client := _distributed("default_client")) is not None:
+        with contextlib.suppress(ValueError):
+            client = default_client()
+            return client if is_usable(client) else None
+    return None
+
+
+def inside_dask_task() -> bool:
+    """Whether this thread is one of a Dask worker's."""
+    state = getattr(sys.modules.get("distributed.worker"), "thread_state", None)
+    return hasattr(state, "execution_state")
+
+
+@contextlib.contextmanager
+def slot_given_up() -> Iterator[None]:
+    """In a Dask task, free the worker's thread while waiting for tasks that may need it."""
+    if not inside_dask_task():
+        yield
+        return
+    import distributed
+
+    with distributed.worker_client():
+        yield
