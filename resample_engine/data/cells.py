@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,11 @@ from ..errors import InputError
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "No Data")
 # These could be labels, so they count only among numbers, and there in any letter case.
 _PLACEHOLDERS = ("none", "missing", "n.a.", ".", "..", "-", "--", "–", "—", "?")
-MISSING_NUMBER = (*map(str.lower, MISSING), *_PLACEHOLDERS)
+MISSING_NUMBER = frozenset(
+    case(mark)
+    for mark in MISSING + _PLACEHOLDERS
+    for case in (str, str.lower, str.upper, str.title, str.capitalize)
+)
 
 _SPACES = " \u00a0\u202f'’"  # as marks between thousands
 _NUMBER = {
@@ -28,8 +32,8 @@ _NUMBER = {
     for decimal, thousands in (".,", ",.")
 }
 _ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
-# An amount such as $5, 12% or <0.1 makes its column numeric, so it is refused and not a category.
-_AMOUNT = rf"^[-+−(<>'$€£¥ ]*[.,]?\d[\d,{_SPACES}]*(\.[\d,]*)?([eE][-+]?\d+)?[-)%$€£¥ \xa0]*$"
+# An amount such as $5 or 12% makes its column numeric, so it is refused and not a category.
+_AMOUNT = rf"^[-+−('$€£¥ ]*[.,]?\d[\d,{_SPACES}]*(\.[\d,]*)?([eE][-+]?\d+)?[-)%$€£¥ \xa0]*$"
 _SAMPLE = 1_000
 
 
@@ -38,7 +42,7 @@ def is_number(text: str) -> bool:
 
 
 def is_missing(text: str) -> bool:
-    return text.strip().lower() in MISSING_NUMBER
+    return text.strip() in MISSING_NUMBER
 
 
 @dataclass(frozen=True)
@@ -63,18 +67,16 @@ class Cells:
 
     def find(self, pattern: str) -> int:
         """The position of a cell that matches `pattern`, or -1."""
-        matches = self._distinct.filter(pc.match_substring_regex(self._distinct, pattern))
-        return pc.index(self.text, matches[0]).as_py() if len(matches) else -1
+        return pc.index(pc.match_substring_regex(self.text, pattern), True).as_py()
 
     def looks_numeric(self) -> bool:
         """Whether numbers make up half of the cells, or half of the different values."""
-        distinct = _blank_out(
-            self._distinct, MISSING_NUMBER, pc.utf8_lower(self._distinct)
-        ).drop_null()
-        numeric = distinct.filter(pc.match_substring_regex(distinct, f"{_AMOUNT}|{_NUMBER[',']}"))
-        if 2 * len(numeric) >= len(distinct) or not len(numeric):
-            return 2 * len(numeric) >= len(distinct)
-        return 2 * _count(pc.is_in(self.text, numeric)) >= _count(pc.is_in(self.text, distinct))
+        present = self._present.drop_null()
+        present = present.take(np.arange(0, len(present), 1 + len(present) // (10 * _SAMPLE)))
+        return any(
+            2 * _count(pc.match_substring_regex(text, f"{_AMOUNT}|{_NUMBER[',']}")) >= len(text)
+            for text in (pc.unique(present), present)
+        )
 
     def decimal_mark(self) -> str | None:
         """The decimal mark, if the column's first numbers allow only one."""
@@ -84,10 +86,13 @@ class Cells:
     @cached_property
     def plain_numbers(self) -> pa.ChunkedArray | None:
         """The column in float64, if it is written as a program would write it."""
-        for text in (lambda: self.text, lambda: self._present):
-            if (numbers := _cast(text(), pa.float64())) is not None:
+        start = self.text[:_SAMPLE]
+        if _cast(start, pa.float64()) is not None:
+            if (numbers := _cast(self.text, pa.float64())) is not None:
                 return numbers
-        return None
+        elif _cast(_blank_out(start, MISSING_NUMBER), pa.float64()) is None:
+            return None
+        return _cast(self._present, pa.float64())
 
     def rough_numbers(self) -> np.ndarray:
         """The column as numbers, under any decimal mark that fits, or else all NaN."""
@@ -97,13 +102,11 @@ class Cells:
             return self._in_plain_form(marks[0]).cast(pa.float64()).to_numpy()
         return np.full(len(self.rows), np.nan)
 
-    def values(self, separator: str | None, file_marks: Callable[[], set[Any]]) -> Any:
+    def values(self, semicolons: bool, file_marks: Callable[[], set[Any]]) -> Any:
         """The column in its own type. `file_marks` gives the decimal marks of the whole file."""
         if self.plain_numbers is not None:
             # Only a comma elsewhere, or the semicolons that go with one, cast doubt on 1.234.
-            if separator is None or not self.head(_SAMPLE)._is_ambiguous():
-                return self._exact(self.plain_numbers, self.text)
-            if separator != ";" and "," not in file_marks():
+            if not (self._is_ambiguous() and (semicolons or "," in file_marks())):
                 return self._exact(self.plain_numbers, self.text)
         elif not self.looks_numeric():
             return self._labels()
@@ -111,12 +114,8 @@ class Cells:
         return self._exact(text.cast(pa.float64()), text)
 
     @cached_property
-    def _distinct(self) -> pa.Array:
-        return pc.unique(self.text)
-
-    @cached_property
     def _present(self) -> pa.ChunkedArray:
-        return _blank_out(self.text, MISSING_NUMBER, pc.utf8_lower(self.text))
+        return _blank_out(self.text, MISSING_NUMBER)
 
     def _fits(self, mark: str) -> pa.ChunkedArray:
         return pc.match_substring_regex(self._present, _NUMBER[mark]).fill_null(True)
@@ -126,10 +125,12 @@ class Cells:
         return [mark for mark in _NUMBER if _count(self._fits(mark)) == len(self.rows)]
 
     def _is_ambiguous(self) -> bool:
-        first = self._first_marked()
-        return (
-            first >= 0 and bool(re.match(_NUMBER[","], self.at(first))) and len(self._marks()) > 1
+        """Whether plain numbers have points, and all of them could mark thousands."""
+        plausible = all(
+            re.match(_NUMBER[","], text) or is_missing(text) for text in self.text[:20].to_pylist()
         )
+        has_points = plausible and pc.any(pc.match_substring(self.text, ".")).as_py()
+        return has_points and len(self._marks()) > 1
 
     def _first_marked(self) -> int:
         return pc.index(pc.match_substring_regex(self._present, "[.,]"), True).as_py()
@@ -162,13 +163,13 @@ class Cells:
         """Whole numbers as integers, so that long identifiers stay distinct."""
         if (integers := _cast(text, pa.int64())) is not None:
             return integers.to_numpy()
-        too_long = (pc.max(pc.abs(numbers)).as_py() or 0) > 2**53
+        too_long = (pc.max(pc.abs(numbers)).as_py() or 0) >= 2**53
         if too_long and pc.all(pc.utf8_is_digit(self._present)).as_py():
             return self._present.to_pandas()
         return numbers.to_numpy()
 
     def _labels(self) -> Any:
-        text = _blank_out(self.text, MISSING, self.text)
+        text = _blank_out(self.text, MISSING)
         if (truths := _cast(text, pa.bool_())) is not None:
             return truths.to_pandas().astype("boolean" if truths.null_count else bool)
         dates = _cast(text, pa.timestamp("us"))
@@ -187,8 +188,9 @@ def _cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
         return None
 
 
-def _blank_out(text: Any, marks: tuple[str, ...], keys: Any) -> Any:
-    return pc.if_else(pc.is_in(keys, pa.array(marks)), None, text)
+def _blank_out(text: Any, marks: Iterable[str]) -> Any:
+    missing = pc.is_in(text, pa.array(list(marks), pa.string()))
+    return pc.if_else(missing, None, text) if _count(missing) else text
 
 
 def _count(mask: pa.ChunkedArray) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .expression import Call, Factor
+from .expression import MAX_DEGREE, Call, Factor
 from .terms import Side, Term
 from .transforms import Learned, evaluate, explained, is_date, is_numeric, numbers
 
@@ -120,7 +120,11 @@ def learn_design(side: Side, data: pd.DataFrame) -> Design:
     if not len(data):
         raise InputError("The data have no rows to learn a design from.")
     learned: Learned = {}
-    coders = {factor: _coder(factor, evaluate(factor, data, learned)) for factor in side.factors}
+    coders, least = {}, 0
+    for factor in side.factors:
+        coder = coders[factor] = _coder(factor, evaluate(factor, data, learned))
+        least += len(coder.names(coder.spans_intercept))
+        _check_width(least)
     spanning = frozenset(factor for factor, coder in coders.items() if coder.spans_intercept)
     names = ["Intercept"] * side.intercept
     terms = list(names)
@@ -167,12 +171,13 @@ def _coder(factor: Factor, values: Any) -> _Numbers | _Categories:
     from formulaic.transforms import ContrastsRegistry
 
     levels = categories(factor, values).remove_unused_categories().categories.tolist()
-    if len(levels) > MAX_LEVELS:
+    call = options.get("contrasts", Call("", "contr.treatment", ()))
+    limit = MAX_DEGREE + 1 if call.function == "contr.poly" else MAX_LEVELS
+    if len(levels) > limit:
         raise InputError(
-            f"{factor.label!r} has {len(levels):,} levels, over the limit of {MAX_LEVELS:,}. "
+            f"{factor.label!r} has {len(levels):,} levels, over the limit of {limit:,}. "
             "Merge levels, or convert it to numbers if that is what it holds."
         )
-    call = options.get("contrasts", Call("", "contr.treatment", ()))
     contrast = getattr(ContrastsRegistry, call.function.removeprefix("contr."))(**call.options)
     return _Categories(factor.label, levels, contrast)
 

@@ -6,7 +6,8 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -125,18 +126,18 @@ def _excel_grid(path: Path, sheet: str | int | None) -> Grid:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            name = _sheet_name(book, sheet)
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            open_sheet = cache(partial(book.get_sheet_by_name, load_merged_cells=False))
+            name = _sheet_name(book.sheet_names, sheet, open_sheet)
+            rows = open_sheet(name).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"Not a readable workbook ({error}). Save it again as .xlsx.") from error
-    return Grid(_columns([[_as_text(cell) for cell in row] for row in rows]), separator=None)
+    return Grid(_columns([[_as_text(cell) for cell in row] for row in rows]))
 
 
-def _sheet_name(book: Any, sheet: str | int | None) -> str:
-    names: list[str] = book.sheet_names
+def _sheet_name(names: list[str], sheet: str | int | None, open_sheet: Callable[..., Any]) -> str:
     listed = ", ".join(f"{position}: {name!r}" for position, name in enumerate(names))
     if sheet is None:
-        filled = [name for name in names if len(names) == 1 or book.get_sheet_by_name(name).height]
+        filled = [name for name in names if open_sheet(name).height]
         if len(filled) > 1:
             raise InputError(f"There are several sheets ({listed}). Choose one with sheet=.")
         return (filled or names)[0]
@@ -151,7 +152,10 @@ def _sheet_name(book: Any, sheet: str | int | None) -> str:
 
 def _as_text(cell: Any) -> str:
     """A workbook's cell as a CSV file would hold it, so that both follow the same rules."""
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    if not isinstance(cell, float):
+        return str(cell)
+    text = repr(cell).removesuffix(".0")
+    return text + "0" if text[-4:-3] == "." and "e" not in text else text  # 1.234 is no thousand
 
 
 def _text_grid(path: Path) -> Grid:
@@ -165,12 +169,15 @@ def _text_grid(path: Path) -> Grid:
         raise InputError("This is not UTF-8 text. Save the file as 'CSV UTF-8'.")
     sample = text[:_SAMPLE_CHARACTERS]
     separator = _find_separator(sample)
+    if separator == _NO_SEPARATOR:  # a lone column's missing value, as opposed to a blank line
+        text = re.sub(r'(?m)^""(?=\r?$)', "NA", text)
+        content = text.encode()
     # Arrow is several times faster, but knows neither padded cells nor unbalanced quotes.
     if separator != " " and f'{separator} "' not in sample and content.count(b'"') % 2 == 0:
         width = len(next(_reader(sample, separator), []))
-        if columns := _read_rectangle(content, separator, width):
-            return Grid(columns, separator)
-    return Grid(_columns(_read_rows(text, separator)), separator)
+        if width and (columns := _read_rectangle(content, separator, width)):
+            return Grid(columns, semicolons=separator == ";")
+    return Grid(_columns(_read_rows(text, separator)), semicolons=separator == ";")
 
 
 def _find_separator(sample: str) -> str:
@@ -187,9 +194,11 @@ def _find_separator(sample: str) -> str:
         # One column of 1,5 or of names with spaces also splits evenly, but under no true header.
         if all(map(is_number, rows[0])) and len(rows[0]) == 2 and separator == ",":
             return 0
-        if separator == " " and (any(map(is_number, rows[0])) or not re.search(r"\d", sample)):
-            return 0
-        return sum(len(row) == len(rows[0]) for row in rows)
+        even = [row for row in rows if len(row) == len(rows[0])]
+        if separator == " ":
+            tabular = 2 * len(even) > len(rows) and any(is_number(c) for r in even for c in r)
+            return len(even) if tabular and not any(map(is_number, rows[0])) else 0
+        return len(even)
 
     scores = {separator: support(separator) for separator in _SEPARATORS if separator in sample}
     if any(scores.values()):

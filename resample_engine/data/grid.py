@@ -21,7 +21,7 @@ SAMPLE_ROWS = 100
 
 _TOTAL = r"(?i)^((grand |sub-? ?)?totals?|sum|summe|gesamt|totale|totaal)( ?\(.*\))? ?:?$"
 _SUMMARY = r"(?i)^(mean|average|avg|median|overall|all|totals?\b.*|.* total) ?:?$"
-_FOOTNOTE = r"(?i)^([#*†©]|(sources?|notes?)\b|[^:]+: )"
+_FOOTNOTE = r"(?i)^([#*†©]|(sources?|notes?)\b|[^:]+: |\W+$)"
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int:
@@ -39,7 +39,8 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
         apart = filled[position + 1 : position + 2] == [[]]
         if width == 1:
             later = [row[0] for row in rows[position + 1 :] if row and row[0].strip()]
-            is_title = _names_a_column(later) and any(not row for row in filled[position:][:4])
+            is_note = bool(re.match(_FOOTNOTE, rows[position][cells[0]]))
+            is_title = (is_note or [] in filled[position:][:4]) and _names_a_column(later)
         else:
             is_title = cells[-1] + 1 < width and (apart or 2 * len(cells) <= width)
         if not is_title:
@@ -54,10 +55,10 @@ def _names_a_column(cells: list[str]) -> bool:
 
 @dataclass(frozen=True)
 class Grid:
-    """Every cell of a file as text, by column. A workbook has no separator."""
+    """Every cell of a file as text, by column."""
 
     columns: list[pa.ChunkedArray]
-    separator: str | None
+    semicolons: bool = False
 
     def to_frame(self, wanted: list[str] | None) -> pd.DataFrame:
         """The `wanted` columns of the table, or all of them, each with the type of its values."""
@@ -71,7 +72,7 @@ class Grid:
                 positions = {name: names.index(find_column(name, names)) for name in wanted}
             chosen = [table[positions[name]] for name in wanted]
         decimal_marks = cache(lambda: {cells.decimal_mark() for cells in table} - {None})
-        values = [cells.values(self.separator, decimal_marks) for cells in chosen]
+        values = [cells.values(self.semicolons, decimal_marks) for cells in chosen]
         frame = pd.DataFrame(dict(enumerate(values)), index=range(len(table[0].rows)), copy=False)
         return frame.set_axis(names if wanted is None else wanted, axis="columns")
 
@@ -86,7 +87,7 @@ class Grid:
                 f"Row {header + 1} holds numbers where the column names should be. "
                 "Add a row of names above it."
             )
-        filled = reduce(pc.or_, (pc.not_equal(column, "") for column in columns)).to_numpy()
+        filled = reduce(pc.bit_wise_or, map(pc.binary_length, columns)).to_numpy()
         rows = np.flatnonzero(filled[header + 1 :]) + header + 2
         table = [
             Cells(" ".join(name.split()) or f"Unnamed: {position}", _take(column, rows - 1), rows)
@@ -128,7 +129,7 @@ def _is_footer(table: list[Cells], position: int) -> bool:
 def _refuse_totals(table: list[Cells]) -> None:
     """Refuse what may be a row of totals, but is not plainly enough one to be left out."""
     advice = "Delete the row, or if it is data, read the file with pandas and pass the DataFrame."
-    last, sums, summands = len(table[0].rows) - 1, [], 0
+    last = len(table[0].rows) - 1
     for cells in table:
         if cells.plain_numbers is None:
             position = cells.find(_TOTAL)
@@ -139,11 +140,19 @@ def _refuse_totals(table: list[Cells]) -> None:
                     f"Row {cells.rows[position]} is labelled {cells.at(position)!r}, "
                     f"so it looks like a summary of other rows. {advice}"
                 )
-        if is_number(cells.at(last)):
-            numbers = cells.rough_numbers()
-            total = numbers[-1]
-            sums.append(bool(total) and np.isclose(np.nansum(numbers[:-1]), total, 1e-6, 0))
-            summands += sums[-1] * np.count_nonzero(np.nan_to_num(numbers[:-1]))
+    summands = [_summands(cells) for cells in table if is_number(cells.at(last))]
     # Short runs such as 1, 2, 3 add up by chance.
-    if last > 2 and summands > 4 and 2 * sum(sums) >= len(sums):
+    if last > 2 and sum(summands) > 4 and 2 * np.count_nonzero(summands) >= len(summands):
         raise InputError(f"Row {table[0].rows[last]} is the sum of the rows above it. {advice}")
+
+
+def _summands(cells: Cells) -> int:
+    """How many nonzero values add up to the last one, or 0 if they do not."""
+    numbers = cells.rough_numbers()
+    total, above = numbers[-1], numbers[:-1]
+    above = above[np.isfinite(above) & (above != 0)]
+    if not np.isclose(above.sum(), total, rtol=1e-4, atol=0):
+        return 0
+    # So do small numbers of both signs.
+    digits = len(re.sub(r"\D", "", cells.at(len(numbers) - 1)))
+    return len(above) if digits > 4 or (above > 0).all() else 0

@@ -147,6 +147,7 @@ def test_groupings_and_outcomes_keep_their_labels(data):
         ("y ~ C(g, contr.treatment('q'))", "design", "not among"),
         ("y ~ bs(x, df=1)", "design", "df"),
         ("y ~ C(x):C(z):g", "design", "limit of 5,000"),
+        ("y ~ C(x, contr.poly)", "design", "limit of 31"),
         ("y ~ g + h", "grouping", "one grouping"),
         ("y ~ 1", "grouping", "one grouping"),
         ("y ~ scale(x)", "predictors", "one numeric column"),
