@@ -187,9 +187,11 @@ def _full_rank(
 ) -> list[list[_Block]]:
     """Each term's blocks, such that no column repeats what the earlier ones span."""
     _check_width(len(terms))
-    if not spanning:
-        return [[tuple((factor, False) for factor in term)] for term in terms]
-    return _ask_formulaic(terms, intercept, spanning)
+    # A term can overlap only those that differ from it in factors that span the intercept.
+    shared = {frozenset(term) - spanning for term in terms if not spanning.isdisjoint(term)}
+    related = tuple(term for term in terms if frozenset(term) - spanning in shared)
+    blocks = dict(zip(related, _ask_formulaic(related, intercept, spanning))) if related else {}
+    return [blocks.get(term, [tuple((factor, False) for factor in term)]) for term in terms]
 
 
 @lru_cache(maxsize=64)

@@ -89,6 +89,9 @@ class Grid:
             )
         filled = reduce(pc.bit_wise_or, map(pc.binary_length, columns)).to_numpy()
         rows = np.flatnonzero(filled[header + 1 :]) + header + 2
+        below = "".join(top[header + 1]) if header + 1 < len(top) else ""
+        if len(columns) > 1 and re.fullmatch("[-=]+", below):  # a ruled line, or "no units"
+            rows = rows[1:]
         table = [
             Cells(" ".join(name.split()) or f"Unnamed: {position}", _take(column, rows - 1), rows)
             for position, (name, column) in enumerate(zip(top[header], columns))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -81,7 +82,7 @@ def parse_formula(text: str) -> tuple[Side, Side]:
 
 def _alias_backticks(text: str) -> tuple[str, dict[str, str]]:
     """`text` with an identifier in place of each backticked name, and the names by identifier."""
-    prefix = "_q" + "_" * max((len(run) - 1 for run in re.findall("_q_*", text)), default=0)
+    prefix = f"_q{zlib.crc32(ascii(text).encode())}_"  # not to be mistaken for a column's name
     quoted: dict[str, str] = {}
 
     def alias(match: re.Match[str]) -> str:

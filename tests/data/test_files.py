@@ -56,6 +56,7 @@ SAME_TABLE = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "titles": "Sales; all shops\nSaved on May 4, 2020\n\n" + CLEAN,
     "padded titles": "Sales,,\n,,\n" + CLEAN,
+    "ruled line": CLEAN.replace("sales\n", "sales\n,-,---\n"),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
     "footnotes": CLEAN + "Source: our books\n\nConfidential,,\n",
     "totals": CLEAN + "Total,1239,1231.25\n",
