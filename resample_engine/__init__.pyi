@@ -29,3 +29,13 @@ from .results.hypothesis import TestResult as TestResult
 from .results.interval import Interval as Interval
 from .results.power import PowerResult as PowerResult
 from .results.storage import open_result as open_result
+from .draws.schemes import Blocks as Blocks
+from .draws.schemes import Parametric as Parametric
+from .draws.schemes import Subsample as Subsample
+from .draws.schemes import Wild as Wild
+from .methods.bootstrap import bootstrap as bootstrap
+from .methods.bootstrap import jackknife as jackknife
+from .methods.bootstrap_test import bootstrap_test as bootstrap_test
+from .methods.permutation import permutation_test as permutation_test
+from .methods.simulation import monte_carlo_test as monte_carlo_test
+from .methods.simulation import power as power

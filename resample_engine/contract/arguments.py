@@ -92,5 +92,5 @@ class Fit(Protocol):
     def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:
         """Regresses B × n `values` on the design and a constant.
 
-        Returns the B sums of squares explained about the mean, and their degrees of freedom.
+        Returns the B values of R², and their degrees of freedom.
         """

@@ -55,8 +55,8 @@ class Form:
         The default interval method, where BCa does not suit the statistic.
     permute, alternative
         The defaults of a test.
-    null
-        The null hypothesis, in words.
+    null, imposed
+        The null hypothesis in words: of a permutation test, and of a bootstrap test.
     permuted
         The form that a permutation test uses in place of this one, such as a studentized one.
     responses
@@ -64,13 +64,14 @@ class Form:
     mu
         Subtracted from the first sample's responses before anything else.
     exchangeable
-        `exchangeable(data)` returns the n × r responses that a permutation test should permute.
+        `exchangeable(*groups)` gets each group's responses, n × r, and returns a list of those
+        that a permutation test should permute in their place.
     impose_null
-        `impose_null(data)` returns the n × r responses under the null, for `bootstrap_test`. By
-        default the first sample is shifted until the statistic is 0.
+        Called like `exchangeable`, it returns the responses under the null, for `bootstrap_test`.
+        By default the first sample is shifted until the statistic is 0.
     picture
         `picture(data)` returns a dict of arrays to plot: `fitted` and `residuals`, or the points
-        `x` and `y` with the place `at` of each value.
+        `x` and `y` with the place `at` of each value and the axes' two `labels`.
     """
 
     finish: Callable[..., Any] | None = None
@@ -93,11 +94,12 @@ class Form:
     permute: Hashable | None = None
     alternative: str = "two-sided"
     null: str | None = None
+    imposed: str | None = None
     permuted: Form | None = None
     responses: Sequence[Hashable] | None = None
     mu: float = 0.0
-    exchangeable: Callable[[Data], Any] | None = None
-    impose_null: Callable[[Data], Any] | None = None
+    exchangeable: Callable[..., Any] | None = None
+    impose_null: Callable[..., Any] | None = None
 
     picture: Callable[[Data], Mapping[str, Any]] | None = None
 

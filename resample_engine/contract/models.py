@@ -85,6 +85,8 @@ class Model(Predictive):
         `coefficients(fitted)` gives the model's values as a statistic. By default, `fitted` itself.
     statistic
         A faster form of the same values, used in place of `fit` wherever the model is a statistic.
+        If there is no `fit`, its values are the fitted model that `predict` gets. A `Sums` or
+        `Moments` is then cross-validated from sums, on data of any size.
 
     Examples
     --------

@@ -37,7 +37,7 @@ def helper(function: Function) -> Function:
 
 def summing(function: Function) -> Function:
     """A helper whose sum may be reordered into SIMD lanes. The order depends on its length alone."""
-    options = {**_OPTIONS, "fastmath": {"reassoc", "nsz"}, "no_cpython_wrapper": True}
+    options = {**_OPTIONS, "fastmath": {"reassoc", "nsz", "contract"}, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(**options)(function))
 
 

@@ -7,7 +7,7 @@ replicate's bits do not depend on the range that it is computed in.
 
 import numpy as np
 
-from .compile import IntegerMatrix, Integers, Matrix, Vector, helper, kernel, summing
+from .compile import IntegerMatrix, Integers, Matrix, helper, kernel, summing
 from .random import open_stream, short_index
 from .weights import (
     BLOCK,
@@ -109,9 +109,9 @@ def _add(values: np.ndarray, out: np.ndarray) -> None:
 def _split(flags: np.ndarray, on: np.ndarray, off: np.ndarray, size: int) -> tuple[float, float]:
     chosen = rest = 0.0
     for i in range(size):
-        if_on, if_off = on[i], off[i]
-        chosen += if_on if flags[i] else 0.0
-        rest += 0.0 if flags[i] else if_off
+        weight = np.float64(flags[i])
+        chosen += weight * on[i]
+        rest += (1 - weight) * off[i]
     return chosen, rest
 
 
@@ -143,23 +143,23 @@ def split_sums(
 
 
 @kernel
-def labelled_sums(features: Matrix, labels: IntegerMatrix, count: int) -> np.ndarray:
-    """Sums by label, for each row of `labels`: labellings × labels × features."""
-    out = np.zeros((len(labels), count, features.shape[1]))
-    for b in range(len(labels)):
-        for i in range(len(features)):
-            label = np.uint64(labels[b, i])
+def moved_sums(features: Matrix, rows: IntegerMatrix, labels: Integers, count: int) -> np.ndarray:
+    """Sums by label once `rows` have moved under the labels: orderings × labels × features."""
+    out = np.zeros((len(rows), count, features.shape[1]))
+    for b in range(len(rows)):
+        for i in range(len(labels)):
+            label, row = np.uint64(labels[i]), np.uint64(rows[b, i])
             for c in range(features.shape[1]):
-                out[b, label, c] += features[i, c]
+                out[b, label, c] += features[row, c]
     return out
 
 
 @kernel
-def labelled_dots(features: Matrix, weights: Vector, labels: Integers, count: int) -> np.ndarray:
-    """Weighted sums by label: labels × features."""
+def labelled_sums(features: Matrix, labels: Integers, count: int) -> np.ndarray:
+    """Sums by label: labels × features."""
     out = np.zeros((count, features.shape[1]))
     for i in range(len(features)):
-        label, weight = np.uint64(labels[i]), weights[i]
+        label = np.uint64(labels[i])
         for c in range(features.shape[1]):
-            out[label, c] += weight * features[i, c]
+            out[label, c] += features[i, c]
     return out

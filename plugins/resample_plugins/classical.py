@@ -1,0 +1,26 @@
+"""P-values from the textbook distributions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def from_tails(less: Any, greater: Any, alternative: str) -> np.ndarray:
+    if alternative == "two-sided":
+        return np.minimum(1, 2 * np.minimum(less, greater))
+    return less if alternative == "less" else greater
+
+
+def t_pvalue(t: Any, df: Any, alternative: str) -> np.ndarray:
+    """With infinite `df`, that of a z test."""
+    from scipy.special import stdtr
+
+    return from_tails(stdtr(df, t), stdtr(df, -t), alternative)
+
+
+def chi2_pvalue(statistic: Any, df: Any, alternative: str) -> np.ndarray:
+    from scipy.special import chdtr, chdtrc
+
+    return from_tails(chdtr(df, statistic), chdtrc(df, statistic), alternative)

@@ -1,0 +1,209 @@
+"""What a job needs of its data, and the checked data that it gets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .columns import Labels, Role, as_column
+from .formula import Formula
+from .layouts import SAMPLE, Stacked
+from .table import Draw, Table
+
+STRATA, GROUPS = Role("strata"), Role("groups")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """How to read the data.
+
+    Attributes
+    ----------
+    columns
+        The columns that the plugin uses, or None for all.
+    by
+        What splits a table into the groups that are compared.
+    stacked, together
+        Whether a tuple's samples share one column, and whether they form pairs.
+    strata, groups
+        A column's name or an array of labels.
+    relabel
+        Whether repeats of a cluster get new labels even though the plugin uses that column.
+    mu, responses
+        An amount to take from the first sample, and the columns to take it from.
+    """
+
+    columns: Sequence[Hashable] | None = None
+    by: Hashable | Formula | None = None
+    stacked: bool = False
+    together: bool = False
+    strata: Any = None
+    groups: Any = None
+    relabel: bool = False
+    mu: float = 0.0
+    responses: Sequence[Hashable] | None = None
+    nan_policy: str = "raise"
+
+    @property
+    def by_columns(self) -> tuple[Hashable, ...]:
+        if isinstance(self.by, Formula):
+            return self.by.predictor_columns
+        return () if self.by is None else (self.by,)
+
+    @property
+    def named_columns(self) -> list[Hashable] | None:
+        """The columns that must be read from a file, or None for all."""
+        if self.columns is None:
+            return None
+        labels = [
+            *self.columns,
+            *self.by_columns,
+            self.label_column(STRATA),
+            self.label_column(GROUPS),
+        ]
+        return [c for c in dict.fromkeys(labels) if c is not None and not isinstance(c, Role)]
+
+    def label_column(self, role: Role) -> Hashable | None:
+        """The table's column for STRATA or GROUPS, if the call has them."""
+        given = self.strata if role == STRATA else self.groups
+        if given is None:
+            return None
+        return given if isinstance(given, str | int | np.integer) else role
+
+    def grouping(self, table: Table) -> Any:
+        """The label of each row's group, if there are groups to compare."""
+        if isinstance(self.by, Formula):
+            return as_column(self.by.grouping(table.view()))
+        return table.columns.get(SAMPLE if self.by is None else self.by)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A run of rows that one task can load.
+
+    Rows of a part that share all their labels form a cell, and the data's labels are per cell.
+
+    Attributes
+    ----------
+    load
+        Returns the rows, and each one's cell counted from the part's first (None: one row each).
+    cells
+        The part's cells among those of the data.
+    """
+
+    load: Callable[[], tuple[Table, np.ndarray | None]]
+    cells: slice
+
+
+def _at_hand(table: Table) -> tuple[Table, None]:
+    return table, None
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A checked table in memory, with its labels.
+
+    Its parts and labels have the same shape as those of `Stored`, with one row in every cell.
+    """
+
+    table: Table
+    request: Request
+    notes: tuple[str, ...] = ()
+
+    counts = None
+
+    @property
+    def n(self) -> int:
+        return len(self.table)
+
+    def identity(self) -> object:
+        """What tells these data from others, for a checkpoint."""
+        return [(str(label), values) for label, values in self.table.columns.items()]
+
+    def parts(self, rows: int) -> list[Part]:
+        """The table in runs of `rows`."""
+        runs = [slice(start, min(start + rows, self.n)) for start in range(0, self.n, rows)]
+        return [Part(partial(_at_hand, self.table.take(run)), run) for run in runs]
+
+    def map(self, name: str, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        """One pass over the parts. It is too quick to be worth sending anywhere."""
+        return map(function, items)
+
+    @cached_property
+    def by(self) -> Labels | None:
+        """The groups that the statistic compares."""
+        labels = self.request.grouping(self.table)
+        if labels is not None and isinstance(self.table.layout, Stacked):
+            return Labels(labels, np.arange(len(self.table.layout.samples)))
+        return None if labels is None else Labels.of(labels)
+
+    @cached_property
+    def strata(self) -> Labels | None:
+        return self._labels(STRATA)
+
+    @cached_property
+    def clusters(self) -> Labels | None:
+        return self._labels(GROUPS)
+
+    @property
+    def pairs(self) -> Labels | None:
+        """The pair of each row, where paired samples are stacked."""
+        layout = self.table.layout
+        if not (isinstance(layout, Stacked) and self.request.together):
+            return None
+        levels = np.arange(self.n // len(layout.samples))
+        return Labels(levels.repeat(len(layout.samples)), levels)
+
+    @property
+    def responses(self) -> tuple[Hashable, ...]:
+        """The columns that hold the measurements."""
+        named = self.request.responses
+        if named is None or not all(label in self.table.columns for label in named):
+            return self.table.measured
+        return tuple(named)
+
+    def with_responses(self, values: Any) -> Dataset:
+        """The same rows with other measurements, n × len(responses)."""
+        matrix = np.asarray(values, float).reshape(len(self.table), -1)
+        changed = {label: matrix[:, j].copy() for j, label in enumerate(self.responses)}
+        return replace(self, table=self.table.with_columns(changed))
+
+    def with_groups(self, change: Callable[..., Any]) -> Dataset:
+        """The same rows with the responses that `change` makes of each group's."""
+        values = self.table.numbers(self.responses).copy()
+        codes = np.zeros(self.n) if self.by is None else self.by.codes
+        members = [codes == code for code in np.unique(codes)]
+        for rows, new in zip(members, change(*(values[rows] for rows in members)), strict=True):
+            values[rows] = new
+        return self.with_responses(values)
+
+    def shifted(self, amount: float | np.ndarray) -> Dataset:
+        """The same rows with `amount` added to the first sample."""
+        values = self.table.numbers(self.responses)
+        if self.by is not None:
+            first = (self.by.codes == 0)[:, None]
+        elif self.request.together:
+            first = np.arange(values.shape[1]) == 0
+        else:
+            first = np.ones(1)
+        return self.with_responses(values + first * amount)
+
+    def rebuild(self, draw: Draw, *, altered: bool = False) -> Any:
+        """A resample in the form that was passed in. `altered` says that the responses are not."""
+        resample = replace(self, table=self.table.drawn(draw))
+        if self.request.mu:
+            resample = resample.shifted(self.request.mu)
+        changed = [*draw.changed, *(self.responses if altered or self.request.mu else ())]
+        if draw.copies is not None:
+            changed.append(self.table.relabelled)
+        table = resample.table
+        data = table.layout.whole(table, draw.rows, changed)
+        return data if draw.weights is None else (data, table.layout.split(table, draw.weights))
+
+    def _labels(self, role: Role) -> Labels | None:
+        label = self.request.label_column(role)
+        return None if label is None else Labels.of(self.table.columns[label])

@@ -1,0 +1,153 @@
+"""The forms that data come in, each with its way back from the table."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .columns import Column, Role
+from .table import Table
+
+VALUES, SAMPLE = Role("data"), Role("sample")
+
+
+class Layout:
+    def view(self, table: Table) -> Any:
+        """The shown columns, read-only, with a row for each of the table's."""
+        raise NotImplementedError
+
+    def copy(self, table: Table) -> Any:
+        """The shown columns, as a copy in the user's form."""
+        raise NotImplementedError
+
+    def whole(self, table: Table, rows: np.ndarray | None, changed: Collection[Hashable]) -> Any:
+        """A resample in the user's form, with the columns that the job did not use."""
+        return self.copy(table)
+
+    def split(self, table: Table, values: np.ndarray) -> Any:
+        """One value for each row, arranged as `copy` arranges the rows."""
+        return values
+
+
+def _frozen(values: Column) -> Column:
+    if not isinstance(values, np.ndarray):
+        return values.copy()
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+def _floats(values: Column) -> Column:
+    return _frozen(values.astype(float, copy=False) if values.dtype.kind in "biu" else values)
+
+
+@dataclass(frozen=True)
+class Sample(Layout):
+    """An array, a list or a Series."""
+
+    series: bool = False
+    name: Hashable = None
+
+    def wrap(self, values: Column) -> Any:
+        return pd.Series(values, name=self.name, copy=False) if self.series else np.asarray(values)
+
+    def view(self, table: Table) -> Any:
+        return _floats(table.columns[VALUES])
+
+    def copy(self, table: Table) -> Any:
+        return self.wrap(table.columns[VALUES].copy())
+
+
+@dataclass(frozen=True)
+class Paired(Layout):
+    """A tuple whose samples are the columns."""
+
+    samples: tuple[Sample, ...]
+
+    def view(self, table: Table) -> Any:
+        return tuple(_floats(table.columns[label]) for label in table.shown)
+
+    def copy(self, table: Table) -> Any:
+        pairs = zip(self.samples, table.shown)
+        return tuple(sample.wrap(table.columns[label].copy()) for sample, label in pairs)
+
+
+@dataclass(frozen=True)
+class Stacked(Layout):
+    """A tuple whose samples share one column, with a second that says which is which."""
+
+    samples: tuple[Sample, ...]
+
+    def view(self, table: Table) -> Any:
+        return _floats(table.columns[VALUES])
+
+    def copy(self, table: Table) -> Any:
+        parts = self.split(table, table.columns[VALUES])
+        return tuple(sample.wrap(part) for sample, part in zip(self.samples, parts))
+
+    def split(self, table: Table, values: np.ndarray) -> Any:
+        return tuple(values[table.columns[SAMPLE] == s] for s in range(len(self.samples)))
+
+
+@dataclass(frozen=True, eq=False)
+class Frame(Layout):
+    """A DataFrame or a 2-D array.
+
+    Attributes
+    ----------
+    source
+        The whole frame. It stays with the client, since workers need only the used columns.
+    kept
+        The rows of `source` that the table has, if not all.
+    spelt
+        Each used column's label in `source`.
+    array
+        Whether the user passed an array. Its columns are shown as a frame if they were picked.
+    """
+
+    source: pd.DataFrame | None
+    spelt: Mapping[Hashable, Hashable]
+    kept: np.ndarray | None = None
+    array: bool = False
+    picked: bool = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frame, (None, self.spelt, None, self.array, self.picked)
+
+    def view(self, table: Table) -> Any:
+        return self._assemble({label: _frozen(table.columns[label]) for label in table.shown})
+
+    def copy(self, table: Table) -> Any:
+        return self._assemble({label: table.columns[label].copy() for label in table.shown})
+
+    def whole(self, table: Table, rows: np.ndarray | None, changed: Collection[Hashable]) -> Any:
+        if self.source is None:
+            frame = pd.DataFrame({old: table.columns[new] for new, old in self.spelt.items()})
+        else:
+            frame = self.source if self.kept is None else self.source.iloc[self.kept]
+            frame = (frame if rows is None else frame.iloc[rows]).reset_index(drop=True)
+            for label in self.spelt.keys() & changed:
+                frame[self.spelt[label]] = table.columns[label]
+        return frame.to_numpy(copy=True) if self.array else frame
+
+    def _assemble(self, columns: dict[Hashable, Column]) -> Any:
+        if self.array and not self.picked:
+            return np.stack(list(columns.values()), axis=1)
+        return pd.DataFrame(columns, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Long(Paired):
+    """A table of a response and a group, whose groups' rows were paired in order."""
+
+    response: Hashable
+    by: Hashable
+    levels: Any
+
+    def whole(self, table: Table, rows: np.ndarray | None, changed: Collection[Hashable]) -> Any:
+        values = np.concatenate(self.copy(table))
+        return pd.DataFrame({self.response: values, self.by: self.levels.repeat(len(table))})

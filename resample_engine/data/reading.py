@@ -1,0 +1,214 @@
+"""From data in memory, in any of its forms, to a checked `Dataset`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from .columns import Column, Role, as_column, gaps, report_gaps
+from .dataset import GROUPS, STRATA, Dataset, Request
+from .layouts import SAMPLE, VALUES, Frame, Long, Paired, Sample, Stacked
+from .names import find_column
+from .table import Table
+
+
+def read(data: Any, request: Request) -> Dataset:
+    """Check `data`, and keep what `request` uses of it."""
+    table = as_table(data, request)
+    table, missing, dropped = drop_gaps(table)
+    notes = [report_gaps(missing, dropped, request.nan_policy)] if dropped else []
+    if not len(table):
+        raise InputError("The data have no rows" + (" without missing values." if notes else "."))
+    if isinstance(table.layout, Paired) and request.stacked:
+        table = _interleaved(table, table.layout)
+    dataset = Dataset(table, request, tuple(notes))
+    if isinstance(table.layout, Stacked):
+        dataset = _checked_samples(dataset)
+    elif request.by is not None and request.together and not request.stacked:
+        dataset = _paired_in_order(dataset)
+    return dataset.shifted(-request.mu) if request.mu else dataset
+
+
+def is_samples(data: Any) -> bool:
+    """Whether `data` is a tuple of samples, and not just a tuple of values."""
+    return isinstance(data, tuple) and any(np.iterable(s) and not isinstance(s, str) for s in data)
+
+
+def as_table(data: Any, request: Request) -> Table:
+    """The used columns of `data`, unchecked."""
+    if isinstance(data, Mapping) or hasattr(data, "to_pandas"):
+        data = pd.DataFrame(data) if isinstance(data, Mapping) else data.to_pandas()
+    if isinstance(data, pd.DataFrame):
+        return _from_frame(data.copy(deep=False), request, array=False)
+    if is_samples(data):
+        table = _from_samples(data, request)
+    elif (values := _snapshot(data)).ndim == 2:
+        return _from_frame(pd.DataFrame(values, copy=False), request, array=True)
+    elif request.columns is not None and isinstance(data, pd.Series) and data.name is not None:
+        return _from_frame(data.to_frame(), request, array=False)
+    else:
+        table = Table({VALUES: values}, _sample(data), (VALUES,), (VALUES,))
+    if request.columns is not None:
+        raise InputError(
+            f"The statistic uses the columns {list(request.columns)}, but the data are bare "
+            "samples. Pass a DataFrame, or leave out the column or formula."
+        )
+    return _with_label_arrays(table, request)
+
+
+def drop_gaps(table: Table) -> tuple[Table, dict[Hashable, int], int]:
+    """The complete rows, the number of missing values in each column, and the rows dropped."""
+    found = gaps(table.columns)
+    if not found:
+        return table, {}, 0
+    kept = np.flatnonzero(~np.logical_or.reduce(list(found.values())))
+    complete = table.take(kept)
+    if isinstance(table.layout, Frame):
+        complete = replace(complete, layout=replace(table.layout, kept=kept))
+    return complete, {k: int(v.sum()) for k, v in found.items()}, len(table) - len(kept)
+
+
+def _snapshot(data: Any) -> Column:
+    """A copy, so that the result is safe from later changes to `data`."""
+    try:
+        values = as_column(data)
+    except ValueError:
+        raise InputError(
+            "The data's rows differ in length. For several samples, pass a tuple: (a, b)."
+        ) from None
+    if values.ndim not in (1, 2):
+        raise InputError(
+            f"data is a {type(data).__name__} with {values.ndim} dimensions. Pass a list or "
+            "array, a tuple of samples, a DataFrame or a path."
+        )
+    return values.copy()
+
+
+def _sample(data: Any) -> Sample:
+    return Sample(True, data.name) if isinstance(data, pd.Series) else Sample()
+
+
+def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
+    labels = list(frame.columns)
+    shown = tuple(dict.fromkeys(labels if request.columns is None else request.columns))
+    if not shown:
+        raise InputError("The data have no columns.")
+    sorters = [request.label_column(STRATA), request.label_column(GROUPS)]
+    used = [*shown, *request.by_columns, *sorters]
+    exact = set(labels) if frame.columns.is_unique else set()
+    spelt = {
+        label: label if label in exact else find_column(label, labels)
+        for label in used
+        if label is not None and not isinstance(label, Role)
+    }
+    aside = {spelt[label] for label in request.by_columns}
+    if request.columns is None:
+        aside |= {spelt[label] for label in sorters if label in spelt}
+    clusters = spelt.get(sorters[1])
+    seen = [label for label in shown if spelt[label] == clusters]
+    in_use = seen and request.columns is not None and not request.relabel
+    table = Table(
+        {label: as_column(frame[old]) for label, old in spelt.items()},
+        Frame(frame, spelt, array=array, picked=request.columns is not None),
+        shown,
+        measured=tuple(label for label in shown if spelt[label] not in aside),
+        relabelled=None if in_use or clusters is None else [*seen, sorters[1]][0],
+    )
+    return _with_label_arrays(table, request)
+
+
+def _from_samples(data: tuple[Any, ...], request: Request) -> Table:
+    samples, layouts = [_snapshot(sample) for sample in data], tuple(map(_sample, data))
+    if any(sample.ndim != 1 for sample in samples):
+        raise InputError("Each sample of a tuple must be one-dimensional. Pass a table by itself.")
+    sizes = [len(sample) for sample in samples]
+    if not request.together:
+        values = np.concatenate([np.asarray(sample) for sample in samples])
+        columns = {VALUES: values, SAMPLE: np.arange(len(sizes)).repeat(sizes)}
+        return Table(columns, Stacked(layouts), (VALUES,), (VALUES,))  # type: ignore[arg-type]
+    if len(set(sizes)) > 1:
+        raise InputError(f"Paired samples must have one length, but these have {sizes}.")
+    indexes = [sample.index for sample in data if isinstance(sample, pd.Series)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise InputError(
+            "The paired Series have different indexes, so it is unclear which values go together. "
+            "Align them first, or pass their .to_numpy() to pair them by position."
+        )
+    labels = tuple(Role(f"sample {s + 1}") for s in range(len(samples)))
+    return Table(dict(zip(labels, samples)), Paired(layouts), labels, labels)
+
+
+def _with_label_arrays(table: Table, request: Request) -> Table:
+    for role, given in (STRATA, request.strata), (GROUPS, request.groups):
+        label = request.label_column(role)
+        if label == role:
+            parts = given if is_samples(given) else None
+            labels = _snapshot(given if parts is None else np.concatenate(parts))
+            if labels.shape != (len(table),):
+                raise InputError(
+                    f"{role} has the shape {labels.shape}, but needs one label for each of the "
+                    f"{len(table)} rows."
+                )
+            table = table.with_columns({role: labels})
+        elif label is not None and label not in table.columns:
+            raise InputError(
+                f"{role}={given!r} names a column, but the data are bare samples. Pass the labels."
+            )
+    return table
+
+
+def _interleaved(table: Table, layout: Paired) -> Table:
+    """Paired samples in one column, a pair at a time."""
+    n, count = len(table), len(layout.samples)
+    columns = {k: v.repeat(count) for k, v in table.columns.items() if k not in table.shown}
+    columns[VALUES] = np.stack([table.columns[label] for label in table.shown], axis=1).ravel()
+    columns[SAMPLE] = np.tile(np.arange(count), n)
+    return Table(columns, Stacked(layout.samples), (VALUES,), (VALUES,))
+
+
+def _checked_samples(dataset: Dataset) -> Dataset:
+    assert dataset.by is not None
+    sizes, values = dataset.by.sizes, dataset.table.columns[VALUES]
+    if not sizes.all():
+        raise InputError(f"Sample {sizes.argmin() + 1} of the tuple has no values.")
+    pairable = len(sizes) == 2 and sizes[0] == sizes[1] > 3 and values.dtype.kind in "if"
+    if dataset.request.together or not pairable:
+        return dataset
+    with np.errstate(all="ignore"):
+        first, second = (half - half.mean() for half in values.reshape(2, -1))
+        r = (first * second).sum() / math.sqrt((first**2).sum()) / np.sqrt((second**2).sum())
+    if not (abs(r) > 0.5 and r * r * (sizes[0] - 2) > 16 * (1 - r * r)):
+        return dataset
+    note = (
+        f"The samples are treated as independent, but they have one length and a correlation of "
+        f"{r:.2f}. If they are paired, say paired=True (in a permutation test, "
+        "permute='within_pairs')."
+    )
+    return replace(dataset, notes=(*dataset.notes, note))
+
+
+def _paired_in_order(dataset: Dataset) -> Dataset:
+    """A table of two groups as pairs: the first row of one with the first of the other, and so on."""
+    by, table, request = dataset.by, dataset.table, dataset.request
+    assert by is not None
+    simple = len(table.columns) == 2 and len(table.measured) == 1
+    if not simple or dataset.notes or by.count != 2 or by.sizes[0] != by.sizes[1]:
+        raise InputError(
+            "Rows are paired in their order within two groups, which needs groups of one size "
+            f"(here {by.sizes.tolist()}), no missing values, and no strata or clusters. "
+            "Otherwise, put the two measurements in two columns."
+        )
+    response, group = table.measured[0], request.by_columns[0]
+    rows = [np.flatnonzero(by.codes == g) for g in range(2)]
+    labels = tuple(Role(str(level)) for level in by.levels)
+    columns = {label: table.columns[response][r] for label, r in zip(labels, rows)}
+    levels = table.columns[group][[r[0] for r in rows]]
+    paired = Table(columns, Long((Sample(),) * 2, response, group, levels), labels, labels)  # type: ignore[arg-type]
+    note = f"Rows were paired in their order within each level of {group}."
+    return Dataset(paired, replace(request, by=None), (note,))

@@ -1,0 +1,110 @@
+"""The one internal table, and a draw: the difference between it and a resample."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .columns import Column, as_numbers
+
+if TYPE_CHECKING:
+    from .layouts import Layout
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One resample. The default is the data themselves.
+
+    Attributes
+    ----------
+    changed
+        New values for some columns, put in before `rows` are taken.
+    rows
+        The positions taken, in order and with repeats.
+    weights
+        Fractional weights on all rows, in place of `rows`.
+    copies
+        For each row taken, the number of its cluster in the resample: one drawn twice has two.
+    """
+
+    changed: Mapping[Hashable, Column] = field(default_factory=dict)
+    rows: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    copies: np.ndarray | None = None
+
+    def take(self, values: Any) -> Any:
+        """The drawn rows of an array that has one for each row of the table."""
+        return values if self.rows is None or values is None else values[self.rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Checked columns of one length, and the way back to the form that the user passed.
+
+    Attributes
+    ----------
+    shown
+        The columns that a plugin's functions see.
+    measured
+        Those that hold measurements: not groups, strata or clusters.
+    relabelled
+        The column of cluster labels, if repeats of a cluster are to be told apart in it.
+    """
+
+    columns: Mapping[Hashable, Column]
+    layout: Layout
+    shown: tuple[Hashable, ...]
+    measured: tuple[Hashable, ...]
+    relabelled: Hashable | None = None
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def view(self) -> Any:
+        """What functions that work row by row are given. It cannot change the table."""
+        return self.layout.view(self)
+
+    def copy(self) -> Any:
+        """The used data in the user's form, for a function to keep."""
+        return self.layout.copy(self)
+
+    def numbers(self, labels: Sequence[Hashable]) -> np.ndarray:
+        """The columns as an n × len(labels) matrix of float64."""
+        if len(labels) == 1:
+            return as_numbers(self.columns[labels[0]], labels[0])[:, None]
+        return np.stack([as_numbers(self.columns[label], label) for label in labels], axis=1)
+
+    def with_columns(self, changed: Mapping[Hashable, Column]) -> Table:
+        return replace(self, columns={**self.columns, **changed}) if changed else self
+
+    def take(self, rows: np.ndarray | slice) -> Table:
+        return replace(self, columns={label: v[rows] for label, v in self.columns.items()})
+
+    def drawn(self, draw: Draw) -> Table:
+        """The resample's rows. Its weights, if any, are left to the caller."""
+        table = self.with_columns(draw.changed)
+        if draw.rows is None:
+            return table
+        table = table.take(draw.rows)
+        if draw.copies is None or self.relabelled is None:
+            return table
+        labels = _tell_apart(table.columns[self.relabelled], draw.copies)
+        return table.with_columns({self.relabelled: labels})
+
+
+def _tell_apart(labels: Column, copies: np.ndarray) -> Column:
+    """A cluster's first copy keeps its label, and each later one gets a new label."""
+    rows = np.empty(copies.max() + 1, np.int64)
+    rows[copies] = np.arange(len(copies))
+    each = pd.Index(labels[rows])
+    repeated = each.duplicated()
+    if each.dtype.kind in "iu" or (each.dtype.kind == "f" and abs(each.max()) < 2**52):
+        return np.where(repeated, each.max() + repeated.cumsum(), each)[copies]
+    fresh = [
+        f"{old} #{i}" if again else str(old) for i, (old, again) in enumerate(zip(each, repeated))
+    ]
+    return pd.array(fresh, dtype="str")[copies]

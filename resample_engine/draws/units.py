@@ -1,0 +1,156 @@
+"""What is drawn: rows or whole clusters, arranged in strata."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..data.columns import Labels
+from ..errors import InputError
+from ..kernels.sums import labelled_sums
+from ..kernels.weights import BLOCK
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The units at hand, which may be a run of rows from larger data.
+
+    Kernels see units sorted by stratum, and in their own order within one.
+
+    Attributes
+    ----------
+    sizes
+        The number of units in each stratum of the whole data.
+    strata
+        The stratum of each unit at hand, if there are several.
+    clusters
+        The unit of each row, if units are clusters.
+    before
+        How many of each stratum's units come before those at hand, and `held` how many are at hand.
+    """
+
+    sizes: np.ndarray
+    strata: np.ndarray | None = None
+    clusters: Labels | None = None
+    before: np.ndarray | None = None
+    held: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls,
+        n: int,
+        strata: np.ndarray | None = None,
+        clusters: Labels | None = None,
+        counts: np.ndarray | None = None,
+    ) -> Units:
+        """All `n` rows or their clusters, given each row's stratum as a code.
+
+        With `counts`, each entry of `strata` and `clusters` stands for that many rows.
+        """
+        if clusters is not None and strata is not None:
+            strata = clusters.shared(strata)
+            if strata is None:
+                raise InputError(
+                    "Some group has rows in several strata, so it cannot move whole while the "
+                    "strata keep their sizes. Nest the groups in the strata, or drop one option."
+                )
+        if strata is None:
+            return cls(np.array([n if clusters is None else clusters.count]), None, clusters)
+        sizes = np.bincount(strata, counts if clusters is None else None)
+        return cls(sizes.astype(np.int64), strata, clusters)
+
+    @cached_property
+    def count(self) -> int:
+        """The number of units at hand."""
+        return int((self.sizes if self.held is None else self.held).sum())
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """Where each stratum starts in sorted order, and then the end."""
+        bounds = np.zeros(len(self.sizes) + 1, np.int64)
+        np.cumsum(self.sizes, out=bounds[1:])
+        return bounds
+
+    @cached_property
+    def order(self) -> np.ndarray | None:
+        """The units sorted by stratum, or None if they already are."""
+        if self.strata is None or (self.strata[1:] >= self.strata[:-1]).all():
+            return None
+        return stable_order(self.strata, len(self.sizes))
+
+    def blocks(self, slots: np.ndarray | None = None) -> np.ndarray:
+        """The table of blocks that the kernels take. `slots` names each stratum's sum."""
+        if len(self.sizes) == 1 and self.held is None and (n := self.count) <= BLOCK:
+            return np.array([[0, 0, n, 0, n, 0, n, 0, 0]])
+        held = self.sizes if self.held is None else self.held
+        first = np.zeros_like(held) if self.before is None else self.before
+        counts = np.where(held > 0, (first + held - 1) // BLOCK - first // BLOCK + 1, 0)
+        stratum = np.arange(len(held)).repeat(counts)
+        first, end, extent = first[stratum], (first + held)[stratum], self.sizes[stratum]
+        start = (first // BLOCK + ranks_within(counts)) * BLOCK
+        size = np.minimum(BLOCK, extent - start)
+        low, high = np.maximum(first - start, 0), np.minimum(end - start, size)
+        origin, row = self.bounds[stratum], np.cumsum(high - low) - (high - low)
+        slot = np.zeros_like(stratum) if slots is None else slots[stratum]
+        return np.stack([stratum, origin, extent, origin + start, size, low, high, row, slot], 1)
+
+    def add_up(self, features: np.ndarray) -> np.ndarray:
+        """Each unit's sums of its rows' features."""
+        if self.clusters is None:
+            return features
+        return labelled_sums(features, self.clusters.codes, self.count)
+
+    def sorted(self, values: np.ndarray) -> np.ndarray:
+        """One entry for each unit, in the kernels' order."""
+        return values if self.order is None else values.take(self.order, axis=0)
+
+    def unsorted(self, tile: np.ndarray) -> np.ndarray:
+        """Replicates × units from the kernels' order to the units' own."""
+        return tile if self.order is None else tile.take(self._places, axis=1)
+
+    def on_rows(self, tile: np.ndarray) -> np.ndarray:
+        """Replicates × units spread over each unit's rows."""
+        return tile if self.clusters is None else tile.take(self.clusters.codes, axis=-1)
+
+    def rows_of(self, units: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The rows of the listed units in turn, and for clusters each row's place in the list."""
+        if self.clusters is None:
+            return units, None
+        members, starts, sizes = self._members
+        copies = np.arange(len(units)).repeat(sizes[units])
+        return members[starts[units][copies] + ranks_within(sizes[units])], copies
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return inverse(np.asarray(self.order))
+
+    @cached_property
+    def _members(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        assert self.clusters is not None
+        sizes = self.clusters.sizes
+        return stable_order(self.clusters.codes, self.count), np.cumsum(sizes) - sizes, sizes
+
+
+def crossed(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    """A code for each combination of two codes that occurs, ordered by the first."""
+    if first is None or second is None:
+        return second if first is None else first
+    return Labels.of(first * (second.max() + 1) + second).codes
+
+
+def stable_order(codes: np.ndarray, count: int) -> np.ndarray:
+    """The positions that sort codes below `count`. NumPy sorts 16-bit keys in linear time."""
+    return np.argsort(codes.astype(np.uint16) if count <= 2**16 else codes, kind="stable")
+
+
+def inverse(order: np.ndarray) -> np.ndarray:
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places
+
+
+def ranks_within(sizes: np.ndarray) -> np.ndarray:
+    """0, 1, ... within each of consecutive runs of the given sizes."""
+    return np.arange(sizes.sum()) - (np.cumsum(sizes) - sizes).repeat(sizes)

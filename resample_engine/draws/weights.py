@@ -1,0 +1,133 @@
+"""Draws that put a weight on each unit: the bootstraps, subsamples, relabellings and coin flips."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..data.table import Draw
+from ..kernels.orders import shuffled
+from ..kernels.sums import TILE, gather_sums, split_sums, tile_sums
+from ..kernels.weights import (
+    COIN,
+    DIRICHLET,
+    MULTINOMIAL,
+    POISSON,
+    SUBSET,
+    block_totals,
+    drawn_rows,
+    row_weights,
+)
+from .streams import generator
+from .units import Units
+
+__all__ = ["COIN", "DIRICHLET", "MULTINOMIAL", "POISSON", "SUBSET", "TILE", "Weights"]
+
+# Up to this many features, a pass over the block for each beats a product of matrices.
+_FEW = {MULTINOMIAL: 2, SUBSET: 8, COIN: 8}
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """Weights of one law on `units`.
+
+    Attributes
+    ----------
+    totals
+        What the weights of each stratum add up to. None if they are independent.
+    slots
+        The group that each stratum belongs to, if sums are wanted by group.
+    """
+
+    law: int
+    key: int
+    units: Units
+    totals: np.ndarray | None
+    slots: np.ndarray | None = None
+
+    @property
+    def fractional(self) -> bool:
+        return self.law == DIRICHLET
+
+    @property
+    def keeps_places(self) -> bool:
+        """Whether `rows` applies: each row is replaced by one of its own stratum."""
+        return self.law == MULTINOMIAL and self.units.clusters is None
+
+    def tile(self, start: int, stop: int) -> np.ndarray:
+        """The weights: replicates × units."""
+        totals = self._block_totals(start, stop)
+        return self.units.unsorted(row_weights(self.law, self.key, start, self._blocks, totals))
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        """The units behind multinomial weights, in random order within each stratum's places."""
+        units = self.units
+        drawn = drawn_rows(self.key, start, self._blocks, self._block_totals(start, stop))
+        if len(self._blocks) > len(units.sizes):
+            drawn = shuffled(self.key ^ 1, start, stop, drawn, units.bounds)
+        return drawn if units.order is None else units.unsorted(units.order[drawn])
+
+    def draw(self, i: int) -> Draw:
+        if self.fractional:
+            return Draw(weights=self.units.on_rows(self.tile(i, i + 1)[0]))
+        if self.law == MULTINOMIAL:
+            drawn = self.rows(i, i + 1)[0]
+        else:
+            drawn = np.arange(self.units.count).repeat(self.tile(i, i + 1)[0].astype(np.int64))
+            generator(self.key, i).shuffle(drawn)
+        rows, copies = self.units.rows_of(drawn)
+        return Draw(rows=rows, copies=copies)
+
+    def arrange(self, features: np.ndarray) -> np.ndarray:
+        """Each unit's features, made ready for `sums`."""
+        return np.ascontiguousarray(self.units.sorted(features))
+
+    def sums(self, features: np.ndarray, start: int, stop: int) -> np.ndarray:
+        """Weighted sums of arranged features: replicates × slots × features."""
+        slots = 1 if self.slots is None else int(self.slots.max()) + 1
+        if features.shape[1] <= _FEW.get(self.law, 0):
+            if self.law == MULTINOMIAL:
+                totals = self._block_totals(start, stop)
+                return gather_sums(self.key, start, self._blocks, totals, features, slots)
+            if slots == 1:
+                return self.split(features, features, start, stop)[:, :1]
+        return self._by_tiles(features, start, stop, slots, complement=False)
+
+    def split(self, on: np.ndarray, off: np.ndarray, start: int, stop: int) -> np.ndarray:
+        """Sums of `on` where the weight is 1 and of `off` where it is 0: replicates × 2 × features."""
+        if on.shape[1] <= _FEW[self.law]:
+            totals = self._block_totals(start, stop)
+            return split_sums(self.law, self.key, start, self._blocks, totals, on, off)
+        sides = [self._by_tiles(f, start, stop, 1, side) for f, side in ((on, False), (off, True))]
+        return np.concatenate(sides, axis=1)
+
+    def seconds(self, width: int) -> float:
+        """A guess of the time that one replicate's sums take."""
+        each = 0.3 * width if width <= 2 else 0.7 + 0.025 * width
+        return (each * self.units.count + 30 * len(self._blocks)) * 1e-9
+
+    @property
+    def batch(self) -> int:
+        """How many replicates to ask for at once, to keep their block totals small."""
+        return max(TILE, 2**20 // len(self._blocks) // TILE * TILE)
+
+    def _by_tiles(
+        self, features: np.ndarray, start: int, stop: int, slots: int, complement: bool
+    ) -> np.ndarray:
+        first, end = start // TILE * TILE, -(-stop // TILE) * TILE
+        totals = self._block_totals(first, end)
+        out = tile_sums(
+            self.law, self.key, first, self._blocks, totals, features, slots, complement
+        )
+        return out[start - first : stop - first]
+
+    @cached_property
+    def _blocks(self) -> np.ndarray:
+        return self.units.blocks(self.slots)
+
+    def _block_totals(self, start: int, stop: int) -> np.ndarray:
+        if self.totals is None:
+            return np.zeros((len(self._blocks), stop - start))
+        return block_totals(self.law, self.key, start, stop, self._blocks, self.totals)

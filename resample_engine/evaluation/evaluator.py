@@ -1,0 +1,234 @@
+"""A form bound to data. An evaluator is the plain computation, on one resample at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..contract.forms import Form
+from ..data.dataset import Dataset
+from ..data.table import Draw, Table
+from ..errors import InputError
+from .values import Values
+
+AS_GIVEN = Draw()
+Arguments = tuple[Any, ...]
+
+WIDEST = 2000
+"""A least-squares fit with more cross-products than this makes them for each resample instead."""
+
+
+def read_features(form: Form, table: Table) -> np.ndarray:
+    """The form's features of `table`, n × m in float64."""
+    if form.features is None:
+        return table.numbers(table.measured)
+    with np.errstate(all="ignore"):
+        return checked_matrix(form.features(table.view()), len(table), f"features of {form.name}")
+
+
+def checked_matrix(values: Any, n: int, what: str) -> np.ndarray:
+    try:
+        matrix = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {what} must be numbers: {error}.") from error
+    if matrix.ndim not in (1, 2) or len(matrix) != n:
+        raise InputError(f"The {what} have the shape {matrix.shape}, not one row for each of {n}.")
+    if not np.isfinite(matrix).all():
+        bad = (~np.isfinite(matrix.reshape(n, -1))).any(axis=1)
+        raise InputError(
+            f"The {what} are infinite or undefined in {bad.sum()} rows, first in row {bad.argmax()}."
+        )
+    return matrix.reshape(n, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Reducer:
+    """The part of an evaluator that works from sums. It holds no rows, so it is cheap to send.
+
+    Attributes
+    ----------
+    width
+        The number of features.
+    """
+
+    form: Form
+    width: int
+
+    def read(self, table: Table) -> np.ndarray:
+        return read_features(self.form, table)
+
+    def features(self, matrix: np.ndarray) -> np.ndarray:
+        """What is summed, for rows that `read` gave."""
+        return matrix
+
+    def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray | bool]:
+        """What `finish` takes, from B × G × m sums and B × G sizes, and where the sums cancel."""
+        grouped = self.form.n_groups is not None or self.form.by is not None
+        return ((sums, n) if grouped else (sums[:, 0], n[:, 0])), False
+
+    def for_errors(self) -> Reducer:
+        """The reducer that standard errors and classical p-values need. Its features extend these."""
+        return self
+
+    def influence(
+        self, values: Values, sums: np.ndarray, n: np.ndarray, clusters: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each cluster's linear effect on each value, B × k × clusters, and a small-sample factor.
+
+        `clusters` holds each one's sums and size, clusters × G × (m + 1). This is the delta method,
+        by central differences, which makes any smooth function of sums cluster-robust.
+        """
+        point = np.concatenate([sums, n[..., None]], axis=2)
+        slopes = np.zeros((len(sums), len(values.names), *point.shape[1:]))
+        for place, spread in np.ndenumerate(np.linalg.norm(clusters, axis=0)):
+            step = np.zeros(point.shape[1:])
+            step[place] = 1e-4 * spread
+            ends = [
+                self.arguments(p[..., :-1], p[..., -1])[0] for p in (point + step, point - step)
+            ]
+            above, below = (values.many(self.form.finish(*end), len(sums)) for end in ends)  # type: ignore[misc]
+            slopes[(..., *place)] = (above - below) / (2e-4 * spread) if spread else 0
+        effects = slopes.reshape(*slopes.shape[:2], -1) @ clusters.reshape(len(clusters), -1).T
+        return effects, np.ones(len(sums))
+
+
+class Evaluator:
+    """The base of each form's evaluator, which says how a draw becomes the arguments of `finish`.
+
+    Attributes
+    ----------
+    batch
+        Whether the form's functions take and return batches.
+    takes_tiles
+        Whether `tile` applies.
+    takes_weights
+        Whether draws may have fractional weights.
+    cancels
+        Whether its sums can cancel where its rows would not.
+    """
+
+    batch: ClassVar[bool] = True
+    takes_tiles: bool = False
+    takes_weights: bool = True
+    cancels: ClassVar[bool] = False
+
+    def __init__(self, form: Form, dataset: Dataset, key: int = 0) -> None:
+        self.form, self.dataset, self.key = form, dataset, key
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        return self.read(self.dataset.table)
+
+    @cached_property
+    def reducer(self) -> Reducer | None:
+        """How to work from sums, if the form can."""
+        return None
+
+    @cached_property
+    def values(self) -> Values:
+        columns = self.dataset.table.measured if self.form.features is None and self.batch else ()
+        return Values.of(self._observed, self.form, columns, batch=self.batch)
+
+    @cached_property
+    def estimate(self) -> np.ndarray:
+        return self.shaped(self._observed)
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        return None if self.dataset.by is None else self.dataset.by.codes
+
+    @property
+    def n_groups(self) -> int:
+        return 1 if self.dataset.by is None else self.dataset.by.count
+
+    @property
+    def streams(self) -> bool:
+        """Whether the reducer, made from these rows, serves for any others."""
+        return self.reducer is not None
+
+    def sums_errors(self, clustered: bool) -> bool:
+        """Whether standard errors follow from sums too."""
+        return True
+
+    def series(self) -> np.ndarray:
+        """The columns whose serial dependence decides the length of blocks."""
+        table = self.dataset.table
+        if self.batch or self.form.features is not None:
+            return self.matrix
+        numeric = [label for label in table.measured if table.columns[label].dtype.kind in "biuf"]
+        return table.numbers(numeric or table.measured)
+
+    def read(self, table: Table) -> np.ndarray:
+        return read_features(self.form, table)
+
+    def arguments(self, draw: Draw) -> Arguments:
+        """What the form's functions take, for a draw that changes no column."""
+        raise NotImplementedError
+
+    def tile(self, draws: Draw, count: int, errors: bool) -> np.ndarray:
+        """`plain` for a tile of `count` draws: count × k, or count × 2k with `errors`."""
+        raise NotImplementedError
+
+    def plain(self, draw: Draw, i: int = -1, errors: bool = False) -> np.ndarray:
+        """The k values of replicate `i`, followed with `errors` by their standard errors."""
+        bound = self
+        if draw.changed:
+            bound = self.on(
+                replace(self.dataset, table=self.dataset.table.with_columns(draw.changed))
+            )
+            draw = replace(draw, changed={})
+        outputs = bound.outputs(self.functions(errors), draw, i)
+        return np.concatenate([self.shaped(output) for output in outputs])
+
+    def classical(self, alternative: str, arguments: Arguments | None = None) -> np.ndarray | None:
+        """The plugin's own p-values, if it has any."""
+        if self.form.classical_pvalue is None:
+            return None
+        with np.errstate(all="ignore"):
+            output = self.form.classical_pvalue(
+                *(arguments or self.arguments(AS_GIVEN)), alternative
+            )
+        return None if output is None else self.shaped(output)
+
+    def on(self, dataset: Dataset) -> Evaluator:
+        """The same prepared form on other data."""
+        return type(self)(self.form, dataset, self.key)
+
+    def functions(self, errors: bool) -> list[Any]:
+        return [self.form.finish, self.form.standard_error][: 1 + errors]
+
+    def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
+        with np.errstate(all="ignore"):
+            arguments = self.arguments(draw)
+            return [function(*arguments) for function in functions]
+
+    def shaped(self, output: Any) -> np.ndarray:
+        return self.values.many(output, 1)[0] if self.batch else self.values.one(output)
+
+    def members(self, draw: Draw) -> list[np.ndarray | slice]:
+        """The places of each group's rows in the resample."""
+        groups = draw.take(self.groups)
+        if groups is None:
+            return [slice(None)]
+        return [np.flatnonzero(groups == g) for g in range(self.n_groups)]
+
+    def tile_matrix(self, draws: Draw, count: int) -> np.ndarray:
+        """The features of a tile of draws, count × n × m. Changed rows are read all at once."""
+        if draws.rows is not None:
+            return self.matrix.take(draws.rows, axis=0)
+        table = self.dataset.table
+        rows = np.tile(np.arange(len(table)), count)
+        columns = {
+            label: draws.changed[label].ravel() if label in draws.changed else values.take(rows)
+            for label, values in table.columns.items()
+            if label in table.shown
+        }
+        return self.read(replace(table, columns=columns)).reshape(count, len(table), -1)
+
+    @cached_property
+    def _observed(self) -> Any:
+        return self.outputs(self.functions(False), AS_GIVEN, -1)[0]

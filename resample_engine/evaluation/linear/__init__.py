@@ -1,0 +1,1 @@
+"""Least squares: from rows by QR, from cross-products by Cholesky, and on a fixed design."""

@@ -1,0 +1,147 @@
+"""A design in coordinates that keep its digits, and the way back to the user's coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...contract.models import Linear
+from ...data.table import Table
+from ...errors import InputError
+from ..evaluator import checked_matrix, read_features
+from ..moments import check_magnitude, typical
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """A design, a response, and the square roots of the weights, if any. Rows may be scaled by them."""
+
+    x: np.ndarray
+    y: np.ndarray
+    root: np.ndarray | None = None
+
+    @classmethod
+    def read(cls, form: Linear, table: Table) -> Regression:
+        x = read_features(form, table)
+        if form.response is None:
+            y = table.numbers([form.target])
+        else:
+            y = checked_matrix(form.response(table.view()), len(table), f"responses of {form.name}")
+        if y.shape[1] != 1 or not x.shape[1]:
+            raise InputError(f"{form.name} needs exactly one response, and at least one term.")
+        if form.weights is None:
+            return cls(x, y[:, 0])
+        weights = table.numbers([form.weights])[:, 0]
+        if weights.min() < 0:
+            raise InputError(f"The weights in {form.weights!r} must not be negative.")
+        return cls(x, y[:, 0], np.sqrt(weights))
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: np.ndarray) -> Regression:
+        root = None if self.root is None else self.root[rows]
+        return Regression(self.x.take(rows, axis=0), self.y[rows], root)
+
+    def scaled(self, by: np.ndarray | None) -> Regression:
+        if by is None:
+            return self
+        return Regression(
+            self.x * by[:, None], self.y * by, by if self.root is None else by * self.root
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """The constant first, if the design spans one, then the 0/1 columns, then the rest, centred.
+
+    Attributes
+    ----------
+    order
+        The design's column behind each new one.
+    indicators
+        How many leading columns hold only 0 and 1.
+    centre, scale
+        Taken from each new column, and then divided into it. Scales are powers of two, so exact.
+    level
+        Taken from the response.
+    report
+        k × p: from the coefficients in these coordinates to those reported, `level` aside.
+    """
+
+    order: np.ndarray
+    constant: bool
+    indicators: int
+    centre: np.ndarray
+    scale: np.ndarray
+    level: float
+    report: np.ndarray
+
+    @classmethod
+    def of(cls, form: Linear, raw: Regression) -> Coordinates:
+        x, p = raw.x, raw.x.shape[1]
+        few = x[:: len(x) // 128 + 1]
+        binary = np.array([_binary(few[:, j]) and _binary(x[:, j]) for j in range(p)])
+        ones = _constant_combination(x, few, binary)
+        constant = bool(ones.any())
+        first = np.arange(p) == (ones != 0).argmax() if constant else np.zeros(p, bool)
+        order = np.lexsort((~binary, ~first))
+        exact = (binary | first)[order]
+        centre = np.where(exact, 0.0, typical(few)[order] * constant)
+        scale = np.array(
+            [1.0 if exact[j] else _scale(x[:, c], centre[j]) for j, c in enumerate(order)]
+        )
+        back = (np.eye(p)[:, order] - np.outer(ones, centre)) / scale
+        if constant:
+            back[:, 0] = ones
+        level = float(typical(raw.y)) * constant
+        check_magnitude(max(raw.y.max() - level, level - raw.y.min()), 2, form.name)
+        report = back if form.report is None else np.asarray(form.report, float) @ back
+        return cls(order, constant, int(exact.sum()), centre, scale, level, report)
+
+    @property
+    def offset(self) -> np.ndarray:
+        """What `level` adds to the reported coefficients."""
+        return self.report[:, 0] * self.level
+
+    def design(self, x: np.ndarray) -> np.ndarray:
+        """The design in these coordinates, by columns, as LAPACK wants it."""
+        out = x.T[self.order]
+        out -= self.centre[:, None]
+        out /= self.scale[:, None]
+        if self.constant:
+            out[0] = 1
+        return out.T
+
+    def __call__(self, raw: Regression) -> Regression:
+        return Regression(self.design(raw.x), raw.y - self.level).scaled(raw.root)
+
+
+def _binary(column: np.ndarray) -> bool:
+    return bool(((column == 0) | (column == 1)).all())
+
+
+def _constant_combination(x: np.ndarray, few: np.ndarray, binary: np.ndarray) -> np.ndarray:
+    """u such that x @ u is 1: from a constant column, or from leading dummies. Else zeros."""
+    ones = np.zeros(x.shape[1])
+    for j in np.flatnonzero((few == few[0]).all(axis=0) & (few[0] != 0)):
+        if (x[:, j] == x[0, j]).all():
+            ones[j] = 1 / x[0, j]
+            return ones
+    covered = np.zeros(len(x))
+    for j in np.flatnonzero(binary):
+        covered += x[:, j]
+        ones[j] = 1
+        if (covered == 1).all():
+            return ones
+    return np.zeros(x.shape[1])
+
+
+def _scale(column: np.ndarray, centre: float) -> float:
+    """A power of two near the typical deviation from `centre` that is not zero."""
+    deviations = np.abs(column[:: len(column) // 128 + 1] - centre)
+    if not deviations.any():
+        deviations = np.abs(column - centre)
+    moving = deviations[deviations > 0]
+    return 2.0 ** np.frexp(typical(moving))[1] if len(moving) else 1.0

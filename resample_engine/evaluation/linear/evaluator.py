@@ -1,0 +1,106 @@
+"""The evaluator of `Linear`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...contract.models import Linear
+from ...data.columns import Labels
+from ...data.dataset import Dataset
+from ...data.table import Draw
+from ..evaluator import WIDEST, Arguments, Evaluator
+from .coordinates import Coordinates, Regression
+from .fixed import Design, FixedFit, RowsNeeded
+from .summed import LinearReducer, coefficients, robust_errors
+
+
+class LinearEvaluator(Evaluator):
+    form: Linear
+    cancels = True
+
+    def __init__(self, form: Linear, dataset: Dataset, key: int = 0) -> None:
+        raw = Regression.read(form, dataset.table)
+        self.coordinates = Coordinates.of(form, raw)
+        self.rows = self.coordinates(raw)
+        if form.finish is None:
+            count = len(self.coordinates.report)
+            names = [str(j) for j in range(count)] if form.names is None else form.names
+            form = replace(form, finish=coefficients, standard_error=robust_errors, names=names)
+        super().__init__(form, dataset, key)
+
+    @cached_property
+    def fit(self) -> FixedFit:
+        """The fit to the data as given."""
+        design = Design.of(self.coordinates, self.rows, self.dataset.clusters)
+        return FixedFit(design, self.rows.y[None])
+
+    @cached_property
+    def whitening(self) -> LinearReducer | None:
+        return LinearReducer.of(self.form, self.fit)
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        assert self.whitening is not None
+        return self.whitening.whiten(self.rows)
+
+    @cached_property
+    def reducer(self) -> LinearReducer | None:
+        return self.whitening if self.from_sums(self.form.finish) else None
+
+    @cached_property
+    def takes_weights(self) -> bool:  # type: ignore[override]
+        design = replace(self.fit.design, counts=np.ones(len(self.rows)))
+        return _manages(self.form.finish, FixedFit(design, self.rows.y[None]))
+
+    @property
+    def streams(self) -> bool:
+        # Columns that are collinear in a sample may not be in all rows.
+        narrow = self.reducer is not None and self.reducer.width <= WIDEST
+        return narrow and bool(self.fit.design.factored.kept.all())
+
+    def sums_errors(self, clustered: bool) -> bool:
+        return clustered or self.from_sums(self.form.standard_error)
+
+    def series(self) -> np.ndarray:
+        return self.fit.design.q * self.fit.residuals.T
+
+    def from_sums(self, function: Any) -> bool:
+        """Whether `function` of a fit leaves its residuals alone."""
+        if self.whitening is None:
+            return False
+        width = len(self.whitening.start) + 1
+        identity = np.eye(width)[np.tril_indices(width)][None] * self.whitening.weight
+        return function is coefficients or _manages(
+            function, self.whitening.fit(identity, np.ones(1))
+        )
+
+    def arguments(self, draw: Draw) -> Arguments:
+        if draw.weights is not None:
+            rows = self.rows.scaled(np.sqrt(draw.weights))
+            design = Design.of(self.coordinates, rows, self.dataset.clusters, draw.weights)
+        elif draw.rows is not None:
+            rows, copies = self.rows.take(draw.rows), draw.copies
+            clusters = None if copies is None else Labels(copies, range(copies.max() + 1))
+            design = Design.of(self.coordinates, rows, clusters)
+        else:
+            return (self.fit,)
+        return (FixedFit(design, rows.y[None]),)
+
+    def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
+        if draw.rows is not None and not len(draw.rows):
+            return [np.full((1, len(self.values.names)), np.nan)] * len(functions)
+        return super().outputs(functions, draw, i)
+
+
+def _manages(function: Any, fit: Any) -> bool:
+    try:
+        with np.errstate(all="ignore"):
+            function(fit)
+    except RowsNeeded:
+        return False
+    return True

@@ -1,0 +1,253 @@
+"""Fits of many responses on one design, which is factored once."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.columns import Labels
+from ...kernels.sums import labelled_sums
+from .coordinates import Coordinates, Regression
+from .qr import Factored
+
+ROUNDING = 1e-14
+
+
+def squares(rows: np.ndarray) -> np.ndarray:
+    return np.vecdot(rows, rows)
+
+
+def cluster_factor(
+    clusters: float | np.ndarray, n: float | np.ndarray, rank: float | np.ndarray
+) -> np.ndarray:
+    """The small-sample factor of CR1 variances."""
+    return np.divide(clusters, clusters - 1) * np.divide(n - 1, n - rank)
+
+
+class ClassicalErrors:
+    """What a `Fit` derives from its other attributes."""
+
+    rss: np.ndarray
+    n: np.ndarray
+    rank: np.ndarray
+    loadings: np.ndarray
+
+    @property
+    def unscaled_covariance(self) -> np.ndarray:
+        covariance = self.loadings @ self.loadings.swapaxes(-1, -2)
+        return np.broadcast_to(covariance, (len(self.n), *covariance.shape[-2:]))
+
+    @property
+    def classical_errors(self) -> np.ndarray:
+        return np.sqrt(squares(self.loadings) * (self.rss / (self.n - self.rank))[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A factored design, and what turns its effects (q.T @ y) into reported coefficients.
+
+    Attributes
+    ----------
+    loadings
+        k × rank: the coefficients are loadings @ effects + offset. NaN where not estimable.
+    ones
+        The constant column as the weights scale it.
+    counts
+        Fractional frequency weights, by whose square roots the rows are scaled.
+    """
+
+    coordinates: Coordinates
+    factored: Factored
+    loadings: np.ndarray
+    offset: np.ndarray
+    ones: np.ndarray
+    clusters: Labels | None = None
+    counts: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls,
+        coordinates: Coordinates,
+        rows: Regression,
+        clusters: Labels | None = None,
+        counts: np.ndarray | None = None,
+    ) -> Design:
+        ones = np.ones(len(rows)) if rows.root is None else rows.root
+        factored = Factored.of(rows.x, math.sqrt(ones @ ones / len(ones)) or 1.0)
+        loadings = coordinates.report @ factored.inverse
+        offset = np.where(factored.estimable(coordinates.report), coordinates.offset, np.nan)
+        return cls(
+            coordinates, factored, loadings + 0 * offset[:, None], offset, ones, clusters, counts
+        )
+
+    def only(self, chosen: list[int]) -> Design:
+        """The same design, reporting fewer coefficients."""
+        narrow = replace(self, loadings=self.loadings[chosen], offset=self.offset[chosen])
+        narrow.__dict__["leverage"] = self.leverage
+        return narrow
+
+    @property
+    def q(self) -> np.ndarray:
+        return self.factored.q
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        leverage = np.einsum("ij,ij->i", self.q, self.q)
+        return leverage if self.counts is None else leverage / self.counts
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """k × n: each coefficient as a weighted sum of the responses."""
+        return self.loadings @ self.q.T
+
+    @cached_property
+    def hc3(self) -> np.ndarray:
+        """k × n: the weights of the squared residuals in each variance."""
+        weights = (self.directions * inflation(self.leverage)) ** 2
+        return weights if self.counts is None else weights / self.counts
+
+    @cached_property
+    def constant_effects(self) -> np.ndarray:
+        """The unit vector of effects that a constant response has, or zeros without an intercept."""
+        return self.ones @ self.q / math.sqrt(self.ones @ self.ones) * self.coordinates.constant
+
+    @cached_property
+    def with_constant(self) -> np.ndarray:
+        """Orthonormal columns that span the design and a constant."""
+        outside = 1 - self.q @ self.q.sum(axis=0)
+        if outside @ outside < 1e-20 * len(outside):
+            return self.q
+        return np.column_stack([self.q, outside / math.sqrt(outside @ outside)])
+
+    def coefficients(self, effects: np.ndarray) -> np.ndarray:
+        """B × k. Rounding error is set to 0, so that a perfect fit does not give it an infinite t."""
+        values = effects @ self.loadings.T + self.offset
+        return np.where(np.abs(values) <= self.rounding(effects), 0.0, values)
+
+    def rounding(self, effects: np.ndarray) -> np.ndarray:
+        """B × k: the error that rounding may leave in a coefficient."""
+        level = 0.05 * abs(self.coordinates.level) * self.ones.max()
+        return ROUNDING * np.outer(
+            np.sqrt(squares(effects)) + level, np.sqrt(squares(self.loadings))
+        )
+
+
+def inflation(leverage: np.ndarray) -> np.ndarray:
+    """1 / (1 - leverage), or 0 for a row that is fitted exactly whatever its response."""
+    room = 1 - leverage
+    return np.divide(1, room, out=np.zeros_like(room), where=room > 1e-10)
+
+
+class FixedFit(ClassicalErrors):
+    """A `Fit` of the responses q @ base + errors, for each row of `errors`."""
+
+    def __init__(self, design: Design, errors: np.ndarray, base: np.ndarray | float = 0.0) -> None:
+        self.design, self.loadings = design, design.loadings
+        self._errors, self._moved = errors, errors @ design.q
+        self.effects = self._moved + base
+        size = errors.shape[1] if design.counts is None else design.counts.sum()
+        self.n = np.full(len(errors), float(size))
+        self.rank = np.full(len(errors), design.factored.rank)
+        self.intercept = design.coordinates.constant
+
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        return self.design.coefficients(self.effects)
+
+    @property
+    def residuals(self) -> np.ndarray:
+        if self.design.counts is not None:
+            raise RowsNeeded
+        return self._residuals[0]
+
+    @property
+    def rss(self) -> np.ndarray:  # type: ignore[override]
+        return self._residuals[1]
+
+    @property
+    def ess(self) -> np.ndarray:
+        constant = self.design.constant_effects
+        return squares(self.effects - np.outer(self.effects @ constant, constant))
+
+    @cached_property
+    def robust_errors(self) -> np.ndarray:
+        design, residuals = self.design, self._residuals[0]
+        if design.clusters is None:
+            return np.sqrt((residuals * residuals) @ design.hc3.T)
+        codes, count = design.clusters.codes, design.clusters.count
+        variances = np.empty((len(residuals), len(self.loadings)))
+        weights = np.ones(count) if design.counts is None else design.clusters.shared(design.counts)
+        for j, direction in enumerate(design.directions):
+            scores = labelled_sums(np.ascontiguousarray((residuals * direction).T), codes, count)
+            variances[:, j] = (1 / weights) @ scores**2
+        return np.sqrt(variances * cluster_factor(count, self.n, self.rank)[:, None])
+
+    def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:
+        basis, n = self.design.with_constant, values.shape[1]
+        mean = values @ np.full(n, 1 / n)
+        centred = values - mean[:, None]
+        total = squares(centred)
+        varies = total > n * (100 * ROUNDING * mean) ** 2
+        return np.where(varies, squares(centred @ basis) / total, np.nan), basis.shape[1] - 1
+
+    @cached_property
+    def _residuals(self) -> tuple[np.ndarray, np.ndarray]:
+        residuals = self._moved @ self.design.q.T
+        np.subtract(self._errors, residuals, out=residuals)
+        rss, ones = squares(residuals), self.design.ones
+        size = squares(self.effects) + (0.02 * self.design.coordinates.level) ** 2 * (ones @ ones)
+        perfect = rss <= ROUNDING**2 * size
+        residuals[perfect], rss[perfect] = 0, 0
+        return residuals, rss
+
+
+class RowsNeeded(Exception):
+    """A `finish` asked for what only the rows of a resample can give."""
+
+
+class ClusterFit(NamedTuple):
+    coefficients: np.ndarray
+    robust_errors: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterSums:
+    """Wild fits by cluster from a few sums of each, at a cost that does not grow with the rows.
+
+    Attributes
+    ----------
+    effects
+        clusters × rank: the effects of each cluster's residuals.
+    overlap
+        k × rank × clusters: how a change of effects changes each cluster's scores.
+    """
+
+    design: Design
+    effects: np.ndarray
+    overlap: np.ndarray
+
+    @classmethod
+    def of(cls, design: Design, residuals: np.ndarray, grams: np.ndarray) -> ClusterSums:
+        """`grams` holds each cluster's q.T @ q."""
+        assert design.clusters is not None
+        codes, count = design.clusters.codes, design.clusters.count
+        effects = np.stack(
+            [np.bincount(codes, column * residuals, count) for column in design.q.T], 1
+        )
+        return cls(design, effects, np.ascontiguousarray((grams @ design.loadings.T).T))
+
+    def fit(self, multipliers: np.ndarray, base: np.ndarray) -> ClusterFit:
+        """The coefficients and their CR1 errors, for B × clusters multipliers."""
+        design, moved = self.design, multipliers @ self.effects
+        own = design.loadings @ self.effects.T
+        variances = [squares(multipliers * own[j] - moved @ o) for j, o in enumerate(self.overlap)]
+        factor = cluster_factor(len(self.effects), *design.q.shape)
+        errors = np.sqrt(np.transpose(variances) * factor)
+        effects = moved + base
+        return ClusterFit(
+            design.coefficients(effects), errors * (errors > design.rounding(effects))
+        )

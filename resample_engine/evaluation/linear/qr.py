@@ -1,0 +1,81 @@
+"""A design factored from its rows. This is the slow way, which decides rank and survives outliers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ...kernels.least_squares import independent_rows
+
+COLLINEAR = 1e-11
+"""A column is aliased if no more than this share of it lies outside the earlier ones."""
+
+
+@dataclass(frozen=True, eq=False)
+class Factored:
+    """x[:, kept] = q @ r, where `kept` marks the columns that are no combination of earlier ones.
+
+    Attributes
+    ----------
+    q
+        n × rank, orthonormal.
+    r
+        rank × rank: triangular once its columns are put in order of pivoting.
+    inverse
+        p × rank: coefficients are inverse @ q.T @ y, with zeros for the aliased columns.
+    null
+        p × (p - rank): the combinations of columns that vanish.
+    """
+
+    q: np.ndarray
+    r: np.ndarray
+    inverse: np.ndarray
+    kept: np.ndarray
+    null: np.ndarray
+
+    @classmethod
+    def of(cls, x: np.ndarray, typical: float = 1.0) -> Factored:
+        """Factor `x`, whose entries are of about the size `typical`, outliers aside."""
+        p = x.shape[1]
+        q, r, pivots = _pivoted(x, typical)
+        # Rank does not depend on the scale of a row, so a wild row is not let drown the others.
+        level = typical * math.sqrt(len(x))
+        even = np.empty((p, len(r)))
+        even[pivots] = (r * (level / np.maximum(np.abs(r).max(axis=1), level))[:, None]).T
+        kept = independent_rows(even, COLLINEAR)
+        null = np.eye(p)[:, ~kept]
+        if not kept.any():
+            return cls(np.empty((len(x), 0)), np.empty((0, 0)), np.empty((p, 0)), kept, null)
+        if not kept.all():
+            basis, triangle = np.linalg.qr(even[kept].T)
+            null[kept] = -np.linalg.solve(triangle, basis.T @ even[~kept].T)
+            null[np.abs(null) < 1e-9 * np.abs(null).max(axis=0)] = 0
+            q, r, pivots = _pivoted(x[:, kept], typical)
+        inverse = np.zeros((p, len(r)))
+        inverse[np.flatnonzero(kept)[pivots]] = lapack.dtrtri(r)[0]
+        return cls(q, r[:, np.argsort(pivots)], inverse, kept, null)
+
+    @property
+    def rank(self) -> int:
+        return self.q.shape[1]
+
+    def estimable(self, rows: np.ndarray) -> np.ndarray:
+        """Whether the data determine each of `rows` @ coefficients."""
+        return (np.abs(rows @ self.null) <= 1e-7 * (np.abs(rows) @ np.abs(self.null))).all(axis=1)
+
+
+def _pivoted(x: np.ndarray, typical: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """QR with pivoted columns and the heaviest rows first: stable row by row (Cox and Higham, 1998)."""
+    order = None
+    if max(x.max(), -x.min()) > 1e3 * typical:
+        order = np.argsort(-np.abs(x).max(axis=1))
+    work = 64 * (x.shape[1] + 1)
+    packed, pivots, tau, _, _ = lapack.dgeqp3(x if order is None else x[order], lwork=work)
+    r = np.triu(packed[: len(tau)])
+    q = lapack.dorgqr(packed[:, : len(tau)], tau, lwork=work, overwrite_a=True)[0]
+    if order is not None:
+        q[order] = q.copy()
+    return q, r, pivots - 1

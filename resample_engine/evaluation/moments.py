@@ -1,0 +1,144 @@
+"""Evaluators of `Sums` and `Moments`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..contract.arguments import Summary
+from ..contract.forms import Moments
+from ..data.table import Draw
+from ..errors import InputError
+from ..kernels.least_squares import products
+from .evaluator import Arguments, Evaluator, Reducer
+
+CANCELLATION = 1e-6
+"""A result this much smaller than the sums behind it is computed again from the rows."""
+
+
+class SumsEvaluator(Evaluator):
+    @cached_property
+    def reducer(self) -> Reducer:
+        return Reducer(self.form, self.matrix.shape[1])
+
+    def arguments(self, draw: Draw) -> Arguments:
+        matrix = draw.take(self.matrix)
+        weights = np.ones(len(matrix)) if draw.weights is None else draw.weights
+        groups = [(matrix[rows], weights[rows]) for rows in self.members(draw)]
+        sums, n = np.array([[w @ x for x, w in groups]]), np.array([[w.sum() for _, w in groups]])
+        return self.reducer.arguments(sums, n)[0]
+
+
+def typical(matrix: np.ndarray) -> np.ndarray:
+    """A value from the middle of each column, which no outlier moves. It looks at a few rows."""
+    few = np.sort(matrix[:: len(matrix) // 128 + 1], axis=0)
+    return few[len(few) // 2]
+
+
+def check_magnitude(spread: np.ndarray | float, power: int, name: str) -> None:
+    """Refuse deviations whose `power`-th powers would overflow or underflow."""
+    limit = 10.0 ** (280 // power)
+    for size in np.ravel(spread).tolist():
+        if size and not 1 / limit < size < limit:
+            raise InputError(
+                f"{name} raises deviations of about {size:.0e} to the power {power}, which is "
+                "beyond floating point. Rescale the data to other units."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class MomentReducer(Reducer):
+    """Sums of powers of the deviations from `origin`: the first powers, the second, and so on."""
+
+    form: Moments
+    origin: np.ndarray
+    order: int
+
+    @classmethod
+    def of(cls, form: Moments, origin: np.ndarray, order: int) -> MomentReducer:
+        m = len(origin)
+        pairs = m * (m + 1) // 2 if form.cross and order > 1 else 0
+        return cls(form, m * order + pairs, origin, order)
+
+    def for_errors(self) -> Reducer:
+        return self.of(self.form, self.origin, max(self.order, 2))
+
+    def features(self, matrix: np.ndarray) -> np.ndarray:
+        powers = [matrix - self.origin]
+        for _ in range(1, self.order):
+            powers.append(powers[-1] * powers[0])
+        if self.form.cross and self.order > 1:
+            powers.append(products(np.ascontiguousarray(powers[0])))
+        return np.concatenate(powers, axis=1) if len(powers) > 1 else powers[0]
+
+    def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray | bool]:
+        groups = [self._summary(sums[:, g], n[:, g, None]) for g in range(n.shape[1])]
+        summaries, cancelled = zip(*groups)
+        return summaries, np.logical_or.reduce(cancelled).any(axis=1)
+
+    def _summary(self, sums: np.ndarray, n: np.ndarray) -> tuple[Summary, np.ndarray]:
+        m = len(self.origin)
+        raw = [sums[:, p * m : (p + 1) * m] / n for p in range(self.order)]
+        offset, central, comoments = raw[0], {}, None
+        # A mean that should be exactly 0, such as a ratio's denominator, must not be rounding error.
+        cancelled = np.abs(offset + self.origin) < 1e-12 * np.abs(self.origin)
+        if self.order > 1:
+            square = offset * offset
+            central[2] = raw[1] - square
+            cancelled |= central[2] < CANCELLATION ** (2 / self.order) * square
+        if self.order > 2:
+            central[3] = raw[2] - offset * (3 * central[2] + square)
+        if self.order > 3:
+            central[4] = raw[3] - 4 * offset * central[3] - square * (6 * central[2] + square)
+        if self.order > 1 and self.form.cross:
+            packed = sums[:, self.order * m :] / n
+            comoments = unpack(packed, m) - offset[:, :, None] * offset[:, None, :]
+        return Summary(n, self.origin, offset, central, comoments), cancelled
+
+
+def unpack(packed: np.ndarray, width: int) -> np.ndarray:
+    """Symmetric matrices from their lower triangles."""
+    index = np.arange(width)
+    high, low = np.maximum.outer(index, index), np.minimum.outer(index, index)
+    return packed[..., high * (high + 1) // 2 + low]
+
+
+class MomentsEvaluator(Evaluator):
+    form: Moments
+    cancels = True
+
+    @cached_property
+    def reducer(self) -> MomentReducer:
+        if self.form.order not in (1, 2, 3, 4):
+            raise InputError(f"{self.form.name} has order={self.form.order!r}; use 1 to 4.")
+        origin = typical(self.matrix)
+        check_magnitude(np.abs(self.matrix - origin).max(axis=0), self.form.order, self.form.name)
+        return MomentReducer.of(self.form, origin, self.form.order)
+
+    def arguments(self, draw: Draw) -> Arguments:
+        matrix = draw.take(self.matrix)
+        return tuple(
+            self._summary(matrix[rows], None if draw.weights is None else draw.weights[rows])
+            for rows in self.members(draw)
+        )
+
+    def _summary(self, matrix: np.ndarray, weights: np.ndarray | None) -> Summary:
+        """Two passes about one of the group's own values, so that constant rows give exactly 0."""
+        origin, weights = self.reducer.origin, np.ones(len(matrix)) if weights is None else weights
+        n = weights.sum()
+        own = typical(matrix) if len(matrix) else origin * math.nan
+        power = deviations = matrix - own
+        mean = weights @ deviations / n
+        deviations -= mean
+        central = {}
+        for order in range(2, max(self.form.order, 2) + 1):
+            power = power * deviations
+            central[order] = (weights @ power / n)[None]
+        comoments = ((deviations.T * weights) @ deviations / n)[None] if self.form.cross else None
+        summary = Summary(np.array([[n]]), origin, (own - origin + mean)[None], central, comoments)
+        if self.n_groups > 1:
+            return summary
+        return replace(summary, origin=own, offset=mean[None])

@@ -1,0 +1,140 @@
+"""A route computes a range of replicates. These are the pieces that all routes are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from ..data.table import Draw
+from ..errors import InputError, ReplicateError
+from ..scheduler import Plan, Runner, check_cancelled
+from .evaluator import Evaluator
+
+Route = Callable[[Runner, int, int], np.ndarray]
+"""`route(runner, start, stop)` gives a row for each replicate: k values, then any k errors."""
+
+Compute = Callable[[int, int], np.ndarray]
+
+CACHE = 2**16
+"""How many numbers a tile should hold, to stay in a core's cache."""
+
+
+class Draws(Protocol):
+    def draw(self, i: int) -> Draw: ...
+
+
+def along(plan: Plan) -> Route:
+    return lambda runner, start, stop: runner.collect(plan, start, stop)
+
+
+def tile_size(cells: int, most: int = 256, room: int = CACHE) -> int:
+    """How many replicates of `cells` numbers make a tile. It depends on the data alone."""
+    return min(most, 1 << (max(1, room // max(1, cells)).bit_length() - 1))
+
+
+def spans(start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:
+    """The range in pieces, cut at the multiples of `size`."""
+    for first in range(start // size * size, stop, size):
+        check_cancelled()
+        yield max(first, start), min(first + size, stop)
+
+
+def joined(pieces: list[np.ndarray]) -> np.ndarray:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+def in_tiles(name: str, compute: Compute, size: int, seconds: float | None) -> Plan:
+    """A plan that always computes whole tiles, since BLAS's bits depend on the shapes it is given."""
+    return Plan(name, partial(_whole_tiles, name, compute, size), size, seconds)
+
+
+def _whole_tiles(name: str, compute: Compute, size: int, start: int, stop: int) -> np.ndarray:
+    pieces = []
+    for low, high in spans(start, stop, size):
+        first = low // size * size
+        with blaming(name, low, high), np.errstate(all="ignore"):
+            pieces.append(compute(first, first + size)[low - first : high - first])
+    return joined(pieces)
+
+
+@contextmanager
+def blaming(name: str, start: int, stop: int) -> Iterator[None]:
+    """Say in which replicates a plugin's exception arose."""
+    try:
+        yield
+    except (ReplicateError, MemoryError):
+        raise
+    except Exception as error:
+        which = f"replicate {start}" if stop == start + 1 else f"replicates {start} to {stop - 1}"
+        raise ReplicateError(
+            f"In {which} of the {name}: {type(error).__name__}: {error}"
+        ) from error
+
+
+def one_by_one(name: str, replicate: Callable[[int], np.ndarray]) -> Plan:
+    """A plan that calls `replicate(i)`, which may run a user's Python."""
+    return Plan(name, partial(_each, name, replicate), holds_gil=True)
+
+
+def _each(name: str, replicate: Callable[[int], np.ndarray], start: int, stop: int) -> np.ndarray:
+    rows = []
+    for i, _ in spans(start, stop, 1):
+        with blaming(name, i, i + 1):
+            rows.append(replicate(i))
+    return np.array(rows)
+
+
+def plainly(evaluator: Evaluator, draws: Draws, errors: bool) -> Callable[[int], np.ndarray]:
+    """The plain computation of replicate i: build the resample, and evaluate it."""
+    return lambda i: evaluator.plain(draws.draw(i), i, errors)
+
+
+def by_tiles(
+    name: str, evaluator: Evaluator, draws: Draws, tile: Callable[[int, int], Draw], errors: bool
+) -> Plan:
+    """A plan that hands tiles of resamples to a function of samples."""
+    size, one = (
+        tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown)),
+        plainly(evaluator, draws, errors),
+    )
+
+    def compute(start: int, stop: int) -> np.ndarray:
+        pieces = []
+        for low, high in spans(start, stop, size):
+            try:
+                with blaming(name, low, high):
+                    pieces.append(evaluator.tile(tile(low, high), high - low, errors))
+            except ReplicateError:
+                _each(name, one, low, high)  # It raises too, and names the one replicate.
+                raise
+        return joined(pieces)
+
+    return Plan(name, compute, size, holds_gil=True)
+
+
+def with_second_look(
+    name: str, fast: Route, plain: Callable[[], Callable[[int], np.ndarray]]
+) -> Route:
+    """`fast`, except that replicates that it left all NaN are computed again by `plain()`."""
+
+    def route(runner: Runner, start: int, stop: int) -> np.ndarray:
+        out = fast(runner, start, stop)
+        again = np.flatnonzero(np.isnan(out[:, 0]))
+        if not len(again) or not len(again := again[np.isnan(out[again]).all(axis=1)]):
+            return out
+        try:
+            replicate = plain()
+        except InputError:  # The rows do not fit in memory, so these count as failed.
+            return out
+        plan = one_by_one(
+            f"{name}, from rows, {start} to {stop}", lambda j: replicate(start + int(again[j]))
+        )
+        out = out if out.flags.writeable else out.copy()
+        out[again] = runner.collect(plan, 0, len(again))
+        return out
+
+    return route

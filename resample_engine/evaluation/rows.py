@@ -1,0 +1,168 @@
+"""Evaluators of `Rows`, `Weighted` and plain functions, which see one resample at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ..contract.functions import Function, call_with, parameters
+from ..contract.models import Model
+from ..data.dataset import Dataset
+from ..data.layouts import Frame, Sample, Stacked
+from ..data.table import Draw
+from ..draws.streams import library_seed
+from ..errors import InputError
+from .evaluator import AS_GIVEN, Arguments, Evaluator
+from .samples import as_slice
+
+
+class WeightedEvaluator(Evaluator):
+    batch = False
+
+    def arguments(self, draw: Draw) -> Arguments:
+        table, weights = self.dataset.table, draw.weights
+        if weights is None:
+            counts = np.bincount(draw.take(np.arange(len(table))), minlength=len(table))
+            weights = counts.astype(float)
+        if self.form.features is not None:
+            data = self._frozen
+        elif isinstance(table.layout, Frame) and not isinstance(self._view, np.ndarray):
+            data = self._view.copy(deep=False)
+        else:
+            data = self._view
+        return table.layout.split(table, data), table.layout.split(table, weights)
+
+    @cached_property
+    def _view(self) -> Any:
+        view = self.dataset.table.view()
+        if isinstance(view, np.ndarray):
+            view.flags.writeable = False
+        return view
+
+    @cached_property
+    def _frozen(self) -> np.ndarray:
+        view = np.ascontiguousarray(self.matrix).view()
+        view.flags.writeable = False
+        return view
+
+
+class RowsEvaluator(Evaluator):
+    batch = False
+    takes_weights = False
+
+    @cached_property
+    def takes_tiles(self) -> bool:  # type: ignore[override]
+        table = self.dataset.table
+        arrays = all(isinstance(table.columns[label], np.ndarray) for label in table.shown)
+        plain = self.form.features is None and not self._asks & {"seed", "groups"}
+        return plain and arrays and not isinstance(table.layout, Frame)
+
+    def arguments(self, draw: Draw) -> Arguments:
+        table = self.dataset.table
+        if self.form.features is not None:
+            matrix = (
+                self.matrix.copy() if draw.rows is None else self.matrix.take(draw.rows, axis=0)
+            )
+            stacked = isinstance(table.layout, Stacked)
+            return (table.layout.split(table.drawn(draw), matrix) if stacked else matrix,)
+        return self._packed(table.drawn(draw).copy())
+
+    def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
+        keywords: dict[str, Any] = {}
+        if "axis" in self._asks and self.takes_tiles:
+            keywords["axis"] = -1
+        if "seed" in self._asks:
+            keywords["seed"] = library_seed(self.key, i)
+        if "groups" in self._asks:
+            clusters = self.dataset.clusters
+            keywords["groups"] = draw.rows if clusters is None else draw.take(clusters.codes)
+        first = functions[0](*self.arguments(draw), **keywords)
+        return [first, *(function(*self.arguments(draw)) for function in functions[1:])]
+
+    def tile(self, draws: Draw, count: int, errors: bool) -> np.ndarray:
+        return np.hstack(
+            [self._apply(f, self._samples(draws, count)) for f in self.functions(errors)]
+        )
+
+    @cached_property
+    def _asks(self) -> set[str]:
+        """The keywords that the function is given."""
+        offered = {"axis"} if isinstance(self.form, Function) else {"seed", "groups"}
+        return parameters(self.form.finish) & offered  # type: ignore[arg-type]
+
+    @cached_property
+    def _places(self) -> list[np.ndarray | slice]:
+        return [as_slice(rows) for rows in self.members(AS_GIVEN)]
+
+    def _packed(self, data: Any) -> Arguments:
+        return data if isinstance(self.form, Function) and isinstance(data, tuple) else (data,)
+
+    def _samples(self, draws: Draw, count: int) -> list[np.ndarray]:
+        """Each sample's resamples, count × its size, in memory of their own."""
+        table = self.dataset.table
+        if draws.rows is not None:
+            values = [table.columns[label] for label in table.shown]
+            return [v.take(draws.rows[:, rows]) for v in values for rows in self._places]
+        shape = count, len(table)
+        tiles = [draws.changed.get(label, table.columns[label]) for label in table.shown]
+        return [
+            np.array(np.broadcast_to(t, shape)[:, r], order="C")
+            for t in tiles
+            for r in self._places
+        ]
+
+    def _apply(self, function: Callable[..., Any], samples: list[np.ndarray]) -> np.ndarray:
+        if "axis" in self._asks:
+            return self._batched(function(*samples, axis=-1), len(samples[0]))
+        layout: Any = self.dataset.table.layout
+        kinds = [layout] if isinstance(layout, Sample) else layout.samples
+        each = [map(kind.wrap, rows) if kind.series else rows for kind, rows in zip(kinds, samples)]
+        if isinstance(self.form, Function) or isinstance(layout, Sample):
+            outputs = list(map(function, *each))
+        else:
+            outputs = list(map(function, zip(*each)))
+        if self.values.scalar and all(isinstance(output, float) for output in outputs):
+            return np.array(outputs)[:, None]
+        return np.array([self.values.one(output) for output in outputs])
+
+    def _batched(self, output: Any, count: int) -> np.ndarray:
+        """Several values may come first, as from np.quantile and in SciPy, or last."""
+        if self.values.keys is not None or self.values.scalar:
+            return self.values.many(output, count)
+        output = np.asarray(output)
+        return self.values.many(np.moveaxis(output, -1, 0) if self._values_first else output, count)
+
+    @cached_property
+    def _values_first(self) -> bool:
+        """Found from a batch of one, since a larger one could have as many resamples as values."""
+        samples = self._samples(Draw(rows=np.arange(self.dataset.n)[None]), 1)
+        return len(np.asarray(self.form.finish(*samples, axis=-1))) > 1  # type: ignore[misc]
+
+
+class ModelEvaluator(RowsEvaluator):
+    """A `Model` as a statistic: it is fitted to each resample and gives its coefficients."""
+
+    form: Model
+    takes_tiles = False
+
+    def __init__(self, form: Model, dataset: Dataset, key: int = 0) -> None:
+        super().__init__(replace(form, finish=partial(_coefficients, form)), dataset, key)
+
+    def arguments(self, draw: Draw) -> Arguments:
+        given = super().arguments(draw)
+        return given if self.form.features is None else (*given, draw.take(self._response).copy())
+
+    @cached_property
+    def _response(self) -> np.ndarray:
+        return np.asarray(self.form.observed(self.dataset.table.view())).reshape(-1)
+
+
+def _coefficients(model: Model, *train: Any, seed: int, groups: np.ndarray | None) -> Any:
+    if model.fit is None:
+        raise InputError(f"The model {model.name} has no fit function.")
+    fitted = call_with(model.fit, *train, seed=seed, groups=groups)
+    return fitted if fitted is None or model.coefficients is None else model.coefficients(fitted)

@@ -1,0 +1,117 @@
+"""Evaluators of `Samples` and `Quantile`, which take each group's values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..contract.forms import Quantile
+from ..data.table import Draw
+from ..errors import InputError
+from ..kernels.quantiles import weighted_quantiles
+from .evaluator import AS_GIVEN, Arguments, Evaluator
+
+
+class SamplesEvaluator(Evaluator):
+    takes_tiles = True
+    takes_weights = False
+
+    def arguments(self, draw: Draw) -> Arguments:
+        return self._samples(draw.take(self.matrix)[None], self.members(draw))
+
+    def tile(self, draws: Draw, count: int, errors: bool) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            samples = self._samples(self.tile_matrix(draws, count), self._places)
+            outputs = [self.by_column(function(*samples)) for function in self.functions(errors)]
+        return np.hstack([self.values.many(output, count) for output in outputs])
+
+    def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
+        if draw.rows is not None and not all(np.size(rows) for rows in self.members(draw)):
+            return [np.full((1, len(self.values.names)), np.nan)] * len(functions)
+        return [self.by_column(output) for output in super().outputs(functions, draw, i)]
+
+    def classical(self, alternative: str, arguments: Arguments | None = None) -> np.ndarray | None:
+        function = self.form.classical_pvalue
+        if function is None:
+            return None
+        with np.errstate(all="ignore"):
+            output = function(*self.arguments(AS_GIVEN), alternative)
+        return None if output is None else self.shaped(self.by_column(output))
+
+    def by_column(self, output: Any) -> Any:
+        """Columns go in as further resamples, so their values come out to be set side by side."""
+        width = self.matrix.shape[1]
+        if width == 1 or self._joint:
+            return output
+        if isinstance(output, dict):
+            output = np.stack(list(output.values()), axis=1)
+        output = np.asarray(output)
+        return output.reshape(len(output) // width, -1)
+
+    @property
+    def _joint(self) -> bool:
+        return self.dataset.by is None and (self.form.paired or self.dataset.request.together)
+
+    @cached_property
+    def _places(self) -> list[np.ndarray | slice]:
+        return [as_slice(rows) for rows in self.members(AS_GIVEN)]
+
+    def _samples(self, stack: np.ndarray, members: list[np.ndarray | slice]) -> Arguments:
+        if self._joint:
+            return tuple(stack[..., column].copy() for column in range(stack.shape[2]))
+        flat = stack.transpose(0, 2, 1).reshape(-1, stack.shape[1])
+        return tuple(np.array(flat[:, rows], order="C") for rows in members)
+
+
+def as_slice(rows: np.ndarray | slice) -> np.ndarray | slice:
+    """Increasing positions, as a slice if they are evenly spaced."""
+    if isinstance(rows, slice) or len(rows) < 2 or np.ptp(np.diff(rows)):
+        return rows
+    return slice(rows[0], rows[-1] + 1, rows[1] - rows[0])
+
+
+class QuantileEvaluator(SamplesEvaluator):
+    form: Quantile
+    takes_weights = True
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        levels = np.array(self.form.q, dtype=float, ndmin=1)
+        if not (levels.size and ((levels >= 0) & (levels <= 1)).all()):
+            raise InputError(f"q={self.form.q!r} must be one or more numbers from 0 to 1.")
+        return levels
+
+    def arguments(self, draw: Draw) -> Arguments:
+        return (
+            super().arguments(draw) if draw.weights is None else self.weighted(draw.weights[None])
+        )
+
+    def weighted(self, weights: np.ndarray) -> Arguments:
+        """Each group's quantiles under a tile of weights on the rows."""
+        return tuple(
+            np.hstack([weighted_quantiles(v, rows, weights, self.levels) for v, rows in columns])
+            for columns in self.ordered
+        )
+
+    def by_column(self, output: Any) -> Any:
+        return output
+
+    @cached_property
+    def ordered(self) -> list[list[tuple[np.ndarray, np.ndarray]]]:
+        """For each group and column, the sorted values and their rows."""
+        groups = [np.arange(len(self.matrix))[rows] for rows in self.members(AS_GIVEN)]
+        orders = [[(x, rows[x[rows].argsort()]) for x in self.matrix.T] for rows in groups]
+        return [[(x[rows], rows) for x, rows in columns] for columns in orders]
+
+    def _samples(self, stack: np.ndarray, members: list[np.ndarray | slice]) -> Arguments:
+        groups = [np.sort(stack.transpose(0, 2, 1)[..., rows]) for rows in members]
+        return tuple(_interpolated(group, self.levels).reshape(len(stack), -1) for group in groups)
+
+
+def _interpolated(ordered: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    position = levels * (ordered.shape[-1] - 1)
+    low, high = (ordered[..., f(position).astype(int)] for f in (np.floor, np.ceil))
+    return low + (high - low) * (position % 1)

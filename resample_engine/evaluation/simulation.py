@@ -1,0 +1,59 @@
+"""Replicates on data that a user's function simulates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..contract.forms import Form
+from ..contract.functions import Function
+from ..data.reading import read
+from ..draws.streams import generator
+from .binding import evaluator_of
+from .evaluator import AS_GIVEN, Evaluator
+from .routes import Route, along, one_by_one
+
+
+@dataclass(frozen=True, eq=False)
+class Simulated:
+    """The values of `form` on `simulate(rng)`, named as those of `evaluator` are."""
+
+    name: str
+    evaluator: Evaluator
+    form: Form
+    simulate: Callable[[np.random.Generator], Any]
+    key: int
+
+    def route(self, errors: bool = False) -> Route:
+        return along(
+            one_by_one(self.name + " with errors" * errors, lambda i: self._values(i, errors))
+        )
+
+    def resample(self, i: int, name: str | None = None) -> Any:
+        return self.simulate(generator(self.key, i))
+
+    def _values(self, i: int, errors: bool) -> np.ndarray:
+        data, evaluator = self.resample(i), self.evaluator
+        if isinstance(self.form, Function) and _ready(data):
+            samples = data if isinstance(data, tuple) else (data,)
+            return evaluator.values.one(evaluator.functions(False)[0](*(s.copy() for s in samples)))
+        dataset = read(data, replace(evaluator.dataset.request, strata=None, groups=None))
+        bound = evaluator_of(self.form, dataset, evaluator.key)
+        outputs = bound.outputs(bound.functions(errors), AS_GIVEN, i)
+        if bound.form.names == evaluator.form.names:
+            return np.concatenate([evaluator.shaped(output) for output in outputs])
+        named = [dict(zip(bound.values.names, bound.shaped(output))) for output in outputs]
+        return np.array(
+            [each.get(name, np.nan) for each in named for name in evaluator.values.names]
+        )
+
+
+def _ready(data: Any) -> bool:
+    """Whether `data` is already what a plain function would be given."""
+    samples = data if isinstance(data, tuple) else (data,)
+    return all(
+        type(s) is np.ndarray and s.dtype == np.float64 and np.isfinite(s).all() for s in samples
+    )

@@ -1,0 +1,267 @@
+"""The fast path: from rows to features, from features to weighted sums, from sums to values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..data.columns import Column, Labels
+from ..data.dataset import Dataset
+from ..data.stored import Stored
+from ..data.table import Table
+from ..draws.series import Runs
+from ..draws.units import Units
+from ..draws.weights import TILE, Weights
+from ..kernels.sums import labelled_sums
+from ..scheduler import Plan, Runner
+from .evaluator import Evaluator, Reducer
+from .pieces import Piece, Share, shares
+from .routes import Route, along, blaming, joined, spans, tile_size
+from .values import Values
+
+AT_ONCE = 2**23
+"""Features of up to this many numbers are made once. Larger ones are made a piece at a time."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Sums by group under a resample's weights.
+
+    Attributes
+    ----------
+    sizes
+        The groups' sizes. If they vary (None), a column of ones is summed too.
+    spread
+        Whether each group has features of its own, 0 in other groups' rows. Otherwise the kernel
+        keeps the groups apart.
+    errors
+        Whether the form's standard errors follow the values.
+    """
+
+    reducer: Reducer
+    values: Values
+    n_groups: int
+    sizes: np.ndarray | None
+    spread: bool = False
+    errors: bool = False
+
+    @property
+    def width(self) -> int:
+        return (self.reducer.width + (self.sizes is None)) * (self.n_groups if self.spread else 1)
+
+    def features(
+        self, table: Table, groups: np.ndarray | None, matrix: np.ndarray | None = None
+    ) -> np.ndarray:
+        """What is summed, for each row. `matrix` is what the reducer reads of `table`, if at hand."""
+        features = self.reducer.features(self.reducer.read(table) if matrix is None else matrix)
+        if self.sizes is None:
+            features = np.column_stack([features, np.ones(len(features))])
+        if self.spread and groups is not None:
+            apart = np.zeros((len(features), self.n_groups, features.shape[1]))
+            apart[np.arange(len(features)), groups] = features
+            features = apart.reshape(len(features), -1)
+        return np.ascontiguousarray(features)
+
+    def arrange(self, weights: Any, features: np.ndarray) -> Any:
+        return weights.arrange(features)
+
+    def sums(self, weights: Any, arranged: Any, start: int, stop: int) -> np.ndarray:
+        return weights.sums(arranged, start, stop)
+
+    def unpack(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The kernels' output as sums, B × G × m, and sizes, B × G."""
+        sums = raw.reshape(len(raw), self.n_groups, -1)
+        if self.sizes is None:
+            return sums[..., :-1], sums[..., -1]
+        return sums, self.sizes[None].repeat(len(raw), axis=0)
+
+    def evaluate(self, raw: np.ndarray) -> np.ndarray:
+        """The values of a batch of sums. A row is all NaN where the sums cannot be trusted."""
+        form = self.reducer.form
+        with np.errstate(all="ignore"):
+            arguments, suspect = self.reducer.arguments(*self.unpack(raw))
+            functions: list[Any] = [form.finish, form.standard_error][: 1 + self.errors]
+            found = [self.values.many(function(*arguments), len(raw)) for function in functions]
+        out = np.hstack(found) if self.errors else found[0]
+        return np.where(np.reshape(suspect, (-1, 1)), np.nan, out) if np.any(suspect) else out
+
+    @property
+    def batch(self) -> int:
+        return tile_size(self.reducer.width * self.n_groups, 1024, 2**15)
+
+    def finish(self, name: str, raw: np.ndarray, start: int) -> np.ndarray:
+        """The values of the replicates from `start`.
+
+        A replicate always has the same place in a batch of the same size, whatever the task, so
+        that even a `finish` that calls BLAS gives the same bits.
+        """
+        size, pieces = self.batch, []
+        for low, high in spans(start, start + len(raw), size):
+            batch, place = (
+                raw[low - start : high - start],
+                slice(low % size, low % size + high - low),
+            )
+            if len(batch) < size:
+                batch, own = batch[:1].repeat(size, axis=0), batch
+                batch[place] = own
+            with blaming(name, low, high):
+                pieces.append(self.evaluate(batch)[place])
+        return joined(pieces)
+
+
+class TwoGroups(Tally):
+    """The rows of weight 1 are the first group, and the rest the second."""
+
+    def sums(self, weights: Weights, arranged: np.ndarray, start: int, stop: int) -> np.ndarray:
+        return weights.split(arranged, arranged, start, stop)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TwoSides(Tally):
+    """The rows of weight 1 take the columns that `mirror` gives, and the rest stay as they are."""
+
+    mirror: Callable[[Table], Mapping[Hashable, Column]]
+
+    @property
+    def width(self) -> int:
+        return 2 * super().width
+
+    def features(
+        self, table: Table, groups: np.ndarray | None, matrix: np.ndarray | None = None
+    ) -> np.ndarray:
+        mirrored = super().features(table.with_columns(self.mirror(table)), groups)
+        return np.hstack([mirrored, super().features(table, groups, matrix)])
+
+    def arrange(self, weights: Weights, features: np.ndarray) -> list[np.ndarray]:
+        return [weights.arrange(side) for side in np.hsplit(features, 2)]
+
+    def sums(self, weights: Weights, arranged: Any, start: int, stop: int) -> np.ndarray:
+        return weights.split(arranged[0], arranged[1], start, stop).sum(axis=1)
+
+
+def held_features(
+    data: Dataset | Stored, evaluator: Evaluator, tally: Tally, units: Units, always: bool = False
+) -> np.ndarray | None:
+    """Each unit's features, unless the units are rows and too many to hold them for."""
+    small = isinstance(data, Dataset) and (always or data.n * tally.width <= AT_ONCE)
+    if small:
+        return units.add_up(
+            tally.features(evaluator.dataset.table, evaluator.groups, evaluator.matrix)
+        )
+    if units.clusters is None:
+        return None
+    total = np.zeros((units.count, tally.width))
+    parts = shares(data, units, tally.width)
+    for found in data.map("sums by group", partial(_cluster_sums, tally), parts):
+        for clusters, sums in found:
+            total[clusters] += sums
+    return total
+
+
+def _cluster_sums(tally: Tally, share: Share) -> list[tuple[np.ndarray, np.ndarray]]:
+    def of(piece: Piece) -> tuple[np.ndarray, np.ndarray]:
+        present, features = Labels.of(piece.clusters), tally.features(piece.table, piece.groups)
+        return present.levels, labelled_sums(features, present.codes, present.count)
+
+    return [of(piece) for piece in share.pieces()]
+
+
+def totals(data: Dataset | Stored, tally: Tally) -> np.ndarray:
+    """The sums of the data as given, by group, for a tally that is not spread."""
+
+    def of(share: Share) -> np.ndarray:
+        found = [
+            group_sums(tally.features(p.table, None), p.groups, tally.n_groups)
+            for p in share.pieces()
+        ]
+        return np.sum(found, axis=0)
+
+    return np.sum(list(data.map("totals", of, shares(data, Units.of(data.n), tally.width))), axis=0)
+
+
+def group_sums(features: np.ndarray, groups: np.ndarray | None, count: int) -> np.ndarray:
+    if groups is None:
+        return (np.ones(len(features)) @ features)[None]
+    return labelled_sums(features, groups, count)
+
+
+def summed(
+    name: str,
+    data: Dataset | Stored,
+    tally: Tally,
+    weights: Weights | Runs,
+    features: np.ndarray | None,
+) -> Route:
+    """The route over the `held_features`, or without them over the data's parts."""
+    if features is None:
+        assert isinstance(weights, Weights)
+        return partial(_by_parts, name, tally, weights, shares(data, weights.units, tally.width))
+    compute = partial(_at_once, name, tally, weights, tally.arrange(weights, features))
+    seconds = weights.seconds(tally.width) + 5e-9 * tally.width
+    grain = tally.batch if seconds * tally.batch < 2e-3 else TILE
+    return along(Plan(name, compute, max(grain, TILE), seconds))
+
+
+def _batch(tally: Tally, weights: Weights | Runs) -> int:
+    """How many replicates one call of a kernel makes: few enough to fit, and to end soon."""
+    quick = tile_size(int(weights.seconds(tally.width) * 1e9), 2**14, 10**8)
+    return max(TILE, min(quick, weights.batch, tile_size(tally.width, 2**14, 2**18)))
+
+
+def _at_once(
+    name: str, tally: Tally, weights: Weights | Runs, arranged: Any, start: int, stop: int
+) -> np.ndarray:
+    batches = spans(start, stop, _batch(tally, weights))
+    return joined([tally.finish(name, tally.sums(weights, arranged, a, b), a) for a, b in batches])
+
+
+def _by_parts(
+    name: str,
+    tally: Tally,
+    weights: Weights,
+    parts: list[Share],
+    runner: Runner,
+    start: int,
+    stop: int,
+) -> np.ndarray:
+    """Each task loads one part and sums it for many replicates. The parts are added in order."""
+    values = []
+    for low, high in spans(start, stop, tile_size(tally.width * tally.n_groups, 2**16, 2**21)):
+        # A few parts are shared out by replicates too, so that there is work for several cores.
+        cuts = min(4, -(-8 // len(parts)), -(-(high - low) // 256))
+        step = -(-(high - low) // (cuts * TILE)) * TILE
+        compute = partial(_part_sums, tally, weights, parts, low, step, cuts)
+        seconds = weights.seconds(tally.width) * step / len(parts)
+        plan = Plan(f"{name}, {low} to {high}", compute, seconds=seconds, unit="parts")
+        total: list[Any] = [0.0] * cuts
+        tasks = (sums for chunk in runner.stream(plan, 0, len(parts) * cuts) for sums in chunk)
+        for task, sums in enumerate(tasks):
+            total[task % cuts] += sums
+        values.append(tally.finish(name, np.concatenate(total)[: high - low], low))
+    return joined(values)
+
+
+def _part_sums(
+    tally: Tally,
+    weights: Weights,
+    parts: list[Share],
+    low: int,
+    step: int,
+    cuts: int,
+    start: int,
+    stop: int,
+) -> np.ndarray:
+    found = []
+    for task in range(start, stop):
+        first, total = low + task % cuts * step, 0.0
+        for piece in parts[task // cuts].pieces():
+            own = replace(weights, units=piece.units)
+            arranged = tally.arrange(own, tally.features(piece.table, piece.groups))
+            batches = spans(first, first + step, _batch(tally, own))
+            total += joined([tally.sums(own, arranged, a, b) for a, b in batches])
+        found.append(total)
+    return np.array(found)

@@ -1,0 +1,204 @@
+"""What all calls do first: check the input once, and bind the statistic to the data."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..contract.forms import Form, Rows, Samples, Weighted
+from ..contract.functions import Function, as_form
+from ..data.dataset import Dataset, Request
+from ..data.formula import Formula
+from ..data.reading import is_samples, read
+from ..data.stored import Stored, is_stored, survey
+from ..draws.streams import key_of
+from ..errors import InputError, check_choice, check_count
+from ..evaluation.binding import Binding, evaluator_of
+from ..scheduler import Runner
+
+MOST_VALUES = 2**28
+"""Replicates × values that a result may hold: 2 GiB."""
+
+
+def form_of(statistic: Any, data: Any) -> Form:
+    lone = statistic is np.mean or statistic is np.median
+    lone = lone and not is_samples(data) and not is_stored(data) and np.ndim(data) == 1
+    return as_form(statistic, one_sample=lone)
+
+
+def takes_any_samples(form: Form) -> bool:
+    """Whether a tuple's samples reach the form as they are, paired or not."""
+    return isinstance(form, Rows | Weighted | Samples) and form.n_groups is None
+
+
+def together_of(form: Form, data: Any, paired: object) -> bool:
+    """Whether a tuple's samples are drawn together."""
+    if paired is not None and not isinstance(paired, bool | np.bool_):
+        raise InputError(f"paired={paired!r} must be True or False.")
+    if not is_samples(data):
+        if paired and form.by is not None and not form.paired:
+            raise InputError(
+                "paired=True is for a tuple of samples. In a table, name the pairs with groups=."
+            )
+        return bool(form.paired)
+    if paired is not None or form.paired is not None:
+        return bool(form.paired if paired is None else paired)
+    if not takes_any_samples(form):
+        return form.n_groups is None
+    if len(data) > 1 and len({np.size(sample) for sample in data}) == 1:
+        raise InputError(
+            f"The samples all have {np.size(data[0])} values, so they may be paired or not. Say "
+            "paired=True to draw them together, or paired=False to draw them independently."
+        )
+    return False
+
+
+def open_data(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
+    check_choice("nan_policy", request.nan_policy, ("raise", "omit"))
+    if is_stored(data):
+        return survey(data, request, runner)
+    if isinstance(data, str | os.PathLike):
+        from ..data.files import load
+
+        data = load(data, columns=request.named_columns)
+    return read(data, request)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One call's statistic on its data, with its seed and its runner."""
+
+    title: str
+    binding: Binding
+    seed: int
+    runner: Runner
+
+    @classmethod
+    def open(
+        cls,
+        call: str,
+        data: Any,
+        form: Form,
+        runner: Runner,
+        *,
+        seed: Any,
+        options: dict[str, Any],
+        together: bool = False,
+        stacked: bool | None = None,
+        **reading: Any,
+    ) -> Job:
+        """Read and check `data` for `form`. A checkpoint must match these and `options`."""
+        if stacked is None:
+            stacked = form.n_groups is not None or (is_samples(data) and not together)
+        if is_samples(data) and stacked and form.n_groups is None and not takes_any_samples(form):
+            form = _of_separate_samples(form)
+        if form.mu or form.exchangeable:
+            require_plain_responses(form)
+        request = Request(
+            columns=form.columns,
+            by=form.by,
+            stacked=stacked,
+            together=together,
+            relabel=isinstance(form, Rows) and form.features is None and form.by is None,
+            mu=form.mu,
+            responses=form.responses,
+            **reading,
+        )
+        opened = open_data(data, request, runner)
+        _check_groups(form, opened)
+        named = {"call": call, "together": together, **reading, **options}
+        seed = runner.begin(
+            seed, lambda: {"data": opened.identity(), "plugin": form, "options": named}
+        )
+        return cls(
+            f"{call} of {form.name}", Binding.of(form, opened, key_of(seed, "plugin")), seed, runner
+        )
+
+    def key(self, purpose: str = "draws") -> int:
+        return key_of(self.seed, purpose)
+
+    def with_data(self, dataset: Dataset, form: Form | None = None) -> Job:
+        return replace(
+            self, binding=Binding.of(form or self.binding.form, dataset, self.key("plugin"))
+        )
+
+    def loaded(self, reason: str) -> Job:
+        return replace(self, binding=self.binding.loaded(reason))
+
+    def later(self, compute: Callable[[Runner], Any]) -> Callable[[], Any]:
+        """`compute`, put off until a result is asked for it."""
+        runner = self.runner
+
+        def run() -> Any:
+            with runner.again() as again:
+                return compute(again)
+
+        return run
+
+    def fields(self, *details: str, notes: tuple[str, ...] = ()) -> dict[str, Any]:
+        """What every result is made with."""
+        data, evaluator = self.binding.data, self.binding.evaluator
+        picture = evaluator.form.picture
+        return {
+            "title": self.title[0].upper() + self.title[1:],
+            "details": ", ".join([*describe(data), *details]),
+            "names": evaluator.values.names,
+            "scalar": evaluator.values.scalar,
+            "seed": self.seed,
+            "remarks": (*data.notes, *notes),
+            "picture": picture and (lambda: picture(evaluator.dataset.table.view())),
+        }
+
+
+def describe(data: Dataset | Stored) -> list[str]:
+    """The sizes that a report should state."""
+    words = [f"{data.n:,} rows"]
+    if data.by is not None and 1 < data.by.count <= 4:
+        sizes = np.bincount(data.by.codes, data.counts).astype(int)
+        names = [f" of {level}" * (data.request.by is not None) for level in data.by.levels]
+        words = [" against ".join(f"{size:,} rows{name}" for size, name in zip(sizes, names))]
+    counted = ("strata", data.strata), ("groups", data.clusters)
+    return words + [f"{labels.count:,} {word}" for word, labels in counted if labels is not None]
+
+
+def check_resamples(n_resamples: object) -> int:
+    return check_count("n_resamples", n_resamples, 1, MOST_VALUES)
+
+
+def require_plain_responses(form: Form) -> None:
+    if isinstance(form.by, Formula) and form.by.responses != form.by.response_columns:
+        raise InputError(
+            f"{form.name} has to shift its response here, which it cannot do inside a transform. "
+            "Put the transformed response in a column of its own."
+        )
+
+
+def _check_groups(form: Form, data: Dataset | Stored) -> None:
+    count = 1 if data.by is None else data.by.count
+    if form.n_groups is not None and count not in form.n_groups:
+        allowed = [str(g) for g in range(1, 5) if g in form.n_groups]
+        wanted = f"{allowed[0]} or more" if len(allowed) > 2 else " or ".join(allowed)
+        levels = "" if data.by is None or form.by is None else f": {data.by.levels[:8].tolist()}"
+        raise InputError(
+            f"{form.name} takes {wanted} group{'s' * (wanted != '1')} or sample"
+            f"{'s' * (wanted != '1')}, but the data have {count}{levels}."
+        )
+
+
+def _of_separate_samples(form: Form) -> Form:
+    """A statistic of paired columns, for samples that are drawn or relabelled apart."""
+
+    def function(*samples: np.ndarray) -> Any:
+        if len(set(map(len, samples))) > 1 and len(samples[0]):
+            return None
+        evaluator = evaluator_of(form, read(samples, Request(together=True)))
+        values = evaluator.estimate
+        return values[0] if evaluator.values.scalar else dict(zip(evaluator.values.names, values))
+
+    return Function(
+        function, name=form.name, alternative=form.alternative, mu=form.mu, interval="percentile"
+    )

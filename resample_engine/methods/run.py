@@ -1,0 +1,80 @@
+"""Running an experiment to a result: all at once, until a rule is met, or further."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..evaluation.routes import Route
+from ..inference.stopping import Decided, Precise, looks
+from ..scheduler import Runner
+from .job import MOST_VALUES
+
+
+def check_rule(until: object, result_class: type) -> None:
+    if until is None:
+        return
+    if not isinstance(until, Decided | Precise):
+        raise InputError(f"until={until!r} must be rs.Decided(alpha) or rs.Precise(tolerance).")
+    until.check(result_class)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """The origin of a result, which can rebuild a replicate or compute more.
+
+    Attributes
+    ----------
+    width
+        The numbers that `route` gives for each replicate.
+    build
+        Makes the result from those rows, with `origin` as a keyword.
+    rows
+        What has been computed so far.
+    """
+
+    runner: Runner
+    route: Route
+    width: int
+    build: Callable[..., Any]
+    rebuild: Callable[[int, Any], Any]
+    rows: np.ndarray | None = None
+
+    def start(self, n: int, until: Decided | Precise | None = None) -> Any:
+        """The result of `n` replicates, or of fewer if `until` is met."""
+        run = self
+        self._check_room(n)
+        for count in [n] if until is None else looks(n):
+            run = run._reaching(self.runner, count)
+            result = run.build(run.rows, origin=run)
+            if until is not None and (count == n or until.met(result)):
+                return replace(result, remarks=(*result.remarks, until.note(result)))
+        return result
+
+    def resample(self, i: int, name: str | None = None) -> Any:
+        return self.rebuild(i, name)
+
+    def extend(self, result: Any, n: int) -> Any:
+        assert self.rows is not None
+        self._check_room(len(self.rows) + n)
+        with self.runner.again() as runner:
+            run = self._reaching(runner, len(self.rows) + n)
+            return run.build(run.rows, origin=run)
+
+    def _reaching(self, runner: Runner, count: int) -> Run:
+        if self.rows is None:
+            return replace(self, rows=self.route(runner, 0, count))
+        return replace(
+            self, rows=np.concatenate([self.rows, self.route(runner, len(self.rows), count)])
+        )
+
+    def _check_room(self, n: int) -> None:
+        if n * self.width > MOST_VALUES:
+            raise InputError(
+                f"{n:,} resamples of {self.width:,} numbers each are more than the {MOST_VALUES:,} "
+                f"that a result can hold. Use n_resamples={MOST_VALUES // self.width:,} or fewer."
+            )

@@ -1,0 +1,165 @@
+"""Calls that simulate their data: Monte Carlo tests, and power."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..contract.functions import name_of
+from ..data.reading import is_samples
+from ..draws.streams import generator, key_of
+from ..errors import InputError, check_fraction
+from ..evaluation.routes import along, one_by_one
+from ..evaluation.simulation import Simulated
+from ..inference.stopping import Decided, Precise
+from ..results.hypothesis import TestResult
+from ..results.power import PowerResult
+from ..scheduler import Runner
+from .hypotheses import Hypothesis, alternative_of
+from .job import Job, check_resamples, form_of, takes_any_samples
+from .run import Run, check_rule
+
+
+def monte_carlo_test(
+    data: Any,
+    statistic: Any,
+    simulate: Callable[[np.random.Generator], Any],
+    *,
+    n_resamples: int = 9999,
+    alternative: str | None = None,
+    seed: int | np.random.Generator | None = None,
+    nan_policy: str = "raise",
+    workers: int | None = None,
+    client: Any = None,
+    progress: bool | None = None,
+    checkpoint: Any = None,
+    until: Decided | Precise | None = None,
+) -> TestResult:
+    """Compare a statistic with its values on data simulated under the null (Barnard, 1963).
+
+    `simulate(rng)` returns one data set in the form of `data`, and must take all its randomness
+    from `rng`. The other parameters, and the errors raised, are those of `permutation_test`.
+
+    Examples
+    --------
+    >>> import resample_engine as rs
+    >>> null = lambda rng: rng.normal(size=4)
+    >>> rs.monte_carlo_test([3, 4, 5, 6], "mean", null, n_resamples=999, seed=1).pvalue
+    0.002
+    """
+    n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
+    alternative = alternative_of(form, alternative)
+    _check_callable(simulate=simulate)
+    check_rule(until, TestResult)
+    apart = form.n_groups is not None or takes_any_samples(form)
+    with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
+        job = Job.open(
+            "Monte Carlo test",
+            data,
+            form,
+            runner,
+            seed=seed,
+            options={
+                "n_resamples": n_resamples,
+                "simulate": simulate,
+                "alternative": alternative,
+                "until": until,
+            },
+            together=bool(form.paired) or (is_samples(data) and not apart),
+            nan_policy=nan_policy,
+        )
+        evaluator, binding = job.binding.evaluator, job.binding
+        classical = binding.classical("two-sided" if alternative == "absolute" else alternative)
+        hypothesis = Hypothesis(job, alternative, binding.estimate, classical)
+        # What the form learns is part of the statistic, so it is learned from each data set.
+        simulated = Simulated(
+            job.title,
+            evaluator,
+            binding.form if form.learns else evaluator.form,
+            simulate,
+            job.key(),
+        )
+        null = f"the data are like those that {name_of(simulate)} simulates"
+        return hypothesis.run(simulated.route(), simulated.resample, null=null).start(
+            n_resamples, until
+        )
+
+
+def power(
+    simulate: Callable[[np.random.Generator], Any],
+    test: Callable[[Any, np.random.Generator], float],
+    *,
+    n_resamples: int = 999,
+    alpha: float = 0.05,
+    seed: int | np.random.Generator | None = None,
+    workers: int | None = None,
+    client: Any = None,
+    progress: bool | None = None,
+    checkpoint: Any = None,
+    until: Precise | None = None,
+) -> PowerResult:
+    """Estimate how often a test rejects, which under the null is its size.
+
+    `simulate(rng)` returns one data set, and `test(data, rng)` its p-value, which rejects if it is
+    at most `alpha`. The other parameters, and the errors raised, are those of `bootstrap`.
+
+    Examples
+    --------
+    >>> import resample_engine as rs
+    >>> result = rs.power(lambda rng: rng.random(), lambda data, rng: data / 10, seed=1)
+    >>> round(result.power, 1)
+    0.5
+    """
+    n_resamples, alpha = check_resamples(n_resamples), check_fraction("alpha", alpha)
+    _check_callable(simulate=simulate, test=test)
+    check_rule(until, PowerResult)
+    title = f"power study of {name_of(test)}"
+    with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
+        options = {"n_resamples": n_resamples, "alpha": alpha, "until": until}
+        seed = runner.begin(seed, lambda: {"data": simulate, "plugin": test, "options": options})
+        key = key_of(seed, "draws")
+
+        def replicate(i: int) -> np.ndarray:
+            rng = generator(key, i)
+            outcome = test(simulate(rng), rng)
+            pvalue = np.array(getattr(outcome, "pvalue", outcome), float).reshape(-1)
+            if (
+                outcome is None
+                or len(pvalue) != 1
+                or pvalue[0] < 0
+                or pvalue[0] > 1
+                or isinstance(outcome, bool | np.bool_)
+            ):
+                raise InputError(
+                    f"test returned {outcome!r}, which is not one p-value from 0 to 1."
+                )
+            return pvalue
+
+        def build(rows: np.ndarray, origin: Run) -> PowerResult:
+            return PowerResult(
+                title=title[0].upper() + title[1:],
+                details="",
+                names=("power",),
+                scalar=True,
+                seed=seed,
+                origin=origin,
+                pvalues=rows[:, 0],
+                alpha=alpha,
+            )
+
+        run = Run(
+            runner,
+            along(one_by_one(title, replicate)),
+            1,
+            build,
+            lambda i, _: simulate(generator(key, i)),
+        )
+        return run.start(n_resamples, until)
+
+
+def _check_callable(**given: object) -> None:
+    for name, value in given.items():
+        if not callable(value):
+            raise InputError(f"{name}={value!r} must be a function.")
