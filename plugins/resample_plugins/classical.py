@@ -24,3 +24,9 @@ def chi2_pvalue(statistic: Any, df: Any, alternative: str) -> np.ndarray:
     from scipy.special import chdtr, chdtrc
 
     return from_tails(chdtr(df, statistic), chdtrc(df, statistic), alternative)
+
+
+def f_pvalue(statistic: Any, df1: Any, df2: Any, alternative: str) -> np.ndarray:
+    from scipy.special import fdtr, fdtrc
+
+    return from_tails(fdtr(df1, df2, statistic), fdtrc(df1, df2, statistic), alternative)
