@@ -21,7 +21,7 @@ SHORTEST, LONGEST = 0.001, 0.1  # seconds per task
 PROBE_TILES = 8  # with fewer tiles per worker, timing one of them alone would idle the others
 TRIAL_SECONDS = 0.05  # per worker, to see whether a function that may hold the GIL scales
 SCALES = 0.8  # the share of a perfect speed-up at which threads are good enough
-COLD_START, WARM_START = 1.0, 0.05  # seconds that processes must save to be worth using
+COLD_START, WARM_START = 0.5, 0.03  # seconds that processes must save to be worth using
 
 _INLINE = Capacity(workers=1, in_flight=1, shortest=SHORTEST, longest=LONGEST)
 
@@ -73,14 +73,17 @@ class Local:
 
     def capacity(self, pace: Pace) -> Capacity:
         if self._lanes is None:
-            if self._workers == 1 or not self._threads_pay(pace):
+            if self._workers == 1:
                 return _INLINE
+            if not self._threads_pay(pace):
+                return Capacity(1, 1, 0.0, self._probe_seconds())
             self._lanes = Lanes(self._plan, self._workers, self._finished)
         if self._on_trial and self._threaded.seconds > TRIAL_SECONDS * self._workers:
             self._on_trial = False
             self._judge_threads(self._lanes, pace)
         # Queued tasks keep the lanes busy while this thread waits for the GIL or writes to disk.
-        return Capacity(self._workers, 2 * self._workers, SHORTEST, LONGEST)
+        longest = TRIAL_SECONDS / 2 if self._on_trial else LONGEST
+        return Capacity(self._workers, 2 * self._workers, SHORTEST, longest)
 
     def submit(self, start: int, stop: int) -> None:
         self._in_flight += 1
@@ -107,6 +110,13 @@ class Local:
     def close(self) -> None:
         if self._lanes is not None:
             self._lanes.close(cancel=self._in_flight > 0)
+
+    def _probe_seconds(self) -> float:
+        """How long an inline task may last while other cores wait for the verdict."""
+        if self._plan.holds_gil:
+            return TRIAL_SECONDS / 4
+        timing = self._plan.seconds is None and self._inline.seconds < INLINE_SECONDS / 4
+        return INLINE_SECONDS / 4 if timing else LONGEST
 
     def _threads_pay(self, pace: Pace) -> bool:
         tiles = pace.units_left / self._plan.grain

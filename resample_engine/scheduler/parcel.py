@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.metadata
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,11 @@ DISTRIBUTION = "resample-engine"
 @functools.cache
 def engine_version() -> str:
     return importlib.metadata.version(DISTRIBUTION)
+
+
+def runtime() -> str:
+    """The engine's version and Python's, since packed code runs on one Python only."""
+    return f"{engine_version()} on Python {sys.version_info.major}.{sys.version_info.minor}"
 
 
 def check_version(who: str, found: object, wanted: str) -> None:
@@ -49,7 +55,7 @@ class Parcel:
         with self._lock:
             if self._function is None:
                 # A worker that has just joined can steal a task before the client has checked it.
-                check_version(f"The worker at {_worker().address}", engine_version(), self._version)
+                check_version(f"The worker at {_worker().address}", runtime(), self._version)
                 self._function = unpack(self._packed, self.name)
             return self._function
 

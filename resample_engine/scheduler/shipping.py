@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import io
+import marshal
 import pickle
 import site
 import sys
 import sysconfig
 import threading
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -36,6 +38,19 @@ class Unsendable(InputError):
         )
         refusal.__cause__ = error
         return refusal
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops the file name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
+def _dumps(value: object) -> bytes:
+    with io.BytesIO() as file:
+        _Pickler(file).dump(value)
+        return file.getvalue()
 
 
 @functools.cache
@@ -89,10 +104,10 @@ def _own_modules_by_value() -> Iterator[None]:
 def pack(value: object, what: str) -> bytes:
     """`value` as bytes, with the code of the user's own modules, which a worker may lack."""
     with contextlib.suppress(Exception), _own_modules_by_value():
-        return cloudpickle.dumps(value)
+        return _dumps(value)
     try:
         # A module that holds a lock, say, cannot travel, but a worker may be able to import it.
-        return cloudpickle.dumps(value)
+        return _dumps(value)
     except Exception as error:
         raise Unsendable.because(what, error) from error
 
@@ -137,7 +152,7 @@ def _pack_outcome(outcome: Outcome) -> bytes:
         chain.append(error)
         error = error.__cause__ if error.__suppress_context__ else error.__context__
     links = [_Link.of(error) for error in chain]
-    return cloudpickle.dumps((dataclasses.replace(outcome, error=None), links))
+    return _dumps((dataclasses.replace(outcome, error=None), links))
 
 
 def unpack_outcome(packed: bytes, name: str) -> Outcome:
@@ -169,7 +184,7 @@ class _Link:
 
         def packed(value: object) -> bytes | None:
             with contextlib.suppress(Exception):
-                return cloudpickle.dumps(value)
+                return _dumps(value)
             return None
 
         frames = Traceback(error.__traceback__).as_dict() if error.__traceback__ else None
