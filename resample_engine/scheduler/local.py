@@ -20,7 +20,7 @@ INLINE_SECONDS = 0.002  # less work than this is not worth a thread
 SHORTEST, LONGEST = 0.001, 0.1  # seconds per task
 PROBE_TILES = 8  # with fewer tiles per worker, timing one of them alone would idle the others
 TRIAL_SECONDS = 0.05  # per worker, to see whether a function that may hold the GIL scales
-SCALES = 0.8  # the share of a perfect speed-up at which threads are good enough
+SCALES = 0.85  # the share of a perfect speed-up at which threads are good enough
 COLD_START, WARM_START = 0.5, 0.03  # seconds that processes must save to be worth using
 
 _INLINE = Capacity(workers=1, in_flight=1, shortest=SHORTEST, longest=LONGEST)
@@ -68,8 +68,8 @@ class Local:
         self._in_flight = 0
         self._lanes: Lanes | None = None
         self._inline, self._threaded = _Tally(), _Tally()
-        self._serial_unit_seconds = math.inf
-        self._on_trial = plan.holds_gil
+        self._best_inline = math.inf  # seconds per unit
+        self._judge_at = TRIAL_SECONDS * workers if plan.holds_gil else math.inf
 
     def capacity(self, pace: Pace) -> Capacity:
         if self._lanes is None:
@@ -78,11 +78,15 @@ class Local:
             if not self._threads_pay(pace):
                 return Capacity(1, 1, 0.0, self._probe_seconds())
             self._lanes = Lanes(self._plan, self._workers, self._finished)
-        if self._on_trial and self._threaded.seconds > TRIAL_SECONDS * self._workers:
-            self._on_trial = False
-            self._judge_threads(self._lanes, pace)
+        if self._threaded.seconds > self._judge_at:
+            speed_up = self._speed_up()
+            if speed_up >= SCALES * self._workers:
+                self._judge_at *= 4  # a short trial can flatter threads, so look again later
+            else:
+                self._judge_at = math.inf
+                self._leave_threads(self._lanes, speed_up, pace)
         # Queued tasks keep the lanes busy while this thread waits for the GIL or writes to disk.
-        longest = TRIAL_SECONDS / 2 if self._on_trial else LONGEST
+        longest = min(LONGEST, self._judge_at / (2 * self._workers))
         return Capacity(self._workers, 2 * self._workers, SHORTEST, longest)
 
     def submit(self, start: int, stop: int) -> None:
@@ -94,7 +98,7 @@ class Local:
         if isinstance(outcome.error, KeyboardInterrupt):
             raise outcome.error
         self._inline.add(stop - start, outcome)
-        self._serial_unit_seconds = min(self._serial_unit_seconds, outcome.seconds / (stop - start))
+        self._best_inline = min(self._best_inline, outcome.seconds / (stop - start))
         self._finished.put((start, stop, outcome))
 
     def wait(self, timeout: float) -> Finished | None:
@@ -132,20 +136,25 @@ class Local:
         known = self._plan.seconds is not None or self._inline.seconds > INLINE_SECONDS / 4
         return known and seconds_left > INLINE_SECONDS
 
-    def _judge_threads(self, lanes: Lanes, pace: Pace) -> None:
-        """Keep the threads if they scale. Otherwise use fewer, and processes if there is time."""
-        trial, workers = self._threaded, self._workers
-        serial = (
-            self._serial_unit_seconds if self._inline.tasks else trial.cpu_seconds / trial.units
-        )
-        speed_up = workers * serial * trial.units / trial.seconds
-        if speed_up >= SCALES * workers:
-            return
-        if self._inline.tasks and speed_up < 1.1:
+    def _serial_seconds(self) -> float:
+        """The time of a unit on one thread."""
+        inline, threaded = self._inline, self._threaded
+        if inline.cpu_seconds < inline.seconds / 2:  # it waits, so CPU time says nothing
+            return self._best_inline
+        return min(self._best_inline, threaded.cpu_seconds / threaded.units)
+
+    def _speed_up(self) -> float:
+        threaded = self._threaded
+        return self._workers * self._serial_seconds() * threaded.units / threaded.seconds
+
+    def _leave_threads(self, lanes: Lanes, speed_up: float, pace: Pace) -> None:
+        """Threads do not scale: use processes, if there is time to start them."""
+        if self._inline.tasks and speed_up < 1.2:
             lanes.threads_wanted = 1  # threads that fight for the GIL are slower than one
-        saved = serial * pace.units_left * (1 / max(speed_up, 1) - 1 / workers)
+        seconds_left = self._serial_seconds() * pace.units_left
+        saved = seconds_left * (1 / max(speed_up, 1) - 1 / self._workers)
         if saved > WARM_START:
             from .processes import pool
 
-            if saved > COLD_START or len(pool) >= workers:
+            if saved > COLD_START or len(pool) >= self._workers:
                 lanes.add_processes()

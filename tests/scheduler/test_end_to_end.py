@@ -1,0 +1,81 @@
+"""One seed, one answer, through the public calls."""
+
+import subprocess
+import sys
+import threading
+import warnings
+
+import numpy as np
+import pytest
+
+import resample_engine as rs
+
+pytestmark = pytest.mark.slow
+
+
+def replicates(data, statistic, n, **options):
+    return rs.bootstrap(data, statistic, n_resamples=n, seed=1, **options).distribution
+
+
+@pytest.mark.parametrize("statistic", ["mean", lambda x: x.mean()])
+def test_replicates_are_distinct_and_the_same_wherever_they_run(cluster, statistic):
+    x = np.sqrt(np.arange(1, 51))
+    serial = replicates(x, statistic, 2000, workers=1)
+    assert len(set(serial)) == 2000
+    assert serial.std(ddof=1) == pytest.approx(0.230, abs=0.015)
+    for where in ({"workers": 2}, {"workers": 3}, {"client": cluster}):
+        assert np.array_equal(replicates(x, statistic, 2000, **where), serial)
+
+
+def test_two_million_values_reach_the_workers_without_a_warning(cluster, rng):
+    x = rng.normal(size=2_000_000)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        there = replicates(x, "mean", 200, client=cluster)
+    assert np.array_equal(there, replicates(x, "mean", 200, workers=1))
+
+
+def test_a_class_of_the_callers_travels_and_one_with_a_lock_is_refused_by_name(cluster, rng):
+    class Spread:
+        def __call__(self, x):
+            return np.ptp(x)
+
+    x, spread = rng.normal(size=40), Spread()
+    assert np.array_equal(replicates(x, spread, 99, client=cluster), replicates(x, spread, 99))
+    spread.lock = threading.Lock()
+    with pytest.raises(rs.InputError, match=r"Spread.*lock"):
+        replicates(x, spread, 99, client=cluster)
+
+
+SCRIPT = """
+import os, sys, time, numpy as np, resample_engine as rs
+def slow_mean(x):
+    time.sleep(float(os.environ["PAUSE"]))
+    return x.mean()
+x = np.sqrt(np.arange(50))
+fit = rs.bootstrap(x, slow_mean, n_resamples=5000, checkpoint=sys.argv[1], workers=int(sys.argv[2]))
+fresh = rs.bootstrap(x, slow_mean, n_resamples=5000, seed=fit.seed)
+assert np.array_equal(fit.distribution, fresh.distribution)
+"""
+
+
+def test_a_bootstrap_without_a_seed_resumes_after_kill_9(tmp_path, monkeypatch, wait_until):
+    command = [sys.executable, "-c", SCRIPT, tmp_path]
+    monkeypatch.setenv("PAUSE", "0.005")
+    with subprocess.Popen([*command, "2"]) as script:
+        try:
+            wait_until(lambda: any(f.stat().st_size > 500 for f in tmp_path.glob("*.chunks")))
+        finally:
+            script.kill()
+    monkeypatch.setenv("PAUSE", "0")
+    subprocess.run([*command, "1"], check=True)
+
+
+def test_a_checkpoint_refuses_other_data_and_other_code(tmp_path, rng):
+    x = rng.normal(size=30)
+    first = replicates(x, "mean", 99, checkpoint=tmp_path)
+    assert np.array_equal(replicates(x.copy(), "mean", 99, checkpoint=tmp_path), first)
+    with pytest.raises(rs.InputError, match="its data"):
+        replicates(x + 1, "mean", 99, checkpoint=tmp_path)
+    with pytest.raises(rs.InputError, match="its plugin"):
+        replicates(x, "median", 99, checkpoint=tmp_path)
