@@ -39,3 +39,8 @@ from .methods.bootstrap_test import bootstrap_test as bootstrap_test
 from .methods.permutation import permutation_test as permutation_test
 from .methods.simulation import monte_carlo_test as monte_carlo_test
 from .methods.simulation import power as power
+from .draws.splits import Holdout as Holdout
+from .draws.splits import OutOfBag as OutOfBag
+from .draws.splits import Rolling as Rolling
+from .methods.validation import cross_validate as cross_validate
+from .results.validation import ValidationResult as ValidationResult

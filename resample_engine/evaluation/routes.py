@@ -62,14 +62,14 @@ def _whole_tiles(name: str, compute: Compute, size: int, start: int, stop: int) 
 
 
 @contextmanager
-def blaming(name: str, start: int, stop: int) -> Iterator[None]:
+def blaming(name: str, start: int, stop: int, unit: str = "replicate") -> Iterator[None]:
     """Say in which replicates a plugin's exception arose."""
     try:
         yield
     except (ReplicateError, MemoryError):
         raise
     except Exception as error:
-        which = f"replicate {start}" if stop == start + 1 else f"replicates {start} to {stop - 1}"
+        which = f"{unit} {start}" if stop == start + 1 else f"{unit}s {start} to {stop - 1}"
         raise ReplicateError(
             f"In {which} of the {name}: {type(error).__name__}: {error}"
         ) from error

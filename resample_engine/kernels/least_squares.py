@@ -143,3 +143,15 @@ def independent_rows(rows: Matrix, tolerance: float) -> np.ndarray:
             independent[r] = True
             rank += 1
     return independent
+
+
+@kernel
+def labelled_predictions(design: Matrix, coefficients: Matrix, labels: Integers) -> np.ndarray:
+    """Each row's prediction by the coefficients of its label, which cover the leading columns."""
+    out = np.empty(len(design))
+    for i in range(len(design)):
+        label, total = np.uint64(labels[i]), 0.0
+        for c in range(coefficients.shape[1]):
+            total += design[i, c] * coefficients[label, c]
+        out[i] = total
+    return out

@@ -7,6 +7,7 @@ import numpy as np
 
 from .compile import IntegerMatrix, Integers, helper, kernel
 from .random import Stream, below, open_stream
+from .weights import BLOCK, HIGH, LOW, PLACE, ROW, SIZE
 
 _BATCH = 512
 
@@ -72,4 +73,23 @@ def choices(key: int, start: int, stop: int, size: int, options: int) -> np.ndar
         stream, row = open_stream(key, start + b, 0), out[b]
         for i in range(size):
             row[i] = below(stream, i, options)
+    return out
+
+
+@kernel
+def dealt(key: int, replicate: int, blocks: IntegerMatrix, folds: int) -> np.ndarray:
+    """A fold for each of the caller's rows: dealt in turn over all rows, and shuffled in blocks."""
+    out = np.empty(blocks[-1, ROW] + blocks[-1, HIGH] - blocks[-1, LOW], np.int64)
+    hand, picks = np.empty(BLOCK, np.int64), np.empty(_BATCH, np.uint64)
+    for j in range(len(blocks)):
+        fold = blocks[j, PLACE] % folds
+        for i in range(blocks[j, SIZE]):
+            hand[i] = fold
+            fold = fold + 1 if fold + 1 < folds else 0
+        _shuffle(
+            open_stream(key, replicate, blocks[j, PLACE]), hand, np.int64(0), blocks[j, SIZE], picks
+        )
+        held, target = hand[blocks[j, LOW] : blocks[j, HIGH]], out[blocks[j, ROW] :]
+        for i in range(len(held)):
+            target[i] = held[i]
     return out

@@ -24,9 +24,9 @@ class LinearEvaluator(Evaluator):
     cancels = True
 
     def __init__(self, form: Linear, dataset: Dataset, key: int = 0) -> None:
-        raw = Regression.read(form, dataset.table)
-        self.coordinates = Coordinates.of(form, raw)
-        self.rows = self.coordinates(raw)
+        self.raw = Regression.read(form, dataset.table)
+        self.coordinates = Coordinates.of(form, self.raw)
+        self.rows = self.coordinates(self.raw)
         if form.finish is None:
             count = len(self.coordinates.report)
             names = [str(j) for j in range(count)] if form.names is None else form.names

@@ -63,8 +63,12 @@ class Factored:
         return self.q.shape[1]
 
     def estimable(self, rows: np.ndarray) -> np.ndarray:
-        """Whether the data determine each of `rows` @ coefficients."""
-        return (np.abs(rows @ self.null) <= 1e-7 * (np.abs(rows) @ np.abs(self.null))).all(axis=1)
+        return estimable(rows, self.null)
+
+
+def estimable(rows: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """Whether a design with that null space determines each of `rows` @ coefficients."""
+    return (np.abs(rows @ null) <= 1e-7 * (np.abs(rows) @ np.abs(null))).all(axis=1)
 
 
 def _pivoted(x: np.ndarray, typical: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,0 +1,1 @@
+"""Cross-validation: fitting models to each training set, and scoring what they predict."""

@@ -1,0 +1,259 @@
+"""The result of cross-validation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import InputError
+from . import plots
+from .base import Result
+from .table import MONTE_CARLO, MOST_ROWS, Table, cut_line, number, with_error
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ValidationResult(Result):
+    """The result of `cross_validate`, for M models.
+
+    Read `score`, `standard_error`, `train_score`, `fold_scores`, `predictions` and `best`.
+    `n_resamples` counts splits, and `extend(n)` adds n repeats.
+
+    Attributes
+    ----------
+    covariance
+        M × M: that of the scores, from the losses of the rows or groups.
+    complexities
+        What orders the models from simple to complex. If any is NaN, the list's order does.
+    split_scores, repeat_scores
+        Splits × M, and repeats × M.
+    random
+        Whether other seeds would give other splits.
+    held_out
+        Repeats × M × rows: the predictions. None for data that stayed on disk.
+    """
+
+    metric: str
+    higher_is_better: bool
+    scores: np.ndarray
+    train_scores: np.ndarray
+    covariance: np.ndarray
+    complexities: np.ndarray
+    split_scores: np.ndarray
+    repeat_scores: np.ndarray
+    random: bool
+    failed: int
+    held_out: np.ndarray | Callable[[], np.ndarray] | None
+
+    @property
+    def n_resamples(self) -> int:
+        return len(self.split_scores)
+
+    @property
+    def n_failed(self) -> int:
+        """The number of rows that were held out and got no prediction from some model."""
+        return self.failed
+
+    @property
+    def score(self) -> Any:
+        """The metric on held-out rows."""
+        return self._by_name(self.scores)
+
+    @property
+    def train_score(self) -> Any:
+        """The metric on the training rows, averaged over splits."""
+        return self._by_name(self.train_scores)
+
+    @property
+    def standard_error(self) -> Any:
+        """How much the score depends on which rows were sampled. Repeats do not shrink it."""
+        return self._by_name(self._errors)
+
+    @property
+    def monte_carlo_error(self) -> dict[str, Any]:
+        """How much ``score`` depends on the seed. It is NaN after a single random repeat."""
+        return {"score": self._by_name(self._monte_carlo)}
+
+    @property
+    def fold_scores(self) -> Any:
+        """The score of each split: an array, or a DataFrame with a column for each model."""
+        import pandas as pd
+
+        return (
+            self.split_scores[:, 0]
+            if self.scalar
+            else pd.DataFrame(self.split_scores, columns=list(self.names), copy=True)
+        )
+
+    @property
+    def predictions(self) -> Any:
+        """Each row's held-out prediction, by position, and NaN where it has none.
+
+        For one model it is an array, with a row for each repeat if there are several. For a list it
+        is a DataFrame with a column for each model, indexed by row, or by repeat and row. With the
+        probabilities of three or more classes, the class is a last axis, or a last index level.
+        """
+        import pandas as pd
+
+        values = self._field("held_out")
+        if values is None:
+            raise InputError(
+                "Predictions are not kept for data on disk. Pass a DataFrame to get them."
+            )
+        values = np.moveaxis(values, 1, -1)
+        levels = dict(zip(["repeat", "row", "class"], map(range, values.shape[:-1])))
+        if len(values) == 1:
+            values = values[0]
+            del levels["repeat"]
+        if self.scalar:
+            return values[..., 0]
+        index = (
+            pd.MultiIndex.from_product(levels.values(), names=list(levels))
+            if len(levels) > 1
+            else None
+        )
+        return pd.DataFrame(values.reshape(-1, len(self.names)), index, list(self.names), copy=True)
+
+    @property
+    def best(self) -> str:
+        """The label of the model with the best score."""
+        return self.names[self._best]
+
+    @property
+    def simplest(self) -> str:
+        """The label of the simplest model whose score is within a standard error of the best."""
+        near = np.abs(self._differences) <= np.nan_to_num(self._errors[self._best])
+        order = (
+            np.argsort(self.complexities, kind="stable")
+            if not np.isnan(self.complexities).any()
+            else range(len(near))
+        )
+        return self.names[next((m for m in order if near[m]), self._best)]
+
+    @cached_property
+    def _best(self) -> int:
+        return int(
+            np.nanargmax(self.scores) if self.higher_is_better else np.nanargmin(self.scores)
+        )
+
+    @property
+    def _differences(self) -> np.ndarray:
+        return self.scores - self.scores[self._best]
+
+    @property
+    def _errors(self) -> np.ndarray:
+        return np.sqrt(np.maximum(self.covariance.diagonal(), 0))
+
+    @property
+    def _difference_errors(self) -> np.ndarray:
+        own, best = self.covariance.diagonal(), self._best
+        return np.sqrt(np.maximum(own + own[best] - 2 * self.covariance[best], 0))
+
+    @property
+    def _monte_carlo(self) -> np.ndarray:
+        usable = self.repeat_scores[np.isfinite(self.repeat_scores).all(axis=1)]
+        if not self.random or len(usable) < 2:
+            return np.full(len(self.names), np.nan if self.random else 0.0)
+        return usable.std(axis=0, ddof=1) / math.sqrt(len(usable))
+
+    @property
+    def _complete(self) -> bool:
+        return not self.random
+
+    def _notes(self) -> list[str]:
+        if not self.failed:
+            return []
+        return [
+            f"{self.failed:,} held-out {'row' if self.failed == 1 else 'rows'} got no prediction, as "
+            "when a category or bin is absent from the training rows or a fit fails. All models are "
+            "scored without them."
+        ]
+
+    def _columns(self) -> dict[str, Any]:
+        return {
+            "score": self.scores,
+            "standard_error": self._errors,
+            "train_score": self.train_scores,
+            "difference": self._differences,
+            "difference_error": self._difference_errors,
+            "score_mc_error": self._monte_carlo,
+        }
+
+    def _table(self) -> Table:
+        errors, repeats = self._errors.tolist(), len(self.repeat_scores)
+        columns = {
+            "": list(self.names),
+            self.metric: list(map(with_error, self.scores, self._monte_carlo, errors)),
+            "std. error": list(map(number, errors, errors)),
+            "training": list(map(number, self.train_scores, errors)),
+        }
+        below = cut_line(len(self.names))
+        if len(self.names) > 1:
+            paired = self._difference_errors.tolist()
+            columns["from best"] = list(map(number, self._differences, paired))
+            columns["its std. error"] = list(map(number, paired, paired))
+            below += [
+                f"Best: {self.best}.",
+                f"Simplest within one standard error: {self.simplest}.",
+            ]
+        if not self.random:
+            below.append("The splits are fixed: there is no Monte Carlo error.")
+        else:
+            below.append(
+                MONTE_CARLO
+                if repeats > 1
+                else "The Monte Carlo error of one repeat is unknown; repeats= measures it."
+            )
+        run = (
+            self.details
+            + f", {repeats:,} repeats" * (repeats > 1)
+            + f"; seed {self.seed}" * self.random
+        )
+        return Table(
+            above=[run],
+            header=list(columns),
+            rows=list(zip(*columns.values()))[:MOST_ROWS],
+            below=below,
+        )
+
+    def _plots(self) -> dict[str, Callable[[Axes], None]]:
+        return {"scores": self._draw}
+
+    def _draw(self, ax: Axes) -> None:
+        shown = slice(plots.MOST_NAMES)
+        rows = plots.name_rows(ax, self.names[shown])
+        best, error = self.scores[self._best], np.nan_to_num(self._errors[self._best])
+        edge = best - error if self.higher_is_better else best + error
+        ax.axvspan(
+            best, edge, color=plots.MAIN, alpha=0.12, linewidth=0, label="within 1 s.e. of the best"
+        )
+        ax.errorbar(
+            self.scores[shown],
+            rows,
+            xerr=self._errors[shown],
+            fmt="o",
+            color=plots.MAIN,
+            label="held out, ±1 s.e.",
+        )
+        ax.plot(
+            self.train_scores[shown], rows, "D", color=plots.ACCENT, markersize=4, label="training"
+        )
+        if self.scores.min() > 0 and self.scores.max() > 20 * self.scores.min():
+            ax.set_xscale("log")
+        ax.set_xlabel(plots.literal(self.metric))
+        ax.legend(
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.14),
+            ncols=3,
+            fontsize="small",
+            frameon=False,
+            columnspacing=1,
+        )
+        plots.say_if_cut(ax, len(self.names))
