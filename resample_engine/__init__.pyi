@@ -7,6 +7,7 @@ from .contract.forms import Rows as Rows
 from .contract.forms import Samples as Samples
 from .contract.forms import Sums as Sums
 from .contract.forms import Weighted as Weighted
+from .contract.functions import as_form as as_form
 from .contract.hooks import hookimpl as hookimpl
 from .contract.hooks import model as model
 from .contract.hooks import statistic as statistic
@@ -20,6 +21,8 @@ from .data.formula import Formula as Formula
 from .errors import InputError as InputError
 from .errors import ReplicateError as ReplicateError
 from .errors import RunError as RunError
+from .errors import check_choice as check_choice
+from .errors import check_count as check_count
 from .inference.stopping import Decided as Decided
 from .inference.stopping import Precise as Precise
 from .results.base import Result as Result
@@ -36,6 +39,7 @@ from .draws.schemes import Wild as Wild
 from .methods.bootstrap import bootstrap as bootstrap
 from .methods.bootstrap import jackknife as jackknife
 from .methods.bootstrap_test import bootstrap_test as bootstrap_test
+from .methods.evaluate import evaluate as evaluate
 from .methods.permutation import permutation_test as permutation_test
 from .methods.simulation import monte_carlo_test as monte_carlo_test
 from .methods.simulation import power as power

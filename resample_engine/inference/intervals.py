@@ -1,0 +1,214 @@
+"""Bootstrap standard errors and confidence intervals, each with its Monte Carlo error.
+
+The intervals are those of Efron and Tibshirani (1993), *An Introduction to the Bootstrap*,
+chapters 12 to 14. Quantiles are type 6: the p quantile of B values has rank p (B + 1).
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from .jackknife import deviations
+from .ties import EPSILON, tie_tolerance
+
+MOST_FAILED = 0.1
+"""With a larger share of failed replicates, the rest no longer stand for them all."""
+
+_NORMAL = NormalDist()
+
+
+class End(NamedTuple):
+    """One end of an interval."""
+
+    value: float
+    error: float  # Monte Carlo standard error; infinite if the end lies beyond every replicate
+    rank: float = math.inf  # among the replicates, from the nearer extreme
+
+
+Ends = tuple[End, End]
+NO_ENDS = End(math.nan, math.nan), End(math.nan, math.nan)
+
+
+class Moments(NamedTuple):
+    """A value's standard error and bias, and the Monte Carlo standard error of each."""
+
+    standard_error: float
+    standard_error_error: float
+    bias: float
+    bias_error: float
+
+
+class Replicates:
+    """The bootstrap replicates of one value. An interval is None where it is undefined.
+
+    Parameters
+    ----------
+    estimate
+        The value on the data.
+    values
+        Its replicates, NaN where they failed.
+    scale
+        The factor that takes a subsample's deviation from the estimate to the full sample's.
+    """
+
+    def __init__(self, estimate: float, values: np.ndarray, scale: float = 1.0) -> None:
+        self.estimate = estimate
+        self.scale = scale
+        self.values = values if scale == 1 else estimate + scale * (values - estimate)
+        self.ordered = _ordered(self.values)
+        self.failed = len(values) - len(self.ordered)
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Computed in units of the range, so that no power overflows or underflows."""
+        count = len(self.ordered)
+        if count < 2:
+            return Moments(math.nan, math.nan, math.nan, math.nan)
+        least, most = self.ordered.item(0), self.ordered.item(-1)
+        unit = most - least
+        if not math.isfinite(unit):
+            return Moments(math.inf, math.nan, least + most - self.estimate, math.nan)
+        if unit == 0:
+            return Moments(0.0, 0.0, self.scale * (least - self.estimate), 0.0)
+        middle = self.ordered.item(count // 2)
+        scaled = (self.ordered - middle) / unit
+        mean = float(scaled.sum()) / count
+        squares = np.square(scaled - mean)
+        second, fourth = float(squares.sum()), float(np.square(squares).sum())
+        spread = unit * math.sqrt(second / (count - 1))
+        return Moments(
+            standard_error=spread,
+            standard_error_error=spread * math.sqrt(max(fourth / second**2 - 1 / count, 0)) / 2,
+            bias=self.scale * (middle - self.estimate + unit * mean),
+            bias_error=self.scale * spread / math.sqrt(count),
+        )
+
+    def percentile(self, level: float) -> Ends:
+        tail = (1 - level) / 2
+        return _end(self.ordered, tail), _end(self.ordered, 1 - tail)
+
+    def basic(self, level: float) -> Ends:
+        """The percentile interval, reflected in the estimate."""
+        return _pivot(2 * self.estimate, 1.0, self.percentile(level))
+
+    def normal(self, level: float) -> Ends:
+        """The estimate, plus or minus z standard errors."""
+        z = -_NORMAL.inv_cdf((1 - level) / 2)
+        margin, error = z * self.moments.standard_error, z * self.moments.standard_error_error
+        return End(self.estimate - margin, error), End(self.estimate + margin, error)
+
+    def bca(self, level: float, acceleration: float) -> Ends | None:
+        """Bias-corrected and accelerated (equation 14.10), with ties counted half."""
+        if math.isnan(acceleration):
+            return None
+        tolerance = tie_tolerance(self.ordered, self.estimate)
+        below = int(self.ordered.searchsorted(self.estimate - tolerance, "left"))
+        not_above = int(self.ordered.searchsorted(self.estimate + tolerance, "right"))
+        if not_above == 0 or below == len(self.ordered) or not_above - below == len(self.ordered):
+            return None
+        share = (below + not_above) / (2 * len(self.ordered))
+        z = _NORMAL.inv_cdf((1 - level) / 2)
+        low, high = self._bca_end(z, share, acceleration), self._bca_end(-z, share, acceleration)
+        return (low, high) if low and high else None
+
+    def _bca_end(self, z: float, share: float, acceleration: float) -> End | None:
+        z0 = _NORMAL.inv_cdf(share)
+        stretch = 1 - acceleration * (z0 + z)
+        if stretch <= 0:  # past this pole the formula wraps round to the other tail
+            return None
+        adjusted = z0 + (z0 + z) / stretch
+        p = _NORMAL.cdf(adjusted)
+        # The delta method: `share` comes from the same replicates, and its error moves p.
+        slope = _NORMAL.pdf(adjusted) / _NORMAL.pdf(z0) * (1 + stretch**-2)
+        extra = slope**2 * share * (1 - share) - 2 * slope * (min(p, share) - p * share)
+        return _end(self.ordered, p, extra)
+
+    def studentized(self, level: float, errors: np.ndarray) -> Ends | None:
+        """The bootstrap-t interval. `errors` is the data's standard error, then each replicate's.
+
+        A replicate with no standard error to speak of has an infinite t, unless it ties with the
+        estimate.
+        """
+        error = errors.item(0)
+        if not 0 < error < math.inf or not math.isfinite(self.estimate):
+            return None
+        shifts = self.values - self.estimate
+        with np.errstate(divide="ignore", invalid="ignore"):
+            # A variance that should be 0 is left at about epsilon, so its root at about 1e-8.
+            t = shifts / np.where(errors[1:] < 1e-7 * error, 0.0, errors[1:])
+        t[np.abs(shifts) <= tie_tolerance(self.ordered, self.estimate)] = 0.0
+        ordered = _ordered(t)
+        if len(ordered) < (1 - MOST_FAILED) * len(self.ordered):
+            return None
+        tail = (1 - level) / 2
+        return _pivot(self.estimate, error, (_end(ordered, tail), _end(ordered, 1 - tail)))
+
+
+def acceleration(values: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
+    """BCa's acceleration (equation 15.36) from leave-one-out `values`, units by k.
+
+    Values are centred within `strata`, which are integer codes, and NaNs are skipped. The result
+    is NaN for a value that does not vary beyond rounding.
+    """
+    return np.array([_acceleration(column, strata) for column in values.T])
+
+
+def _acceleration(values: np.ndarray, strata: np.ndarray | None) -> float:
+    parts = deviations(values, strata)
+    if not 16 * EPSILON * parts.magnitude < parts.unit < math.inf:
+        return math.nan
+    influence = parts.scaled * (1 / parts.sizes - 1)[parts.codes]
+    squares = influence * influence
+    return float((squares * influence).sum() / (6 * squares.sum() ** 1.5))
+
+
+def proportion_interval(hits: int, count: int, level: float) -> tuple[float, float]:
+    """The Clopper-Pearson interval for a binomial proportion."""
+    from scipy.special import betaincinv
+
+    tail = (1 - level) / 2
+    low = betaincinv(hits, count - hits + 1, tail) if hits else 0.0
+    high = betaincinv(hits + 1, count - hits, 1 - tail) if hits < count else 1.0
+    return float(low), float(high)
+
+
+def _ordered(values: np.ndarray) -> np.ndarray:
+    """`values` sorted, without NaNs."""
+    ordered = np.sort(values)
+    return ordered[: ordered.searchsorted(math.nan)]
+
+
+def _pivot(centre: float, unit: float, ends: Ends) -> Ends:
+    """The interval `centre - unit * ends`."""
+    high, low = (End(centre - unit * end.value, unit * end.error, end.rank) for end in ends)
+    return low, high
+
+
+def _end(ordered: np.ndarray, p: float, extra_variance: float = 0.0) -> End:
+    """The p quantile. Its error is that of its rank, times the slope of the values nearby."""
+    count = len(ordered)
+    rank = round(p * (count + 1), 7)  # 0.025 * 10,000 is a whole number
+    value, depth = _at_rank(ordered, rank), min(rank, count + 1 - rank)
+    if ordered[0] == ordered[-1]:
+        return End(value, 0.0)
+    if depth < 1 or math.isinf(value):
+        return End(value, math.inf, depth)
+    rank_error = math.sqrt(count * max(p * (1 - p) + extra_variance, 0))
+    reach = max(2 * rank_error, 1)
+    left, right = max(rank - reach, 1), min(rank + reach, count)
+    slope = (_at_rank(ordered, right) - _at_rank(ordered, left)) / (right - left)
+    return End(value, slope * rank_error, depth)
+
+
+def _at_rank(ordered: np.ndarray, rank: float) -> float:
+    """The value at a fractional rank, counted from 1."""
+    whole, part = divmod(min(max(rank, 1), len(ordered)), 1)
+    below = ordered.item(int(whole) - 1)
+    if part == 0 or math.isinf(below):
+        return below
+    return below + part * (ordered.item(int(whole)) - below)

@@ -1,0 +1,70 @@
+"""What leave-one-out values say about one estimate. Each stratum is a sample of its own."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Deviations(NamedTuple):
+    """Leave-one-out values less their stratum's mean, in units in which no power overflows."""
+
+    scaled: np.ndarray  # at most 1 in size
+    unit: float  # infinite if a value is, NaN if there are none
+    codes: np.ndarray  # each one's stratum
+    sizes: np.ndarray  # of the strata, at least 1
+    means: np.ndarray  # of the strata, less `first`
+    first: float
+
+    @property
+    def magnitude(self) -> float:
+        """About the size of the values themselves."""
+        return abs(self.first) + float(np.abs(self.means).max())
+
+
+class Jackknife(NamedTuple):
+    standard_error: float
+    bias: float
+    df: float
+
+
+def deviations(values: np.ndarray, strata: np.ndarray | None) -> Deviations:
+    """Centre `values` within `strata` (integer codes), leaving out NaNs."""
+    codes = np.zeros(len(values), np.intp) if strata is None else strata
+    if not np.isfinite(values).all():
+        kept = ~np.isnan(values)
+        values, codes = values[kept], codes[kept]
+        if not len(values) or np.isinf(values).any():
+            unit = math.inf if len(values) else math.nan
+            return Deviations(np.zeros(1), unit, np.zeros(1, np.intp), np.ones(1), np.zeros(1), 0)
+    first = values.item(0)
+    shifted = values - first  # exact for values that are close, so constants give exact zeros
+    sizes = np.maximum(np.bincount(codes), 1)
+    means = np.bincount(codes, shifted) / sizes
+    shifted -= means[codes]
+    unit = float(np.abs(shifted).max())
+    return Deviations(shifted / (unit or 1.0), unit, codes, sizes, means, first)
+
+
+def jackknife(estimate: float, values: np.ndarray, strata: np.ndarray | None) -> Jackknife:
+    """Tukey's standard error, Quenouille's bias and Satterthwaite's degrees of freedom."""
+    parts = deviations(values, strata)
+    free = parts.sizes - 1
+    if not free.any():
+        return Jackknife(math.inf if math.isinf(parts.unit) else math.nan, math.nan, 1.0)
+    variances = np.bincount(parts.codes, parts.scaled**2) * free / parts.sizes
+    total = float(variances.sum())
+    return Jackknife(
+        standard_error=parts.unit * math.sqrt(total),
+        bias=float((free * (parts.first - estimate + parts.means)).sum()),
+        df=total**2 / float((variances**2 / np.maximum(free, 1)).sum()) if total else 1.0,
+    )
+
+
+def influence(estimates: np.ndarray, values: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+    """(n - 1) times the change on putting each unit back, where n is the size of its stratum."""
+    sizes = len(values) if strata is None else np.bincount(strata)[strata, None]
+    with np.errstate(invalid="ignore"):
+        return (sizes - 1) * (estimates - values)

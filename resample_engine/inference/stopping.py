@@ -1,0 +1,162 @@
+"""Rules for stopping a run early, which are passed as ``until=``."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Real
+from typing import Protocol
+
+import numpy as np
+
+from ..errors import InputError, check_fraction
+from .pvalues import Tails
+
+
+class Counted(Protocol):
+    """The result of a test."""
+
+    @property
+    def n_resamples(self) -> int: ...
+    @property
+    def tails(self) -> Tails: ...
+
+
+class Approximate(Protocol):
+    """A result with Monte Carlo error."""
+
+    @property
+    def n_resamples(self) -> int: ...
+    @property
+    def largest_error(self) -> float: ...
+
+
+def looks(cap: int) -> Iterator[int]:
+    """The numbers of replicates at which a rule is tried: 199, 299, 499, 699, 999, ..., `cap`.
+
+    They are fixed, so where a run stops does not depend on how it was split among workers.
+    """
+    counts = (step * 10**power - 1 for power in itertools.count(2) for step in (2, 3, 5, 7, 10))
+    yield from itertools.takewhile(lambda count: count < cap, counts)
+    yield cap
+
+
+@dataclass(frozen=True)
+class Decided:
+    """Stop a test once it is clear on which side of `alpha` each p-value lies.
+
+    Parameters
+    ----------
+    alpha
+        The significance level.
+    risk
+        A bound on the chance that the run stops with any decision other than the one that
+        infinitely many resamples would give. It concerns `pvalue`, not `adjusted_pvalue`.
+
+    Notes
+    -----
+    After b extreme replicates in n, the tail probabilities p with (n + 1) Binomial(b; n, p) > risk
+    form an interval that holds the true one at every n at once, except with probability `risk`
+    (Robbins 1970). The risk is shared equally among all tails of all values.
+
+    Examples
+    --------
+    >>> import resample_engine as rs
+    >>> data = [3.1, 4.2, 2.8, 5.0, 3.9] * 6
+    >>> rs.permutation_test(data, "mean", until=rs.Decided(0.05), seed=1).n_resamples
+    699
+    """
+
+    alpha: float = 0.05
+    risk: float = 0.001
+
+    def __post_init__(self) -> None:
+        check_fraction("alpha", self.alpha)
+        check_fraction("risk", self.risk)
+
+    def check(self, result_class: type) -> None:
+        """Refuse a call that makes no decision."""
+        if not hasattr(result_class, "tails"):
+            raise InputError(
+                f"until={self!r} needs a p-value to decide on, and this call gives none. "
+                "Use until=rs.Precise(tolerance) for a bootstrap or a power."
+            )
+
+    def met(self, result: Counted) -> bool:
+        """Whether every p-value is decided."""
+        from scipy.special import betaln
+
+        tails = result.tails
+        hits, misses = tails.counts, tails.totals - tails.counts
+        level = self.alpha / len(hits)
+        likelihood = hits * math.log(level) + misses * math.log1p(-level)
+        clear = likelihood - betaln(hits + 1, misses + 1) <= math.log(self.risk / hits.size)
+        below = hits < level * tails.totals
+        rejected = (clear & below).any(axis=0) & (tails.pvalues <= self.alpha)
+        accepted = (clear & ~below).all(axis=0)
+        return tails.exact or bool(np.all(rejected | accepted | (tails.totals == 0)))
+
+    def note(self, result: Counted) -> str:
+        """The sentence that says how the run ended."""
+        if not self.met(result):
+            return (
+                f"After all {result.n_resamples:,} resamples a p-value is still too near "
+                f"{self.alpha:g} to be sure of its side; raise n_resamples to settle it."
+            )
+        return (
+            f"Stopped after {result.n_resamples:,} resamples: the risk that endless resampling "
+            f"would put a p-value on the other side of {self.alpha:g} is at most {self.risk:g}."
+        )
+
+
+@dataclass(frozen=True)
+class Precise:
+    """Stop once the Monte Carlo standard error of what is reported is at most `tolerance`.
+
+    Parameters
+    ----------
+    tolerance
+        The largest error allowed in a p-value, in a power, or in a bootstrap's standard errors
+        and the ends of its default 95% intervals, each in its own units.
+
+    Examples
+    --------
+    >>> import resample_engine as rs
+    >>> fit = rs.bootstrap([3.1, 4.2, 2.8, 5.0] * 6, "mean", until=rs.Precise(0.02), seed=1)
+    >>> fit.largest_error <= 0.02
+    True
+    """
+
+    tolerance: float
+
+    def __post_init__(self) -> None:
+        given = self.tolerance
+        if (
+            isinstance(given, bool)
+            or not isinstance(given, Real)
+            or not 0 < float(given) < math.inf
+        ):
+            raise InputError(f"tolerance={given!r} must be a positive number, such as 0.001.")
+
+    def check(self, result_class: type) -> None:
+        """Refuse a call that has no Monte Carlo error to reduce."""
+        if not hasattr(result_class, "largest_error"):
+            raise InputError(f"until={self!r} has no meaning for this call; leave it out.")
+
+    def met(self, result: Approximate) -> bool:
+        """Whether every Monte Carlo error is small enough."""
+        return result.largest_error <= self.tolerance
+
+    def note(self, result: Approximate) -> str:
+        """The sentence that says how the run ended."""
+        if not self.met(result):
+            return (
+                f"After all {result.n_resamples:,} resamples the Monte Carlo error is not yet "
+                f"down to {self.tolerance:g}; raise n_resamples to get there."
+            )
+        return (
+            f"Stopped after {result.n_resamples:,} resamples, with Monte Carlo standard errors of "
+            f"at most {self.tolerance:g}."
+        )

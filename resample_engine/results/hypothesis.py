@@ -1,0 +1,194 @@
+"""The result of a permutation, bootstrap or Monte Carlo test."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..inference import pvalues
+from . import plots
+from .base import ReplicatedResult
+from .table import MONTE_CARLO, MOST_ROWS, Table, cut_line, number, probability
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class TestResult(ReplicatedResult):
+    """The result of `permutation_test`, `bootstrap_test` or `monte_carlo_test`.
+
+    Read `statistic`, `pvalue`, `adjusted_pvalue`, `classical_pvalue` and `null_distribution`.
+
+    Attributes
+    ----------
+    observed
+        The statistic of the data.
+    exact
+        Whether the replicates are all arrangements of the data, the observed one among them.
+    alternative
+        ``"two-sided"``, ``"greater"``, ``"less"`` or ``"absolute"``.
+    null
+        The null hypothesis, in words.
+    classical
+        The textbook test's p-values.
+    estimates
+        The coefficients or correlations, if what is tested is their t.
+    noise
+        Rounding error that the statistic is known to have. Values this close are ties.
+    """
+
+    __test__ = False  # not a test case, whatever pytest makes of the name
+
+    observed: np.ndarray
+    exact: bool
+    alternative: str
+    null: str
+    classical: np.ndarray | None = None
+    estimates: np.ndarray | None = None
+    noise: np.ndarray | float = 0.0
+
+    @property
+    def statistic(self) -> Any:
+        """The statistic of the data."""
+        return self._by_name(self.observed)
+
+    @property
+    def estimate(self) -> Any:
+        """The coefficient or correlation whose t is the statistic; otherwise the statistic."""
+        return self._by_name(self.observed if self.estimates is None else self.estimates)
+
+    @property
+    def pvalue(self) -> Any:
+        """A tail's p is b / N if `exact`, else (b + 1) / (B + 1). Ties count as extreme."""
+        return self._by_name(self.tails.pvalues)
+
+    @property
+    def adjusted_pvalue(self) -> Any:
+        """The p-value adjusted for testing all values at once, by step-down max-T."""
+        return self._by_name(self._adjusted[0])
+
+    @property
+    def classical_pvalue(self) -> Any:
+        """The p-value of the textbook test, or None if the statistic has none."""
+        return None if self.classical is None else self._by_name(self.classical)
+
+    @property
+    def null_distribution(self) -> np.ndarray:
+        """The replicates in the order drawn, B or B by k, read-only."""
+        return self._distribution
+
+    @property
+    def monte_carlo_error(self) -> dict[str, Any]:
+        """The Monte Carlo standard errors of ``pvalue`` and ``adjusted_pvalue``."""
+        return {
+            "pvalue": self._by_name(self.tails.errors),
+            "adjusted_pvalue": self._by_name(self._adjusted[1]),
+        }
+
+    @property
+    def largest_error(self) -> float:
+        """The largest Monte Carlo error of a p-value."""
+        return float(np.fmax.reduce(self.tails.errors))
+
+    @cached_property
+    def tails(self) -> pvalues.Tails:
+        """The counts behind `pvalue`."""
+        return pvalues.count_tails(
+            self.observed,
+            self.replicates,
+            alternative=self.alternative,
+            tolerance=self._tolerance,
+            exact=self.exact,
+        )
+
+    @property
+    def _complete(self) -> bool:
+        return self.exact
+
+    @cached_property
+    def _tolerance(self) -> np.ndarray:
+        return np.fmax(pvalues.tolerances(self.observed, self.replicates), self.noise)
+
+    @cached_property
+    def _adjusted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The adjusted p-values, never below the plain ones, and their Monte Carlo errors."""
+        plain = joint = self.tails
+        if len(self.names) > 1:
+            joint = pvalues.max_t(
+                self.observed,
+                self.replicates,
+                plain,
+                alternative=self.alternative,
+                tolerance=self._tolerance,
+            )
+        raised = joint.pvalues > plain.pvalues
+        return (
+            np.where(raised, joint.pvalues, plain.pvalues),
+            np.where(raised, joint.errors, plain.errors),
+        )
+
+    def _columns(self) -> dict[str, Any]:
+        columns = {
+            "estimate": self.estimates,
+            "statistic": self.observed,
+            "pvalue": self.tails.pvalues,
+            "adjusted_pvalue": self._adjusted[0],
+            "classical_pvalue": self.classical,
+            "pvalue_mc_error": self.tails.errors,
+        }
+        return {name: column for name, column in columns.items() if column is not None}
+
+    def _shown(self, most: int) -> np.ndarray:
+        """The positions of all values or, if there are too many, of the most significant."""
+        if len(self.names) <= most:
+            return np.arange(len(self.names))
+        return np.lexsort((self.tails.pvalues, self._adjusted[0]))[:most]
+
+    def _table(self) -> Table:
+        shown = self._shown(MOST_ROWS)
+
+        def cells(word: Callable[..., str], *columns: np.ndarray) -> list[str]:
+            return list(map(word, *(column[shown].tolist() for column in columns)))
+
+        columns = {"": [self.names[j] for j in shown]}
+        if self.estimates is not None:
+            columns["estimate"] = cells(number, self.estimates)
+        columns["statistic"] = cells(number, self.observed)
+        columns["p-value"] = cells(probability, self.tails.pvalues, self.tails.errors)
+        if len(self.names) > 1:
+            columns["adjusted p"] = cells(probability, *self._adjusted)
+        if self.classical is not None:
+            columns["classical p"] = cells(probability, self.classical)
+        exact = f"all {self.n_resamples:,} arrangements"
+        return Table(
+            above=[
+                "; ".join(filter(None, [self.details, exact])) if self.exact else self._run_line(),
+                f"Null hypothesis: {self.null.rstrip('.')}. Alternative: {self.alternative}.",
+            ],
+            header=list(columns),
+            rows=list(zip(*columns.values())),
+            below=[
+                *cut_line(len(self.names), "most significant"),
+                "The test is exact: there is no Monte Carlo error." if self.exact else MONTE_CARLO,
+            ],
+        )
+
+    def _plots(self) -> dict[str, Callable[[Axes], None]]:
+        def null(ax: Axes) -> None:
+            observed = self.observed.item(0)
+            label = f"{self.names[0]} under the null hypothesis"
+            plots.histogram(ax, self.replicates[:, 0], label, [observed])
+            plots.mark(ax, observed, f"observed, p = {probability(self.tails.pvalues[0])}")
+
+        def side_by_side(ax: Axes) -> None:
+            shown = self._shown(plots.MOST_NAMES)
+            names = [self.names[j] for j in shown]
+            plots.null_ranges(ax, names, self.observed[shown], self.replicates[:, shown])
+            plots.say_if_cut(ax, len(self.names), "most significant")
+
+        return {"null": null if len(self.names) == 1 else side_by_side}
