@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.table import Draw
 from ..kernels.orders import shuffled
-from ..kernels.sums import TILE, gather_sums, split_sums, tile_sums
+from ..kernels.sums import gather_sums, split_sums, tile_sums
 from ..kernels.weights import (
     COIN,
     DIRICHLET,
@@ -23,10 +23,15 @@ from ..kernels.weights import (
 from .streams import generator
 from .units import Units
 
-__all__ = ["COIN", "DIRICHLET", "MULTINOMIAL", "POISSON", "SUBSET", "TILE", "Weights"]
+__all__ = ["COIN", "DIRICHLET", "MULTINOMIAL", "POISSON", "SUBSET", "Weights", "tile_height"]
 
 # Up to this many features, a pass over the block for each beats a product of matrices.
 _FEW = {MULTINOMIAL: 2, SUBSET: 8, COIN: 8}
+
+
+def tile_height(width: int) -> int:
+    """How many replicates a tile has. BLAS repacks the features for each, so wide ones get more."""
+    return 32 if width < 256 else 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +100,27 @@ class Weights:
                 return self.split(features, features, start, stop)[:, :1]
         return self._by_tiles(features, start, stop, slots, complement=False)
 
-    def split(self, on: np.ndarray, off: np.ndarray, start: int, stop: int) -> np.ndarray:
-        """Sums of `on` where the weight is 1 and of `off` where it is 0: replicates × 2 × features."""
+    def split(
+        self,
+        on: np.ndarray,
+        off: np.ndarray,
+        start: int,
+        stop: int,
+        total: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Sums of `on` under the weights, and of `off` under 1 less them: replicates × 2 × features.
+
+        If the two are one and its `total` is given, the second may be found by subtraction.
+        """
         if on.shape[1] <= _FEW[self.law]:
             totals = self._block_totals(start, stop)
             return split_sums(self.law, self.key, start, self._blocks, totals, on, off)
-        sides = [self._by_tiles(f, start, stop, 1, side) for f, side in ((on, False), (off, True))]
-        return np.concatenate(sides, axis=1)
+        out = self._by_tiles(on, start, stop, 2, complement=False)
+        if total is None:
+            out[:, 1] = self._by_tiles(off, start, stop, 1, complement=True)[:, 0]
+        else:
+            np.subtract(total, out[:, 0], out=out[:, 1])
+        return out
 
     def seconds(self, width: int) -> float:
         """A guess of the time that one replicate's sums take."""
@@ -111,17 +130,18 @@ class Weights:
     @property
     def batch(self) -> int:
         """How many replicates to ask for at once, to keep their block totals small."""
-        return max(TILE, 2**20 // len(self._blocks) // TILE * TILE)
+        return max(1, 2**15 // len(self._blocks)) * 32
 
     def _by_tiles(
         self, features: np.ndarray, start: int, stop: int, slots: int, complement: bool
     ) -> np.ndarray:
-        first, end = start // TILE * TILE, -(-stop // TILE) * TILE
+        height = tile_height(features.shape[1])
+        first, end = start // height * height, -(-stop // height) * height
         totals = self._block_totals(first, end)
         out = tile_sums(
-            self.law, self.key, first, self._blocks, totals, features, slots, complement
+            self.law, self.key, first, self._blocks, totals, features, slots, complement, height
         )
-        return out[start - first : stop - first]
+        return out[:, start - first : stop - first].swapaxes(0, 1)
 
     @cached_property
     def _blocks(self) -> np.ndarray:

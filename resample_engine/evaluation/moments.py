@@ -13,6 +13,7 @@ from ..contract.forms import Moments
 from ..data.table import Draw
 from ..errors import InputError
 from ..kernels.least_squares import products
+from ..kernels.moments import central_moments
 from .evaluator import Arguments, Evaluator, Reducer
 
 CANCELLATION = 1e-6
@@ -75,28 +76,19 @@ class MomentReducer(Reducer):
         return np.concatenate(powers, axis=1) if len(powers) > 1 else powers[0]
 
     def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray | bool]:
-        groups = [self._summary(sums[:, g], n[:, g, None]) for g in range(n.shape[1])]
-        summaries, cancelled = zip(*groups)
-        return summaries, np.logical_or.reduce(cancelled).any(axis=1)
+        summaries, cancelled = zip(*map(self._summary, sums.swapaxes(0, 1), n.T))
+        return summaries, np.logical_or.reduce(cancelled)
 
     def _summary(self, sums: np.ndarray, n: np.ndarray) -> tuple[Summary, np.ndarray]:
-        m = len(self.origin)
-        raw = [sums[:, p * m : (p + 1) * m] / n for p in range(self.order)]
-        offset, central, comoments = raw[0], {}, None
-        # A mean that should be exactly 0, such as a ratio's denominator, must not be rounding error.
-        cancelled = np.abs(offset + self.origin) < 1e-12 * np.abs(self.origin)
-        if self.order > 1:
-            square = offset * offset
-            central[2] = raw[1] - square
-            cancelled |= central[2] < CANCELLATION ** (2 / self.order) * square
-        if self.order > 2:
-            central[3] = raw[2] - offset * (3 * central[2] + square)
-        if self.order > 3:
-            central[4] = raw[3] - 4 * offset * central[3] - square * (6 * central[2] + square)
-        if self.order > 1 and self.form.cross:
-            packed = sums[:, self.order * m :] / n
-            comoments = unpack(packed, m) - offset[:, :, None] * offset[:, None, :]
-        return Summary(n, self.origin, offset, central, comoments), cancelled
+        sums, n, m = np.ascontiguousarray(sums), np.ascontiguousarray(n), len(self.origin)
+        tolerance = CANCELLATION ** (2 / self.order)
+        (offset, *central), cancelled = central_moments(sums, n, self.origin, self.order, tolerance)
+        comoments = None
+        if self.form.cross and central:
+            comoments = unpack(sums[:, self.order * m :] / n[:, None], m)
+            comoments -= offset[:, :, None] * offset[:, None, :]
+        orders = dict(enumerate(central, 2))
+        return Summary(n[:, None], self.origin, offset, orders, comoments), cancelled
 
 
 def unpack(packed: np.ndarray, width: int) -> np.ndarray:
@@ -114,7 +106,7 @@ class MomentsEvaluator(Evaluator):
     def reducer(self) -> MomentReducer:
         if self.form.order not in (1, 2, 3, 4):
             raise InputError(f"{self.form.name} has order={self.form.order!r}; use 1 to 4.")
-        origin = typical(self.matrix)
+        origin = typical(self.matrix).copy()
         check_magnitude(np.abs(self.matrix - origin).max(axis=0), self.form.order, self.form.name)
         return MomentReducer.of(self.form, origin, self.form.order)
 

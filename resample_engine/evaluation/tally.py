@@ -15,7 +15,7 @@ from ..data.stored import Stored
 from ..data.table import Table
 from ..draws.series import Runs
 from ..draws.units import Units
-from ..draws.weights import TILE, Weights
+from ..draws.weights import Weights, tile_height
 from ..kernels.sums import labelled_sums
 from ..scheduler import Plan, Runner
 from .evaluator import Evaluator, Reducer
@@ -91,7 +91,7 @@ class Tally:
 
     @property
     def batch(self) -> int:
-        return tile_size(self.reducer.width * self.n_groups, 1024, 2**15)
+        return tile_size(self.reducer.width * self.n_groups, 1024, 2**16)
 
     def finish(self, name: str, raw: np.ndarray, start: int) -> np.ndarray:
         """The values of the replicates from `start`.
@@ -101,10 +101,8 @@ class Tally:
         """
         size, pieces = self.batch, []
         for low, high in spans(start, start + len(raw), size):
-            batch, place = (
-                raw[low - start : high - start],
-                slice(low % size, low % size + high - low),
-            )
+            batch = raw[low - start : high - start]
+            place = slice(low % size, low % size + len(batch))
             if len(batch) < size:
                 batch, own = batch[:1].repeat(size, axis=0), batch
                 batch[place] = own
@@ -116,8 +114,17 @@ class Tally:
 class TwoGroups(Tally):
     """The rows of weight 1 are the first group, and the rest the second."""
 
-    def sums(self, weights: Weights, arranged: np.ndarray, start: int, stop: int) -> np.ndarray:
-        return weights.split(arranged, arranged, start, stop)
+    def arrange(self, weights: Weights, features: np.ndarray) -> tuple[np.ndarray, Any]:
+        """With the total, if the second group always has a sizeable term, so that it can't cancel."""
+        features = weights.arrange(features)
+        size = np.abs(features)
+        sizeable = np.count_nonzero(size >= 1e-3 * size.max(axis=0), axis=0).min()
+        safe = weights.totals is not None and sizeable > weights.totals.sum()
+        return features, features.sum(axis=0) if safe else None
+
+    def sums(self, weights: Weights, arranged: Any, start: int, stop: int) -> np.ndarray:
+        features, total = arranged
+        return weights.split(features, features, start, stop, total)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -202,14 +209,15 @@ def summed(
         return partial(_by_parts, name, tally, weights, shares(data, weights.units, tally.width))
     compute = partial(_at_once, name, tally, weights, tally.arrange(weights, features))
     seconds = weights.seconds(tally.width) + 5e-9 * tally.width
-    grain = tally.batch if seconds * tally.batch < 2e-3 else TILE
-    return along(Plan(name, compute, max(grain, TILE), seconds))
+    grain = tally.batch if seconds * tally.batch < 2e-3 else 1
+    return along(Plan(name, compute, max(grain, tile_height(tally.width)), seconds))
 
 
 def _batch(tally: Tally, weights: Weights | Runs) -> int:
     """How many replicates one call of a kernel makes: few enough to fit, and to end soon."""
     quick = tile_size(int(weights.seconds(tally.width) * 1e9), 2**14, 10**8)
-    return max(TILE, min(quick, weights.batch, tile_size(tally.width, 2**14, 2**18)))
+    fitting = min(weights.batch, tile_size(tally.width, 2**14, 2**18))
+    return max(tile_height(tally.width), min(quick, fitting))
 
 
 def _at_once(
@@ -233,7 +241,7 @@ def _by_parts(
     for low, high in spans(start, stop, tile_size(tally.width * tally.n_groups, 2**16, 2**21)):
         # A few parts are shared out by replicates too, so that there is work for several cores.
         cuts = min(4, -(-8 // len(parts)), -(-(high - low) // 256))
-        step = -(-(high - low) // (cuts * TILE)) * TILE
+        step = -(-(high - low) // (cuts * 32)) * 32
         compute = partial(_part_sums, tally, weights, parts, low, step, cuts)
         seconds = weights.seconds(tally.width) * step / len(parts)
         plan = Plan(f"{name}, {low} to {high}", compute, seconds=seconds, unit="parts")

@@ -32,11 +32,13 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def helper(function: Function) -> Function:
     """A piece of a kernel, callable from compiled code."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(
+        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    )
 
 
 def summing(function: Function) -> Function:
-    """A helper whose sum may be reordered into SIMD lanes. The order depends on its length alone."""
+    """A helper whose sum is reordered into SIMD lanes, in a way that only its length decides."""
     options = {**_OPTIONS, "fastmath": {"reassoc", "nsz", "contract"}, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(**options)(function))
 

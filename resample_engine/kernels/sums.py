@@ -18,12 +18,10 @@ from .weights import (
     SIZE,
     SLOT,
     choose,
-    draw_words,
+    draw_indices,
     fill_weights,
     scratch,
 )
-
-TILE = 32
 
 
 @helper
@@ -35,30 +33,35 @@ def _load(features: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
             out[c, i] = features[block[ROW] + i - block[LOW], c] if held else 0.0
 
 
-@summing
-def _gather(column: np.ndarray, halves: np.ndarray, draws: int, size: int) -> float:
-    total = 0.0
-    for i in range(draws):
-        total += column[short_index(halves[i], size)]
-    return total
+@helper
+def _gather(column: np.ndarray, indices: np.ndarray, draws: int) -> float:
+    """Four chains of plain additions, which are faster than SIMD gathers."""
+    a = b = c = d = 0.0
+    for i in range(draws // 4):
+        a += column[indices[4 * i]]
+        b += column[indices[4 * i + 1]]
+        c += column[indices[4 * i + 2]]
+        d += column[indices[4 * i + 3]]
+    for i in range(draws % 4):
+        a += column[indices[draws - 1 - i]]
+    return (a + b) + (c + d)
 
 
 @kernel
 def gather_sums(
     key: int, start: int, blocks: IntegerMatrix, totals: Matrix, features: Matrix, slots: int
 ) -> np.ndarray:
-    """Multinomial sums of a few features, by looking up each draw: replicates × slots × features."""
+    """Multinomial sums of a few features, draw by draw: replicates × slots × features."""
     width = features.shape[1]
     out = np.zeros((totals.shape[1], slots, width))
     words, columns = scratch(), np.empty((width, BLOCK))
     for j in range(len(blocks)):
         _load(features, blocks[j], columns)
-        for c in range(width):
-            column = columns[c]
-            for b in range(len(out)):
-                draws = int(totals[j, b])
-                halves = draw_words(open_stream(key, start + b, blocks[j, PLACE]), draws, words)
-                out[b, blocks[j, SLOT], c] += _gather(column, halves, draws, blocks[j, SIZE])
+        for b in range(len(out)):
+            stream, draws = open_stream(key, start + b, blocks[j, PLACE]), int(totals[j, b])
+            indices = draw_indices(stream, draws, blocks[j, SIZE], words)
+            for c in range(width):
+                out[b, blocks[j, SLOT], c] += _gather(columns[c], indices, draws)
     return out
 
 
@@ -72,30 +75,38 @@ def tile_sums(
     features: Matrix,
     slots: int,
     complement: bool,
+    height: int,
 ) -> np.ndarray:
-    """Sums of many features, as a tile of weights times a block: replicates × slots × features.
+    """Sums of many features, as a tile of weights times a block: slots × replicates × features.
 
-    The range of replicates must be whole tiles. With `complement`, the weights are 1 minus the law's.
+    The replicates must be whole tiles of `height`. With `complement`, a weight w becomes 1 - w.
     """
     width = features.shape[1]
-    out = np.zeros((totals.shape[1], slots, width))
-    words, memory, product = scratch(), np.empty(TILE * BLOCK), np.empty((TILE, width))
+    out, begun = np.empty((slots, totals.shape[1], width)), np.zeros(slots, np.bool_)
+    words, memory, product = scratch(), np.empty(height * BLOCK), np.empty((height, width))
     whole = np.empty(BLOCK)
     for j in range(len(blocks)):
         size, low, held = blocks[j, SIZE], blocks[j, LOW], blocks[j, HIGH] - blocks[j, LOW]
         rows = features[blocks[j, ROW] : blocks[j, ROW] + held]
-        tile = memory[: TILE * held].reshape(TILE, held)
-        for first in range(0, len(out), TILE):
-            for t in range(TILE):
+        tile = memory[: height * held].reshape(height, held)
+        sums = out[blocks[j, SLOT]]
+        for first in range(0, len(sums), height):
+            for t in range(height):
                 stream = open_stream(key, start + first + t, blocks[j, PLACE])
                 weights = tile[t] if held == size else whole[:size]
                 fill_weights(law, stream, totals[j, first + t], words, weights)
                 if held < size or complement:
                     for i in range(held):
                         tile[t, i] = 1 - weights[low + i] if complement else weights[low + i]
-            np.dot(tile, rows, product)
-            for t in range(TILE):
-                _add(product[t], out[first + t, blocks[j, SLOT]])
+            if begun[blocks[j, SLOT]]:
+                np.dot(tile, rows, product)
+                _add(product.ravel(), sums[first : first + height].ravel())
+            else:
+                np.dot(tile, rows, sums[first : first + height])
+        begun[blocks[j, SLOT]] = True
+    for slot in range(slots):
+        if not begun[slot]:
+            out[slot].fill(0)
     return out
 
 

@@ -117,10 +117,13 @@ def add_up(values: np.ndarray) -> float:
 
 
 @helper
-def draw_words(stream: Stream, draws: int, words: np.ndarray) -> np.ndarray:
-    """Half a word for each of `draws` indices."""
+def draw_indices(stream: Stream, draws: int, size: int, words: np.ndarray) -> np.ndarray:
+    """`draws` indices below `size`, in the memory of `words`."""
     fill_words(stream, words, (draws + 1) // 2)
-    return words.view(np.uint32)
+    indices = words.view(np.uint32)
+    for i in range(draws):
+        indices[i] = short_index(indices[i], size)
+    return indices
 
 
 @helper
@@ -130,11 +133,17 @@ def fill_weights(
     """One replicate's weights on one block. `words` is scratch space, a word per draw."""
     size = len(out)
     if law == MULTINOMIAL:
-        halves = draw_words(stream, int(total), words)
+        # Counted in bytes, which stay in the nearest cache.
+        indices, counts = (
+            draw_indices(stream, int(total), size, words),
+            words[BLOCK:].view(np.uint8),
+        )
         for i in range(size):
-            out[i] = 0.0
+            counts[i] = 0
         for i in range(int(total)):
-            out[short_index(halves[i], size)] += 1.0
+            counts[indices[i]] += np.uint8(1)
+        for i in range(size):
+            out[i] = counts[i]
     elif law == DIRICHLET:
         for i in range(size):
             out[i] = exponential(stream, i)
@@ -142,7 +151,8 @@ def fill_weights(
         for i in range(size):
             out[i] *= factor
     elif law == POISSON:
-        halves = draw_words(stream, size, words)
+        fill_words(stream, words, (size + 1) // 2)
+        halves = words.view(np.uint32)
         for i in range(size):
             count = np.int32(0)
             for k in range(12):
@@ -156,7 +166,7 @@ def fill_weights(
 
 @helper
 def scratch() -> np.ndarray:
-    """Room for four blocks' worth of draws; a block's total would need to be 190 sd too high."""
+    """Room for two blocks' worth of draws, which is 64 sd too many, and then for the counts."""
     return np.empty(2 * BLOCK, np.uint64)
 
 
@@ -187,9 +197,10 @@ def drawn_rows(key: int, start: int, blocks: IntegerMatrix, totals: Matrix) -> n
         filled = 0
         for j in range(len(blocks)):
             draws, size, first = int(totals[j, b]), blocks[j, SIZE], blocks[j, ROW]
-            halves = draw_words(open_stream(key, start + b, blocks[j, PLACE]), draws, words)
+            stream = open_stream(key, start + b, blocks[j, PLACE])
+            indices = draw_indices(stream, draws, size, words)
             target = out[b, filled:]
             for i in range(draws):
-                target[i] = first + np.int64(short_index(halves[i], size))
+                target[i] = first + indices[i]
             filled += draws
     return out

@@ -1,0 +1,1 @@
+"""Measurements of speed and calibration. Run `python -m benchmarks --help`."""

@@ -1,0 +1,218 @@
+"""The headline jobs, each beside its peers on one core, with 9,999 resamples."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import resample_engine as rs
+import resample_plugins as rp
+
+from . import peers
+from .timing import Peer, best_time, duration, figure, print_header, print_row
+
+ONE = {"seed": 1, "workers": 1, "progress": False}
+
+
+@dataclass(frozen=True)
+class Job:
+    """`make(rng)` returns our call and the peers. The goal is a ratio to the fastest of them."""
+
+    name: str
+    goal: float
+    make: Callable
+
+
+def regression(rng, n, p):
+    """A frame, its formula, and the design and response as arrays."""
+    x = rng.normal(size=(n, p))
+    frame = pd.DataFrame(x, columns=[f"x{j}" for j in range(p)])
+    frame["y"] = x.sum(axis=1) / p**0.5 + rng.normal(size=n)
+    return (
+        frame,
+        "y ~ " + " + ".join(frame.columns[:-1]),
+        np.column_stack([np.ones(n), x]),
+        frame["y"].to_numpy(),
+    )
+
+
+def interval(data, statistic, **options):
+    return lambda: rs.bootstrap(data, statistic, **ONE | options).confidence_interval()
+
+
+def mean(n):
+    def make(rng):
+        x = rng.gamma(2, size=n)
+        # SciPy's BCa is quadratic in n, so it is timed with the cheaper percentile interval.
+        return interval(x, "mean"), [
+            peers.foostrap_bca(x),
+            peers.tsbootstrap_mean(x),
+            peers.scipy_bootstrap((x,), np.mean),
+        ]
+
+    return make
+
+
+def small_mean(rng):
+    x = rng.gamma(2, size=30)
+    scipy = Peer(
+        "SciPy", lambda count: stats.bootstrap((x,), np.mean, n_resamples=count, rng=1), 999, 999
+    )
+    return interval(x, "mean", n_resamples=999), [scipy]
+
+
+def median(rng):
+    x = rng.gamma(2, size=10**6)
+    return interval(x, "median"), [
+        peers.scipy_bootstrap((x,), np.median),
+        peers.foostrap_bca(x, "quantile"),
+    ]
+
+
+def welch(first, second):
+    def make(rng):
+        samples = rng.normal(size=first), rng.normal(size=second)
+        return lambda: rs.permutation_test(samples, "t_stat", **ONE).pvalue, [
+            peers.scipy_permutation(samples, peers.welch)
+        ]
+
+    return make
+
+
+def ols(n, p):
+    def make(rng):
+        frame, formula, x, y = regression(rng, n, p)
+        return lambda: interval(frame, rp.ols(formula))(), [peers.normal_equations(x, y)]
+
+    return make
+
+
+def breusch_pagan(rng):
+    frame, formula, x, y = regression(rng, 1370, 1)
+    return (
+        lambda: rs.permutation_test(frame, rp.breusch_pagan(formula), **ONE).pvalue,
+        [peers.statsmodels_breusch_pagan(x, y)],
+    )
+
+
+def polynomials(n, peer):
+    def make(rng):
+        frame, formula, x, y = regression(rng, n, 1)
+
+        def ours():
+            models = [rp.polynomial(formula, degree=degree) for degree in range(1, 6)]
+            return rs.cross_validate(frame, models, repeats=10, **ONE).best
+
+        return ours, [peer(x[:, 1].copy(), y, range(1, 6))]
+
+    return make
+
+
+def max_t(rng):
+    responses, group = rng.normal(size=(200, 2000)), np.arange(200) % 2
+    frame = pd.DataFrame(responses).add_prefix("y")
+    formula, frame = " + ".join(frame) + " ~ g", frame.assign(g=group)
+    return (
+        lambda: rs.permutation_test(frame, rp.t_stat(formula), **ONE).adjusted_pvalue,
+        [peers.nilearn_max_t(group.astype(float), responses)],
+    )
+
+
+def stationary(rng):
+    x = rng.normal(size=10**4)
+    return interval(x, "mean", scheme=rs.Blocks(20)), [
+        peers.tsbootstrap_mean(x, 20),
+        peers.arch_stationary(x, 20),
+    ]
+
+
+def wild_cluster(rng):
+    frame, formula, _, _ = regression(rng, 10**5, 4)
+    frame["cluster"] = rng.integers(50, size=len(frame))
+    return (
+        lambda: (
+            rs.bootstrap_test(frame, rp.ols(formula), scheme="wild", groups="cluster", **ONE).pvalue
+        ),
+        [peers.wildboottest_all(frame, formula)],
+    )
+
+
+def spread(x):
+    """A function that holds the GIL."""
+    values = x.tolist()
+    return max(values) - statistics.fmean(values)
+
+
+def plain_function(rng):
+    x = rng.normal(size=1000)
+    return interval(x, spread), [peers.scipy_bootstrap((x,), spread, "BCa", vectorized=False)]
+
+
+def logistic(rng):
+    frame, formula, x, y = regression(rng, 10**4, 3)
+    frame["y"] = y = (y > 0).astype(float)
+    return interval(frame, rp.logistic(formula)), [peers.statsmodels_logistic(x, y)]
+
+
+def many_groups(rng):
+    values = rng.gamma(2, size=(1000, 200))
+    frame = pd.DataFrame({"x": values.ravel(), "g": np.arange(1000).repeat(200)})
+    job = rs.Job(rs.bootstrap, frame, rp.mean("x"), by="g")
+
+    def scipy(groups):
+        return [
+            stats.bootstrap((x,), np.mean, batch=peers.batch_for(200), rng=1)
+            for x in values[:groups]
+        ]
+
+    return lambda: rs.run({"mean": job}, seed=1, workers=2, progress=False).to_frame(), [
+        Peer("SciPy loop", scipy, 1000)
+    ]
+
+
+JOBS = [
+    Job("mean with BCa, n = 30, 999 resamples", 1, small_mean),
+    Job("mean with BCa, n = 354", 3, mean(354)),
+    Job("mean with BCa, n = 10⁴", 4, mean(10**4)),
+    Job("mean with BCa, n = 10⁶", 6, mean(10**6)),
+    Job("median, n = 10⁶", 1000, median),
+    Job("Welch t permutation, n = 10⁴", 30, welch(5000, 5000)),
+    Job("Welch t permutation, groups of 1:3", 15, welch(2500, 7500)),
+    Job("OLS bootstrap, n = 354, 2 predictors", 10, ols(354, 2)),
+    Job("OLS bootstrap, n = 10⁵, 9 predictors", 7, ols(10**5, 9)),
+    Job("Breusch-Pagan permutation, n = 1,370", 40, breusch_pagan),
+    Job("degrees 1 to 5, 10 × 10-fold, n = 354", 60, polynomials(354, peers.sklearn_polynomials)),
+    Job(
+        "degrees 1 to 5, 10 × 10-fold, n = 10⁵", 100, polynomials(10**5, peers.sklearn_polynomials)
+    ),
+    Job("degrees 1 to 5, 10 × 10-fold, n = 10⁵", 2, polynomials(10**5, peers.cvmatrix_polynomials)),
+    Job("max-T, 200 rows × 2,000 responses", 3, max_t),
+    Job("stationary bootstrap of a mean, n = 10⁴, blocks of 20", 6, stationary),
+    Job("wild cluster test, n = 10⁵, 50 clusters, 4 predictors", 10, wild_cluster),
+    Job("a plain Python function with BCa, n = 1,000", 1, plain_function),
+    Job("logistic regression bootstrap, n = 10⁴, 3 predictors", 5, logistic),
+    Job("1,000 groups of 200 rows, mean with BCa, two cores", 8, many_groups),
+]
+
+
+def main(only=""):
+    print_header("Job", "Ours", "Fastest peer", "Its time", "Ratio", "Goal")
+    for job in JOBS:
+        if only.lower() in job.name.lower():
+            call, others = job.make(np.random.default_rng(2027))
+            ours, (theirs, name) = (
+                best_time(call),
+                min((peer.seconds(), peer.name) for peer in others),
+            )
+            verdict = "" if theirs / ours >= job.goal else ", missed"
+            print_row(
+                job.name,
+                duration(ours),
+                name,
+                duration(theirs),
+                f"{figure(theirs / ours)}×",
+                f"{job.goal:,}×{verdict}",
+            )

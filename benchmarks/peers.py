@@ -1,0 +1,170 @@
+"""The same jobs in other libraries, each at the best settings that we found for one core."""
+
+import numpy as np
+from scipy import stats
+
+from .timing import Peer
+
+
+def batch_for(n):
+    """SciPy is fastest when a batch stays in the cache."""
+    return max(1, 2**17 // n)
+
+
+def scipy_bootstrap(samples, statistic, method="percentile", name="SciPy", **options):
+    batch = batch_for(sum(map(len, samples)))
+    return Peer(
+        name,
+        lambda count: stats.bootstrap(
+            samples, statistic, n_resamples=count, batch=batch, method=method, rng=1, **options
+        ),
+    )
+
+
+def scipy_permutation(samples, statistic, **options):
+    batch = batch_for(sum(map(len, samples)))
+    return Peer(
+        "SciPy",
+        lambda count: stats.permutation_test(
+            samples, statistic, n_resamples=count, batch=batch, rng=1, **options
+        ),
+    )
+
+
+def loop(name, replicate):
+    """A peer that calls `replicate(rng)` for each resample."""
+
+    def call(count):
+        rng = np.random.default_rng(1)
+        return np.quantile([replicate(rng) for _ in range(count)], [0.025, 0.975], axis=0)
+
+    return Peer(name, call, least=3)
+
+
+def foostrap_bca(x, statistic="mean"):
+    from foostrap import foostrap
+
+    def call(count):
+        return foostrap(x, statistic=statistic, boot_samples=count, parallel=False, random_state=1)
+
+    return Peer("foostrap", call)
+
+
+def tsbootstrap_mean(x, block=None):
+    import tsbootstrap as ts
+
+    method = ts.IID() if block is None else ts.StationaryBlock(avg_block_length=block)
+    options = {"method": method, "statistic": "mean", "backend": "compiled", "random_state": 1}
+    return Peer("tsbootstrap", lambda count: ts.bootstrap_reduce(x, n_bootstraps=count, **options))
+
+
+def arch_stationary(x, block):
+    from arch.bootstrap import StationaryBootstrap
+
+    return Peer("arch", lambda count: StationaryBootstrap(block, x, seed=1).apply(np.mean, count))
+
+
+def welch(a, b, axis):
+    error = np.sqrt(a.var(axis, ddof=1) / a.shape[axis] + b.var(axis, ddof=1) / b.shape[axis])
+    return (a.mean(axis) - b.mean(axis)) / error
+
+
+def normal_equations(x, y):
+    def replicate(rng):
+        rows = rng.integers(len(y), size=len(y))
+        drawn = x.take(rows, axis=0)
+        return np.linalg.solve(drawn.T @ drawn, drawn.T @ y.take(rows))
+
+    return loop("NumPy loop", replicate)
+
+
+def statsmodels_breusch_pagan(x, y):
+    import statsmodels.api as sm
+    from statsmodels.stats.diagnostic import het_breuschpagan
+
+    fit = sm.OLS(y, x).fit()
+
+    def replicate(rng):
+        refit = sm.OLS(fit.fittedvalues + rng.permutation(fit.resid), x).fit()
+        return het_breuschpagan(refit.resid, x)[0]
+
+    return loop("statsmodels loop", replicate)
+
+
+def statsmodels_logistic(x, y):
+    import statsmodels.api as sm
+
+    start = sm.Logit(y, x).fit(disp=False).params
+
+    def replicate(rng):
+        rows = rng.integers(len(y), size=len(y))
+        return sm.Logit(y[rows], x[rows], check_rank=False).fit(start, disp=False).params
+
+    return loop("statsmodels loop", replicate)
+
+
+def sklearn_polynomials(x, y, degrees):
+    from sklearn.linear_model import LinearRegression
+    from sklearn.model_selection import RepeatedKFold, cross_val_score
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import PolynomialFeatures
+
+    def call(repeats):
+        folds = RepeatedKFold(n_splits=10, n_repeats=repeats, random_state=1)
+        for degree in degrees:
+            model = make_pipeline(
+                PolynomialFeatures(degree, include_bias=False), LinearRegression()
+            )
+            cross_val_score(model, x[:, None], y, cv=folds, scoring="neg_mean_squared_error")
+
+    return Peer("scikit-learn", call, full=10, least=1)
+
+
+def cvmatrix_polynomials(x, y, degrees):
+    from cvmatrix.cvmatrix import CVMatrix
+
+    def call(repeats):
+        rng, design = np.random.default_rng(1), np.vander(x, max(degrees) + 1, increasing=True)
+        matrices = CVMatrix(center_X=False, center_Y=False, scale_X=False, scale_Y=False)
+        matrices.fit(design, y[:, None])
+        losses = np.zeros(len(degrees))
+        for _ in range(repeats):
+            for test in np.array_split(rng.permutation(len(y)), 10):
+                (xtx, xty), _ = matrices.training_XTX_XTY(test)
+                rows, observed = design[test], y[test]
+                for m, size in enumerate(degree + 1 for degree in degrees):
+                    errors = observed - rows[:, :size] @ np.linalg.solve(
+                        xtx[:size, :size], xty[:size, 0]
+                    )
+                    losses[m] += errors @ errors
+        return losses
+
+    return Peer("cvmatrix loop", call, full=10, least=10)
+
+
+def nilearn_max_t(group, responses):
+    from nilearn.mass_univariate import permuted_ols
+
+    return Peer(
+        "nilearn",
+        lambda count: permuted_ols(
+            group[:, None], responses, n_perm=count, random_state=1, verbose=0
+        ),
+    )
+
+
+def wildboottest_all(frame, formula):
+    import statsmodels.formula.api as smf
+    from wildboottest.wildboottest import wildboottest
+
+    def call(count):
+        return wildboottest(
+            smf.ols(formula, frame),
+            B=count,
+            cluster=frame["cluster"],
+            seed=1,
+            show=False,
+            parallel=False,
+        )
+
+    return Peer("wildboottest", call, least=9999)
