@@ -1,34 +1,41 @@
-"""The built-in statistics and models. They use only the engine's public names."""
+"""The built-in statistics and models. They use only the engine's public names.
+
+Importing a plugin here is all that it takes to export and register it.
+"""
 
 import resample_engine as rs
 
-from .columns import correlation, ratio
-from .curves import polynomial, step
-from .diagnostics import breusch_pagan
-from .groups import mean_difference, t_stat
-from .one_sample import mean, median, quantile
-from .regression import ols
+from .between import difference as difference
+from .columns import correlation as correlation
+from .columns import ratio as ratio
+from .diagnostics import breusch_pagan as breusch_pagan
+from .groups import cohens_d as cohens_d
+from .groups import mean_difference as mean_difference
+from .groups import t_stat as t_stat
+from .one_sample import kurtosis as kurtosis
+from .one_sample import mean as mean
+from .one_sample import median as median
+from .one_sample import quantile as quantile
+from .one_sample import skewness as skewness
+from .one_sample import std as std
+from .one_sample import trimmed_mean as trimmed_mean
+from .one_sample import variance as variance
+from .polynomials import polynomial as polynomial
+from .ranks import mann_whitney as mann_whitney
+from .ranks import wilcoxon as wilcoxon
+from .regression import ols as ols
+from .several import anova as anova
+from .several import levene as levene
+from .steps import step as step
 
-__all__ = [
-    "breusch_pagan",
-    "correlation",
-    "mean",
-    "mean_difference",
-    "median",
-    "ols",
-    "polynomial",
-    "quantile",
-    "ratio",
-    "step",
-    "t_stat",
-]
+_PLUGINS = {name: value for name, value in globals().items() if hasattr(value, "is_plugin")}
 
 
 @rs.hookimpl
 def resample_statistics() -> list:
-    return [mean, median, quantile, ratio, correlation, t_stat, mean_difference, breusch_pagan]
+    return [plugin for plugin in _PLUGINS.values() if plugin.kind == "statistic"]
 
 
 @rs.hookimpl
 def resample_models() -> list:
-    return [ols, polynomial, step]
+    return [plugin for plugin in _PLUGINS.values() if plugin.kind == "model"]

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 import resample_engine as rs
 
@@ -12,13 +15,50 @@ Columns = Hashable | Sequence[Hashable] | None
 ONE, TWO, SEVERAL = {1}, {2}, range(2, 10**6)
 
 
+def check_number(option: str, given: Any, least: float = -np.inf, below: float = np.inf) -> float:
+    """`given` as a float, if it is a finite number from `least` up to, but not at, `below`."""
+    number = float(given) if isinstance(given, Real) and not isinstance(given, bool) else np.nan
+    if np.isfinite(number) and least <= number < below:
+        return number
+    span = "" if np.isinf(least) else f" of at least {least:g} and below {below:g}"
+    raise rs.InputError(f"{option}={given!r} must be a finite number{span}.")
+
+
+def check_option(option: str, given: Any, known: Sequence[Any]) -> None:
+    if np.ndim(given) or given not in known:
+        raise rs.InputError(f"{option}={given!r} must be one of {', '.join(map(repr, known))}.")
+
+
+def is_formula(argument: Any) -> bool:
+    return isinstance(argument, str) and "~" in argument
+
+
+def is_list(columns: Columns) -> bool:
+    return hasattr(columns, "__iter__") and not isinstance(columns, str)
+
+
+def matrix_of(data: Any, columns: Sequence[Any]) -> np.ndarray:
+    """The `columns` of a table, or all of bare samples, as n × m floats."""
+    try:
+        if isinstance(data, tuple):
+            return np.column_stack(data).astype(float, copy=False)
+        if isinstance(data, np.ndarray):
+            return np.asarray(data[:, None] if data.ndim == 1 else data[:, list(columns)], float)
+        return np.column_stack([np.asarray(data[column], float) for column in columns])
+    except (TypeError, ValueError) as error:
+        raise rs.InputError(f"{', '.join(map(str, columns))} must be numbers: {error}.") from None
+
+
 def of_columns(columns: Columns) -> dict[str, Any]:
     """One column gives a scalar, a list gives a value for each, and None means the bare data."""
     if columns is None:
         return {}
-    if isinstance(columns, str) or not hasattr(columns, "__iter__"):
+    if not is_list(columns):
         return {"columns": [columns]}
-    return {"columns": list(columns), "names": [str(column) for column in columns]}
+    labels = list(columns)  # type: ignore[arg-type]
+    if not labels or len(set(labels)) < len(labels):
+        raise rs.InputError(f"The columns {labels} must be one or more, each named once.")
+    return {"columns": labels, "names": [str(label) for label in labels]}
 
 
 def of_groups(formula: str | None) -> dict[str, Any]:
@@ -37,23 +77,19 @@ def of_groups(formula: str | None) -> dict[str, Any]:
     }
 
 
-def of_response(parsed: rs.Formula, *others: Hashable | None) -> dict[str, Any]:
-    """What a model of the formula predicts, and from what. `others` are further columns it uses."""
-    if len(parsed.responses) != 1:
-        raise rs.InputError(f"The formula {parsed.text!r} must have one response.")
-    return {
-        "columns": [*parsed.columns, *(column for column in others if column is not None)],
-        "target": parsed.response_columns[0],
-        "response": parsed.response,
-        "response_name": parsed.responses[0],
-        "predictors": parsed.predictor_columns,
-    }
+def of_pairs(source: Columns) -> dict[str, Any]:
+    """Pairs, or their differences: from columns, from "y ~ g" in order, or from bare data."""
+    fields = of_groups(str(source)) if is_formula(source) else of_columns(source)
+    if fields.get("features"):
+        raise rs.InputError(
+            f"To pair the rows of {source!r}, the response must be a plain column that the "
+            "groups do not depend on. Put it in a column of its own."
+        )
+    return fields | {"names": None, "paired": True, "refuses": {"pairings"}}
 
 
-def of_design(formula: str, *others: Hashable | None) -> dict[str, Any]:
-    """`of_response`, with the formula's design matrix as the features."""
-    parsed = rs.Formula(formula)
-    return of_response(parsed, *others) | {
-        "prepare": lambda data: {"features": parsed.design(data)},
-        "learns": parsed.learns,
-    }
+def differences(*samples: np.ndarray) -> np.ndarray:
+    """The first sample minus the second. A single sample is taken to be the differences."""
+    if len(samples) > 2:
+        raise rs.InputError(f"Pairs are two columns or samples, but the data have {len(samples)}.")
+    return samples[0] - samples[1] if len(samples) == 2 else samples[0]

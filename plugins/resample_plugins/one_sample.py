@@ -2,47 +2,183 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
 import resample_engine as rs
 
 from .classical import t_pvalue
-from .inputs import ONE, Columns, of_columns
+from .columns import ratio_error
+from .contrasts import WELCH
+from .inputs import ONE, Columns, check_number, matrix_of, of_columns
+from .summaries import centred, middle, trimmed
+
+UNTESTABLE = {"signs", "pairings"}
+"""No rearrangement of one sample says anything about its spread or its tails."""
 
 
-def standard_error_of_mean(sample: rs.Summary) -> np.ndarray:
-    return np.sqrt(sample.variance / sample.n)
+def _of_sample(column: Columns) -> dict[str, Any]:
+    return of_columns(column) | {"n_groups": ONE, "permute": "signs", "refuses": {"pairings"}}
 
 
 @rs.statistic
-def mean(column: Columns = None) -> rs.Form:
-    """The arithmetic mean."""
+def mean(column: Columns = None, *, weights: Hashable = None) -> rs.Moments:
+    """The arithmetic mean, optionally with a column of observation weights.
+
+    Examples
+    --------
+    >>> rs.bootstrap([1, 2, 6], mean(), seed=1).estimate
+    3.0
+    """
+    if weights is not None:
+        return _weighted_mean(column, weights)
     return rs.Moments(
-        **of_columns(column),
-        n_groups=ONE,
+        **_of_sample(column),
         order=1,
-        finish=lambda sample: sample.mean,
-        standard_error=standard_error_of_mean,
-        classical_pvalue=lambda s, side: t_pvalue(
-            s.mean / standard_error_of_mean(s), s.n - 1, side
-        ),
-        permute="signs",
+        finish=WELCH.estimate,
+        standard_error=WELCH.error,
+        classical_pvalue=WELCH.pvalue,
+        imposed="the mean is 0",
+    )
+
+
+def _weighted_mean(column: Columns, weights: Hashable) -> rs.Moments:
+    """The ratio of the means of w·y and w, with y taken from a central value to keep its digits."""
+    if column is None:
+        raise rs.InputError(f"With weights={weights!r}, name the column to average too.")
+    fields = _of_sample(column)
+    responses = fields["columns"]
+
+    def prepare(data: Any) -> dict[str, Any]:
+        centre = np.quantile(matrix_of(data, responses), 0.5, axis=0, method="lower")
+
+        def features(rows: Any) -> np.ndarray:
+            w = matrix_of(rows, [weights])
+            if (w < 0).any():
+                raise rs.InputError(f"weights={weights!r} must be 0 or more, but has {w.min():g}.")
+            return np.hstack([w * (matrix_of(rows, responses) - centre), w])
+
+        def finish(s: rs.Summary) -> np.ndarray:
+            return centre + s.mean[:, :-1] / s.mean[:, -1:]
+
+        def pvalue(s: rs.Summary, alternative: str) -> np.ndarray:
+            return t_pvalue(finish(s) / ratio_error(s), s.n - 1, alternative)
+
+        return {"features": features, "finish": finish, "classical_pvalue": pvalue}
+
+    return rs.Moments(
+        **fields | {"columns": [*responses, weights]},
+        responses=responses,
+        prepare=prepare,
+        learns=False,
+        order=1,
+        cross=True,
+        standard_error=ratio_error,
+        imposed="the weighted mean is 0",
+    )
+
+
+@rs.statistic
+def variance(column: Columns = None) -> rs.Moments:
+    """The variance, with divisor n - 1."""
+    return rs.Moments(**_of_sample(column) | {"refuses": UNTESTABLE}, finish=lambda s: s.variance)
+
+
+@rs.statistic
+def std(column: Columns = None) -> rs.Moments:
+    """The standard deviation, with divisor n - 1."""
+    return rs.Moments(
+        **_of_sample(column) | {"refuses": UNTESTABLE}, finish=lambda s: np.sqrt(s.variance)
+    )
+
+
+def _skewness(s: rs.Summary) -> np.ndarray:
+    return s.central[3] / (s.central[2] * np.sqrt(s.central[2]))
+
+
+def _skewness_pvalue(s: rs.Summary, alternative: str) -> np.ndarray | None:
+    """D'Agostino's test against a normal population, which needs 8 values."""
+    n = s.n.item()
+    if n < 8:
+        return None
+    y = _skewness(s) * np.sqrt((n + 1) * (n + 3) / (6 * (n - 2)))
+    beta = 3 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
+    w2 = np.sqrt(2 * (beta - 1)) - 1
+    z = np.arcsinh(y * np.sqrt((w2 - 1) / 2)) / np.sqrt(np.log(w2) / 2)
+    return t_pvalue(z, np.inf, alternative)
+
+
+@rs.statistic
+def skewness(column: Columns = None) -> rs.Moments:
+    """The third standardised moment, with no correction for bias, as in SciPy.
+
+    A permutation test flips the signs of the deviations from the mean.
+    """
+    return rs.Moments(
+        **_of_sample(column),
+        order=3,
+        finish=_skewness,
+        classical_pvalue=_skewness_pvalue,
+        exchangeable=lambda values: [centred(values.T).T],
+        null="the distribution is symmetric about its mean",
+    )
+
+
+@rs.statistic
+def kurtosis(column: Columns = None) -> rs.Moments:
+    """The excess kurtosis (0 for a normal), with no correction for bias, as in SciPy."""
+    return rs.Moments(
+        **_of_sample(column) | {"refuses": UNTESTABLE},
+        order=4,
+        finish=lambda s: s.central[4] / s.central[2] ** 2 - 3,
     )
 
 
 @rs.statistic
 def median(column: Columns = None) -> rs.Quantile:
     """The median."""
-    return quantile(column, q=0.5)
+    return rs.Quantile(**_of_sample(column), q=[0.5], imposed="the median is 0")
 
 
 @rs.statistic
 def quantile(column: Columns = None, q: float | Sequence[float] = 0.5) -> rs.Quantile:
-    """One or more quantiles, by NumPy's default rule."""
-    fields = of_columns(column)
-    if np.ndim(q):
-        prefixes = [f"{name} " for name in fields["names"]] if "names" in fields else [""]
-        fields["names"] = [f"{prefix}{level:g}" for prefix in prefixes for level in np.ravel(q)]
-    return rs.Quantile(**fields, n_groups=ONE, q=np.ravel(q).tolist(), permute="signs")
+    """One or more quantiles, by NumPy's default rule.
+
+    Examples
+    --------
+    >>> rs.evaluate(range(5), quantile(q=[0.25, 0.75])).to_dict()
+    {'0.25': 1.0, '0.75': 3.0}
+    """
+    levels = [check_number("q", level) for level in np.ravel(np.array(q, dtype=object))]
+    if not levels or min(levels) < 0 or max(levels) > 1 or len(set(levels)) < len(levels):
+        raise rs.InputError(f"q={q!r} must be one or more different numbers from 0 to 1.")
+    fields = _of_sample(column)
+
+    def named(data: Any, measured: Sequence[Hashable]) -> dict[str, Any]:
+        prefixes = [f"{c} " for c in measured] if "names" in fields or measured[1:] else [""]
+        return {"names": [f"{prefix}{level:.12g}" for prefix in prefixes for level in levels]}
+
+    return rs.Quantile(**fields, q=levels, prepare=named if np.ndim(q) else None, learns=False)
+
+
+@rs.statistic
+def trimmed_mean(column: Columns = None, trim: float = 0.2) -> rs.Samples:
+    """The mean without the share `trim` of the values, rounded down, at each end.
+
+    Its standard error and classical p-value come from the Winsorized variance.
+    """
+    trim = check_number("trim", trim, 0, 0.5)
+
+    def finish(samples: np.ndarray) -> np.ndarray:
+        kept = middle(samples, trim)
+        return kept[:, 0] + (kept - kept[:, :1]).mean(axis=1)
+
+    return rs.Samples(
+        finish,
+        **_of_sample(column),
+        standard_error=lambda samples: WELCH.error(*trimmed(trim, samples)),
+        classical_pvalue=lambda samples, side: WELCH.pvalue(*trimmed(trim, samples), side),
+        imposed="the trimmed mean is 0",
+    )

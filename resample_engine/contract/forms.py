@@ -6,9 +6,12 @@ themselves. The less it needs, the faster it runs. The engine owns the rest.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
+
+from ..errors import InputError
 
 if TYPE_CHECKING:
     from ..data.formula import Formula
@@ -43,7 +46,8 @@ class Form:
         Whether a tuple's samples are drawn together. By default they are, unless they are groups.
     prepare
         `prepare(data)` returns a dict of fields to replace: those that depend on the data. It runs
-        once, and in cross-validation on each training set.
+        once, and in cross-validation on each training set. In a statistic, a parameter `measured`
+        gets the labels of the columns that are not groups, strata or clusters.
     learns
         `False` promises that the values do not depend on which rows `prepare` sees, as long as they
         include every level. It then runs only once, on a sample if the data are on disk.
@@ -55,10 +59,15 @@ class Form:
         The default interval method, where BCa does not suit the statistic.
     permute, alternative
         The defaults of a test.
+    refuses
+        The values of `permute` that test nothing about this statistic. Shuffling a column counts
+        as `"pairings"`, unless the table is split into groups.
     null, imposed
-        The null hypothesis in words: of a permutation test, and of a bootstrap test.
+        The null hypothesis in words: of a permutation test, and of a bootstrap test. Each may be
+        a function of the number of groups.
     permuted
         The form that a permutation test uses in place of this one, such as a studentized one.
+        It reads the same columns, and by default has the same names.
     responses
         The columns that hold the measurements. By default, the used columns other than `by`.
     mu
@@ -72,6 +81,8 @@ class Form:
     picture
         `picture(data)` returns a dict of arrays to plot: `fitted` and `residuals`, or the points
         `x` and `y` with the place `at` of each value and the axes' two `labels`.
+    remark
+        `remark(data, distribution)` returns a sentence for the notes of a bootstrap.
     """
 
     finish: Callable[..., Any] | None = None
@@ -84,7 +95,7 @@ class Form:
     n_groups: Container[int] | None = None
     paired: bool | None = None
 
-    prepare: Callable[[Data], Mapping[str, Any]] | None = None
+    prepare: Callable[..., Mapping[str, Any]] | None = None
     learns: bool = True
 
     standard_error: Callable[..., Any] | None = None
@@ -93,8 +104,9 @@ class Form:
 
     permute: Hashable | None = None
     alternative: str = "two-sided"
-    null: str | None = None
-    imposed: str | None = None
+    refuses: Container[str] = ()
+    null: str | Callable[[int], str] | None = None
+    imposed: str | Callable[[int], str] | None = None
     permuted: Form | None = None
     responses: Sequence[Hashable] | None = None
     mu: float = 0.0
@@ -102,12 +114,25 @@ class Form:
     impose_null: Callable[..., Any] | None = None
 
     picture: Callable[[Data], Mapping[str, Any]] | None = None
+    remark: Callable[[Data, Any], str] | None = None
 
-    def prepared(self, data: Data) -> Self:
+    def __post_init__(self) -> None:
+        for field in "columns", "names", "responses":
+            if isinstance(given := getattr(self, field), str):
+                raise InputError(f"{field}={given!r} must be a list, such as [{given!r}].")
+
+    def prepared(self, data: Data, measured: Sequence[Hashable] = ()) -> Self:
         """This form with the fields that `prepare` finds in `data`."""
         if self.prepare is None:
             return self
-        return replace(self, **{"prepare": None, **self.prepare(data)})
+        asks = "measured" in inspect.signature(self.prepare).parameters
+        fields = self.prepare(data, measured=measured) if asks else self.prepare(data)
+        if not (isinstance(fields, Mapping) and fields.keys() <= vars(self).keys()):
+            raise InputError(
+                f"The prepare of {self.name} must return a dict of fields of "
+                f"rs.{type(self).__name__}, but returned {repr(fields)[:80]}."
+            )
+        return replace(self, **{"prepare": None, **fields})
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -192,7 +217,8 @@ class Rows(Form):
     `finish(data)` gets its own copy, and returns a number, an array, a dict or a Series. With
     `features`, it gets the drawn rows of that array, made once. If it has a parameter `seed` it
     gets an int that follows from the run's seed, and if it has one named `groups`, a label for
-    each row that is shared by copies of one row or cluster.
+    each row that is shared by copies of one row or cluster. With `by`, it gets a tuple of each
+    group's rows, without the column that splits them.
     """
 
     finish: Callable[..., Any] | None = None

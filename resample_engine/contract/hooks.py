@@ -38,6 +38,7 @@ def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyF
     """Mark a function that returns a form, which is then named after the call that made it.
 
     The function's name is the plugin's, and the first line of its docstring is its summary.
+    Its attribute `kind` is "statistic" or "model".
     """
 
     @functools.wraps(factory)
@@ -52,13 +53,15 @@ def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyF
         call = f"({', '.join(words)})" if words else ""
         return replace(form, name=factory.__name__ + call)
 
-    named.is_plugin = True  # type: ignore[attr-defined]
+    vars(named).update(is_plugin=True, kind="statistic")
     return named
 
 
 def model(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyForm]:
     """Mark a function that returns a `Model` or a `Linear`. See `statistic`."""
-    return statistic(factory)
+    plugin = statistic(factory)
+    vars(plugin).update(kind="model")
+    return plugin
 
 
 def _brief(value: Any) -> str:

@@ -8,13 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from ..contract.forms import Form, Moments, Quantile, Rows, Samples, Sums, Weighted
+from ..contract.functions import Function
 from ..contract.models import Linear, Model
 from ..data.dataset import Dataset
 from ..data.stored import Stored
 from ..errors import InputError
 from .evaluator import AS_GIVEN, Arguments, Evaluator
 from .moments import MomentsEvaluator, SumsEvaluator
-from .rows import ModelEvaluator, RowsEvaluator, WeightedEvaluator
+from .rows import ModelEvaluator, RowsEvaluator, WeightedEvaluator, with_axis
 from .samples import QuantileEvaluator, SamplesEvaluator
 from .tally import Tally, totals
 
@@ -32,13 +33,15 @@ _EVALUATORS: dict[type, type[Evaluator]] = {
 def evaluator_of(form: Form, dataset: Dataset, key: int = 0) -> Evaluator:
     """Prepare `form` on `dataset`, and bind it."""
     if form.prepare is not None:
-        form = form.prepared(dataset.table.view())
+        form = form.prepared(dataset.table.view(), dataset.table.measured)
     if isinstance(form, Model) and form.statistic is not None:
         return evaluator_of(replace(form.statistic, name=form.name), dataset, key)
     if isinstance(form, Linear):
         from .linear.evaluator import LinearEvaluator  # It loads LAPACK.
 
         return LinearEvaluator(form, dataset, key)
+    if isinstance(form, Function) and form.batches is None:
+        form = with_axis(form, dataset.table)
     if isinstance(form, Quantile) and form.finish is None:
         form = replace(form, finish=_side_by_side)
     kind = next((kind for kind in type(form).__mro__ if kind in _EVALUATORS), None)

@@ -13,7 +13,7 @@ from ..contract.functions import Function, call_with, parameters
 from ..contract.models import Model
 from ..data.dataset import Dataset
 from ..data.layouts import Frame, Sample, Stacked
-from ..data.table import Draw
+from ..data.table import Draw, Table
 from ..draws.streams import library_seed
 from ..errors import InputError
 from .evaluator import AS_GIVEN, Arguments, Evaluator
@@ -67,14 +67,17 @@ class RowsEvaluator(Evaluator):
             matrix = (
                 self.matrix.copy() if draw.rows is None else self.matrix.take(draw.rows, axis=0)
             )
+            if self.dataset.request.by is not None:
+                return (tuple(matrix[rows] for rows in self.members(draw)),)
             stacked = isinstance(table.layout, Stacked)
             return (table.layout.split(table.drawn(draw), matrix) if stacked else matrix,)
+        if self.dataset.request.by is not None:
+            drawn = replace(table.drawn(draw), shown=table.measured)
+            return (tuple(drawn.take(rows).copy() for rows in self.members(draw)),)
         return self._packed(table.drawn(draw).copy())
 
     def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
         keywords: dict[str, Any] = {}
-        if "axis" in self._asks and self.takes_tiles:
-            keywords["axis"] = -1
         if "seed" in self._asks:
             keywords["seed"] = library_seed(self.key, i)
         if "groups" in self._asks:
@@ -91,8 +94,9 @@ class RowsEvaluator(Evaluator):
     @cached_property
     def _asks(self) -> set[str]:
         """The keywords that the function is given."""
-        offered = {"axis"} if isinstance(self.form, Function) else {"seed", "groups"}
-        return parameters(self.form.finish) & offered  # type: ignore[arg-type]
+        if isinstance(self.form, Function):
+            return set()
+        return parameters(self.form.finish) & {"seed", "groups"}  # type: ignore[arg-type]
 
     @cached_property
     def _places(self) -> list[np.ndarray | slice]:
@@ -116,8 +120,8 @@ class RowsEvaluator(Evaluator):
         ]
 
     def _apply(self, function: Callable[..., Any], samples: list[np.ndarray]) -> np.ndarray:
-        if "axis" in self._asks:
-            return self._batched(function(*samples, axis=-1), len(samples[0]))
+        if isinstance(self.form, Function) and self.form.batches:
+            return self._batched(function(*samples), len(samples[0]))
         layout: Any = self.dataset.table.layout
         kinds = [layout] if isinstance(layout, Sample) else layout.samples
         each = [map(kind.wrap, rows) if kind.series else rows for kind, rows in zip(kinds, samples)]
@@ -140,7 +144,16 @@ class RowsEvaluator(Evaluator):
     def _values_first(self) -> bool:
         """Found from a batch of one, since a larger one could have as many resamples as values."""
         samples = self._samples(Draw(rows=np.arange(self.dataset.n)[None]), 1)
-        return len(np.asarray(self.form.finish(*samples, axis=-1))) > 1  # type: ignore[misc]
+        return len(np.asarray(self.form.finish(*samples))) > 1  # type: ignore[misc]
+
+
+def with_axis(form: Function, table: Table) -> Function:
+    """`form`, told its axis if it has one and the data are samples."""
+    assert form.finish is not None
+    if isinstance(table.layout, Frame) or "axis" not in parameters(form.finish):
+        return replace(form, batches=False)
+    data = table.copy()
+    return form.tried_on([np.asarray(s) for s in (data if isinstance(data, tuple) else [data])])
 
 
 class ModelEvaluator(RowsEvaluator):

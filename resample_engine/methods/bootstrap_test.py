@@ -18,7 +18,7 @@ from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .bootstrap import scheme_notes
 from .experiments import experiment_of, noise_of
-from .hypotheses import Hypothesis, alternative_of, linear_null, null_bases, refitted
+from .hypotheses import Hypothesis, alternative_of, in_words, linear_null, null_bases, refitted
 from .job import Job, check_resamples, form_of, require_plain_responses, together_of
 from .run import Run, check_rule
 
@@ -107,7 +107,7 @@ def _of_samples(job: Job, scheme: Scheme, alternative: str) -> Run:
         experiment.route(False),
         partial(experiment.resample, altered=True),
         str(scheme),
-        null=form.imposed or f"{form.name} is 0 in the population",
+        null=in_words(form.imposed, job) or f"{form.name} is 0 in the population",
         notes=scheme_notes(job, experiment),
     )
 

@@ -27,6 +27,11 @@ def alternative_of(form: Form, given: str | None) -> str:
     return check_choice("alternative", form.alternative if given is None else given, ALTERNATIVES)
 
 
+def in_words(null: str | Callable[[int], str] | None, job: Job) -> str | None:
+    """A form's `null` or `imposed`, for the number of groups that the job has."""
+    return null(job.binding.evaluator.n_groups) if callable(null) else null
+
+
 def is_coefficients(job: Job) -> bool:
     """Whether the statistic is a regression's coefficients, which are tested by their robust t."""
     form = job.binding.evaluator.form
@@ -85,12 +90,13 @@ class Hypothesis:
         )
         slopes = np.flatnonzero(coordinates.report[:, 0] * coordinates.constant == 0)
         chosen = slopes.tolist() or list(range(len(names)))
+        evaluator.check_residuals()
         with np.errstate(all="ignore"):
             observed = t_values(evaluator.fit)[0, chosen]
-        if evaluator.fit.rank[0] >= job.binding.data.n or np.isnan(observed).any():
+        if np.isnan(observed).any():
             raise InputError(
-                f"The coefficients of {evaluator.form.name} have no t statistic: the fit leaves no "
-                "residuals, or a coefficient and its error are both 0. Use fewer terms or more rows."
+                f"The coefficients of {evaluator.form.name} have no t statistic: a coefficient and "
+                "its error are both 0, as when the response is constant or is fitted exactly."
             )
         classical = job.binding.classical("two-sided" if alternative == "absolute" else alternative)
         classical = None if classical is None else classical[chosen]

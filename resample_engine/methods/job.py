@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..contract.forms import Form, Rows, Samples, Weighted
 from ..contract.functions import Function, as_form
 from ..data.dataset import Dataset, Request
 from ..data.formula import Formula
-from ..data.reading import is_samples, read
+from ..data.reading import is_one_sample, is_samples, read
 from ..data.stored import Stored, is_stored, survey
 from ..draws.streams import key_of
 from ..errors import InputError, check_choice, check_count
@@ -26,13 +27,13 @@ MOST_VALUES = 2**28
 
 def form_of(statistic: Any, data: Any) -> Form:
     lone = statistic is np.mean or statistic is np.median
-    lone = lone and not is_samples(data) and not is_stored(data) and np.ndim(data) == 1
-    return as_form(statistic, one_sample=lone)
+    return as_form(statistic, one_sample=lone and is_one_sample(data) and not is_stored(data))
 
 
 def takes_any_samples(form: Form) -> bool:
     """Whether a tuple's samples reach the form as they are, paired or not."""
-    return isinstance(form, Rows | Weighted | Samples) and form.n_groups is None
+    unpaired = isinstance(form, Samples) and not form.paired
+    return (unpaired or isinstance(form, Rows | Weighted)) and form.n_groups is None
 
 
 def together_of(form: Form, data: Any, paired: object) -> bool:
@@ -49,9 +50,9 @@ def together_of(form: Form, data: Any, paired: object) -> bool:
         return bool(form.paired if paired is None else paired)
     if not takes_any_samples(form):
         return form.n_groups is None
-    if len(data) > 1 and len({np.size(sample) for sample in data}) == 1:
+    if len(data) > 1 and len(set(map(length_hint, data))) == 1:
         raise InputError(
-            f"The samples all have {np.size(data[0])} values, so they may be paired or not. Say "
+            f"The samples all have {length_hint(data[0])} values, so they may be paired or not. Say "
             "paired=True to draw them together, or paired=False to draw them independently."
         )
     return False
@@ -96,7 +97,7 @@ class Job:
             stacked = form.n_groups is not None or (is_samples(data) and not together)
         if is_samples(data) and stacked and form.n_groups is None and not takes_any_samples(form):
             form = _of_separate_samples(form)
-        if form.mu or form.exchangeable:
+        if form.mu:
             require_plain_responses(form)
         request = Request(
             columns=form.columns,

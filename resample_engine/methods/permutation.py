@@ -23,8 +23,9 @@ from ..evaluation.rearranging import Flipped, Rearranged, Relabelled, Shuffled, 
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
-from .hypotheses import Hypothesis, alternative_of, linear_null, null_bases, refitted
-from .job import Job, check_resamples, form_of, takes_any_samples
+from .experiments import residual_units
+from .hypotheses import Hypothesis, alternative_of, in_words, linear_null, null_bases, refitted
+from .job import Job, check_resamples, form_of, require_plain_responses, takes_any_samples
 from .run import Run, check_rule
 
 _NULLS = {
@@ -80,11 +81,14 @@ def permutation_test(
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
     alternative = alternative_of(form, alternative)
     check_rule(until, TestResult)
+    if not isinstance(permute, Hashable):
+        raise InputError(f"permute={permute!r} must be one column, or a word such as 'signs'.")
     permute = form.permute if permute is None else permute
     together, stacked = bool(form.paired), None
     if is_samples(data):
         usual = "signs" if len(data) == 1 else "within_pairs" if form.paired else "labels"
         permute = check_choice("permute", usual if permute is None else permute, _NULLS)
+        _check_useful(form, permute)
         together, stacked = _tuple_layout(form, permute, groups)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
         job = Job.open(
@@ -113,6 +117,15 @@ def permutation_test(
         return run.start(count or n_resamples, None if count else until)
 
 
+def _check_useful(form: Form, kind: str) -> None:
+    if kind in form.refuses:
+        what = "Shuffling a column or sample" if kind == "pairings" else f"permute={kind!r}"
+        raise InputError(
+            f"{what} tests nothing about {form.name}. Keep to a plugin's default `permute` where "
+            "it has a test, or use the interval of rs.bootstrap."
+        )
+
+
 def _tuple_layout(form: Form, permute: str, groups: Any) -> tuple[bool, bool]:
     """Whether a tuple's samples are paired, and whether they share one column."""
     grouped = form.n_groups is not None
@@ -136,10 +149,13 @@ def _stand_in(job: Job) -> Job | None:
         return None
     data: Any = binding.data
     if form.exchangeable is not None:
+        require_plain_responses(form)
         data = binding.loaded(f"{form.name} needs all rows at once").evaluator.dataset.with_groups(
             form.exchangeable
         )
-    return job.with_data(data, None if tested is None else replace(tested, name=form.name))
+    if tested is not None:
+        tested = replace(tested, name=form.name, names=tested.names or form.names)
+    return job.with_data(data, tested)
 
 
 def _rearranged(
@@ -155,14 +171,18 @@ def _rearranged(
             f"Say which column to shuffle, as in permute={job.binding.evaluator.dataset.table.shown[0]!r}."
         )
     experiment, kind = _experiment(job, permute, most)
+    if isinstance(experiment, Shuffled):
+        _check_shuffle(form, experiment)
+    else:
+        _check_useful(form, kind)
     shift = f", once {form.mu:g} is taken from the first" if form.mu else ""
     null = _NULLS.get(kind, "{kind} is unrelated to the others").format(
         mu=form.mu, shift=shift, kind=kind
     )
-    if form.null is not None and (
+    if (own := in_words(form.null, job)) is not None and (
         permute == usual or kind == usual or (form.permute is None and kind in _NULLS)
     ):
-        null = form.null
+        null = own
     run = hypothesis.run(
         experiment.route(),
         partial(experiment.resample, altered=form.exchangeable is not None),
@@ -173,6 +193,19 @@ def _rearranged(
     return run, experiment.count
 
 
+def _check_shuffle(form: Form, experiment: Shuffled) -> None:
+    dataset = experiment.binding.evaluator.dataset
+    if dataset.by is None:
+        _check_useful(form, "pairings")
+    # Groups of unequal sizes that swap values change how often each value occurs.
+    uneven = dataset.clusters is not None and np.ptp(dataset.clusters.sizes) > 0
+    if uneven and form.permuted and form.permuted.prepare and form.permuted.learns:
+        raise InputError(
+            f"{form.name} scores the values once, so groups= of unequal sizes cannot swap them. "
+            "Leave out permute=."
+        )
+
+
 def _usual_permute(job: Job, form: Form) -> Hashable | None:
     dataset = job.binding.evaluator.dataset
     if form.permute is not None:
@@ -180,10 +213,10 @@ def _usual_permute(job: Job, form: Form) -> Hashable | None:
     if dataset.by is not None:
         return "labels"
     if dataset.request.together:
-        return "within_pairs"
+        return "within_pairs" if len(dataset.responses) > 1 else "signs"
     if isinstance(form, Predictive):
         return None if isinstance(form, Linear) else form.target
-    lone = len(dataset.responses) == 1 and not takes_any_samples(form)
+    lone = (len(dataset.responses) == 1 and not takes_any_samples(form)) or form.n_groups
     return "signs" if lone or not isinstance(dataset.table.layout, Frame) else None
 
 
@@ -205,6 +238,7 @@ def _experiment(job: Job, permute: Any, most: int) -> tuple[Rearranged, str]:
             raise InputError(f"The groups depend on {list(by)} together. Use permute='labels'.")
         return shuffled((column,)), f"the column {column}"
     if permute == "signs":
+        table.numbers(responses)  # Only numbers have signs.
         return Flipped(*shared, partial(negated, responses)), permute
     if dataset.by is not None and permute == (
         "labels" if dataset.pairs is None else "within_pairs"
@@ -242,7 +276,8 @@ def _freedman_lane(hypothesis: Hypothesis, most: int, *, flip: bool) -> tuple[Ru
                 "The residuals of each group change sign together, which suits groups of any sizes."
             )
     else:
-        units = Units.of(data.n, None if data.strata is None else data.strata.codes, data.clusters)
+        strata = None if data.strata is None else data.strata.codes
+        units = residual_units(evaluator, Units.of(data.n, strata, data.clusters))
         draws, how = Orders.of(job.key(), units, most), "permuting residuals"
         noise = Noise(draws.tile)
         if data.clusters is not None:

@@ -1,0 +1,102 @@
+"""F statistics of two or more groups: of their means, and of their spreads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import resample_engine as rs
+
+from .classical import f_pvalue
+from .contrasts import pooled_variance
+from .inputs import SEVERAL, check_option, of_groups
+from .summaries import centred, summary, through
+
+
+def _f(*groups: rs.Summary) -> np.ndarray:
+    # From the first group's mean, so that equal means leave exactly 0.
+    means = [group.offset - groups[0].offset for group in groups]
+    grand = sum(g.n * mean for g, mean in zip(groups, means)) / sum(g.n for g in groups)
+    between = sum(g.n * (mean - grand) ** 2 for g, mean in zip(groups, means))
+    return between / (len(groups) - 1) / pooled_variance(*groups)
+
+
+def _f_pvalue(*given: Any) -> np.ndarray:
+    *groups, alternative = given
+    return f_pvalue(_f(*groups), len(groups) - 1, sum(g.n - 1 for g in groups), alternative)
+
+
+@rs.statistic
+def anova(formula: str | None = None) -> rs.Moments:
+    """The F statistic of a one-way analysis of variance.
+
+    A permutation test is of one common distribution. `rs.bootstrap_test` is of equal means, and
+    allows the variances to differ.
+
+    Examples
+    --------
+    >>> rs.evaluate(([1, 2, 3], [2, 3, 4], [6, 7, 8]), anova())
+    21.0
+    """
+    return rs.Moments(
+        **of_groups(formula),
+        n_groups=SEVERAL,
+        finish=_f,
+        classical_pvalue=_f_pvalue,
+        alternative="greater",
+        refuses={"signs"},
+        impose_null=lambda *groups: [centred(group.T).T for group in groups],
+        imposed="the means are equal",
+    )
+
+
+def _about_median(samples: np.ndarray) -> np.ndarray:
+    """Each row less its median, such that the two middle values get exactly opposite deviations."""
+    n = samples.shape[1]
+    low, high = np.hsplit(np.sort(samples)[:, [(n - 1) // 2, n // 2]], 2)
+    deviations = samples - low
+    deviations -= (high - low) / 2
+    return deviations
+
+
+@rs.statistic
+def levene(formula: str | None = None, *, center: str = "median") -> rs.Samples:
+    """Levene's statistic for unequal spreads: F of the distances from each group's centre.
+
+    `center` is `"median"` (Brown and Forsythe's form) or `"mean"`. A permutation test permutes the
+    values less their group's centre, so the groups' locations may differ.
+    """
+    check_option("center", center, ("median", "mean"))
+    deviations = _about_median if center == "median" else centred
+
+    def distances(*groups: np.ndarray) -> list[rs.Summary]:
+        return [summary(np.abs(deviations(group)), np.zeros((len(group), 1))) for group in groups]
+
+    def exchangeable(*groups: np.ndarray) -> list[np.ndarray]:
+        return [deviations(group.T).T for group in groups]
+
+    def equally_spread(*groups: np.ndarray) -> list[np.ndarray]:
+        each = exchangeable(*groups)
+        spreads, pooled = (
+            [np.abs(g).mean(axis=0) for g in each],
+            np.abs(np.vstack(each)).mean(axis=0),
+        )
+        if not np.all(spreads):
+            raise rs.InputError(
+                "A group is constant, so it cannot be given the others' spread. "
+                "Use rs.permutation_test."
+            )
+        return [group * (pooled / spread) for group, spread in zip(each, spreads)]
+
+    return rs.Samples(
+        **of_groups(formula),
+        **through(distances, _f, _f_pvalue),
+        n_groups=SEVERAL,
+        alternative="greater",
+        refuses={"signs"},
+        exchangeable=exchangeable,
+        null="the groups have one spread and shape, wherever they are centred",
+        impose_null=equally_spread,
+        imposed="the groups' mean distances from their centres are equal",
+    )

@@ -1,0 +1,67 @@
+"""Whole samples reduced to an `rs.Summary`, so that formulas of moments serve for them too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import resample_engine as rs
+
+
+def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The inner product of each row, with bits that do not depend on the other rows."""
+    return np.einsum("...i,...i->...", a, b)
+
+
+def centred(samples: np.ndarray) -> np.ndarray:
+    """Each row less its mean. Going by way of one of its values leaves a constant row exactly 0."""
+    deviations = samples - samples[..., :1]
+    deviations -= deviations.mean(axis=-1, keepdims=True)
+    return deviations
+
+
+def summary(samples: np.ndarray, origin: np.ndarray) -> rs.Summary:
+    """The mean and variance of each row of B × n `samples`, about a B × 1 `origin`."""
+    n, own = samples.shape[1], samples[:, :1]
+    deviations = samples - own
+    mean = deviations.mean(axis=1, keepdims=True)
+    deviations -= mean
+    squares = dot(deviations, deviations)[:, None]
+    return rs.Summary(np.full_like(mean, n), origin, own - origin + mean, {2: squares / n})
+
+
+def middle(samples: np.ndarray, trim: float) -> np.ndarray:
+    """Each row sorted, without the share `trim` of its values, rounded down, at each end."""
+    cut = int(trim * samples.shape[1])
+    return np.sort(samples)[:, cut : samples.shape[1] - cut]
+
+
+def trimmed(trim: float, *groups: np.ndarray) -> list[rs.Summary]:
+    """Summaries that turn Student's and Welch's formulas into Yuen's.
+
+    The mean is the trimmed mean, the size is the number of values kept, and the sum of squares is
+    the Winsorized one.
+    """
+    kept = [middle(group, trim) for group in groups]
+    found = []
+    for group, values in zip(groups, kept):
+        inner, cut = summary(values, kept[0][:, :1]), (group.shape[1] - values.shape[1]) // 2
+        ends = values[:, [0, -1]] - inner.origin - inner.offset
+        added = cut * dot(ends, ends) - (cut * ends.sum(axis=1)) ** 2 / group.shape[1]
+        found.append(replace(inner, central={2: inner.central[2] + added[:, None] / inner.n}))
+    return found
+
+
+def through(
+    summarise: Callable[..., list[rs.Summary]],
+    finish: Callable[..., Any],
+    pvalue: Callable[..., Any],
+) -> dict[str, Any]:
+    """The `finish` and `classical_pvalue` of an `rs.Samples`, from those of an `rs.Moments`."""
+    return {
+        "finish": lambda *groups: finish(*summarise(*groups)),
+        "classical_pvalue": lambda *given: pvalue(*summarise(*given[:-1]), given[-1]),
+    }

@@ -1,0 +1,36 @@
+"""A statistic on the data as given, with no resampling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from ..contract.forms import Form
+from ..evaluation.evaluator import Evaluator
+from ..scheduler import Runner
+from .job import Job, form_of, together_of
+
+
+def evaluate(data: Any, statistic: Any, *, paired: bool | None = None) -> float | pd.Series:
+    """The value of a statistic: a float, or a Series if it has several. NaN where undefined.
+
+    The data and the statistic are as in `bootstrap`, and all rows are loaded.
+
+    Examples
+    --------
+    >>> import resample_engine as rs
+    >>> rs.evaluate([1, 2, 6], "mean")
+    3.0
+    """
+    evaluator = bound(data, form_of(statistic, data), paired)
+    values, names = evaluator.estimate, list(evaluator.values.names)
+    return float(values[0]) if evaluator.values.scalar else pd.Series(values, names)
+
+
+def bound(data: Any, form: Form, paired: bool | None) -> Evaluator:
+    """`form` on all rows of `data`, read as a bootstrap reads them."""
+    with Runner(workers=1, client=None, progress=False, checkpoint=None) as runner:
+        together = together_of(form, data, paired)
+        job = Job.open("value", data, form, runner, seed=0, options={}, together=together)
+        return job.loaded("a single value needs all rows at once").binding.evaluator
