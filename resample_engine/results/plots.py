@@ -118,7 +118,7 @@ def null_ranges(ax: Axes, names: Sequence[str], observed: np.ndarray, null: np.n
     rows = name_rows(ax, names)
     usable = [column[np.isfinite(column)] for column in null.T]
     ranges = [np.quantile(v, [0.025, 0.975]) if len(v) else [math.nan] * 2 for v in usable]
-    low, high = np.transpose(ranges)
+    low, high = np.array(ranges).T
     ax.hlines(rows, low, high, color=PALE, linewidth=6, label="middle 95% under the null")
     ax.plot(observed, rows, "o", color=ACCENT, markersize=5, label="observed")
     ax.set_ylim(top=-0.6 - 0.1 * len(names))  # room for the legend

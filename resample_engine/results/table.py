@@ -87,7 +87,7 @@ def number(value: float, spread: float = math.nan) -> str:
 
 
 def with_error(value: float, error: float, spread: float = math.nan) -> str:
-    """`number(value, spread)` followed by its Monte Carlo error, rounded up to the same digit."""
+    """`number(value, spread)` followed by its Monte Carlo error, to the same digit."""
     shown = number(value, spread)
     if not math.isfinite(value) or not error > 0:
         return shown
