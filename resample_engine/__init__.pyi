@@ -19,6 +19,7 @@ from .data.design import Design as Design
 from .data.files import load as load
 from .data.formula import Formula as Formula
 from .errors import InputError as InputError
+from .errors import NoScore as NoScore
 from .errors import ReplicateError as ReplicateError
 from .errors import RunError as RunError
 from .errors import check_choice as check_choice
@@ -40,6 +41,8 @@ from .methods.bootstrap import bootstrap as bootstrap
 from .methods.bootstrap import jackknife as jackknife
 from .methods.bootstrap_test import bootstrap_test as bootstrap_test
 from .methods.evaluate import evaluate as evaluate
+from .methods.fitting import Fitted as Fitted
+from .methods.fitting import fit as fit
 from .methods.permutation import permutation_test as permutation_test
 from .methods.simulation import monte_carlo_test as monte_carlo_test
 from .methods.simulation import power as power

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """The data, a plugin's arguments or an option cannot be used. The message says what to change."""
 
 
+class NoScore(InputError):
+    """A cross-validation has no score, because the fits failed or the metric is undefined."""
+
+
 class RunError(RuntimeError):
     """A run could not finish: a worker or scheduler was lost, or a checkpoint was not written."""
 

@@ -67,7 +67,7 @@ class Form:
         a function of the number of groups.
     permuted
         The form that a permutation test uses in place of this one, such as a studentized one.
-        It reads the same columns, and by default has the same names.
+        It reads the same columns, and has the same names, or if it says so, some of them.
     responses
         The columns that hold the measurements. By default, the used columns other than `by`.
     mu

@@ -55,12 +55,13 @@ class Linear(Predictive):
         be well conditioned (orthogonal polynomials) where the coefficients are not (raw powers).
     tested
         What the null hypothesis of `finish` sets to zero: the `"slopes"`, the reported coefficients
-        at the given positions, or nothing, in a test of the `"residuals"`.
+        at the given positions, or nothing, in a test of the `"residuals"`. A test of their
+        `"normality"` refits to new normal errors.
     """
 
     weights: Hashable | None = None
     report: Any = None
-    tested: Literal["slopes", "residuals"] | Sequence[int] = "slopes"
+    tested: Literal["slopes", "residuals", "normality"] | Sequence[int] = "slopes"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -86,6 +86,11 @@ class Formula:
         return self._right.labels
 
     @property
+    def factors(self) -> tuple[tuple[str, ...], ...]:
+        """The factors that each of `terms` is the product of."""
+        return tuple(tuple(factor.label for factor in term) for term in self._right.terms)
+
+    @property
     def intercept(self) -> bool:
         """Whether the right side has an intercept."""
         return self._right.intercept

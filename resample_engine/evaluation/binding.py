@@ -65,7 +65,10 @@ class Binding:
     @classmethod
     def of(cls, form: Form, data: Dataset | Stored, key: int = 0) -> Binding:
         if isinstance(data, Stored):
-            inner = form.statistic if isinstance(form, Model) and form.statistic else form
+            inner = form
+            if isinstance(form, Model):
+                ready = form if form.learns else form.prepared(data.sample.table.view())
+                inner = ready.statistic or form
             from_sample = all(f.prepare is None or not f.learns for f in (form, inner))
             if isinstance(inner, Sums | Moments | Linear) and from_sample:
                 evaluator = evaluator_of(form, data.sample, key)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..contract.forms import Form, Moments
 from ..contract.models import Linear
 from ..data.dataset import Dataset
 from ..data.stored import Stored
@@ -62,11 +63,15 @@ def tally_of(
     """How to sum under weights on `units`, if the form can be summed and is not too wide."""
     evaluator, clustered = binding.evaluator, units.clusters is not None
     reducer = evaluator.reducer
-    if reducer is None or (isinstance(evaluator.form, Linear) and reducer.width > WIDEST):
+    if reducer is None or (_has_products(evaluator.form) and reducer.width > WIDEST):
         return None
     sizes = None if counted or clustered else binding.sizes
     reducer = reducer.for_errors() if errors else reducer
     return Tally(reducer, evaluator.values, len(binding.sizes), sizes, clustered, errors)
+
+
+def _has_products(form: Form) -> bool:
+    return isinstance(form, Linear) or (isinstance(form, Moments) and form.cross)
 
 
 def weighted_route(name: str, evaluator: Evaluator, draws: Any, errors: bool) -> Route:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..contract.forms import Form
+from ..contract.models import Model
 from ..errors import InputError
 
 
@@ -30,6 +31,11 @@ class Values:
     @classmethod
     def of(cls, output: Any, form: Form, columns: Sequence[Hashable], *, batch: bool) -> Values:
         """Name the values of `output`. `columns` will do if there is one value for each."""
+        if output is None and isinstance(form, Model):
+            raise InputError(
+                f"{form.name} cannot be fitted to the data as given. Look for separated classes, "
+                "too few distinct values, or too few iterations to converge."
+            )
         if output is None:
             raise InputError(f"{form.name} gave no value on the data: it returned None.")
         if (labelled := _labelled(output, batch)) is not None:
@@ -99,7 +105,7 @@ def _numbers(output: Any) -> np.ndarray:
         values = np.asarray(output)
         if values.dtype.kind in "biufO":
             return values.astype(np.float64, copy=False)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(
         f"The statistic returned {repr(output)[:60]}. It must return a real number, or an array, "

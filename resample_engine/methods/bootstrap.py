@@ -14,7 +14,7 @@ from ..evaluation.reweighting import Reweighted
 from ..inference.stopping import Precise
 from ..results.bootstrap import BootstrapResult, JackknifeResult
 from ..scheduler import Runner
-from .experiments import Experiment, experiment_of
+from .experiments import Experiment, experiment_of, rows_without_error
 from .job import Job, check_resamples, form_of, together_of
 from .run import Run, check_rule
 
@@ -117,6 +117,12 @@ def _run(job: Job, scheme: Scheme) -> Run:
                     f"BCa's acceleration is approximate: it comes from leaving out {BUNDLES} "
                     "random bundles of the data in turn, instead of single rows."
                 )
+    if exact := rows_without_error(scheme, experiment):
+        notes.append(
+            f"{exact:,} of the rows are fitted exactly whatever their response, as the one member "
+            "of a category is. This scheme leaves their error out, so intervals that rest on them "
+            "are too narrow. Merge rare categories, or use a regression with scheme='residual'."
+        )
     fields = job.fields(str(scheme), notes=tuple(notes))
 
     def errors_of(rows: np.ndarray) -> np.ndarray:
@@ -130,8 +136,11 @@ def _run(job: Job, scheme: Scheme) -> Run:
             errors = job.later(
                 lambda runner: errors_of(experiment.route(True)(runner, 0, len(rows)))
             )
+        evaluator = job.binding.evaluator
+        remark = evaluator.form.remark
+        own = (remark(evaluator.dataset.table.view(), rows[:, :k]),) if remark else ()
         return BootstrapResult(
-            **fields,
+            **fields | {"remarks": (*fields["remarks"], *own)},
             origin=origin,
             estimates=estimates,
             replicates=np.ascontiguousarray(rows[:, :k]),

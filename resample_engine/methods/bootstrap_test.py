@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..contract.models import Linear
+from ..contract.models import Linear, Model
 from ..data.dataset import Dataset
 from ..draws.schemes import NewResponse, Parametric, Scheme, Subsample, as_scheme
 from ..errors import InputError
@@ -18,7 +18,16 @@ from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .bootstrap import scheme_notes
 from .experiments import experiment_of, noise_of
-from .hypotheses import Hypothesis, alternative_of, in_words, linear_null, null_bases, refitted
+from .hypotheses import (
+    Hypothesis,
+    alternative_of,
+    in_words,
+    linear_null,
+    null_bases,
+    refitted,
+    tests_normality,
+    with_normal_errors,
+)
 from .job import Job, check_resamples, form_of, require_plain_responses, together_of
 from .run import Run, check_rule
 
@@ -60,6 +69,8 @@ def bootstrap_test(
     """
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
     alternative = alternative_of(form, alternative)
+    if tests_normality(form) and scheme is not None:
+        raise InputError(f"{form.name} is tested by new normal errors. Leave out scheme=.")
     if scheme is None:
         of_residuals = (
             isinstance(form, Linear) and isinstance(form.tested, str) and form.tested == "residuals"
@@ -97,6 +108,11 @@ def bootstrap_test(
 def _of_samples(job: Job, scheme: Scheme, alternative: str) -> Run:
     hypothesis, evaluator = Hypothesis.of(job, alternative), job.binding.evaluator
     form = evaluator.form
+    if form.impose_null is None and isinstance(job.binding.form, Model):
+        raise InputError(
+            f"Among models, only least squares can have a null imposed, and {form.name} is not. "
+            "Use the intervals of rs.bootstrap, or rs.permutation_test."
+        )
     if form.impose_null is None:
         imposed = _shifted_to_zero(evaluator)
     else:
@@ -153,6 +169,8 @@ def _of_regression(job: Job, scheme: Scheme, alternative: str) -> Run:
     form: Any = job.binding.evaluator.form
     stand_in = form.permuted and job.with_data(job.binding.evaluator.dataset, form.permuted)
     hypothesis = Hypothesis.of(job, alternative, stand_in)
+    if tests_normality(form):
+        return with_normal_errors(hypothesis)
     bases, null = null_bases(hypothesis), linear_null(hypothesis)
     if not bases[0].removed.size and str(scheme) != "residual":
         raise InputError(

@@ -11,6 +11,8 @@ import numpy as np
 
 from ..contract.forms import Form
 from ..contract.models import Linear
+from ..draws.streams import generator
+from ..draws.units import Units
 from ..errors import InputError, check_choice
 from ..evaluation.moments import typical
 from ..evaluation.routes import Route
@@ -72,6 +74,10 @@ class Hypothesis:
             return cls._of_coefficients(job, alternative)
         classical = job.binding.classical("two-sided" if alternative == "absolute" else alternative)
         estimates, observed = job.binding.estimate, (stand_in or job).binding.estimate
+        if stand_in is not None and len(observed) < len(estimates):
+            names = job.binding.evaluator.values.names
+            tested = [names.index(name) for name in stand_in.binding.evaluator.values.names]
+            estimates, classical = estimates[tested], classical if classical is None else classical[tested]
         differs = stand_in is not None and not np.allclose(estimates, observed, rtol=1e-9, atol=0)
         return cls(
             stand_in or job, alternative, observed, classical, estimates if differs else None
@@ -195,6 +201,33 @@ def linear_null(hypothesis: Hypothesis) -> str:
     if isinstance(form.tested, str) and form.tested == "residuals":
         return form.null or "the errors are exchangeable"
     return form.null or "the tested coefficients are all 0"
+
+
+def tests_normality(form: Form) -> bool:
+    return isinstance(form, Linear) and isinstance(form.tested, str) and form.tested == "normality"
+
+
+def with_normal_errors(hypothesis: Hypothesis) -> Run:
+    """Refit to new normal errors. Drawing from the residuals would keep the shape under test."""
+    from ..evaluation.linear.responses import Base, Noise
+
+    job = hypothesis.job
+    evaluator: Any = job.binding.evaluator
+    n, key = evaluator.dataset.n, job.key()
+    if evaluator.dataset.clusters is not None or evaluator.dataset.strata is not None:
+        raise InputError(
+            f"{evaluator.form.name} is tested against independent errors of one variance, so it "
+            "takes neither groups= nor strata=."
+        )
+
+    def normal(start: int, stop: int) -> np.ndarray:
+        return np.array([generator(key, i).standard_normal(n) for i in range(start, stop)])
+
+    spread = np.sqrt(evaluator.fit.rss[0] / (n - evaluator.fit.rank[0]))
+    base = replace(Base.full(evaluator.fit), residuals=np.full(n, spread))
+    route, rebuild = refitted(hypothesis, Noise(normal, Units.of(n)), [base])
+    null = evaluator.form.null or "the errors are normal"
+    return hypothesis.run(route, rebuild, "drawing normal errors", null=null)
 
 
 def refitted(

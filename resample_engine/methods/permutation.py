@@ -24,7 +24,16 @@ from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .experiments import residual_units
-from .hypotheses import Hypothesis, alternative_of, in_words, linear_null, null_bases, refitted
+from .hypotheses import (
+    Hypothesis,
+    alternative_of,
+    in_words,
+    linear_null,
+    null_bases,
+    refitted,
+    tests_normality,
+    with_normal_errors,
+)
 from .job import Job, check_resamples, form_of, require_plain_responses, takes_any_samples
 from .run import Run, check_rule
 
@@ -110,6 +119,10 @@ def permutation_test(
             nan_policy=nan_policy,
         )
         hypothesis = Hypothesis.of(job, alternative, _stand_in(job))
+        if tests_normality(form):
+            if permute is not None:
+                raise InputError(f"{form.name} is tested by new normal errors. Leave out permute=.")
+            return with_normal_errors(hypothesis).start(n_resamples, until)
         if isinstance(hypothesis.job.binding.evaluator.form, Linear) and permute in (None, "signs"):
             run, count = _freedman_lane(hypothesis, n_resamples, flip=permute == "signs")
         else:

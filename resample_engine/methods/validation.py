@@ -17,7 +17,7 @@ from ..data.names import find_column
 from ..data.stored import Stored
 from ..draws.splits import OutOfBag, Splits
 from ..draws.streams import key_of, library_seed
-from ..errors import InputError, check_count
+from ..errors import InputError, NoScore, check_count
 from ..evaluation.validation.refitting import check_model
 from ..evaluation.validation.response import Response, metric_of, shown_to
 from ..evaluation.validation.scoring import Held
@@ -229,7 +229,7 @@ class _Validation:
         ledger, losses, covariance = study.score(self.fits)
         pooled = ledger.cells[:, :, -1]
         if not pooled[..., ROWS].any():
-            raise InputError(
+            raise NoScore(
                 "No held-out row could be scored: the fits failed, had more terms than training "
                 "rows, or (for AUC) the folds have one class each. Use simpler models or fewer folds."
             )
@@ -246,7 +246,7 @@ class _Validation:
                 [self._corrected(m, loss) for m, loss in enumerate(losses)]
             )
         if np.isnan(scores).all():
-            raise InputError(f"{metric.name} is undefined on these data. Is the response constant?")
+            raise NoScore(f"{metric.name} is undefined on these data. Is the response constant?")
         present = study.splits.present(len(self.fits))
         return ValidationResult(
             **self.fields,

@@ -1,0 +1,131 @@
+"""What the regressions share: the fields that a formula gives, and a well-conditioned design."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import resample_engine as rs
+
+Features = Callable[[Any], np.ndarray]
+
+MAX_SUMMED = 1_000
+"""The most columns in a model that is fitted from moments."""
+
+UNRELATED = "the response is unrelated to the predictors"
+"""What shuffling a model's response tests."""
+
+
+def of_response(parsed: rs.Formula, *others: Hashable | None) -> dict[str, Any]:
+    """What a model of the formula predicts, and from what. `others` are further columns it uses."""
+    if len(parsed.responses) != 1:
+        raise rs.InputError(f"The formula {parsed.text!r} must have one response.")
+    used = [*parsed.columns, *(column for column in others if column is not None)]
+    return {
+        "columns": list(dict.fromkeys(used)),
+        "target": parsed.response_columns[0],
+        "response": parsed.response,
+        "response_name": parsed.responses[0],
+        "predictors": parsed.predictor_columns,
+    }
+
+
+def residual_picture(
+    features: Features, parsed: rs.Formula, weights: Hashable = None
+) -> Callable[[Any], dict[str, np.ndarray]]:
+    """The `picture` of a least-squares fit. Residuals are scaled by the roots of any weights."""
+
+    def picture(data: Any) -> dict[str, np.ndarray]:
+        x, y = features(data), parsed.response(data)[:, 0]
+        root = np.ones(len(y)) if weights is None else np.sqrt(np.asarray(data[weights], float))
+        z = Basis.of(x)(x)
+        fitted = z @ np.linalg.lstsq(z * root[:, None], y * root)[0]
+        return {"fitted": fitted, "residuals": (y - fitted) * root}
+
+    return picture
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Uncorrelated columns of unit size that span a design, whatever its offsets and units.
+
+    Attributes
+    ----------
+    centre, scale
+        They standardise the columns. Only a design that starts with an intercept is centred.
+    whitener
+        p × rank: from the standardised columns to the new ones.
+    null
+        p × (p - rank): the combinations of standardised columns that vanish.
+    """
+
+    centre: np.ndarray
+    scale: np.ndarray
+    whitener: np.ndarray
+    null: np.ndarray
+
+    @classmethod
+    def of(cls, x: np.ndarray) -> Basis:
+        few = np.sort(x[:: len(x) // 128 + 1], axis=0)
+        centre = few[len(few) // 2] * (x[:, 0] == 1).all()
+        centre[0] = 0
+        columns = np.subtract(x, centre, order="F")
+        scale = np.abs(columns).max(axis=0)
+        scale[scale == 0] = 1
+        _, sizes, axes = np.linalg.svd(np.linalg.qr(columns / scale, mode="r"))
+        rank = np.count_nonzero(sizes > 1e-12 * sizes[0])
+        return cls(centre, scale, axes[:rank].T * (len(x) ** 0.5 / sizes[:rank]), axes[rank:].T)
+
+    def standard(self, x: np.ndarray) -> np.ndarray:
+        """It is linear in `x`, so a row of the identity stands for a coefficient."""
+        return (x - x[:, :1] * self.centre) / self.scale
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return self.standard(x) @ self.whitener
+
+
+def estimable(rows: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """Whether `rows` @ coefficients is the same along each of the columns of `null`."""
+    null = np.where(np.abs(null) < 1e-8 * np.abs(null).max(axis=-2, keepdims=True), 0, null)
+    return (np.abs(rows @ null) <= 1e-6 * (np.abs(rows) @ np.abs(null))).all(axis=-1)
+
+
+def classes_of(labels: Any, column: Any) -> list[Any]:
+    """The distinct `labels`: in their `column`'s order if it is a Categorical, or else sorted."""
+    found = set(np.asarray(labels).tolist())
+    ordered = [level for level in getattr(column.dtype, "categories", ()) if level in found]
+    return ordered if len(ordered) == len(found) else sorted(found)
+
+
+def of_moments(
+    parsed: rs.Formula, design: rs.Design, finish: Callable[[rs.Summary], np.ndarray], **fields: Any
+) -> rs.Moments:
+    """Coefficients that follow from the moments of the design's slopes and, last, the response.
+
+    Shuffling the response tests nothing about the intercept, so a test leaves it out.
+    """
+    first = int(design.intercept)
+    if not first < len(design.names) <= MAX_SUMMED:
+        raise rs.InputError(
+            f"{parsed.text!r} has {len(design.names) - first:,} columns of predictors, and this "
+            f"model takes from 1 to {MAX_SUMMED - first:,}. For more, use estimator."
+        )
+    form = rs.Moments(
+        features=lambda data: np.hstack([design(data)[:, first:], parsed.response(data)]),
+        cross=True,
+        finish=finish,
+        names=design.names,
+    )
+    slopes = replace(form, finish=lambda s: finish(s)[:, first:], names=design.names[first:])
+    return replace(form, permuted=slopes, **fields)
+
+
+def cross_products(summary: rs.Summary, *, centred: bool) -> np.ndarray:
+    """B × m × m: the sums of products of the features, about their means or about 0."""
+    mean, products = summary.mean, summary.comoments
+    assert products is not None
+    about = products if centred else products + mean[:, :, None] * mean[:, None, :]
+    return about * summary.n[:, :, None]

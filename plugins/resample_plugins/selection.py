@@ -1,0 +1,213 @@
+"""Stepwise selection of a regression's terms, for a batch of resamples at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import resample_engine as rs
+
+from .designs import UNRELATED, cross_products, estimable, of_moments, of_response
+
+MAX_TERMS = 200
+
+_ALIASED = 1e-11
+"""A column, or the response, is explained in full if no more than this share of it is left."""
+
+
+@rs.model
+def stepwise(formula: str, *, criterion: str = "aic", direction: str = "forward") -> rs.Model:
+    """Least squares on the terms that stepwise selection chooses. The others' coefficients are 0.
+
+    Each step adds or drops the term that lowers the criterion most, until none does. A category's
+    columns move together, and an interaction is in only with its main effects. Every replicate
+    chooses again, and a bootstrap's notes say how often each term was chosen.
+
+    Parameters
+    ----------
+    formula
+        The largest model, with at most 200 terms.
+    criterion
+        ``"aic"`` or ``"bic"``.
+    direction
+        ``"forward"`` from no terms, or ``"backward"`` from all.
+
+    Examples
+    --------
+    >>> import pandas as pd, resample_engine as rs
+    >>> data = pd.DataFrame({"x": range(6), "z": [0, 1, 1, 1, 1, 0], "y": [0, 3, 3, 7, 7, 10]})
+    >>> rs.evaluate(data, stepwise("y ~ x + z")).round(3).to_dict()
+    {'Intercept': 0.286, 'x': 1.886, 'z': 0.0}
+    """
+    parsed = rs.Formula(formula)
+    rs.check_choice("criterion", criterion, ("aic", "bic"))
+    rs.check_choice("direction", direction, ("forward", "backward"))
+    if not 0 < len(parsed.terms) <= MAX_TERMS:
+        raise rs.InputError(
+            f"stepwise chooses among 1 to {MAX_TERMS} terms, and the formula has "
+            f"{len(parsed.terms):,}. For more, use estimator with a lasso."
+        )
+    factors = [set(term) for term in parsed.factors]
+    within = np.array([[a < b for b in factors] for a in factors])
+
+    def prepare(data: Any) -> dict[str, Any]:
+        design = parsed.design(data)
+        owners = np.array([parsed.terms.index(t) for t in design.terms[design.intercept :]], int)
+        search = _Search(owners, within, design.intercept, criterion, direction == "forward")
+        return {
+            "features": design,
+            "names": design.names,
+            "complexity": len(design.names) - 0.5,
+            "fit": search.fit,
+            "statistic": of_moments(
+                parsed,
+                design,
+                lambda summary: search(summary).coefficients(),
+                interval="percentile",
+                remark=lambda data, distribution: search.frequencies(parsed.terms, distribution),
+            ),
+        }
+
+    return rs.Model(
+        **of_response(parsed),
+        prepare=prepare,
+        learns=parsed.learns,
+        predict=_Chosen.predict,
+        coefficients=lambda chosen: chosen.coefficients()[0],
+        null=UNRELATED,
+    )
+
+
+class _Chosen(NamedTuple):
+    """B fits: a solution of each, B × p, and the directions that it leaves open, B × p × aliased."""
+
+    solution: np.ndarray
+    null: np.ndarray
+
+    def coefficients(self) -> np.ndarray:
+        return np.where((self.null != 0).any(axis=2), np.nan, self.solution)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return np.where(estimable(x, self.null[0]), x @ self.solution[0], np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sweeps:
+    """Cross-products of unit length, the response last, with the fitted columns swept.
+
+    Sweeping a column regresses all others on it, and sweeping it again undoes that (Goodnight,
+    1979). The last entry is the residual sum of squares.
+    """
+
+    matrix: np.ndarray
+    swept: np.ndarray
+
+    def settle(self, wanted: np.ndarray) -> None:
+        """Fit the `wanted` columns, B × p, but for those that the earlier ones explain."""
+        for j in np.flatnonzero((self.swept & ~wanted).any(axis=0)):
+            self._sweep(j, self.swept[:, j] & ~wanted[:, j], -1)
+        for j in np.flatnonzero((wanted & ~self.swept).any(axis=0)):
+            self._sweep(j, wanted[:, j] & ~self.swept[:, j] & (self.matrix[:, j, j] > _ALIASED), 1)
+
+    def trial(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The residual sum of squares and the rank that `settle` would give."""
+        moved = np.flatnonzero((wanted != self.swept).any(axis=0))
+        block = np.append(moved, -1)
+        part = _Sweeps(self.matrix[:, block[:, None], block], self.swept[:, moved])
+        others = self.swept.sum(axis=1) - part.swept.sum(axis=1)
+        part.settle(wanted[:, moved])
+        return part.matrix[:, -1, -1], others + part.swept.sum(axis=1)
+
+    def _sweep(self, j: int, where: np.ndarray, sign: int) -> None:
+        rows = slice(None) if where.all() else np.flatnonzero(where)
+        column = self.matrix[rows, j].copy()
+        pivot = column[:, j, None]
+        self.matrix[rows] -= column[:, :, None] * (column / pivot)[:, None, :]
+        self.matrix[rows, j] = self.matrix[rows, :, j] = sign * column / pivot
+        self.matrix[rows, j, j] = -1 / pivot[:, 0]
+        self.swept[rows, j] = sign > 0
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """`owners` has each column's term, and `within[a, b]` says that term a is a margin of b."""
+
+    owners: np.ndarray
+    within: np.ndarray
+    intercept: bool
+    criterion: str
+    forward: bool
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> _Chosen:
+        rows = np.column_stack([x[:, self.intercept :], y])
+        origin = rows[0].copy()  # A constant column then has a variance of exactly 0.
+        rows -= origin
+        offset = rows.mean(axis=0, keepdims=True)
+        rows -= offset
+        n = np.array([[len(rows)]])
+        return self(rs.Summary(n, origin, offset, {}, (rows.T @ rows / n)[None]))
+
+    def __call__(self, summary: rs.Summary) -> _Chosen:
+        products = cross_products(summary, centred=self.intercept)
+        scale = np.sqrt(np.abs(products.diagonal(axis1=1, axis2=2)))
+        scale[scale == 0] = 1
+        matrix = products / scale[:, :, None] / scale[:, None, :]
+        sweeps = _Sweeps(matrix, np.zeros((len(matrix), len(self.owners)), bool))
+        wanted = self._select(sweeps, summary.n[:, 0])[:, self.owners]
+        return self._solved(sweeps, wanted & ~sweeps.swept, scale, summary.mean)
+
+    def _select(self, sweeps: _Sweeps, n: np.ndarray) -> np.ndarray:
+        """B × terms: which are chosen. It leaves `sweeps` at that fit."""
+        penalty = 2 if self.criterion == "aic" else np.log(n)
+
+        def score(chosen: np.ndarray) -> np.ndarray:
+            rss, rank = sweeps.trial(chosen[:, self.owners])
+            return n * np.log(np.maximum(rss, _ALIASED)) + penalty * rank
+
+        terms = np.arange(len(self.within))
+        chosen = np.full((len(n), len(terms)), not self.forward)
+        while True:
+            sweeps.settle(chosen[:, self.owners])
+            blocked = chosen | (~chosen @ self.within)
+            if not self.forward:
+                blocked = ~chosen | (chosen @ self.within.T)
+            now, changes = score(chosen), np.full(chosen.shape, np.inf)
+            for term in np.flatnonzero(~blocked.all(axis=0)):
+                changes[:, term] = score(chosen ^ ((terms == term) & ~blocked)) - now
+            # Rounding must not decide between equal terms: the earlier one is kept.
+            slack = 1e-9 * n[:, None]
+            changes = np.where(blocked, np.inf, changes + (slack if self.forward else -slack))
+            least = changes.min(axis=1, keepdims=True)
+            if not len(moving := np.flatnonzero(least[:, 0] < 0)):
+                return chosen
+            best = (changes <= least + slack)[moving]
+            term = best.argmax(axis=1) if self.forward else -1 - best[:, ::-1].argmax(axis=1)
+            chosen[moving, term] = self.forward
+
+    def _solved(
+        self, sweeps: _Sweeps, aliased: np.ndarray, scale: np.ndarray, mean: np.ndarray
+    ) -> _Chosen:
+        """The response's regression on the swept columns is the solution. An aliased column's,
+        less that column, is a direction that the fit leaves open."""
+        targets = np.append(np.flatnonzero(aliased.any(axis=0)), -1)
+        slopes = sweeps.matrix[:, :-1, targets] * sweeps.swept[:, :, None]
+        slopes[:, :, :-1] *= np.abs(slopes[:, :, :-1]) > 1e-8
+        slopes *= scale[:, None, targets] / scale[:, :-1, None]
+        parts = [slopes - np.eye(len(self.owners) + 1)[:-1, targets]]
+        if self.intercept:
+            terms = mean[:, :-1, None] * slopes
+            level = mean[:, targets] - terms.sum(axis=1)
+            level[:, :-1] *= np.abs(level[:, :-1]) > 1e-9 * np.abs(terms[:, :, :-1]).sum(axis=1)
+            parts.insert(0, level[:, None])
+        fits = np.concatenate(parts, axis=1)
+        return _Chosen(fits[:, :, -1], fits[:, :, :-1] * aliased[:, None, targets[:-1]])
+
+    def frequencies(self, terms: tuple[str, ...], distribution: np.ndarray) -> str:
+        used = distribution[:, self.intercept :] != 0
+        shares = (
+            f"{name} {used[:, self.owners == term].any(axis=1).mean():.1%}"
+            for term, name in enumerate(terms)
+        )
+        return f"How often each term was chosen: {', '.join(shares)}."

@@ -1,0 +1,99 @@
+"""One fit of a model, to predict other rows with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..contract.functions import call_with
+from ..contract.models import Linear, Predictive
+from ..data.dataset import Request
+from ..data.reading import read
+from ..evaluation.binding import evaluator_of
+from ..evaluation.evaluator import read_features
+from ..evaluation.validation.refitting import check_model
+from ..evaluation.validation.response import raw_response
+from ..evaluation.values import Values
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A fitted model. Its methods take a DataFrame that has the model's predictors."""
+
+    model: Predictive
+    _values: Callable[[], Any]
+    _predict: Callable[[Any], Any]
+    _probabilities: Callable[[Any], Any] | None = None
+
+    @property
+    def coefficients(self) -> pd.Series:
+        """The model's values as a statistic."""
+        output = self._values()
+        values = Values.of(output, self.model, (), batch=False)
+        return pd.Series(values.one(output), list(values.names))
+
+    def predict(self, data: pd.DataFrame) -> np.ndarray:
+        """A prediction for each row, or NaN where there is none."""
+        return self._of_rows(lambda x: {0: np.ravel(self._predict(x))}, data)[0].to_numpy()
+
+    def probabilities(self, data: pd.DataFrame) -> pd.DataFrame | None:
+        """A column for each class, or None if the model gives no probabilities."""
+        return None if self._probabilities is None else self._of_rows(self._probabilities, data)
+
+    def _of_rows(self, function: Callable[[Any], Any], data: pd.DataFrame) -> pd.DataFrame:
+        """Rows with a level that the fit has not seen have no features, and get NaN."""
+        shown, known = data, np.ones(len(data), bool)
+        if self.model.features is not None:
+            x = np.asarray(self.model.features(data), float).reshape(len(data), -1)
+            known = np.isfinite(x).all(axis=1)
+            shown = np.where(known[:, None], x, 0.0)
+        columns = {key: np.asarray(values) for key, values in function(shown).items()}
+        frame = pd.DataFrame(columns, range(len(data)))
+        return frame if known.all() else frame[known].reindex(frame.index)
+
+
+def fit(data: pd.DataFrame, model: Any, *, seed: int = 0, groups: Any = None) -> Fitted | None:
+    """Fit a model to all rows of a table. None if the fit fails.
+
+    `seed` and `groups`, a label for each row, go to a model whose `fit` asks for them.
+
+    Examples
+    --------
+    >>> import pandas as pd, resample_engine as rs, resample_plugins as rp
+    >>> line = rs.fit(pd.DataFrame({"x": [1, 2, 3], "y": [3, 5, 7]}), rp.ols("y ~ x"))
+    >>> line.predict(pd.DataFrame({"x": [10]})).round(9)
+    array([21.])
+    """
+    dataset = read(data, Request(columns=check_model(model).columns))
+    table = dataset.table
+    model = model.prepared(table.view())
+    if isinstance(model, Linear):
+        evaluator = evaluator_of(model, dataset)
+        return Fitted(model, lambda: evaluator.estimate, partial(_least_squares, evaluator))
+    if model.fit is None:
+        state = evaluator_of(model.statistic, dataset).estimate
+    elif model.features is None:
+        state = call_with(model.fit, table.copy(), seed=seed, groups=groups)
+    else:
+        x, y = read_features(model, table), np.asarray(raw_response(model, table))
+        state = call_with(model.fit, x.copy(), y.copy(), seed=seed, groups=groups)
+    if state is None:
+        return None
+    return Fitted(
+        model,
+        lambda: state if model.coefficients is None else model.coefficients(state),
+        partial(model.predict, state),
+        model.probabilities and partial(model.probabilities, state),
+    )
+
+
+def _least_squares(evaluator: Any, features: np.ndarray) -> np.ndarray:
+    coordinates, factored = evaluator.coordinates, evaluator.fit.design.factored
+    x = coordinates.design(features)
+    values = x @ (factored.inverse @ evaluator.fit.effects[0]) + coordinates.level
+    return np.where(factored.estimable(x), values, np.nan)
