@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Contrast:
         return first.mean if second is None else first.offset - second.offset
 
     def error(self, *groups: rs.Summary) -> np.ndarray:
-        return np.sqrt(sum(self._variances(groups)))
+        return np.sqrt(reduce(np.add, self._variances(groups)))
 
     def t(self, *groups: rs.Summary) -> np.ndarray:
         return self.estimate(*groups) / self.error(*groups)
@@ -49,7 +50,7 @@ class Contrast:
             return [sigma**2 / group.n for sigma, group in zip(2 * self.sigma, groups)]
         if self.pooled:
             return [pooled_variance(*groups) / group.n for group in groups]
-        return [group.central[2] / (group.n - 1) for group in groups]
+        return [group.central[2] * (1 / (group.n - 1)) for group in groups]
 
     def _df(self, groups: Any) -> Any:
         if self.sigma:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data.table import Draw
 from ..kernels.orders import shuffled
+from ..kernels.subsets import subset_sums
 from ..kernels.sums import gather_sums, split_sums, tile_sums
 from ..kernels.weights import (
     COIN,
@@ -27,11 +28,12 @@ __all__ = ["COIN", "DIRICHLET", "MULTINOMIAL", "POISSON", "SUBSET", "Weights", "
 
 # Up to this many features, a pass over the block for each beats a product of matrices.
 _FEW = {MULTINOMIAL: 2, SUBSET: 8, COIN: 8}
+_WIDE = 256
 
 
 def tile_height(width: int) -> int:
-    """How many replicates a tile has. BLAS repacks the features for each, so wide ones get more."""
-    return 32 if width < 256 else 128
+    """How many replicates a tile has. Each tile repacks the features, so wide ones get more."""
+    return 32 if width < _WIDE else 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,19 +110,31 @@ class Weights:
         stop: int,
         total: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Sums of `on` under the weights, and of `off` under 1 less them: replicates × 2 × features.
+        """Sums of `on` under the weights and of `off` under 1 less them: replicates × 2 × features.
 
         If the two are one and its `total` is given, the second may be found by subtraction.
         """
         if on.shape[1] <= _FEW[self.law]:
             totals = self._block_totals(start, stop)
             return split_sums(self.law, self.key, start, self._blocks, totals, on, off)
-        out = self._by_tiles(on, start, stop, 2, complement=False)
+        out = np.empty((2, stop - start, on.shape[1]))
+        self._flagged(on, start, stop, out[0], complement=False)
         if total is None:
-            out[:, 1] = self._by_tiles(off, start, stop, 1, complement=True)[:, 0]
+            self._flagged(off, start, stop, out[1], complement=True)
         else:
-            np.subtract(total, out[:, 0], out=out[:, 1])
-        return out
+            np.subtract(total, out[0], out=out[1])
+        return out.swapaxes(0, 1)
+
+    def _flagged(
+        self, features: np.ndarray, start: int, stop: int, out: np.ndarray, complement: bool
+    ) -> None:
+        if features.shape[1] < _WIDE:
+            out[:] = self._by_tiles(features, start, stop, 1, complement)[:, 0]
+        else:
+            flags = row_weights(
+                self.law, self.key, start, self._blocks, self._block_totals(start, stop)
+            )
+            subset_sums(1 - flags if complement else flags, features, out)
 
     def seconds(self, width: int) -> float:
         """A guess of the time that one replicate's sums take."""

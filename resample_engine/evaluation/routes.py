@@ -28,7 +28,7 @@ class Draws(Protocol):
 
 
 def along(plan: Plan) -> Route:
-    return lambda runner, start, stop: runner.collect(plan, start, stop)
+    return lambda runner, start, stop: runner.advance(plan, start, stop)
 
 
 def tile_size(cells: int, most: int = 256, room: int = CACHE) -> int:

@@ -115,7 +115,7 @@ class TwoGroups(Tally):
     """The rows of weight 1 are the first group, and the rest the second."""
 
     def arrange(self, weights: Weights, features: np.ndarray) -> tuple[np.ndarray, Any]:
-        """With the total, if the second group always has a sizeable term, so that it can't cancel."""
+        """With the total, if the second group always has a term too large to be lost in it."""
         features = weights.arrange(features)
         size = np.abs(features)
         sizeable = np.count_nonzero(size >= 1e-3 * size.max(axis=0), axis=0).min()

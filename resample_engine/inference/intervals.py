@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jackknife import deviations
-from .ties import EPSILON, tie_tolerance
+from .ties import tie_tolerance
 
 MOST_FAILED = 0.1
 """With a larger share of failed replicates, the rest no longer stand for them all."""
@@ -147,24 +146,6 @@ class Replicates:
             return None
         tail = (1 - level) / 2
         return _pivot(self.estimate, error, (_end(ordered, tail), _end(ordered, 1 - tail)))
-
-
-def acceleration(values: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
-    """BCa's acceleration (equation 15.36) from leave-one-out `values`, units by k.
-
-    Values are centred within `strata`, which are integer codes, and NaNs are skipped. The result
-    is NaN for a value that does not vary beyond rounding.
-    """
-    return np.array([_acceleration(column, strata) for column in values.T])
-
-
-def _acceleration(values: np.ndarray, strata: np.ndarray | None) -> float:
-    parts = deviations(values, strata)
-    if not 16 * EPSILON * parts.magnitude < parts.unit < math.inf:
-        return math.nan
-    influence = parts.scaled * (1 / parts.sizes - 1)[parts.codes]
-    squares = influence * influence
-    return float((squares * influence).sum() / (6 * squares.sum() ** 1.5))
 
 
 def proportion_interval(hits: int, count: int, level: float) -> tuple[float, float]:

@@ -18,11 +18,6 @@ class Deviations(NamedTuple):
     means: np.ndarray  # of the strata, less `first`
     first: float
 
-    @property
-    def magnitude(self) -> float:
-        """About the size of the values themselves."""
-        return abs(self.first) + float(np.abs(self.means).max())
-
 
 class Jackknife(NamedTuple):
     standard_error: float

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..kernels.tails import finite_sums, step_down_hits, tail_counts
 from .ties import tie_tolerance
 
 ALTERNATIVES = ("two-sided", "greater", "less", "absolute")
@@ -56,16 +56,10 @@ def count_tails(
     exact: bool,
 ) -> Tails:
     """Count the extreme `replicates` (B by k), ties included and NaNs left out."""
-    counts = np.zeros((2 if alternative == "two-sided" else 1, len(observed)), np.int64)
-    totals = np.zeros(len(observed), np.int64)
-    fold = np.abs if alternative == "absolute" else np.asarray
-    least, most = fold(observed) - tolerance, observed + tolerance
-    for block in _blocks(replicates):
-        if alternative != "less":
-            counts[0] += _count(fold(block) >= least)
-        if alternative in ("less", "two-sided"):
-            counts[-1] += _count(block <= most)
-        totals += _count(block == block)
+    absolute = alternative == "absolute"
+    least, most = (np.abs(observed) if absolute else observed) - tolerance, observed + tolerance
+    found = tail_counts(np.ascontiguousarray(replicates), least, most, absolute).astype(np.int64)
+    counts, totals = found[{"two-sided": [0, 1], "less": [1]}.get(alternative, [0])], found[2]
     totals[np.isnan(observed)] = 0
     return Tails(counts=counts, totals=totals, exact=exact)
 
@@ -83,21 +77,16 @@ def max_t(
     Each value is compared with the largest, in each replicate, of itself and all values that
     were observed to be less extreme. `tails` is the unadjusted test.
     """
+    replicates = np.ascontiguousarray(replicates)
     mean, spread = _null_moments(observed, replicates, tails.exact)
     # A value that never varies has no scale. This one keeps its rounding error near 0.
     spread = np.where(spread > tolerance, spread, np.where(tolerance > 0, 1e9 * tolerance, 1.0))
-    fold = {"greater": np.positive, "less": np.negative}.get(alternative, np.abs)
-    scores = fold((observed - mean) / spread)
+    scale = (-1 if alternative == "less" else 1) / spread
+    absolute = alternative not in ("greater", "less")
+    scores = np.abs((observed - mean) * scale) if absolute else (observed - mean) * scale
     order = np.argsort(scores)[: np.count_nonzero(~np.isnan(scores))]  # least extreme first
     least = (scores - np.maximum(tolerance / spread, 1e-10))[order]
-    mean, spread = mean[order], spread[order]
-    hits = np.zeros(len(order), np.int64)
-    for block in _blocks(replicates):
-        null = block.take(order, axis=1)
-        null -= mean
-        null /= spread
-        fold(null, out=null)
-        hits += _count((np.fmax.accumulate(null, axis=1) >= least) & (null == null))
+    hits = step_down_hits(replicates, mean, scale, absolute, order, least)
     # No value may come out more significant than a more extreme one.
     totals = tails.totals[order]
     shares = np.maximum.accumulate((hits / np.maximum(totals, 1))[::-1])[::-1]
@@ -110,36 +99,14 @@ def _null_moments(
     observed: np.ndarray, replicates: np.ndarray, exact: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and standard deviation of each value's finite replicates, the observed included."""
-    blocks = [*_blocks(replicates), *([] if exact else [observed[None]])]
     # Sums are taken about a typical value and in a typical unit, against cancellation and overflow.
     sample = np.vstack([replicates[:: len(replicates) // 64 + 1], observed])
     sample = np.sort(np.where(np.isfinite(sample), sample, np.nan), axis=0)
-    centre = np.nan_to_num(sample[_count(sample == sample) // 2, np.arange(len(observed))])
+    centre = np.nan_to_num(sample[(sample == sample).sum(axis=0) // 2, np.arange(len(observed))])
     unit = np.fmax.reduce(np.abs(sample - centre), axis=0)
     unit = np.where(unit > 0, unit, 1.0)
-    count, first, second = np.zeros((3, len(observed)))
-    for block in blocks:
-        scaled = block - centre
-        scaled /= unit
-        count += len(block)
-        if not np.isfinite(scaled).all():
-            lost = ~np.isfinite(scaled)
-            scaled[lost] = 0.0
-            count -= _count(lost)
-        first += scaled.sum(axis=0)
-        second += np.einsum("ij,ij->j", scaled, scaled)
+    counted = [replicates] if exact else [replicates, observed[None].copy()]
+    count, first, second = np.sum([finite_sums(rows, centre, 1 / unit) for rows in counted], axis=0)
     count = np.maximum(count, 1)
     mean = first / count
     return centre + unit * mean, unit * np.sqrt(np.maximum(second / count - mean**2, 0))
-
-
-def _blocks(replicates: np.ndarray) -> Iterator[np.ndarray]:
-    """Runs of rows whose temporaries fit the cache."""
-    step = max(2**15 // replicates.shape[1], 8)
-    for start in range(0, len(replicates), step):
-        yield replicates[start : start + step]
-
-
-def _count(mask: np.ndarray) -> np.ndarray:
-    """The trues in each column of one block."""
-    return mask.view(np.uint8).sum(axis=0, dtype=np.uint16)

@@ -25,6 +25,7 @@ Matrix = Annotated[np.ndarray, _array(numba.float64, 2)]
 Stack = Annotated[np.ndarray, _array(numba.float64, 3)]
 Integers = Annotated[np.ndarray, _array(numba.int64, 1)]
 IntegerMatrix = Annotated[np.ndarray, _array(numba.int64, 2)]
+Output = Annotated[np.ndarray, numba.float64[:, ::1]]
 
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}

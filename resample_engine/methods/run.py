@@ -46,14 +46,17 @@ class Run:
 
     def start(self, n: int, until: Decided | Precise | None = None) -> Any:
         """The result of `n` replicates, or of fewer if `until` is met."""
-        run = self
         self._check_room(n)
-        for count in [n] if until is None else looks(n):
-            run = run._reaching(self.runner, count)
-            result = run.build(run.rows, origin=run)
-            if until is not None and (count == n or until.met(result)):
-                return replace(result, remarks=(*result.remarks, until.note(result)))
-        return result
+        if until is None:
+            run = self._reaching(self.runner, n)
+            return run.build(run.rows, origin=run)
+        run = self
+        with self.runner.heading_for(n):
+            for count in looks(n):
+                run = run._reaching(self.runner, count)
+                if until.met(result := run.build(run.rows, origin=run)):
+                    break
+        return replace(result, remarks=(*result.remarks, until.note(result)))
 
     def resample(self, i: int, name: str | None = None) -> Any:
         return self.rebuild(i, name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -72,6 +72,8 @@ class Runner:
         self._checkpoint: Checkpoint | None = None
         self._limits: list[OneThread] = []
         self._streams: list[Generator[Any]] = []
+        self._horizon: int | None = None
+        self._ahead: dict[str, tuple[Generator[Any], list[np.ndarray]]] = {}
 
     def __enter__(self) -> Runner:
         limit = OneThread()
@@ -138,6 +140,30 @@ class Runner:
                 values[filled : filled + len(chunk)] = chunk
                 filled += len(chunk)
         return values
+
+    @contextlib.contextmanager
+    def heading_for(self, horizon: int) -> Iterator[None]:
+        """In this block, calls of `advance` take consecutive ranges that may reach `horizon`."""
+        self._horizon = horizon
+        try:
+            yield
+        finally:
+            ahead, self._horizon, self._ahead = self._ahead, None, {}
+            for stream, _ in ahead.values():
+                stream.close()
+
+    def advance(self, plan: Plan, start: int, stop: int) -> np.ndarray:
+        """Like `collect`. A cluster works on toward the horizon, so that its data travel once."""
+        if self._horizon is None or self._find_client() is None:
+            return self.collect(plan, start, stop)
+        if plan.name not in self._ahead:
+            self._ahead[plan.name] = self.stream(plan, start, self._horizon), []
+        stream, chunks = self._ahead[plan.name]
+        while sum(map(len, chunks)) < stop - start:
+            chunks.append(next(stream))
+        wanted, rest = np.split(np.concatenate(chunks), [stop - start])
+        chunks[:] = [rest]
+        return wanted
 
     def map(
         self,

@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from resample_engine.inference.intervals import Replicates, acceleration
+from resample_engine.inference import acceleration as bca
+from resample_engine.inference.intervals import Replicates
+
+
+def acceleration(values, strata=None):
+    return bca.acceleration([bca.Spread.of(values, strata)])
 
 
 def leave_one_out(x):

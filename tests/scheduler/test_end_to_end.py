@@ -79,3 +79,11 @@ def test_a_checkpoint_refuses_other_data_and_other_code(tmp_path, rng):
         replicates(x + 1, "mean", 99, checkpoint=tmp_path)
     with pytest.raises(rs.InputError, match="its plugin"):
         replicates(x, "median", 99, checkpoint=tmp_path)
+
+
+def test_a_run_stops_at_the_same_replicate_on_a_cluster(cluster, rng):
+    x, options = rng.normal(size=300), {"until": rs.Precise(0.003), "seed": 1}
+    here = rs.bootstrap(x, "mean", workers=1, **options)
+    there = rs.bootstrap(x, "mean", client=cluster, **options)
+    assert 199 < here.n_resamples < 9999
+    np.testing.assert_array_equal(there.distribution, here.distribution)
