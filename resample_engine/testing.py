@@ -112,14 +112,18 @@ def check_model(model: Any, data: Any) -> None:
 
 
 def _check_row_by_row(form: Form, table: Table) -> None:
-    rows = np.random.default_rng(0).integers(len(table), size=len(table) // 2 + 1)
-    for field in "features", "response":
+    """Make the features and the response from each random half of the rows."""
+    order = np.random.default_rng(0).permutation(len(table))
+    for field, what in (
+        ("features", "features that depend"),
+        ("response", "a response that depends"),
+    ):
         if (function := getattr(form, field, None)) is None:
             continue
-        with _fails(form, f"cannot make its {field} from a part of the rows"):
-            whole, part = (np.asarray(function(t.view())) for t in (table, table.take(rows)))
-        problem = f"has {field} that depend{'s' * (field == 'response')} on other rows"
-        _agree(part, whole[rows], form, f"{problem}; learn centres, ranks and levels in prepare")
+        problem = f"has {what} on other rows; learn centres, ranks and levels in prepare"
+        with _fails(form, problem):
+            halves = [function(table.take(rows).view()) for rows in np.array_split(order, 2)]
+            _agree(np.concatenate(halves), np.asarray(function(table.view()))[order], form, problem)
 
 
 def _check_learning(form: Form, dataset: Dataset, values: np.ndarray) -> None:
@@ -157,11 +161,12 @@ def _check_replicates(form: Form, evaluator: Evaluator, run: Callable[..., Any])
     if isinstance(evaluator.form, Rows | Model):
         return  # These only ever see one resample, and may use its seed.
     problem = "gives other values in a batch than on one resample; compute along the last axis"
-    paired = evaluator.dataset.request.together
+    table, paired = evaluator.dataset.table, evaluator.dataset.request.together
+    ready = form.prepared(table.view(), table.measured)
     for i, values in enumerate(result.distribution):
         if not np.isnan(values).any():
             with _fails(form, problem):
-                alone = bound(result.resample(i), evaluator.form, paired).estimate
+                alone = bound(result.resample(i), ready, paired).estimate
             _agree(np.ravel(values), alone, form, problem)
 
 

@@ -36,7 +36,7 @@ def difference(statistic: Any, by: Hashable = None) -> rs.Form:
     inner = rs.as_form(statistic, one_sample=True)
     _check(inner, by)
     splits_table = by is not None and not is_formula(by)
-    fields = {"by": by, "columns": inner.columns} if splits_table else of_groups(by)  # type: ignore[arg-type]
+    fields = {"by": by, "columns": inner.columns} if splits_table else of_groups(by)
     fields |= {"n_groups": TWO, "imposed": f"the groups have the same {inner.name}"}
     if _serves_both_groups(inner, by):
         return _paired_off(inner, {key: v for key, v in fields.items() if v is not None})

@@ -14,14 +14,11 @@ import resample_engine as rs
 from .classical import t_pvalue
 from .inputs import Columns, check_option, is_list, of_columns
 from .ranks import no_null_to_impose, ranks
-from .summaries import centred, dot
-
-ROUNDING = 1e-13
-"""A correlation this near to ±1 is perfect."""
+from .summaries import ROUNDING, centred, dot
 
 
 def _of_paired(*named: Columns) -> dict[str, Any]:
-    columns = [c for given in named for c in (given if is_list(given) else [given])]  # type: ignore[union-attr]
+    columns = [c for given in named for c in (given if is_list(given) else [given])]
     columns = [column for column in columns if column is not None]
     if len(columns) == 1:
         raise rs.InputError(f"Name a second column besides {columns[0]!r}, or none for bare data.")
@@ -78,9 +75,8 @@ def correlation(
     Parameters
     ----------
     method
-        `"pearson"`, `"spearman"` or `"kendall"` (tau-b). A permutation test of the first two is
-        studentized (DiCiccio and Romano, 2017), so that it tests a correlation of 0 and not
-        only independence.
+        `"pearson"`, `"spearman"` or `"kendall"` (tau-b). Tests of the first two are studentized
+        (DiCiccio and Romano, 2017), so that they test a correlation of 0, not only independence.
 
     Examples
     --------

@@ -24,7 +24,7 @@ from .inputs import (
     of_groups,
     of_pairs,
 )
-from .summaries import through, trimmed
+from .summaries import settled, through, trimmed
 
 
 def _subtract(data: Any, measured: Sequence[Hashable]) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def _of_differences(source: Columns) -> dict[str, Any]:
 def _of_samples(source: Columns) -> dict[str, Any]:
     """Two groups for a formula, one sample for columns, and either for bare data."""
     if is_formula(source):
-        return of_groups(str(source)) | {"n_groups": TWO}
+        return of_groups(source) | {"n_groups": TWO}
     counts = ONE | TWO if source is None else ONE
     return of_columns(source) | {"n_groups": counts, "refuses": {"pairings"}}
 
@@ -108,6 +108,8 @@ def t_stat(
     fields |= {"mu": mu, "null": words if robust else None, "imposed": words}
     if trim:
         return rs.Samples(**fields, **through(partial(trimmed, trim), contrast.t, contrast.pvalue))
+    if paired:
+        return rs.Moments(**fields, **through(settled, contrast.t, contrast.pvalue))
     return rs.Moments(**fields, finish=contrast.t, classical_pvalue=contrast.pvalue)
 
 
@@ -118,8 +120,9 @@ def mean_difference(formula: Columns = None, *, paired: bool = False) -> rs.Mome
     With `paired`, it is the mean of the differences, and the data are as for `t_stat`.
     """
     check_option("paired", paired, (False, True))
+    fields = _of_differences(formula) if paired else of_groups(formula) | {"n_groups": TWO}
     return rs.Moments(
-        **_of_differences(formula) if paired else of_groups(formula) | {"n_groups": TWO},  # type: ignore[arg-type]
+        **fields,
         order=1,
         finish=WELCH.estimate,
         standard_error=WELCH.error,

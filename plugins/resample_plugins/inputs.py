@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def is_formula(argument: Any) -> bool:
     return isinstance(argument, str) and "~" in argument
 
 
-def is_list(columns: Columns) -> bool:
+def is_list(columns: Columns) -> TypeGuard[Sequence[Hashable]]:
     return hasattr(columns, "__iter__") and not isinstance(columns, str)
 
 
@@ -55,13 +55,13 @@ def of_columns(columns: Columns) -> dict[str, Any]:
         return {}
     if not is_list(columns):
         return {"columns": [columns]}
-    labels = list(columns)  # type: ignore[arg-type]
+    labels = list(columns)
     if not labels or len(set(labels)) < len(labels):
         raise rs.InputError(f"The columns {labels} must be one or more, each named once.")
     return {"columns": labels, "names": [str(label) for label in labels]}
 
 
-def of_groups(formula: str | None) -> dict[str, Any]:
+def of_groups(formula: Any) -> dict[str, Any]:
     """For "a + b ~ g": the responses, split by the groups. None means a tuple of samples."""
     if formula is None:
         return {}
@@ -79,7 +79,7 @@ def of_groups(formula: str | None) -> dict[str, Any]:
 
 def of_pairs(source: Columns) -> dict[str, Any]:
     """Pairs, or their differences: from columns, from "y ~ g" in order, or from bare data."""
-    fields = of_groups(str(source)) if is_formula(source) else of_columns(source)
+    fields = of_groups(source) if is_formula(source) else of_columns(source)
     if fields.get("features"):
         raise rs.InputError(
             f"To pair the rows of {source!r}, the response must be a plain column that the "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ UNTESTABLE = {"signs", "pairings"}
 """No rearrangement of one sample says anything about its spread or its tails."""
 
 
-def _of_sample(column: Columns) -> dict[str, Any]:
-    return of_columns(column) | {"n_groups": ONE, "permute": "signs", "refuses": {"pairings"}}
+def _of_sample(column: Columns, refuses: Container[str] = ("pairings",)) -> dict[str, Any]:
+    return of_columns(column) | {"n_groups": ONE, "permute": "signs", "refuses": refuses}
 
 
 @rs.statistic
@@ -49,7 +49,7 @@ def _weighted_mean(column: Columns, weights: Hashable) -> rs.Moments:
     if column is None:
         raise rs.InputError(f"With weights={weights!r}, name the column to average too.")
     fields = _of_sample(column)
-    responses = fields["columns"]
+    responses = fields.pop("columns")
 
     def prepare(data: Any) -> dict[str, Any]:
         centre = np.quantile(matrix_of(data, responses), 0.5, axis=0, method="lower")
@@ -69,7 +69,8 @@ def _weighted_mean(column: Columns, weights: Hashable) -> rs.Moments:
         return {"features": features, "finish": finish, "classical_pvalue": pvalue}
 
     return rs.Moments(
-        **fields | {"columns": [*responses, weights]},
+        **fields,
+        columns=[*responses, weights],
         responses=responses,
         prepare=prepare,
         learns=False,
@@ -83,15 +84,13 @@ def _weighted_mean(column: Columns, weights: Hashable) -> rs.Moments:
 @rs.statistic
 def variance(column: Columns = None) -> rs.Moments:
     """The variance, with divisor n - 1."""
-    return rs.Moments(**_of_sample(column) | {"refuses": UNTESTABLE}, finish=lambda s: s.variance)
+    return rs.Moments(**_of_sample(column, UNTESTABLE), finish=lambda s: s.variance)
 
 
 @rs.statistic
 def std(column: Columns = None) -> rs.Moments:
     """The standard deviation, with divisor n - 1."""
-    return rs.Moments(
-        **_of_sample(column) | {"refuses": UNTESTABLE}, finish=lambda s: np.sqrt(s.variance)
-    )
+    return rs.Moments(**_of_sample(column, UNTESTABLE), finish=lambda s: np.sqrt(s.variance))
 
 
 def _skewness(s: rs.Summary) -> np.ndarray:
@@ -130,7 +129,7 @@ def skewness(column: Columns = None) -> rs.Moments:
 def kurtosis(column: Columns = None) -> rs.Moments:
     """The excess kurtosis (0 for a normal), with no correction for bias, as in SciPy."""
     return rs.Moments(
-        **_of_sample(column) | {"refuses": UNTESTABLE},
+        **_of_sample(column, UNTESTABLE),
         order=4,
         finish=lambda s: s.central[4] / s.central[2] ** 2 - 3,
     )

@@ -11,7 +11,7 @@ import resample_engine as rs
 from .classical import f_pvalue
 from .contrasts import pooled_variance
 from .inputs import SEVERAL, check_option, of_groups
-from .summaries import centred, summary, through
+from .summaries import centred, settled, summary, through
 
 
 def _f(*groups: rs.Summary) -> np.ndarray:
@@ -71,7 +71,8 @@ def levene(formula: str | None = None, *, center: str = "median") -> rs.Samples:
     deviations = _about_median if center == "median" else centred
 
     def distances(*groups: np.ndarray) -> list[rs.Summary]:
-        return [summary(np.abs(deviations(group)), np.zeros((len(group), 1))) for group in groups]
+        origin = np.zeros((len(groups[0]), 1))
+        return settled(*(summary(np.abs(deviations(group)), origin) for group in groups))
 
     def exchangeable(*groups: np.ndarray) -> list[np.ndarray]:
         return [deviations(group.T).T for group in groups]

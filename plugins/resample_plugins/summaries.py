@@ -10,6 +10,9 @@ import numpy as np
 
 import resample_engine as rs
 
+ROUNDING = 1e-13
+"""Computed values that differ by less than this share of their size are taken to be equal."""
+
 
 def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The inner product of each row, with bits that do not depend on the other rows."""
@@ -31,6 +34,17 @@ def summary(samples: np.ndarray, origin: np.ndarray) -> rs.Summary:
     deviations -= mean
     squares = dot(deviations, deviations)[:, None]
     return rs.Summary(np.full_like(mean, n), origin, own - origin + mean, {2: squares / n})
+
+
+def settled(*groups: rs.Summary) -> list[rs.Summary]:
+    """Summaries of computed values, without any spread or gap that is only rounding error."""
+    found = []
+    for group in groups:
+        noise, first = ROUNDING * np.abs(group.mean), groups[0].offset
+        offset = np.where(np.abs(group.offset - first) < noise, first, group.offset)
+        squares = np.where(group.central[2] < noise**2, 0, group.central[2])
+        found.append(replace(group, offset=offset, central={2: squares}))
+    return found
 
 
 def middle(samples: np.ndarray, trim: float) -> np.ndarray:
@@ -60,7 +74,7 @@ def through(
     finish: Callable[..., Any],
     pvalue: Callable[..., Any],
 ) -> dict[str, Any]:
-    """The `finish` and `classical_pvalue` of an `rs.Samples`, from those of an `rs.Moments`."""
+    """The `finish` and `classical_pvalue` of a form, from functions of what `summarise` makes."""
     return {
         "finish": lambda *groups: finish(*summarise(*groups)),
         "classical_pvalue": lambda *given: pvalue(*summarise(*given[:-1]), given[-1]),

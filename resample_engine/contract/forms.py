@@ -68,6 +68,7 @@ class Form:
     permuted
         The form that a permutation test uses in place of this one, such as a studentized one.
         It reads the same columns, and has the same names, or if it says so, some of them.
+        With `impose_null`, a bootstrap test uses it too, unless it has a `prepare` that learns.
     responses
         The columns that hold the measurements. By default, the used columns other than `by`.
     mu

@@ -106,8 +106,8 @@ def bootstrap_test(
 
 
 def _of_samples(job: Job, scheme: Scheme, alternative: str) -> Run:
-    hypothesis, evaluator = Hypothesis.of(job, alternative), job.binding.evaluator
-    form = evaluator.form
+    evaluator = job.binding.evaluator
+    form, hypothesis = evaluator.form, Hypothesis.of(job, alternative, _stand_in(job))
     if form.impose_null is None and isinstance(job.binding.form, Model):
         raise InputError(
             f"Among models, only least squares can have a null imposed, and {form.name} is not. "
@@ -118,7 +118,7 @@ def _of_samples(job: Job, scheme: Scheme, alternative: str) -> Run:
     else:
         require_plain_responses(form)
         imposed = evaluator.dataset.with_groups(form.impose_null)
-    experiment = experiment_of(scheme, job.with_data(imposed))
+    experiment = experiment_of(scheme, hypothesis.job.with_data(imposed))
     return hypothesis.run(
         experiment.route(False),
         partial(experiment.resample, altered=True),
@@ -126,6 +126,16 @@ def _of_samples(job: Job, scheme: Scheme, alternative: str) -> Run:
         null=in_words(form.imposed, job) or f"{form.name} is 0 in the population",
         notes=scheme_notes(job, experiment),
     )
+
+
+def _stand_in(job: Job) -> Job | None:
+    """The job with the form that the plugin wants tested under its own null, if it has one."""
+    form, tested = job.binding.evaluator.form, job.binding.evaluator.form.permuted
+    # Scores that were learned from the data, such as ranks, hold for rearrangements alone.
+    if tested is None or form.impose_null is None or (tested.prepare and tested.learns):
+        return None
+    tested = replace(tested, name=form.name, names=tested.names or form.names)
+    return job.with_data(job.binding.evaluator.dataset, tested)
 
 
 def _shifted_to_zero(evaluator: Evaluator) -> Dataset:

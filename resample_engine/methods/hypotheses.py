@@ -72,8 +72,8 @@ class Hypothesis:
             return cls.of(stand_in, alternative)
         if is_coefficients(job):
             return cls._of_coefficients(job, alternative)
-        classical = job.binding.classical("two-sided" if alternative == "absolute" else alternative)
         estimates, observed = job.binding.estimate, (stand_in or job).binding.estimate
+        classical = job.binding.classical("two-sided" if alternative == "absolute" else alternative)
         if stand_in is not None and len(observed) < len(estimates):
             names = job.binding.evaluator.values.names
             tested = [names.index(name) for name in stand_in.binding.evaluator.values.names]
