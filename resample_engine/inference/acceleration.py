@@ -42,7 +42,7 @@ class Spread:
             sums = [
                 _totals(power, codes, len(present)) for power in (squares, squares * deviations)
             ]
-        return cls(present, count, np.where(count > 0, base.T + mean, 0), unit, *sums)
+            return cls(present, count, np.where(count > 0, base.T + mean, 0), unit, *sums)
 
 
 def _present(strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

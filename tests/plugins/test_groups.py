@@ -190,3 +190,9 @@ def test_a_difference_of_regressions_follows_the_levels_order():
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises(rs.InputError, match=message):
         call()
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_infinite_jackknife_value_raises_no_warning():
+    result = rs.bootstrap(([0, 0, 1], [3, 3, 3]), "anova", n_resamples=40, seed=1)
+    assert np.isinf(result.distribution).any()
