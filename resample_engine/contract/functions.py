@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,48 @@ from .forms import Form, Rows
 from .registry import build
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Function(Rows):
-    """A plain function. A tuple is unpacked for it, and with an `axis` it takes batches."""
+    """A plain function. A tuple is unpacked for it.
+
+    Attributes
+    ----------
+    batches
+        Whether it takes arrays with a row for each resample. None until that has been tried.
+    """
+
+    learns: bool = False
+    batches: bool | None = None
+
+    def tried_on(self, samples: Sequence[np.ndarray]) -> Function:
+        """With its `axis` filled in. It gets batches only if they leave its values as they are."""
+        assert self.finish is not None
+        batched = partial(_along_rows, self.finish)
+        if _keeps_rows_apart(batched, samples):
+            return replace(self, finish=batched, batches=True)
+        return replace(self, finish=partial(self.finish, axis=0), batches=False)
+
+
+def _along_rows(function: Callable[..., Any], *samples: Any) -> Any:
+    return function(*(s if isinstance(s, np.ndarray) else np.array(s) for s in samples), axis=-1)
+
+
+def _keeps_rows_apart(function: Callable[..., Any], samples: Sequence[np.ndarray]) -> bool:
+    """Whether a batch of the samples and a resample of them gives the values of each alone."""
+
+    def values(output: Any) -> np.ndarray:
+        output = list(output.values()) if isinstance(output, Mapping) else output
+        return np.asarray(output, float).ravel()
+
+    batch = [np.array([s, s.repeat(2)[: len(s)]]) for s in samples]
+    try:
+        with np.errstate(all="ignore"):
+            each = [values(function(*(rows[i].copy() for rows in batch))) for i in range(2)]
+            apart, together = np.sort(np.concatenate(each)), np.sort(values(function(*batch)))
+            size = np.fmax.reduce(np.abs(apart), where=np.isfinite(apart), initial=0)
+            return len(apart) == len(together) and not (abs(apart - together) > 1e-9 * size).any()
+    except Exception:  # If it fails on one resample too, that is reported when it is given one.
+        return False
 
 
 def as_form(statistic: Any, *, one_sample: bool = False) -> Form:

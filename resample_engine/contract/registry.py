@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import threading
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -98,7 +99,10 @@ def _offered(module: object, package: str) -> list[Plugin]:
         raise InputError(
             f"{package} has no resample_statistics or resample_models marked with rs.hookimpl."
         )
-    offered = [(kind, f) for kind, call in calls.items() for found in call() for f in found]
+    returned = [(kind, found) for kind, call in calls.items() for found in call()]
+    if not all(isinstance(found, Iterable) for _, found in returned):
+        raise InputError(f"The hooks of {package} must each return a list of plugins.")
+    offered = [(kind, factory) for kind, found in returned for factory in found]
     for _, factory in offered:
         if not getattr(factory, "is_plugin", False):
             raise InputError(f"{package} offers {factory!r} without rs.statistic or rs.model.")

@@ -29,7 +29,7 @@ def as_column(values: Any) -> Column:
         values = np.array(values, dtype=object) if array.dtype.kind in "US" else array
     kind = values.dtype.kind
     if kind == "O" and isinstance(values, np.ndarray):
-        if pd.api.types.infer_dtype(values) not in _NUMBERS:
+        if values.ndim != 1 or pd.api.types.infer_dtype(values) not in _NUMBERS:
             return values
         values = pd.array(values)
         kind = values.dtype.kind if values.dtype.kind in "biu" else "f"
@@ -109,7 +109,10 @@ class Labels:
 
     @classmethod
     def of(cls, values: Column) -> Labels:
-        codes, levels = pd.factorize(values, sort=True)
+        try:
+            codes, levels = pd.factorize(values, sort=True)
+        except TypeError as error:
+            raise InputError(f"Labels must be numbers, text or dates: {error}.") from None
         return cls(codes.astype(np.int64, copy=False), np.asarray(levels))
 
     @property

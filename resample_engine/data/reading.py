@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -40,10 +40,22 @@ def is_samples(data: Any) -> bool:
     return isinstance(data, tuple) and any(np.iterable(s) and not isinstance(s, str) for s in data)
 
 
+def is_one_sample(data: Any) -> bool:
+    """Whether `data` is a flat array, Series or sequence of values."""
+    if isinstance(data, list | tuple | range):
+        return not (len(data) and np.iterable(data[0]) and not isinstance(data[0], str))
+    return getattr(data, "ndim", None) == 1
+
+
 def as_table(data: Any, request: Request) -> Table:
     """The used columns of `data`, unchecked."""
-    if isinstance(data, Mapping) or hasattr(data, "to_pandas"):
-        data = pd.DataFrame(data) if isinstance(data, Mapping) else data.to_pandas()
+    if hasattr(data, "to_pandas"):
+        data = data.to_pandas()
+    elif isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
+        try:
+            data = pd.DataFrame(data)
+        except ValueError as error:
+            raise InputError(f"The data must be columns of one length: {error}.") from None
     if isinstance(data, pd.DataFrame):
         return _from_frame(data.copy(deep=False), request, array=False)
     if is_samples(data):
@@ -138,8 +150,7 @@ def _from_samples(data: tuple[Any, ...], request: Request) -> Table:
         raise InputError("Each sample of a tuple must be one-dimensional. Pass a table by itself.")
     sizes = [len(sample) for sample in samples]
     if not request.together:
-        values = np.concatenate([np.asarray(sample) for sample in samples])
-        columns = {VALUES: values, SAMPLE: np.arange(len(sizes)).repeat(sizes)}
+        columns = {VALUES: _end_to_end(samples), SAMPLE: np.arange(len(sizes)).repeat(sizes)}
         return Table(columns, Stacked(layouts), (VALUES,), (VALUES,))  # type: ignore[arg-type]
     if len(set(sizes)) > 1:
         raise InputError(f"Paired samples must have one length, but these have {sizes}.")
@@ -153,12 +164,20 @@ def _from_samples(data: tuple[Any, ...], request: Request) -> Table:
     return Table(dict(zip(labels, samples)), Paired(layouts), labels, labels)
 
 
+def _end_to_end(samples: Sequence[Column]) -> np.ndarray:
+    arrays = [np.asarray(sample) for sample in samples]
+    kinds = {array.dtype.kind for array in arrays}
+    if len(kinds) > 1 and kinds & set("mM"):
+        raise InputError("Some samples hold times and others do not. Convert the times to numbers.")
+    return np.concatenate(arrays)
+
+
 def _with_label_arrays(table: Table, request: Request) -> Table:
     for role, given in (STRATA, request.strata), (GROUPS, request.groups):
         label = request.label_column(role)
         if label == role:
             parts = given if is_samples(given) else None
-            labels = _snapshot(given if parts is None else np.concatenate(parts))
+            labels = _snapshot(given if parts is None else _end_to_end([*map(_snapshot, parts)]))
             if labels.shape != (len(table),):
                 raise InputError(
                     f"{role} has the shape {labels.shape}, but needs one label for each of the "
@@ -176,7 +195,8 @@ def _interleaved(table: Table, layout: Paired) -> Table:
     """Paired samples in one column, a pair at a time."""
     n, count = len(table), len(layout.samples)
     columns = {k: v.repeat(count) for k, v in table.columns.items() if k not in table.shown}
-    columns[VALUES] = np.stack([table.columns[label] for label in table.shown], axis=1).ravel()
+    stacked = _end_to_end([table.columns[label] for label in table.shown])
+    columns[VALUES] = stacked.reshape(count, n).T.ravel()
     columns[SAMPLE] = np.tile(np.arange(count), n)
     return Table(columns, Stacked(layout.samples), (VALUES,), (VALUES,))
 

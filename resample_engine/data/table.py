@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..errors import InputError, unknown
 from .columns import Column, as_numbers
 
 if TYPE_CHECKING:
@@ -74,6 +75,10 @@ class Table:
 
     def numbers(self, labels: Sequence[Hashable]) -> np.ndarray:
         """The columns as an n × len(labels) matrix of float64."""
+        if not labels:
+            raise InputError("The data have no column to measure, only strata and groups.")
+        if absent := [label for label in labels if label not in self.columns]:
+            raise unknown("column", absent[0], self.shown)
         if len(labels) == 1:
             return as_numbers(self.columns[labels[0]], labels[0])[:, None]
         return np.stack([as_numbers(self.columns[label], label) for label in labels], axis=1)

@@ -9,8 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..contract.forms import Form
+from ..contract.forms import Form, Moments
+from ..contract.models import Linear
 from ..data.dataset import Dataset
+from ..data.layouts import Stacked
 from ..data.table import Draw, Table
 from ..errors import InputError
 from .values import Values
@@ -19,7 +21,7 @@ AS_GIVEN = Draw()
 Arguments = tuple[Any, ...]
 
 WIDEST = 2000
-"""A least-squares fit with more cross-products than this makes them for each resample instead."""
+"""A form with more cross-products than this makes them for each resample instead."""
 
 
 def read_features(form: Form, table: Table) -> np.ndarray:
@@ -58,12 +60,24 @@ class Reducer:
     form: Form
     width: int
 
+    @property
+    def too_wide(self) -> bool:
+        """Whether its features are so many cross-products that a resample's rows are quicker."""
+        form = self.form
+        products = isinstance(form, Linear) or (isinstance(form, Moments) and form.cross)
+        return products and self.width > WIDEST
+
     def read(self, table: Table) -> np.ndarray:
         return read_features(self.form, table)
 
     def features(self, matrix: np.ndarray) -> np.ndarray:
         """What is summed, for rows that `read` gave."""
         return matrix
+
+    def summed(self, stack: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """B × G × width: the sums of B × n rows that `read` gave, by G × n indicators of groups."""
+        features = self.features(stack.reshape(-1, stack.shape[2]))
+        return members @ features.reshape(*stack.shape[:2], -1)
 
     def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray | bool]:
         """What `finish` takes, from B × G × m sums and B × G sizes, and where the sums cancel."""
@@ -79,12 +93,14 @@ class Reducer:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's linear effect on each value, B × k × clusters, and a small-sample factor.
 
-        `clusters` holds each one's sums and size, clusters × G × (m + 1). This is the delta method,
-        by central differences, which makes any smooth function of sums cluster-robust.
+        `clusters` holds each one's sums and size, clusters × G × (m + 1), or a stack of B such.
+        This is the delta method, by central differences, which makes any smooth function of sums
+        cluster-robust.
         """
         point = np.concatenate([sums, n[..., None]], axis=2)
         slopes = np.zeros((len(sums), len(values.names), *point.shape[1:]))
-        for place, spread in np.ndenumerate(np.linalg.norm(clusters, axis=0)):
+        spreads = np.linalg.norm(clusters, axis=-3).reshape(-1, *point.shape[1:]).max(axis=0)
+        for place, spread in np.ndenumerate(spreads):
             step = np.zeros(point.shape[1:])
             step[place] = 1e-4 * spread
             ends = [
@@ -92,7 +108,9 @@ class Reducer:
             ]
             above, below = (values.many(self.form.finish(*end), len(sums)) for end in ends)  # type: ignore[misc]
             slopes[(..., *place)] = (above - below) / (2e-4 * spread) if spread else 0
-        effects = slopes.reshape(*slopes.shape[:2], -1) @ clusters.reshape(len(clusters), -1).T
+        effects = (
+            slopes.reshape(*slopes.shape[:2], -1) @ clusters.reshape(*clusters.shape[:-2], -1).mT
+        )
         return effects, np.ones(len(sums))
 
 
@@ -105,6 +123,8 @@ class Evaluator:
         Whether the form's functions take and return batches.
     takes_tiles
         Whether `tile` applies.
+    reads_tiles
+        Whether `tile` applies to changed columns, and saves reading each resample on its own.
     takes_weights
         Whether draws may have fractional weights.
     cancels
@@ -113,6 +133,7 @@ class Evaluator:
 
     batch: ClassVar[bool] = True
     takes_tiles: bool = False
+    reads_tiles: bool = False
     takes_weights: bool = True
     cancels: ClassVar[bool] = False
 
@@ -175,6 +196,8 @@ class Evaluator:
 
     def plain(self, draw: Draw, i: int = -1, errors: bool = False) -> np.ndarray:
         """The k values of replicate `i`, followed with `errors` by their standard errors."""
+        if self._empties(draw):
+            return np.full(len(self.values.names) * (1 + errors), np.nan)
         bound = self
         if draw.changed:
             bound = self.on(
@@ -228,6 +251,12 @@ class Evaluator:
             if label in table.shown
         }
         return self.read(replace(table, columns=columns)).reshape(count, len(table), -1)
+
+    def _empties(self, draw: Draw) -> bool:
+        """Whether the resample lacks all rows, or a sample of a tuple, as a Poisson draw may."""
+        if draw.rows is None or not isinstance(self.dataset.table.layout, Stacked):
+            return draw.rows is not None and not len(draw.rows)
+        return not np.bincount(draw.take(self.groups), minlength=self.n_groups).all()
 
     @cached_property
     def _observed(self) -> Any:

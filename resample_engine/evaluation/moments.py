@@ -41,13 +41,16 @@ def typical(matrix: np.ndarray) -> np.ndarray:
 
 def check_magnitude(spread: np.ndarray | float, power: int, name: str) -> None:
     """Refuse deviations whose `power`-th powers would overflow or underflow."""
+    if size := _beyond_floats(spread, power):
+        raise InputError(
+            f"{name} would raise numbers of about {size:.0e} to the power {power}, which is "
+            "beyond floating point. Rescale the data to other units."
+        )
+
+
+def _beyond_floats(spread: np.ndarray | float, power: int) -> float:
     limit = 10.0 ** (280 // power)
-    for size in np.ravel(spread).tolist():
-        if size and not 1 / limit < size < limit:
-            raise InputError(
-                f"{name} raises deviations of about {size:.0e} to the power {power}, which is "
-                "beyond floating point. Rescale the data to other units."
-            )
+    return next((s for s in np.ravel(spread).tolist() if s and not 1 / limit < s < limit), 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +77,14 @@ class MomentReducer(Reducer):
         if self.form.cross and self.order > 1:
             powers.append(products(np.ascontiguousarray(powers[0])))
         return np.concatenate(powers, axis=1) if len(powers) > 1 else powers[0]
+
+    def summed(self, stack: np.ndarray, members: np.ndarray) -> np.ndarray:
+        if not self.form.cross or self.order != 2 or len(members) > 1:
+            return super().summed(stack, members)
+        deviations = stack - self.origin
+        grams = deviations.swapaxes(1, 2) @ deviations
+        squares, pairs = grams.diagonal(axis1=1, axis2=2), np.tri(len(self.origin), dtype=bool)
+        return np.hstack([members[0] @ deviations, squares, grams[:, pairs]])[:, None]
 
     def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray | bool]:
         summaries, cancelled = zip(*map(self._summary, sums.swapaxes(0, 1), n.T))
@@ -116,6 +127,12 @@ class MomentsEvaluator(Evaluator):
             self._summary(matrix[rows], None if draw.weights is None else draw.weights[rows])
             for rows in self.members(draw)
         )
+
+    def classical(self, alternative: str, arguments: Arguments | None = None) -> np.ndarray | None:
+        # A mean is defined in units whose squares are not.
+        if self.form.order == 1 and _beyond_floats(np.ptp(self.matrix, axis=0), 2):
+            return None
+        return super().classical(alternative, arguments)
 
     def _summary(self, matrix: np.ndarray, weights: np.ndarray | None) -> Summary:
         """Two passes about one of the group's own values, so that constant rows give exactly 0."""

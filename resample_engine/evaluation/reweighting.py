@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..contract.forms import Form, Moments
 from ..contract.models import Linear
 from ..data.dataset import Dataset
 from ..data.stored import Stored
@@ -21,7 +20,7 @@ from ..draws.units import Units, crossed
 from ..draws.weights import Weights
 from ..errors import InputError
 from .binding import Binding
-from .evaluator import AS_GIVEN, WIDEST, Evaluator
+from .evaluator import AS_GIVEN, Evaluator
 from .routes import (
     Route,
     along,
@@ -63,15 +62,11 @@ def tally_of(
     """How to sum under weights on `units`, if the form can be summed and is not too wide."""
     evaluator, clustered = binding.evaluator, units.clusters is not None
     reducer = evaluator.reducer
-    if reducer is None or (_has_products(evaluator.form) and reducer.width > WIDEST):
+    if reducer is None or reducer.too_wide:
         return None
     sizes = None if counted or clustered else binding.sizes
     reducer = reducer.for_errors() if errors else reducer
     return Tally(reducer, evaluator.values, len(binding.sizes), sizes, clustered, errors)
-
-
-def _has_products(form: Form) -> bool:
-    return isinstance(form, Linear) or (isinstance(form, Moments) and form.cross)
 
 
 def weighted_route(name: str, evaluator: Evaluator, draws: Any, errors: bool) -> Route:
@@ -86,9 +81,11 @@ def weighted_route(name: str, evaluator: Evaluator, draws: Any, errors: bool) ->
 
         return along(in_tiles(name, quantiles, tile_size(n), 3e-9 * n))
     if isinstance(evaluator.form, Linear):
+        from .linear.drawn import drawn_plan
         from .linear.grams import gram_plan
 
-        if plan := gram_plan(name, evaluator, draws, errors):
+        job = name, evaluator, draws, errors
+        if plan := gram_plan(*job) or drawn_plan(*job):
             return with_second_look(name, along(plan), lambda: plain)
     if evaluator.takes_tiles and draws.keeps_places:
         return along(
@@ -144,7 +141,10 @@ class Reweighted:
         if tally is None:
             loaded = self._loaded
             return weighted_route(name, loaded.binding.evaluator, loaded._draws, errors)
+        width = None
         if errors and self.units.clusters is not None:
+            if not isinstance(evaluator.form, Linear):  # Its own errors would ignore the clusters.
+                width = len(tally.values.names)
             size = tile_size(self.units.count * len(tally.values.names), 1024)
             compute = partial(_clustered_tile, *self._clustered, self.weights)
             fast = along(in_tiles(name, compute, size, None))
@@ -155,7 +155,10 @@ class Reweighted:
         return with_second_look(
             name,
             fast,
-            lambda: plainly(self._loaded.binding.evaluator, self._loaded.weights, errors),
+            lambda: plainly(
+                self._loaded.binding.evaluator, self._loaded.weights, errors and not width
+            ),
+            width,
         )
 
     def standard_error(self) -> np.ndarray:
@@ -254,15 +257,30 @@ def _clustered_tile(
     return clustered(tally, features, weights.tile(start, stop), weights.units)
 
 
+def clustered_responses(tally: Tally, evaluator: Evaluator, units: Units, tile: Draw) -> np.ndarray:
+    """`clustered` for a tile of draws that change the responses and keep every cluster."""
+    count, n = next(iter(tile.changed.values())).shape
+    groups = None if evaluator.groups is None else np.tile(evaluator.groups, count)
+    matrix = evaluator.tile_matrix(tile, count).reshape(count * n, -1)
+    features = tally.features(evaluator.dataset.table, groups, matrix).reshape(count, n, -1)
+    sums = np.array([units.add_up(rows) for rows in features])
+    return clustered(tally, sums, np.ones((count, units.count)), units)
+
+
 def clustered(tally: Tally, features: np.ndarray, weights: np.ndarray, units: Units) -> np.ndarray:
-    """The values and their cluster-robust errors under B × clusters `weights`."""
-    raw = weights @ features
+    """The values and their cluster-robust errors under B × clusters `weights`.
+
+    `features` is clusters × m, or a stack of B such if the replicates' responses differ.
+    """
+    raw = weights @ features if features.ndim == 2 else (weights[:, None] @ features)[:, 0]
     values = tally.evaluate(raw)
-    by_group = features.reshape(len(features), tally.n_groups, -1)
+    by_group = features.reshape(*features.shape[:-1], tally.n_groups, -1)
     with np.errstate(all="ignore"):
         effects, factor = tally.reducer.influence(tally.values, *tally.unpack(raw), by_group)
         errors = np.sqrt(cluster_variance(effects, weights, units) * factor[:, None])
-    return np.hstack([values, errors + 0 * values])
+    return np.hstack(
+        [values, errors + 0 * values if isinstance(tally.reducer.form, Linear) else errors]
+    )
 
 
 def cluster_variance(effects: np.ndarray, weights: np.ndarray, units: Units) -> np.ndarray:

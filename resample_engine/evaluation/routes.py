@@ -117,14 +117,20 @@ def by_tiles(
 
 
 def with_second_look(
-    name: str, fast: Route, plain: Callable[[], Callable[[int], np.ndarray]]
+    name: str,
+    fast: Route,
+    plain: Callable[[], Callable[[int], np.ndarray]],
+    width: int | None = None,
 ) -> Route:
-    """`fast`, except that replicates that it left all NaN are computed again by `plain()`."""
+    """`fast`, except that replicates that it left all NaN are computed again by `plain()`.
+
+    With `width`, that holds for the first `width` columns, and the others stand.
+    """
 
     def route(runner: Runner, start: int, stop: int) -> np.ndarray:
         out = fast(runner, start, stop)
         again = np.flatnonzero(np.isnan(out[:, 0]))
-        if not len(again) or not len(again := again[np.isnan(out[again]).all(axis=1)]):
+        if not len(again) or not len(again := again[np.isnan(out[again, :width]).all(axis=1)]):
             return out
         try:
             replicate = plain()
@@ -134,7 +140,7 @@ def with_second_look(
             f"{name}, from rows, {start} to {stop}", lambda j: replicate(start + int(again[j]))
         )
         out = out if out.flags.writeable else out.copy()
-        out[again] = runner.collect(plan, 0, len(again))
+        out[again, :width] = runner.collect(plan, 0, len(again))
         return out
 
     return route

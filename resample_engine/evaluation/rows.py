@@ -37,6 +37,20 @@ class WeightedEvaluator(Evaluator):
         return table.layout.split(table, data), table.layout.split(table, weights)
 
     @cached_property
+    def reads_tiles(self) -> bool:  # type: ignore[override]
+        return self.form.features is not None and isinstance(self.dataset.table.layout, Frame)
+
+    def tile(self, draws: Draw, count: int, errors: bool) -> np.ndarray:
+        stack, functions = self.tile_matrix(draws, count), self.functions(errors)
+        with np.errstate(all="ignore"):
+            return np.array(
+                [
+                    np.concatenate([self.shaped(f(rows, np.ones(len(rows)))) for f in functions])
+                    for rows in stack
+                ]
+            )
+
+    @cached_property
     def _view(self) -> Any:
         view = self.dataset.table.view()
         if isinstance(view, np.ndarray):

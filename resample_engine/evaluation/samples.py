@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -79,10 +80,10 @@ class QuantileEvaluator(SamplesEvaluator):
 
     @cached_property
     def levels(self) -> np.ndarray:
-        levels = np.array(self.form.q, dtype=float, ndmin=1)
-        if not (levels.size and ((levels >= 0) & (levels <= 1)).all()):
+        levels = np.ravel(self.form.q)
+        if not (levels.size and all(isinstance(q, Real) and 0 <= float(q) <= 1 for q in levels)):
             raise InputError(f"q={self.form.q!r} must be one or more numbers from 0 to 1.")
-        return levels
+        return levels.astype(float)
 
     def arguments(self, draw: Draw) -> Arguments:
         return (

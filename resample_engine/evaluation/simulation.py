@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..contract.forms import Form
 from ..contract.functions import Function
-from ..data.reading import read
+from ..data.reading import is_one_sample, is_samples, read
 from ..draws.streams import generator
+from ..errors import InputError
 from .binding import evaluator_of
 from .evaluator import AS_GIVEN, Evaluator
 from .routes import Route, along, one_by_one
@@ -35,12 +37,22 @@ class Simulated:
     def resample(self, i: int, name: str | None = None) -> Any:
         return self.simulate(generator(self.key, i))
 
+    @cached_property
+    def _expected(self) -> str:
+        return _shape(self.evaluator.dataset.rebuild(AS_GIVEN))
+
     def _values(self, i: int, errors: bool) -> np.ndarray:
         data, evaluator = self.resample(i), self.evaluator
+        # Where the form names its columns, reading the data finds any that are absent.
+        if self.form.columns is None and (shape := _shape(data)) != self._expected:
+            raise InputError(f"simulate returned {shape}, but the data are {self._expected}.")
         if isinstance(self.form, Function) and _ready(data):
             samples = data if isinstance(data, tuple) else (data,)
             return evaluator.values.one(evaluator.functions(False)[0](*(s.copy() for s in samples)))
-        dataset = read(data, replace(evaluator.dataset.request, strata=None, groups=None))
+        request = replace(evaluator.dataset.request, by=self.form.by, strata=None, groups=None)
+        dataset = read(data, request)
+        if dataset.by is not None and dataset.by.count < min(2, evaluator.n_groups):
+            return np.full(len(evaluator.values.names) * (1 + errors), np.nan)
         bound = evaluator_of(self.form, dataset, evaluator.key)
         outputs = bound.outputs(bound.functions(errors), AS_GIVEN, i)
         if bound.form.names == evaluator.form.names:
@@ -49,6 +61,13 @@ class Simulated:
         return np.array(
             [each.get(name, np.nan) for each in named for name in evaluator.values.names]
         )
+
+
+def _shape(data: Any) -> str:
+    """The form of `data`, in words."""
+    if is_samples(data):
+        return f"a tuple of {len(data)}"
+    return "one sample" if is_one_sample(data) else "a table" if np.iterable(data) else repr(data)
 
 
 def _ready(data: Any) -> bool:

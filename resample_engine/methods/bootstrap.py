@@ -9,6 +9,7 @@ import numpy as np
 
 from ..draws.schemes import Scheme, as_scheme
 from ..draws.series import Runs
+from ..errors import ReplicateError
 from ..evaluation.deletion import BUNDLES, Jackknife
 from ..evaluation.reweighting import Reweighted
 from ..inference.stopping import Precise
@@ -103,7 +104,8 @@ def _run(job: Job, scheme: Scheme) -> Run:
     experiment, estimates = experiment_of(scheme, job), job.binding.estimate
     k, method = len(estimates), _default_interval(job, scheme, experiment)
     studentized = method == "studentized"
-    notes, scale, acceleration, shrink = list(scheme_notes(job, experiment)), 1.0, None, 1.0
+    notes, scale, shrink = list(scheme_notes(job, experiment)), 1.0, 1.0
+    acceleration: Any = None
     if isinstance(experiment, Reweighted):
         scale = experiment.scheme.scale(experiment.units)
         shrink = math.sqrt(experiment.scheme.share(experiment.units))
@@ -111,12 +113,9 @@ def _run(job: Job, scheme: Scheme) -> Run:
         deletions = Jackknife.of(experiment.binding, experiment.units)
         acceleration = job.later(lambda runner: deletions.acceleration(runner, job.key("bundles")))
         if method == "bca":
-            acceleration = deletions.acceleration(job.runner, job.key("bundles"))
-            if deletions.bundled:
-                notes.append(
-                    f"BCa's acceleration is approximate: it comes from leaving out {BUNDLES} "
-                    "random bundles of the data in turn, instead of single rows."
-                )
+            acceleration, remarks = _acceleration(job, deletions)
+            method = "percentile" if acceleration is None else method
+            notes += remarks
     if exact := rows_without_error(scheme, experiment):
         notes.append(
             f"{exact:,} of the rows are fitted exactly whatever their response, as the one member "
@@ -153,6 +152,22 @@ def _run(job: Job, scheme: Scheme) -> Run:
     return Run(
         job.runner, experiment.route(studentized), k * (1 + studentized), build, experiment.resample
     )
+
+
+def _acceleration(job: Job, deletions: Jackknife) -> tuple[np.ndarray | None, list[str]]:
+    """BCa's constants, or None for a function that needs every row, and the notes on them."""
+    try:
+        values = deletions.acceleration(job.runner, job.key("bundles"))
+    except ReplicateError as error:  # If it fails on resamples too, they will say so.
+        return None, [
+            "BCa is undefined, as the statistic fails when a row is left out, so the percentile "
+            f"interval is given. {str(error).rstrip('. ')}."
+        ]
+    approximate = (
+        f"BCa's acceleration is approximate: it comes from leaving out {BUNDLES} random bundles "
+        "of the data in turn, instead of single rows."
+    )
+    return values, [approximate] * deletions.bundled
 
 
 def _default_interval(job: Job, scheme: Scheme, experiment: Experiment) -> str:

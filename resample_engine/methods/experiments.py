@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, singledispatch
+from functools import cached_property, partial, singledispatch
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -11,13 +12,13 @@ import numpy as np
 from ..contract.models import Linear
 from ..data.table import Draw
 from ..draws.schemes import IID, NewResponse, Parametric, Reweighting, Scheme, Wild
-from ..draws.units import Units
+from ..draws.units import Units, crossed
 from ..errors import InputError
 from ..evaluation.binding import Binding, evaluator_of
 from ..evaluation.evaluator import Evaluator
 from ..evaluation.rearranging import plain_route
-from ..evaluation.reweighting import Reweighted, units_of
-from ..evaluation.routes import Route
+from ..evaluation.reweighting import Reweighted, clustered_responses, tally_of, units_of
+from ..evaluation.routes import Route, along, in_tiles, plainly, tile_size, with_second_look
 from ..evaluation.simulation import Simulated
 from .job import Job
 
@@ -44,7 +45,16 @@ def experiment_of(scheme: Scheme, job: Job) -> Experiment:
 
 @experiment_of.register
 def _reweighted(scheme: Reweighting, job: Job) -> Experiment:
-    return Reweighted.of(job.title, job.binding, scheme, job.key())
+    experiment = Reweighted.of(job.title, job.binding, scheme, job.key())
+    if experiment.weights.fractional and (linear := _linear(job.binding)):
+        linear.check_residuals()
+    return experiment
+
+
+def _linear(binding: Binding) -> Any:
+    """The evaluator, if it is of a `Linear` form with all its rows at hand."""
+    evaluator = binding.evaluator
+    return evaluator if isinstance(evaluator.form, Linear) and not binding.on_disk else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +123,27 @@ class _AboutMeans(_OwnErrors):
         return Draw({label: tile[0] for label, tile in self.tile(i, i + 1).changed.items()})
 
     def route(self, errors: bool) -> Route:
-        return plain_route(
-            self.responses.name + " with errors" * errors, self.binding.evaluator, self, errors
-        )
+        name, evaluator = self.responses.name + " with errors" * errors, self.binding.evaluator
+        if not (errors and (by_cluster := self._by_cluster)):
+            return plain_route(name, evaluator, self, errors)
+        size = tile_size(evaluator.dataset.n * evaluator.n_groups)
+        fast = along(in_tiles(name, lambda a, b: by_cluster(self.tile(a, b)), size, None))
+        width = len(self.binding.estimate)
+        return with_second_look(name, fast, lambda: plainly(evaluator, self, False), width)
+
+    def standard_error(self) -> np.ndarray:
+        if self._by_cluster is None:
+            return self.binding.standard_error()
+        table, target = self.binding.evaluator.dataset.table, self.responses.evaluator.form.target
+        as_given = Draw({target: table.numbers([target]).T})
+        return self._by_cluster(as_given)[0, len(self.binding.estimate) :]
+
+    @cached_property
+    def _by_cluster(self) -> Callable[[Draw], np.ndarray] | None:
+        """A tile's values and cluster-robust errors, for clusters and a form with sums."""
+        units = units_of(self.binding.data)[0]
+        tally = units.clusters and tally_of(self.binding, units, counted=True)
+        return partial(clustered_responses, tally, self.binding.evaluator, units) if tally else None
 
     def resample(self, i: int, name: str | None = None, *, altered: bool = False) -> Any:
         return self.binding.evaluator.dataset.rebuild(self.draw(i))
@@ -131,6 +159,7 @@ def _new_response(scheme: NewResponse, job: Job) -> Experiment:
     if not own:
         linear = _group_means(linear, scheme)
     noise, [base] = noise_of(scheme, job.key(), binding, [Base.full(linear.fit)])
+    linear.check_residuals()
     responses = NewResponses(job.title, linear, binding.evaluator.values, [base], noise)
     return (_Refitted if own else _AboutMeans)(binding, responses)
 
@@ -145,8 +174,28 @@ def noise_of(
     if isinstance(scheme, Wild):
         units = Units.of(data.n, None, units.clusters)
         return Noise(scheme.multipliers(key, units), units), [base.adjusted(None) for base in bases]
+    units = residual_units(binding.evaluator, units)
     draws: Any = IID.draws(key, units, None, None)
     return Noise(draws.rows), [base.adjusted(units) for base in bases]
+
+
+def rows_without_error(scheme: Scheme, experiment: Experiment) -> int:
+    """How many rows have leverage 1, where the scheme can then give them no error."""
+    linear: Any = None
+    if isinstance(experiment, _AboutMeans | _Refitted):
+        pooled = isinstance(experiment, _Refitted) and not isinstance(scheme, Wild)
+        linear = None if pooled else experiment.responses.evaluator
+    elif isinstance(experiment, Reweighted) and experiment.weights.fractional:
+        linear = _linear(experiment.binding)
+    return 0 if linear is None else int((linear.fit.design.leverage > 1 - 1e-10).sum())
+
+
+def residual_units(evaluator: Any, units: Units) -> Units:
+    """`units` with the rows of weight 0 set apart, since their residuals of 0 are not errors."""
+    root = evaluator.rows.root if isinstance(evaluator.form, Linear) else None
+    if root is None or root.all() or units.clusters is not None:
+        return units
+    return Units.of(len(root), crossed(units.strata, (root == 0).astype(np.int64)))
 
 
 def _group_means(evaluator: Evaluator, scheme: Scheme) -> Evaluator:

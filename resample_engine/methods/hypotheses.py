@@ -77,7 +77,10 @@ class Hypothesis:
         if stand_in is not None and len(observed) < len(estimates):
             names = job.binding.evaluator.values.names
             tested = [names.index(name) for name in stand_in.binding.evaluator.values.names]
-            estimates, classical = estimates[tested], classical if classical is None else classical[tested]
+            estimates, classical = (
+                estimates[tested],
+                classical if classical is None else classical[tested],
+            )
         differs = stand_in is not None and not np.allclose(estimates, observed, rtol=1e-9, atol=0)
         return cls(
             stand_in or job, alternative, observed, classical, estimates if differs else None

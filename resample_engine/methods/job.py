@@ -14,8 +14,10 @@ from ..contract.forms import Form, Rows, Samples, Weighted
 from ..contract.functions import Function, as_form
 from ..data.dataset import Dataset, Request
 from ..data.formula import Formula
+from ..data.partitions import is_stored
 from ..data.reading import is_one_sample, is_samples, read
-from ..data.stored import Stored, is_stored, survey
+from ..data.stored import Stored
+from ..data.survey import survey
 from ..draws.streams import key_of
 from ..errors import InputError, check_choice, check_count
 from ..evaluation.binding import Binding, evaluator_of

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +12,9 @@ from ...contract.models import Linear
 from ...data.columns import Labels
 from ...data.dataset import Dataset
 from ...data.table import Draw
+from ...errors import InputError
 from ..evaluator import WIDEST, Arguments, Evaluator
+from ..moments import check_magnitude
 from .coordinates import Coordinates, Regression
 from .fixed import Design, FixedFit, RowsNeeded
 from .summed import LinearReducer, coefficients, robust_errors
@@ -32,6 +33,7 @@ class LinearEvaluator(Evaluator):
             names = [str(j) for j in range(count)] if form.names is None else form.names
             form = replace(form, finish=coefficients, standard_error=robust_errors, names=names)
         super().__init__(form, dataset, key)
+        self._check_units()
 
     @cached_property
     def fit(self) -> FixedFit:
@@ -91,10 +93,30 @@ class LinearEvaluator(Evaluator):
             return (self.fit,)
         return (FixedFit(design, rows.y[None]),)
 
-    def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
-        if draw.rows is not None and not len(draw.rows):
-            return [np.full((1, len(self.values.names)), np.nan)] * len(functions)
-        return super().outputs(functions, draw, i)
+    def check_residuals(self) -> None:
+        """Refuse a design whose residuals cannot show the errors, whatever the response is."""
+        fit, clusters = self.fit, self.dataset.clusters
+        if fit.rank[0] >= np.count_nonzero(fit.design.ones):
+            raise InputError(
+                f"{self.form.name} has as many terms as rows, so it leaves no residuals to judge "
+                "its errors by. Use fewer terms or more rows."
+            )
+        if clusters is None or not fit.rss[0]:
+            return
+        if clusters.count < 2 or (fit.robust_errors < 1e-10 * fit.classical_errors).all():
+            raise InputError(
+                f"{self.form.name} fits each of the {clusters.count} groups= on its own, so they "
+                "cannot show its errors. Use more groups, or no term that tells them all apart."
+            )
+
+    def _check_units(self) -> None:
+        """The coefficients' variances, and a finish's sums of squared squares, must be floats."""
+        form, y, level = self.form, self.raw.y, self.coordinates.level
+        spread = max(y.max() - level, level - y.min())
+        units = np.abs(self.coordinates.report).max(axis=1)
+        check_magnitude(units, 2, form.name)
+        check_magnitude(units * spread, 2, form.name)
+        check_magnitude(spread, 2 if form.finish is coefficients else 4, form.name)
 
 
 def _manages(function: Any, fit: Any) -> bool:

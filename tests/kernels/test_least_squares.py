@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from resample_engine.kernels import least_squares as kernels
+
+
+def factor(columns, indicators=0):
+    packed = kernels.products(columns).sum(axis=0)[None]
+    return kernels.cholesky(packed, columns.shape[1], indicators, np.array([len(columns)], float))
+
+
+def test_products_are_packed_lower_triangles(rng):
+    columns, labels = rng.normal(size=(9, 4)), rng.integers(0, 2, 9)
+    expected = np.array([np.outer(row, row)[np.tril_indices(4)] for row in columns])
+    assert_allclose(kernels.products(columns), expected)
+    assert_allclose(kernels.labelled_products(columns, labels, 3), np.eye(3)[labels].T @ expected)
+
+
+@pytest.mark.parametrize("width", [2, 5, 30])
+def test_factors_and_solutions_match_lapack(width, rng):
+    columns, rows = rng.normal(size=(80, width)), rng.normal(size=(3, width - 1))
+    factors, suspect = factor(columns)
+    assert not suspect.any()
+    assert_allclose(factors[0], np.linalg.cholesky(columns.T @ columns), atol=1e-10)
+    solution = kernels.back_solve(factors, factors[:, -1, :-1].copy())[0]
+    assert_allclose(solution, np.linalg.lstsq(columns[:, :-1], columns[:, -1])[0])
+    solved, estimable = kernels.forward_solve(factors, rows)
+    assert_allclose(solved[0] @ factors[0, :-1, :-1].T, rows)
+    assert estimable.all()
+
+
+def test_an_aliased_indicator_is_left_out_and_only_its_coefficients_are_lost(rng):
+    a, b = np.arange(20) % 2, np.arange(20) // 10
+    factors, suspect = factor(np.c_[np.ones(20), a, 1 - a, b, rng.normal(size=20)], indicators=4)
+    assert not suspect.any()
+    assert (factors[0].diagonal() == 0).tolist() == [False, False, True, False, False]
+    rows = np.array([[0.0, 1, 0, 0], [0, 1, -1, 0], [0, 0, 0, 1]])
+    assert kernels.forward_solve(factors, rows)[1].tolist() == [[False, True, True]]
+
+
+def test_collinear_vanishing_and_undefined_columns_are_suspect(rng):
+    x, y = rng.normal(size=(2, 20))
+    for second in 3 * x, 1e-9 * y[::-1], np.full(20, np.nan):
+        assert factor(np.c_[x, second, y])[1].all()
+    assert factor(np.c_[x, y, x + y])[1].all()
+
+
+def test_independent_rows_are_the_first_that_add_to_the_rank(rng):
+    a, b, c = rng.normal(size=(3, 40))
+    rows = np.array([0 * a, a, 1e9 * a, b, a - b, a + 1e-8 * c])
+    assert np.flatnonzero(kernels.independent_rows(rows, 1e-11)).tolist() == [1, 3, 5]
+
+
+def test_each_row_is_predicted_by_its_label(rng):
+    design, slopes, labels = rng.normal(size=(9, 4)), rng.normal(size=(2, 3)), rng.integers(0, 2, 9)
+    expected = (design[:, :3] * slopes[labels]).sum(axis=1)
+    assert_allclose(kernels.labelled_predictions(design, slopes, labels), expected)
