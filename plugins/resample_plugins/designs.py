@@ -19,15 +19,20 @@ UNRELATED = "the response is unrelated to the predictors"
 """What shuffling a model's response tests."""
 
 
-def of_response(parsed: rs.Formula, *others: Hashable | None) -> dict[str, Any]:
-    """What a model of the formula predicts, and from what. `others` are further columns it uses."""
+def of_response(
+    parsed: rs.Formula, *others: Hashable | None, labels: bool = False
+) -> dict[str, Any]:
+    """What a model of the formula predicts, and from what. `others` are further columns it uses.
+
+    With `labels`, the response is a class, which need not be a number.
+    """
     if len(parsed.responses) != 1:
         raise rs.InputError(f"The formula {parsed.text!r} must have one response.")
     used = [*parsed.columns, *(column for column in others if column is not None)]
     return {
         "columns": list(dict.fromkeys(used)),
         "target": parsed.response_columns[0],
-        "response": parsed.response,
+        "response": parsed.outcome if labels else parsed.response,
         "response_name": parsed.responses[0],
         "predictors": parsed.predictor_columns,
     }

@@ -74,6 +74,10 @@ def durbin_watson(formula: str | rs.Linear) -> rs.Linear:
         learn,
         finish=_durbin_watson,
         tested="residuals",
+        remark=lambda data, distribution: (
+            "Drawing rows or residuals one by one breaks their order, so only scheme=rs.Blocks() "
+            "gives an interval for this statistic."
+        ),
         null="the errors of neighbouring rows are independent",
     )
 

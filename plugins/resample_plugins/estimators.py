@@ -6,8 +6,8 @@ import copy
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -48,14 +48,17 @@ def estimator(estimator: Any, formula: str, *, unconverged: str = "fail") -> rs.
         )
     strict = rs.check_choice("unconverged", unconverged, ("fail", "keep")) == "fail"
     parsed, (template, classifier) = rs.Formula(formula), _unfitted(estimator)
+    unseeded, fitting = _unseeded(template), _validated(template)
     if not parsed.terms:
         raise rs.InputError(f"The formula {formula!r} gives the estimator no predictors.")
 
     def fit(x: np.ndarray, y: np.ndarray, seed: int) -> Any:
         if classifier and (y == y[0]).all():
             return None
-        fresh = _seeded(template, seed)
-        with _CONVERGENCE.watched() as complaints:
+        fresh, *parts = copy.deepcopy([template, *unseeded])
+        for number, part in enumerate(parts):
+            part.random_state = (seed + number * 0x9E3779B9) % 2**31
+        with _CONVERGENCE.watched() as complaints, fitting():
             fresh.fit(x, y)
         return None if strict and complaints else fresh
 
@@ -68,7 +71,7 @@ def estimator(estimator: Any, formula: str, *, unconverged: str = "fail") -> rs.
         }
 
     return rs.Model(
-        **of_response(parsed) | ({"response": parsed.outcome} if classifier else {}),
+        **of_response(parsed, labels=classifier),
         prepare=prepare,
         learns=parsed.learns,
         fit=fit,
@@ -89,13 +92,35 @@ def _unfitted(estimator: Any) -> tuple[Any, bool]:
     return clone(estimator), is_classifier(estimator)
 
 
-def _seeded(template: Any, seed: int) -> Any:
-    fresh = copy.deepcopy(template)
-    parts = [fresh, *(fresh.get_params().values() if hasattr(fresh, "get_params") else ())]
-    unseeded = (part for part in parts if getattr(part, "random_state", 0) is None)
-    for number, part in enumerate(unseeded):
-        part.random_state = (seed + number * 0x9E3779B9) % 2**31
-    return fresh
+def _parts(estimator: Any) -> list[Any]:
+    """The estimator and its parameters, which include those nested in it."""
+    return [
+        estimator,
+        *(estimator.get_params().values() if hasattr(estimator, "get_params") else ()),
+    ]
+
+
+def _unseeded(estimator: Any) -> list[Any]:
+    return [part for part in _parts(estimator) if getattr(part, "random_state", 0) is None]
+
+
+def _validated(estimator: Any) -> Callable[[], AbstractContextManager[Any]]:
+    """Have scikit-learn check the parameters now. In the context returned, it does not again."""
+    checked = [
+        part
+        for part in _parts(estimator)
+        if all(hasattr(part, a) for a in ("_parameter_constraints", "_validate_params"))
+    ]
+    if not checked:
+        return nullcontext
+    from sklearn import config_context
+
+    try:
+        for part in checked:
+            part._validate_params()
+    except ValueError as error:
+        raise rs.InputError(str(error)) from error
+    return partial(config_context, skip_parameter_validation=True)
 
 
 def _predict(fitted: Any, x: np.ndarray) -> Any:

@@ -63,7 +63,7 @@ def logistic(formula: str) -> rs.Model:
         }
 
     return rs.Model(
-        **of_response(parsed) | {"response": parsed.outcome},
+        **of_response(parsed, labels=True),
         prepare=prepare,
         learns=parsed.learns,
         classifier=True,

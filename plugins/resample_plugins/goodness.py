@@ -73,7 +73,7 @@ def f_stat(formula: str | rs.Linear, *, reduced: str | rs.Linear | None = None) 
     >>> import pandas as pd, resample_engine as rs
     >>> data = pd.DataFrame({"x": [1, 2, 3, 4, 5], "y": [1, 4, 8, 17, 25]})
     >>> round(rs.evaluate(data, f_stat("y ~ x + I(x**2)", reduced="y ~ x")), 3)
-    20.854
+    17.578
     """
     if reduced is None:
         return _of_all_slopes(formula, _overall_f)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -63,7 +63,12 @@ def prediction(model: str | rs.Linear | rs.Model, at: Any = None) -> rs.Linear |
         kept = {name: getattr(prepared, name) for name in ("features", "fit", "interval")}
         return kept | learn(prepared, data)
 
-    return replace(base, prepare=prepare, learns=learns, permuted=None, remark=None)
+    own: dict[str, Any] = dict.fromkeys(("probabilities", "permuted", "remark"))
+    return replace(base, prepare=prepare, learns=learns, predict=_not_a_model, **own)
+
+
+def _not_a_model(fitted: Any, test: Any) -> NoReturn:
+    raise rs.InputError("prediction is a statistic. Cross-validate the model itself.")
 
 
 def _of_model(model: rs.Model, data: Any, shown: Any, **fields: Any) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def stepwise(formula: str, *, criterion: str = "aic", direction: str = "forward"
 
 
 class _Chosen(NamedTuple):
-    """B fits: a solution of each, B × p, and the directions that it leaves open, B × p × aliased."""
+    """B fits: a solution of each, B × p, and the directions left open, B × p × aliased."""
 
     solution: np.ndarray
     null: np.ndarray
@@ -120,7 +120,7 @@ class _Sweeps:
         part.settle(wanted[:, moved])
         return part.matrix[:, -1, -1], others + part.swept.sum(axis=1)
 
-    def _sweep(self, j: int, where: np.ndarray, sign: int) -> None:
+    def _sweep(self, j: np.integer, where: np.ndarray, sign: int) -> None:
         rows = slice(None) if where.all() else np.flatnonzero(where)
         column = self.matrix[rows, j].copy()
         pivot = column[:, j, None]
@@ -156,7 +156,10 @@ class _Search:
         matrix = products / scale[:, :, None] / scale[:, None, :]
         sweeps = _Sweeps(matrix, np.zeros((len(matrix), len(self.owners)), bool))
         wanted = self._select(sweeps, summary.n[:, 0])[:, self.owners]
-        return self._solved(sweeps, wanted & ~sweeps.swept, scale, summary.mean)
+        chosen = self._solved(sweeps, wanted & ~sweeps.swept, scale, summary.mean)
+        # With as many coefficients as rows, any response is fitted exactly and nothing is compared.
+        chosen.solution[sweeps.swept.sum(axis=1) + self.intercept >= summary.n[:, 0]] = np.nan
+        return chosen
 
     def _select(self, sweeps: _Sweeps, n: np.ndarray) -> np.ndarray:
         """B × terms: which are chosen. It leaves `sweeps` at that fit."""
@@ -189,8 +192,11 @@ class _Search:
     def _solved(
         self, sweeps: _Sweeps, aliased: np.ndarray, scale: np.ndarray, mean: np.ndarray
     ) -> _Chosen:
-        """The response's regression on the swept columns is the solution. An aliased column's,
-        less that column, is a direction that the fit leaves open."""
+        """The fits in the data's units.
+
+        The response's regression on the swept columns is the solution. An aliased column's, less
+        that column, is a direction that the fit leaves open.
+        """
         targets = np.append(np.flatnonzero(aliased.any(axis=0)), -1)
         slopes = sweeps.matrix[:, :-1, targets] * sweeps.swept[:, :, None]
         slopes[:, :, :-1] *= np.abs(slopes[:, :, :-1]) > 1e-8
@@ -202,7 +208,7 @@ class _Search:
             level[:, :-1] *= np.abs(level[:, :-1]) > 1e-9 * np.abs(terms[:, :, :-1]).sum(axis=1)
             parts.insert(0, level[:, None])
         fits = np.concatenate(parts, axis=1)
-        return _Chosen(fits[:, :, -1], fits[:, :, :-1] * aliased[:, None, targets[:-1]])
+        return _Chosen(fits[:, :, -1] + 0.0, fits[:, :, :-1] * aliased[:, None, targets[:-1]])
 
     def frequencies(self, terms: tuple[str, ...], distribution: np.ndarray) -> str:
         used = distribution[:, self.intercept :] != 0

@@ -16,8 +16,9 @@ from .regression import coefficient_pvalues
 
 MAX_BINS = 1_000
 MAX_SEARCHED = 50_000
-"""The search for three or more best bins takes time quadratic in the distinct values."""
+"""The search for three or more best bins takes, at worst, time quadratic in the distinct values."""
 
+_BLOCK = 96
 _ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -51,7 +52,7 @@ def step(
     parsed = rs.Formula(formula)
     if len(parsed.terms) != 1 or not parsed.intercept:
         raise rs.InputError(f"A step function has one predictor, as in 'y ~ x', not {formula!r}.")
-    fields = of_response(parsed) | {"classical_pvalue": coefficient_pvalues}
+    fields: dict[str, Any] = of_response(parsed) | {"classical_pvalue": coefficient_pvalues}
     if not isinstance(cuts, str):
         given = _checked_cuts(cuts, bins)
         return rs.Linear(**fields, **_binned(parsed, given, given + _ROUNDING * np.abs(given)))
@@ -80,7 +81,7 @@ def _checked_cuts(cuts: Any, bins: int | None) -> np.ndarray:
         raise rs.InputError(f"cuts={cuts!r} must be the inner cuts: finite and increasing numbers.")
     if bins not in (None, rs.check_count("bins", len(given) + 1, 1, MAX_BINS)):
         raise rs.InputError(
-            f"{len(given)} inner cuts make {len(given) + 1} bins, not bins={bins!r}. Leave out bins."
+            f"These inner cuts make {len(given) + 1} bins, not bins={bins!r}. Leave out bins."
         )
     return given
 
@@ -186,21 +187,31 @@ def _best_ends(sizes: np.ndarray, sums: np.ndarray, bins: int) -> np.ndarray:
     best, start = np.full((bins, last + 1), -np.inf), np.zeros((bins, last + 1), int)
     best[0, 1:] = sums[1:] ** 2 / sizes[1:]
 
-    def extend(low: int, high: int, layers: range) -> None:
-        gain = sums[low:high, None] - sums[:high]
-        gain *= gain
-        with np.errstate(divide="ignore", invalid="ignore"):
-            gain /= sizes[low:high, None] - sizes[:high]
-        gain[:, low:][~np.tri(high - low, k=-1, dtype=bool)] = -np.inf
-        for b in layers:
-            total = gain + best[b - 1, :high]
-            start[b, low:high] = total.argmax(axis=1)
-            best[b, low:high] = total[np.arange(high - low), start[b, low:high]]
+    def explained(b: int, ends: slice, starts: np.ndarray) -> np.ndarray:
+        size = sizes[ends, None] - sizes[starts]
+        gain = (sums[ends, None] - sums[starts]) ** 2 / np.maximum(size, 1)
+        return np.where(size > 0, gain + best[b - 1, starts], -np.inf)
 
-    block = min(64, 2**16 // last + 1)
-    for low in range(1, last, block) if bins > 2 else ():
-        extend(low, min(low + block, last), range(1, bins - 1))
-    extend(last, last + 1, range(max(1, bins - 1), bins))
+    def contenders(b: int, ends: slice) -> np.ndarray:
+        """The starts that could beat the latest winner at some of `ends`. Most cannot.
+
+        Measured about the mean of the winner's bin, what it explains is steady over the block, and
+        at least its `lead`. That shift changes every start's total alike.
+        """
+        low, winner = ends.start, start[b, ends.start - 1]
+        mean = (sums[low] - sums[winner]) / (sizes[low] - sizes[winner])
+        shifted = sums[: ends.stop] - mean * sizes[: ends.stop]
+        lead = best[b - 1, :low] - mean * (sums[:low] + shifted[:low])
+        reach = np.maximum(shifted[low:].max() - shifted[:low], shifted[:low] - shifted[low:].min())
+        most = lead + reach**2 / (sizes[low] - sizes[:low])
+        return np.append(np.flatnonzero(most >= lead[winner]), np.arange(low, ends.stop))
+
+    for b in range(1, bins):
+        for low in range(1 if b < bins - 1 else last, last + 1, _BLOCK):
+            block = slice(low, min(low + _BLOCK, last + 1))
+            starts = contenders(b, block)
+            totals = explained(b, block, starts)
+            start[b, block], best[b, block] = starts[totals.argmax(axis=1)], totals.max(axis=1)
     ends = [last]
     for b in reversed(range(bins)):
         ends.append(start[b, ends[-1]])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,13 +52,22 @@ def tuned(
     if np.ndim(cv) or (isinstance(cv, str) and cv != "loo"):
         raise rs.InputError("tuned takes a number of folds, 'loo' or a splitter, not fold labels.")
 
-    def choose(train: Any, seed: int, groups: np.ndarray | None) -> int:
-        if groups is not None and len(np.unique(groups)) == len(groups):
-            groups = None
+    def choose(train: Any, seed: int, groups: np.ndarray | None) -> int | None:
+        count = len(train if groups is None else np.unique(groups))
+        if count < 2:
+            return None
+        # A resample of a few clusters may hold fewer of them than there are folds.
+        folds = min(cv, count) if isinstance(cv, Integral) else cv
         inner = dict(zip(labels, candidates))
-        scores = rs.cross_validate(
-            train, inner, cv=cv, metric=metric, groups=groups, seed=seed, workers=1, progress=False
-        )
+        options: dict[str, Any] = {
+            "metric": metric,
+            "groups": groups if count < len(train) else None,
+            "seed": seed,
+        }
+        try:
+            scores = rs.cross_validate(train, inner, cv=folds, workers=1, progress=False, **options)
+        except rs.NoScore:
+            return None
         return labels.index(scores.best)
 
     def prepare(data: Any) -> dict[str, Any]:
@@ -67,9 +77,7 @@ def tuned(
         terms = dict.fromkeys((n for model in prepared for n in model.names or () if named), 0.0)
 
         def fit(train: Any, seed: int, groups: np.ndarray | None) -> _Winner | None:
-            try:
-                position = choose(train, seed, groups)
-            except rs.NoScore:
+            if (position := choose(train, seed, groups)) is None:
                 return None
             fitted = rs.fit(train, prepared[position], seed=seed, groups=groups)
             return None if fitted is None else _Winner(position, fitted)

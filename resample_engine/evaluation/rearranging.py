@@ -41,9 +41,17 @@ def plain_route(name: str, evaluator: Evaluator, draws: Any, errors: bool = Fals
     plain = plainly(evaluator, draws, errors)
     if draws.has_tiles and evaluator.takes_tiles:
         return along(by_tiles(name, evaluator, draws, draws.tile, errors))
-    if not draws.has_tiles or evaluator.reducer is None or isinstance(evaluator.form, Linear):
+    if draws.has_tiles and evaluator.reads_tiles:
+
+        def compute(start: int, stop: int) -> np.ndarray:
+            return evaluator.tile(draws.tile(start, stop), stop - start, errors)
+
+        size = tile_size(evaluator.matrix.size, 16)
+        return along(replace(in_tiles(name, compute, size, None), holds_gil=True))
+    reducer = None if isinstance(evaluator.form, Linear) else evaluator.reducer
+    if not draws.has_tiles or reducer is None or reducer.too_wide:
         return along(one_by_one(name, plain))
-    size = tile_size(evaluator.dataset.n * evaluator.reducer.width)
+    size = tile_size(evaluator.dataset.n * reducer.width)
     plan = in_tiles(name, partial(tile_of_sums, evaluator, draws.tile, errors), size, None)
     return with_second_look(name, along(plan), lambda: plain)
 
@@ -55,11 +63,10 @@ def tile_of_sums(
     assert evaluator.reducer is not None
     reducer = evaluator.reducer.for_errors() if errors else evaluator.reducer
     stack = evaluator.tile_matrix(tile(start, stop), stop - start)
-    features = reducer.features(stack.reshape(-1, stack.shape[2])).reshape(*stack.shape[:2], -1)
     groups = np.zeros(stack.shape[1]) if evaluator.groups is None else evaluator.groups
     members = (groups == np.arange(evaluator.n_groups)[:, None]).astype(float)
     tally = Tally(reducer, evaluator.values, len(members), members.sum(axis=1), errors=errors)
-    return tally.evaluate(members @ features)
+    return tally.evaluate(reducer.summed(stack, members))
 
 
 @dataclass(frozen=True, eq=False)

@@ -219,6 +219,12 @@ def test_ridge_with_more_columns_than_rows(rng):
     )
 
 
+def test_wide_ridge_is_permuted_from_its_rows(data):
+    table, model = data.assign(g=np.arange(N) % 70), rp.ridge("y ~ C(g)")
+    test = rs.permutation_test(table, model, **FEW)
+    assert_allclose(test.null_distribution[1], rs.evaluate(test.resample(1), model)[1:])
+
+
 def test_ridge_runs_from_sums_on_disk(data, tmp_path):
     data.to_parquet(path := tmp_path / "data.parquet")
     model = rp.ridge("y ~ x + c")
@@ -330,6 +336,16 @@ def test_tuned_keeps_copies_of_a_row_together(data):
     assert "1 0.0%, 30 100.0%" in " ".join(result.notes)
 
 
+def test_tuned_copes_with_fewer_clusters_than_folds(data):
+    model = rp.tuned([rp.ols("y ~ x"), rp.ols("y ~ z")])
+    assert rs.bootstrap(data, model, groups=data.g % 5, **FEW).n_failed == 0
+
+
+def test_stepwise_refuses_a_fit_with_no_residuals(data):
+    with pytest.raises(rs.InputError, match="too few rows"):
+        rs.bootstrap(data.head(4), rp.stepwise("y ~ x + z + p + t", direction="backward"), **FEW)
+
+
 def test_tuned_keeps_the_contract(data):
     curves = rp.tuned([rp.polynomial("y ~ x", degree=2), rp.step("y ~ x", bins=3)], cv=2)
     classifiers = rp.tuned([rp.logistic("b ~ x"), rp.logistic("b ~ x + z")], cv=2, metric="auc")
@@ -352,6 +368,7 @@ def test_tuned_keeps_the_contract(data):
         (lambda: rp.ridge("y ~ x", alpha=-1), "alpha=-1"),
         (lambda: rp.ridge("y ~ 1"), "0 columns"),
         (lambda: rp.stepwise("y ~ x", criterion="cp"), "criterion"),
+        (lambda: rp.estimator(make_pipeline(Lasso(-1)), "y ~ x"), "alpha"),
         (lambda: rp.estimator(Lasso, "y ~ x"), "must be an object"),
         (lambda: rp.estimator(KNeighborsRegressor(), "y ~ x"), "rp.prediction"),
         (lambda: rp.estimator(Lasso(1e-6, max_iter=2), "y ~ x + I(x**2)"), "converge"),

@@ -259,6 +259,18 @@ def test_value_on_an_edge_is_in_the_lower_bin(start, cuts):
     assert_allclose(values, [1.5, *(3.5 + 3 * np.arange(6))])
 
 
+@pytest.mark.parametrize("slope", [0, 0.01, 1])
+def test_best_cuts_among_many_values_match_a_plain_search(rng, slope):
+    table = pd.DataFrame({"x": np.arange(400), "y": slope * np.arange(400) + rng.normal(size=400)})
+    sums = np.append(0, table.y.cumsum())
+    best = np.append(0, np.full(400, -np.inf))
+    for _ in range(5):
+        gains = (best[:j] + (sums[j] - sums[:j]) ** 2 / (j - np.arange(j)) for j in range(1, 401))
+        best = np.array([-np.inf, *map(np.max, gains)])
+    fitted = rs.fit(table, rp.step("y ~ x", bins=5, cuts="best")).predict(table)
+    assert_allclose(fitted @ fitted, best[-1], rtol=1e-12)
+
+
 def test_empty_bins_are_merged():
     table = pd.DataFrame({"x": [0, 0, 0, 0, 0, 0, 1, 10], "y": [1, 1, 1, 1, 1, 1, 1, 5]})
     assert rs.evaluate(table, rp.step("y ~ x", bins=5)).to_dict() == pytest.approx(
@@ -319,6 +331,16 @@ def test_added_term_survives_a_lost_level_of_another(data):
     table = data.assign(g=["rare"] + ["a", "b"] * 29 + ["a"])
     result = rs.bootstrap(table, rp.f_stat("y ~ g + x", reduced="y ~ g"), **FEW)
     assert result.n_failed == 0
+
+
+@pytest.mark.parametrize("formula", ["y ~ g + x", "y ~ 0 + x"])
+def test_residual_statistics_are_right_in_every_resample(data, formula):
+    table = data.assign(g=["rare"] + ["a", "b"] * 29 + ["a"])
+    for plugin in (rp.breusch_pagan(formula), rp.durbin_watson(formula)):
+        result = rs.bootstrap(table, plugin, **FEW)
+        assert_allclose(
+            result.distribution, [rs.evaluate(result.resample(i), plugin) for i in range(12)]
+        )
 
 
 def test_durbin_watson_classical_p_matches_simulation(rng):

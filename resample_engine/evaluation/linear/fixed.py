@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -26,6 +27,16 @@ def cluster_factor(
 ) -> np.ndarray:
     """The small-sample factor of CR1 variances."""
     return np.divide(clusters, clusters - 1) * np.divide(n - 1, n - rank)
+
+
+def explained_share(values: np.ndarray, project: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """R² of each row of `values`. `project` gives rows' coordinates in an orthonormal design."""
+    n = values.shape[1]
+    mean = values @ np.full(n, 1 / n)
+    centred = values - mean[:, None]
+    total = squares(centred)
+    varies = total > n * (100 * ROUNDING * mean) ** 2
+    return np.where(varies, squares(project(centred)) / total, np.nan)
 
 
 class ClassicalErrors:
@@ -187,12 +198,8 @@ class FixedFit(ClassicalErrors):
         return np.sqrt(variances * cluster_factor(count, self.n, self.rank)[:, None])
 
     def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:
-        basis, n = self.design.with_constant, values.shape[1]
-        mean = values @ np.full(n, 1 / n)
-        centred = values - mean[:, None]
-        total = squares(centred)
-        varies = total > n * (100 * ROUNDING * mean) ** 2
-        return np.where(varies, squares(centred @ basis) / total, np.nan), basis.shape[1] - 1
+        basis = self.design.with_constant
+        return explained_share(values, lambda rows: rows @ basis), basis.shape[1] - 1
 
     @cached_property
     def _residuals(self) -> tuple[np.ndarray, np.ndarray]:

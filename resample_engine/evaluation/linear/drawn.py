@@ -1,0 +1,77 @@
+"""Least squares on tiles of drawn rows, for a `finish` that needs each resample's residuals."""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ...scheduler import Plan
+from ..routes import in_tiles, tile_size
+from ..values import Values
+from .fixed import RowsNeeded, explained_share, inflation
+from .summed import LinearReducer, SummedFit
+
+
+class DrawnFit(SummedFit):
+    """A `Fit` of each resample's whitened columns, B × (rank + 1) × n."""
+
+    def __init__(self, reducer: LinearReducer, columns: np.ndarray) -> None:
+        count, width, n = columns.shape
+        grams = columns @ columns.swapaxes(1, 2)
+        fit = reducer.fit(grams[:, np.tri(width, dtype=bool)], np.full(count, float(n)))
+        super().__init__(reducer, fit.factors, fit.suspect, fit.n)
+        self.columns = columns
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        return (self.residual_weights[:, None] @ self.columns)[:, 0]
+
+    @cached_property
+    def robust_errors(self) -> np.ndarray:
+        basis = self._orthonormal
+        scaled = self.residuals * inflation(np.einsum("bjn,bjn->bn", basis, basis))
+        effects = self.loadings @ basis * scaled[:, None]
+        return np.sqrt(np.vecdot(effects, effects))
+
+    def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:  # type: ignore[override]
+        if not self.intercept or self.reducer.form.weights is not None:
+            raise RowsNeeded
+        # One count of degrees of freedom cannot serve a resample that has lost a column.
+        self.suspect[self.lacking] = True
+        share = explained_share(values, lambda rows: np.vecdot(self._orthonormal, rows[:, None]))
+        return share, self.columns.shape[1] - 2
+
+    @cached_property
+    def _orthonormal(self) -> np.ndarray:
+        return self.inverse_factors @ self.columns[:, :-1]
+
+
+def drawn_plan(name: str, evaluator: Any, draws: Any, errors: bool) -> Plan | None:
+    """The plan, if every resample has as many rows as the data and the design can be whitened."""
+    if not draws.keeps_places or evaluator.whitening is None:
+        return None
+    reducer, functions = evaluator.whitening, evaluator.functions(errors)
+    try:
+        with np.errstate(all="ignore"):
+            for function in functions:
+                function(DrawnFit(reducer, evaluator.matrix.T[None]))
+    except RowsNeeded:
+        return None
+    compute = partial(_tile, reducer, evaluator.values, evaluator.matrix, draws, functions)
+    return in_tiles(name, compute, tile_size(evaluator.matrix.size, 64), None)
+
+
+def _tile(
+    reducer: LinearReducer,
+    values: Values,
+    matrix: np.ndarray,
+    draws: Any,
+    functions: list[Any],
+    start: int,
+    stop: int,
+) -> np.ndarray:
+    fit = DrawnFit(reducer, matrix.take(draws.rows(start, stop), axis=0).swapaxes(1, 2))
+    found = np.hstack([values.many(function(fit), stop - start) for function in functions])
+    return np.where(fit.suspect[:, None], np.nan, found)
