@@ -51,3 +51,6 @@ from .draws.splits import OutOfBag as OutOfBag
 from .draws.splits import Rolling as Rolling
 from .methods.validation import cross_validate as cross_validate
 from .results.validation import ValidationResult as ValidationResult
+from .batch.job import Job as Job
+from .batch.outcomes import Batch as Batch
+from .batch.running import run as run

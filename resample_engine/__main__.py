@@ -1,0 +1,5 @@
+"""``python -m resample_engine``."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,116 @@
+"""One job of a batch: a call and its arguments, not yet made."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import resample_engine as rs
+
+from ..contract.forms import Form
+from ..contract.registry import build
+from ..data.dataset import Request
+from ..errors import InputError, check_choice, unknown
+
+ON_DATA = ("bootstrap", "jackknife", "permutation_test", "bootstrap_test", "cross_validate")
+CALLS = (*ON_DATA, "monte_carlo_test", "power")
+BY_ROW = ("strata", "groups", "cv")
+"""The options that may be a column, or a label for each row."""
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Job:
+    """A call for `run` to make: ``Job(rs.bootstrap, data, statistic, n_resamples=999)``.
+
+    Parameters
+    ----------
+    call
+        One of the engine's calls, such as `bootstrap` or `cross_validate`.
+    *args, **options
+        Its arguments. A `seed` among them replaces the one that the job would get.
+    by
+        A column, or an array with a label for each row. The call is made once for each level.
+        Rows with no label are refused, or dropped under ``nan_policy="omit"``.
+
+    Raises
+    ------
+    InputError
+        If the call does not take these arguments.
+
+    Examples
+    --------
+    >>> import resample_engine as rs
+    >>> job = rs.Job(rs.bootstrap, [1, 2, 6, 10, 20, 60], "mean", by=list("aaabbb"))
+    >>> rs.run({"means": job}, seed=1)["means"]["b"].estimate
+    30.0
+    """
+
+    call: Callable[..., Any]
+    args: tuple[Any, ...]
+    by: Any
+    options: Mapping[str, Any]
+
+    def __init__(self, call: Callable[..., Any], /, *args: Any, by: Any = None, **options: Any):
+        name = getattr(call, "__name__", repr(call))
+        if call is not getattr(rs, check_choice("call", name, CALLS)):
+            raise InputError(f"A job makes the engine's own call, rs.{name}, and no other {name}.")
+        for key in options:
+            if key not in signature_of(call).parameters:
+                raise unknown(f"option of {name}", key, options_of(call))
+        try:
+            bound = signature_of(call).bind(*args, **options)
+        except TypeError as error:
+            raise InputError(f"Wrong arguments for rs.{name}: {error}.") from None
+        if by is not None and name == "power":
+            raise InputError("by= splits data, and rs.power has none. Make a job for each case.")
+        if by is not None and options.get("checkpoint"):
+            raise InputError("The levels of by= cannot share a checkpoint. Give rs.run an out=.")
+        self.__dict__.update(call=call, args=bound.args, by=by, options=bound.kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Job: {self.call.__name__}>"
+
+    @property
+    def by_column(self) -> Hashable | None:
+        """The column that `by` names, if it names one."""
+        return self.by if isinstance(self.by, str | int) else None
+
+    @functools.cached_property
+    def statistics(self) -> list[Any]:
+        """The statistic, or each of the models that are compared."""
+        given = self.args[1]
+        several = isinstance(given, list | tuple)
+        listed = given.values() if isinstance(given, Mapping) else given if several else [given]
+        return [build(item) if isinstance(item, str) else item for item in listed]
+
+    @functools.cached_property
+    def named_columns(self) -> list[Hashable]:
+        """The columns that the job mentions."""
+        strata, groups, cv = map(self.options.get, BY_ROW)
+        named: list[Hashable] = [cv] if isinstance(cv, str) and cv != "loo" else []
+        for form in self.statistics:
+            columns, by = (form.columns or (), form.by) if isinstance(form, Form) else ((), None)
+            request = Request(columns=columns, by=by, strata=strata, groups=groups)
+            named += request.named_columns or ()
+        return list(dict.fromkeys(named if self.by_column is None else [*named, self.by_column]))
+
+    @property
+    def columns(self) -> list[Hashable] | None:
+        """The columns that the job uses, or None for all."""
+        stated = all(getattr(form, "columns", None) is not None for form in self.statistics)
+        return self.named_columns if stated else None
+
+    def on(self, data: Any) -> Job:
+        """The same job on other data."""
+        return Job(self.call, data, *self.args[1:], by=self.by, **self.options)
+
+
+signature_of = functools.cache(inspect.signature)
+
+
+def options_of(call: Callable[..., Any]) -> list[str]:
+    """The names of a call's options."""
+    return [p.name for p in signature_of(call).parameters.values() if p.kind is p.KEYWORD_ONLY]

@@ -1,0 +1,131 @@
+"""What a batch returns."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import unknown
+from ..results.base import Result
+from ..results.table import MOST_ROWS, Table, cut_line, listing, number
+from .pieces import Key
+
+DETAILS = ("bias", "seed")
+"""Columns that a printed table leaves out, beside the Monte Carlo errors."""
+
+
+class Batch(Mapping[str, Any]):
+    """The results of `run`, by job. A job with `by` gives a dict from level to result.
+
+    Attributes
+    ----------
+    errors
+        The exception of each job that failed, by name, and of each level, as ``"name[level]"``.
+    seed
+        Repeats the batch.
+    reused
+        The names of the jobs and levels that were read from `out`, and not run again.
+    """
+
+    def __init__(
+        self, outcomes: Mapping[Key, Result | Exception], *, seed: int, reused: list[str]
+    ) -> None:
+        self.seed = seed
+        self.reused = reused
+        self.errors = {str(k): v for k, v in outcomes.items() if isinstance(v, Exception)}
+        self._results = {k: v for k, v in outcomes.items() if isinstance(v, Result)}
+        self._jobs: dict[str, Any] = {}
+        for key, outcome in outcomes.items():
+            if key.by is not None:
+                self._jobs.setdefault(key.job, {})
+                if isinstance(outcome, Result):
+                    self._jobs[key.job][key.level] = outcome
+            elif isinstance(outcome, Result):
+                self._jobs[key.job] = outcome
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._jobs:
+            return self._jobs[name]
+        if (error := self.errors.get(name)) is not None:
+            raise KeyError(f"The job {name!r} failed: {error}") from error
+        raise KeyError(str(unknown("job", name, self._jobs)))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._jobs)
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    @property
+    def notes(self) -> list[str]:
+        """The notes of all results, each given once, after the names of those that have it."""
+        having = defaultdict(list)
+        for key, result in self._results.items():
+            for note in result.notes:
+                having[note].append(str(key))
+        return [f"{listing(names)}: {note}" for note, names in having.items()]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows of every result, with its ``job``, its level of `by` and its ``seed``."""
+        return _tidy(self._results)
+
+    def __repr__(self) -> str:
+        return self._table().text(self._title(), [])
+
+    def _repr_html_(self) -> str:
+        return self._table().html(self._title(), [])
+
+    def _title(self) -> str:
+        counts = f"{len(self._results):,} finished, {len(self.errors):,} failed"
+        return f"Batch: {counts}; seed {self.seed}"
+
+    def _table(self) -> Table:
+        frame, errors = self.to_frame(), list(self.errors.items())[:MOST_ROWS]
+        below = [*cut_line(len(frame)), *(f"Failed: {name}: {error}" for name, error in errors)]
+        if notes := len(self.notes):
+            below.append(f"See .notes for {notes:,} more sentence{'s' * (notes > 1)}.")
+        return table_of(frame.head(MOST_ROWS), below=below)
+
+
+def _tidy(results: Mapping[Key, Result]) -> pd.DataFrame:
+    """One table from each result's columns. A cell that a result does not have is missing."""
+    columns_of = {key: result._columns() for key, result in results.items()}
+    taken = {"job", "name", "seed"}.union(*columns_of.values())
+    cells: dict[str, list[Any]] = defaultdict(list)
+    levels: dict[str, None] = {}
+    filled = 0
+    for key, columns in columns_of.items():
+        result = results[key]
+        count = len(result.names)
+        own = {"job": [key.job] * count, "name": result.names, **columns}
+        if key.by is not None:
+            levels[by := "by_" * (key.by in taken) + key.by] = None
+            own[by] = [key.level] * count
+        for name, values in (own | {"seed": [result.seed] * count}).items():
+            cells[name] += [None] * (filled - len(cells[name]))
+            cells[name] += list(values) if np.iterable(values) else [values] * count
+        filled += count
+    order = dict.fromkeys(["job", *levels, "name", *(c for c in cells if c != "seed"), "seed"])
+    padded = {name: cells[name] + [None] * (filled - len(cells[name])) for name in order}
+    # As objects, levels that are whole numbers stay so beside the gaps that other jobs leave.
+    gaps = {by: pd.Series(padded[by], dtype=object) for by in levels if None in padded[by]}
+    return pd.DataFrame(padded | gaps)
+
+
+def table_of(frame: pd.DataFrame, **lines: Any) -> Table:
+    """The main columns of `frame`, for reading."""
+    shown = [c for c in frame if c not in DETAILS and not c.endswith("_mc_error")]
+    frame = frame[shown].dropna(axis=1, how="all")
+    labels = list(frame).index("name") if "name" in frame else 0
+
+    def cell(value: Any, is_label: bool) -> str:
+        if pd.isna(value):
+            return ""
+        return number(value) if isinstance(value, float) and not is_label else str(value)
+
+    rows = [[cell(v, j < labels) for j, v in enumerate(row)] for row in frame.to_numpy(object)]
+    return Table(header=list(frame) or [""], rows=rows, **lines)

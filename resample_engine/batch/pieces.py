@@ -1,0 +1,138 @@
+"""A job as the calls that it makes: one, or one for each level of `by`."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..contract.forms import Form
+from ..data.names import find_column
+from ..data.partitions import is_stored
+from ..data.reading import is_samples
+from ..errors import InputError
+from ..results.base import Result
+from .job import BY_ROW, Job
+from .sources import in_memory
+
+
+@dataclass(frozen=True)
+class Key:
+    """A job's name and, for a job with `by`, the name of that column and one of its levels."""
+
+    job: str
+    by: str | None = None
+    level: Hashable = None
+
+    @property
+    def path(self) -> list[str]:
+        """The names from which its seed and its files follow."""
+        # A column of whole numbers turns to floats as soon as one is missing.
+        whole = isinstance(self.level, float) and self.level.is_integer()
+        level = f"{self.level:.0f}" if whole else str(self.level)
+        return [self.job] if self.by is None else [self.job, level]
+
+    def __str__(self) -> str:
+        return self.job if self.by is None else "{}[{}]".format(*self.path)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """One call, with all that it needs."""
+
+    key: Key
+    call: Callable[..., Any]
+    args: tuple[Any, ...]
+    options: Mapping[str, Any]
+    notes: tuple[str, ...] = ()
+
+    def run(self, **where: Any) -> Result:
+        result = self.call(*self.args, **{**where, **self.options})
+        return replace(result, remarks=(*self.notes, *result.remarks)) if self.notes else result
+
+
+def seed_of(seed: int, name: str) -> int:
+    """The seed of what is called `name` under `seed`."""
+    return int.from_bytes(hashlib.sha256(json.dumps([seed, name]).encode()).digest()[:8]) >> 1
+
+
+def pieces_of(name: str, job: Job, data: Any, seed: int) -> list[Piece]:
+    """The calls that `job` makes on `data`, with the job's own `seed`."""
+    options = {**job.options, "seed": seed}
+    if job.by is None:
+        return [Piece(Key(name), job.call, (data, *job.args[1:]), options)]
+
+    if is_stored(data):
+        data = in_memory(data, job.columns)
+    elif isinstance(data, Mapping) or hasattr(data, "to_pandas"):
+        data = pd.DataFrame(data) if isinstance(data, Mapping) else data.to_pandas()
+    by, labels, data = _labels(job, data)
+    codes, levels = pd.factorize(labels, sort=True)
+    notes = _unlabelled(by, int((codes < 0).sum()), options.get("nan_policy"))
+    keys = [Key(name, by, level) for level in levels.tolist()]
+    if not keys or len(set(map(str, keys))) < len(keys):
+        raise InputError(f"{by} must have labels, and different labels must read differently.")
+    split = {
+        key: _split(key, value, codes)
+        for key, value in options.items()
+        if key in BY_ROW and np.iterable(value) and not isinstance(value, str)
+    }
+    return [
+        Piece(
+            key,
+            job.call,
+            (part, *job.args[1:]),
+            options | {k: v[i] for k, v in split.items()} | {"seed": seed_of(seed, key.path[1])},
+            notes,
+        )
+        for i, (key, part) in enumerate(zip(keys, _split("the data", data, codes)))
+    ]
+
+
+def _labels(job: Job, data: Any) -> tuple[str, pd.Series, Any]:
+    """The name of `by`, its labels, and the data that are left for the statistic."""
+    if job.by_column is None:
+        if np.ndim(job.by) != 1:
+            raise InputError("by must be one column's name, or a label for each row.")
+        labels = pd.Series(job.by)
+        return "by" if labels.name is None else str(labels.name), labels, data
+    if not isinstance(data, pd.DataFrame):
+        raise InputError(f"by={job.by!r} names a column, but the data have none. Pass the labels.")
+    labels = data[find_column(job.by_column, data.columns)]
+    # A plugin that names no columns would take the labels for one more measurement.
+    if job.columns is None and all(isinstance(form, Form) for form in job.statistics):
+        others = [job.options.get(key) for key in BY_ROW] + [form.by for form in job.statistics]
+        if not any(isinstance(other, str) and other == job.by for other in others):
+            data = data.drop(columns=labels.name)
+    return str(job.by_column), labels, data
+
+
+def _unlabelled(by: str, count: int, nan_policy: object) -> tuple[str, ...]:
+    if count and nan_policy != "omit":
+        raise InputError(
+            f"Rows with no label in {by}: {count:,}. Fill them in, or drop them with "
+            'nan_policy="omit".'
+        )
+    return (f"Rows with no label in {by} were left out: {count:,}.",) if count else ()
+
+
+def _split(what: str, values: Any, codes: np.ndarray) -> list[Any]:
+    """The rows of each level, in their order and in the form of `values`."""
+    if is_samples(values):
+        return list(zip(*(_split(what, sample, codes) for sample in values)))
+    if not isinstance(values, pd.DataFrame | pd.Series | pd.Categorical):
+        values = np.asarray(values)
+    if values.shape[:1] != codes.shape:
+        raise InputError(
+            f"by has {len(codes):,} labels, and the shape of {what} is {values.shape}. "
+            "Give one column's name, or a label for each row."
+        )
+    ordered = values.take(np.argsort(codes, kind="stable"), axis=0)
+    rows, ends = getattr(ordered, "iloc", ordered), np.bincount(codes + 1).cumsum().tolist()
+    return [rows[start:stop] for start, stop in pairwise(ends)]

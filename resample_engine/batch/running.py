@@ -1,0 +1,171 @@
+"""`run`: from jobs to a `Batch`."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..results.base import Result
+from ..scheduler import Runner
+from ..scheduler.local import available_cores
+from .folder import Folder
+from .job import Job
+from .jobfile import read_jobs
+from .outcomes import Batch
+from .pieces import Key, Piece, pieces_of, seed_of
+from .pool import Outcome, Pool
+from .sources import Files, identity
+
+WHERE = ("workers", "client", "progress", "checkpoint")
+"""The options that have no effect on a result."""
+
+
+def run(
+    jobs: Mapping[str, Job] | str | os.PathLike[str],
+    *,
+    seed: int | np.random.Generator | None = None,
+    out: str | os.PathLike[str] | None = None,
+    plots: bool = True,
+    workers: int | None = None,
+    client: Any = None,
+    progress: bool | None = None,
+) -> Batch:
+    """Run many jobs on one pool of workers. One that fails stops no other.
+
+    Parameters
+    ----------
+    jobs
+        A `Job` for each name, or the path of a job file.
+    seed
+        Each job's seed follows from this and the job's name, and a level's from that and its
+        label. By default it is the job file's, or else that of the last run in `out`, or else new.
+    out
+        A folder for the results, their plots, one table, and the seeds and versions. Whatever is
+        finished there, and unchanged, is not run again.
+    plots
+        Whether `out` gets plots.
+    workers, client, progress
+        As for `bootstrap`.
+
+    Raises
+    ------
+    InputError
+        Before any work starts, with every fault of a job file.
+
+    Examples
+    --------
+    >>> import resample_engine as rs
+    >>> jobs = {name: rs.Job(rs.bootstrap, [1, 2, 6], name) for name in ("mean", "median")}
+    >>> rs.run(jobs, seed=1).to_frame()[["job", "estimate"]]
+          job  estimate
+    0    mean       3.0
+    1  median       2.0
+    """
+    Runner(workers=workers, client=client, progress=progress)  # checks them
+    if isinstance(jobs, str | os.PathLike):
+        jobs, stated = read_jobs(jobs)
+        seed = stated if seed is None else seed
+    _check_jobs(jobs)
+    with contextlib.ExitStack() as stack:
+        folder = None if out is None else stack.enter_context(Folder.open(out))
+        last = folder and folder.last_seed()
+        seed = _as_int(last if seed is None else seed)
+        pool = stack.enter_context(Pool.open(workers, client, progress))
+        planned = _plan(jobs, seed)
+        if folder is not None:
+            return _run_into(folder, jobs, planned, seed, pool, plots)
+        pieces = [piece for piece in planned.values() if isinstance(piece, Piece)]
+        done = {piece.key: outcome for piece, outcome in pool.run(pieces, lambda _: None)}
+        return Batch(planned | done, seed=seed, reused=[])
+
+
+def _as_int(seed: Any) -> int:
+    return Runner().begin(seed, dict)
+
+
+def _check_jobs(jobs: object) -> None:
+    if not isinstance(jobs, Mapping):
+        raise InputError("jobs must be a dict from name to rs.Job, or the path of a job file.")
+    for name, job in jobs.items():
+        if not isinstance(name, str) or not isinstance(job, Job):
+            raise InputError(
+                f"Each job needs a name in text and an rs.Job, not {name!r} and a "
+                f"{type(job).__name__}."
+            )
+
+
+def _plan(jobs: Mapping[str, Job], seed: int) -> dict[Key, Any]:
+    """In order, each call to be made, or the reason why a job has none."""
+    files = Files((job, None) for job in jobs.values())
+    planned: dict[Key, Any] = {}
+    for name, job in jobs.items():
+        try:
+            own = job.options.get("seed")
+            own = seed_of(seed, name) if own is None else _as_int(own)
+            planned |= {piece.key: piece for piece in pieces_of(name, job, files.data(job), own)}
+        except Exception as error:
+            planned[Key(name)] = error
+    for key in planned:
+        if key.by is not None and str(key) in jobs:
+            raise InputError(f"The job {str(key)!r} has the name of a level of {key.job!r}.")
+    return planned
+
+
+def _run_into(
+    folder: Folder,
+    jobs: Mapping[str, Job],
+    planned: dict[Key, Any],
+    seed: int,
+    pool: Pool,
+    plots: bool,
+) -> Batch:
+    folder.write_manifest(seed, None)
+    outcomes, digests, reused = dict(planned), {}, []
+    for key, piece in planned.items():
+        outcome: Outcome | None = piece
+        if isinstance(piece, Piece):
+            try:
+                digests[key] = _digest(piece, jobs[key.job])
+                outcome = folder.find(piece, digests[key])
+            except Exception as error:
+                outcome = error
+        if isinstance(outcome, Exception):
+            folder.save(key, outcome, "")
+        elif outcome is not None:
+            reused.append(str(key))
+        outcomes[key] = piece if outcome is None else outcome
+    pieces = [piece for piece in outcomes.values() if isinstance(piece, Piece)]
+    with contextlib.closing(pool.run(pieces, lambda p: folder.checkpoint(digests[p.key]))) as done:
+        for piece, outcome in done:
+            folder.save(piece.key, outcome, digests[piece.key])
+            outcomes[piece.key] = outcome
+    batch = Batch(outcomes, seed=seed, reused=reused)
+    results = {key: outcome for key, outcome in outcomes.items() if isinstance(outcome, Result)}
+    folder.write_table(batch.to_frame())
+    if plots:
+        with Runner(workers=pool.workers or available_cores(), progress=pool.progress) as runner:
+            folder.draw(results, runner)
+    folder.write_manifest(seed, outcomes)
+    folder.tidy_up([digest for key, digest in digests.items() if key not in results])
+    return batch
+
+
+def _digest(piece: Piece, job: Job) -> str:
+    """Changes with the data that are used, the plugin's code, the options, seed and version."""
+    from ..scheduler.fingerprint import fingerprint
+
+    options = {key: piece.options[key] for key in sorted(piece.options) if key not in WHERE}
+    parts = {
+        "call": piece.call.__name__,
+        "data": identity(piece.args[0], job.columns),
+        "arguments": [piece.args[1:], job.statistics],
+        "options": [options, piece.notes],
+    }
+    return hashlib.sha256(json.dumps(fingerprint(parts)).encode()).hexdigest()

@@ -1,0 +1,98 @@
+"""The data of a batch: each file is read once, however many jobs use it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Hashable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..data.files import load
+from ..data.names import find_column
+from ..data.partitions import Source, is_stored
+from ..errors import InputError
+from .job import Job
+
+Columns = list[Hashable] | None
+
+
+class Files:
+    """Reads files for the jobs that are `wanted`: pairs of a job and its sheet."""
+
+    def __init__(self, wanted: Iterable[tuple[Job, Any]]) -> None:
+        self._columns: dict[tuple[Path, Any], dict[Hashable, None]] = {}
+        self._tables: dict[Hashable, pd.DataFrame | InputError] = {}
+        for job, sheet in wanted:
+            if isinstance(job.args[0], str | os.PathLike):
+                try:
+                    columns = dict.fromkeys(job.columns or ())
+                except InputError:  # an unknown plugin, which that job reports
+                    continue
+                self._columns.setdefault((Path(job.args[0]), sheet), {}).update(columns)
+
+    def data(self, job: Job, sheet: Any = None) -> Any:
+        """The job's data, with a file read and checked. Parquet is checked, but stays on disk."""
+        data = job.args[0]
+        if not isinstance(data, str | os.PathLike):
+            return data
+        if is_stored(data) and sheet is None:
+            _spelt(job.named_columns, Source.of(data).columns)
+            return data
+        key = Path(data), sheet
+        table = self._load(*key, self._columns[key] if job.columns else None)
+        if isinstance(table, InputError):  # the fault may lie in another job's column
+            table = self._load(*key, job.columns or None)
+        if isinstance(table, InputError):
+            raise InputError(str(table))
+        _spelt(job.named_columns, table.columns)
+        return table if job.columns is None else table[job.columns]
+
+    def _load(self, path: Path, sheet: Any, columns: Any) -> pd.DataFrame | InputError:
+        key = path, sheet, None if columns is None else tuple(columns)
+        if key not in self._tables:
+            try:
+                self._tables[key] = load(path, sheet, columns)
+            except InputError as error:
+                self._tables[key] = error
+        return self._tables[key]
+
+
+def in_memory(data: Any, columns: Columns) -> Any:
+    """The `columns` of data on disk, if they fit."""
+    import psutil
+
+    room, frames = psutil.virtual_memory().available / 5, []
+    for frame in _partitions(data, columns):
+        frames.append(frame)
+        if (room := room - frame.memory_usage().sum()) < 0:
+            raise InputError(
+                "by= holds the job's columns in memory, and these do not fit. Write a Parquet "
+                "folder for each level, and give each one a job."
+            )
+    if not frames:
+        raise InputError("The data have no rows.")
+    table = pd.concat(frames, ignore_index=True)
+    return table.iloc[:, 0] if getattr(data, "ndim", 2) == 1 else table
+
+
+def identity(data: Any, columns: Columns) -> Any:
+    """What tells these data from others: the values of the columns that are used."""
+    if is_stored(data):
+        rows = (pd.util.hash_pandas_object(f, index=False) for f in _partitions(data, columns))
+        return [hashlib.sha256(hashes.to_numpy().tobytes()).digest() for hashes in rows]
+    if isinstance(data, pd.DataFrame) and columns is not None:
+        data = data[_spelt(columns, data.columns)]
+    return data.reset_index(drop=True) if isinstance(data, pd.DataFrame | pd.Series) else data
+
+
+def _partitions(data: Any, columns: Columns) -> Iterator[pd.DataFrame]:
+    source = Source.of(data)
+    chosen = source.columns if columns is None else _spelt(columns, source.columns)
+    return (frame for partition in source.partitions(chosen) for frame in partition.frames())
+
+
+def _spelt(columns: list[Hashable], available: Iterable[Hashable]) -> list[Hashable]:
+    return list(dict.fromkeys(find_column(column, available) for column in columns))
