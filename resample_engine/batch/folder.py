@@ -90,7 +90,7 @@ class Folder:
         file = self._file(piece.key, ".result")
         with contextlib.suppress(OSError, InputError):
             if _read_json(self._file(piece.key, ".json")) == _receipt(digest, file):
-                return replace(open_result(file), origin=_Rerun(piece))
+                return replace(open_result(file), origin=_Rerun(piece.snapshot()))
         return None
 
     def save(self, key: Key, outcome: Result | Exception, digest: str) -> None:

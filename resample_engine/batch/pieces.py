@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 from collections.abc import Callable, Hashable, Mapping
@@ -55,6 +56,19 @@ class Piece:
     def run(self, **where: Any) -> Result:
         result = self.call(*self.args, **{**where, **self.options})
         return replace(result, remarks=(*self.notes, *result.remarks)) if self.notes else result
+
+    def snapshot(self) -> Piece:
+        """The same call, safe from later changes to the caller's arrays and tables."""
+        options = {key: _copy(value) for key, value in self.options.items()}
+        return replace(self, args=(_copy(self.args[0]), *self.args[1:]), options=options)
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_copy, value))
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return value.copy(deep=False)  # pandas copies on writing
+    return copy.copy(value) if isinstance(value, np.ndarray | list) else value
 
 
 def seed_of(seed: int, name: str) -> int:

@@ -59,6 +59,15 @@ def test_an_edited_function_is_run_again(table, tmp_path):
         assert rs.run({"f": job}, out=tmp_path, plots=False)["f"].estimate == function(table.x)
 
 
+def test_a_skipped_result_is_safe_from_later_changes_to_the_data(tmp_path):
+    data = np.arange(9.0)
+    for _ in range(2):
+        batch = rs.run({"m": rs.Job(rs.bootstrap, data, "mean")}, out=tmp_path, plots=False)
+    data += 100
+    assert batch.reused == ["m"]
+    assert batch["m"].resample(0).mean() == pytest.approx(batch["m"].distribution[0])
+
+
 def test_a_job_that_now_fails_leaves_no_old_result(table, tmp_path):
     rs.run(jobs_on(table), out=tmp_path, plots=False)
     batch = rs.run(jobs_on(table.drop(columns="y")), out=tmp_path, plots=False)
