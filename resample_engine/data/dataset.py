@@ -89,18 +89,19 @@ class Part:
 
     Attributes
     ----------
-    load
-        Returns the rows, and each one's cell counted from the part's first (None: one row each).
+    batches
+        Gives the rows, a table at a time, with each row's cell counted from the part's first
+        (None: one table, and one row in each cell).
     cells
         The part's cells among those of the data.
     """
 
-    load: Callable[[], tuple[Table, np.ndarray | None]]
+    batches: Callable[[], Iterable[tuple[Table, np.ndarray | None]]]
     cells: slice
 
 
-def _at_hand(table: Table) -> tuple[Table, None]:
-    return table, None
+def _at_hand(table: Table) -> list[tuple[Table, None]]:
+    return [(table, None)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,101 +16,157 @@ import pandas as pd
 from ..errors import InputError
 from .files import PARQUET, parquet_files
 
-ROWS = 2**19
-"""Small row groups of a file are read together, up to about this many rows."""
+BATCH_ROWS = 2**20
+BATCH_VALUES = 2**22
+"""Parquet is read in batches of no more rows and values than these, whatever its row groups."""
 
 
 def is_stored(data: object) -> bool:
     """Whether `data` is a Dask collection, a Parquet file or a folder."""
     if isinstance(data, str | os.PathLike):
-        return Path(data).suffix.lower() in PARQUET or os.path.isdir(data)
+        path = Path(data).expanduser()
+        return path.suffix.lower() in PARQUET or path.is_dir()
     frames = sys.modules.get("dask.dataframe")
     return frames is not None and isinstance(data, frames.DataFrame | frames.Series)
 
 
 @dataclass(frozen=True, eq=False)
+class Partition:
+    """Rows that one task reads from first to last. `frames()` yields about `batches` frames."""
+
+    frames: Callable[[], Iterator[pd.DataFrame]]
+    batches: int = 1
+
+
+@dataclass(frozen=True, eq=False)
 class Source:
-    """The columns on offer, and `readers(columns)`: a function for each partition, in order."""
+    """The columns on offer, and `partitions(columns)`, in the order of their rows."""
 
     columns: list[Hashable]
-    readers: Callable[[Sequence[Hashable]], list[Callable[[], pd.DataFrame]]]
+    partitions: Callable[[Sequence[Hashable]], list[Partition]]
     series: bool = False
 
     @classmethod
     def of(cls, data: Any) -> Source:
         if isinstance(data, str | os.PathLike):
-            return _parquet(Path(data).expanduser().resolve())
+            return _parquet_source(Path(data).expanduser().resolve())
         frame = data.to_frame() if data.ndim == 1 else data
-        return cls(list(frame.columns), partial(_dask_readers, frame), data.ndim == 1)
+        return cls(list(frame.columns), partial(_dask_partitions, frame), data.ndim == 1)
 
 
-def _parquet(path: Path) -> Source:
+@dataclass(frozen=True)
+class _File:
+    """A Parquet file, the sizes of its row groups, and the columns that its folders' names give."""
+
+    path: str
+    sizes: list[int]
+    keys: dict[str, Any]
+
+
+def _parquet_source(path: Path) -> Source:
     import pyarrow as pa
     import pyarrow.dataset as ds
 
     if not path.exists():
         raise InputError(f"There is no file or folder {str(path)!r}.")
-    files = parquet_files(path)
+    paths = [file.as_posix() for file in parquet_files(path)]
+    base = path if path.is_dir() else path.parent
     try:
-        base = str(path if path.is_dir() else path.parent)
-        dataset = ds.dataset(list(map(str, files)), partitioning="hive", partition_base_dir=base)
+        dataset = ds.dataset(paths, partitioning="hive", partition_base_dir=base.as_posix())
         fragments = {fragment.path: fragment for fragment in dataset.get_fragments()}
-        ordered = [fragments[file.as_posix()] for file in files]
-        runs = [(fragment, run) for fragment in ordered for run in _runs(fragment)]
+        files = [
+            _File(
+                name,
+                [group.num_rows for group in fragments[name].row_groups],
+                ds.get_partition_keys(fragments[name].partition_expression),
+            )
+            for name in paths
+        ]
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{str(path)!r} cannot be read as Parquet: {error}") from error
     index = (dataset.schema.pandas_metadata or {}).get("index_columns", [])
-
-    def readers(columns: Sequence[Hashable]) -> list[Callable[[], pd.DataFrame]]:
-        keys = ds.get_partition_keys
-        return [
-            partial(_read, f.path, run, list(columns), keys(f.partition_expression))
-            for f, run in runs
-        ]
-
-    return Source([name for name in dataset.schema.names if name not in index], readers)
+    columns = [name for name in dataset.schema.names if name not in index]
+    return Source(columns, partial(_parquet_partitions, files))
 
 
-def _runs(fragment: Any) -> list[list[int]]:
+def _parquet_partitions(files: list[_File], columns: Sequence[Hashable]) -> list[Partition]:
+    rows = max(4096, min(BATCH_ROWS, BATCH_VALUES // max(1, len(columns))))
+    return [
+        Partition(
+            partial(_parquet_frames, file.path, file.keys, groups, list(columns), rows),
+            batches=-(-sum(file.sizes[group] for group in groups) // rows),
+        )
+        for file in files
+        for groups in _runs(file.sizes, rows)
+    ]
+
+
+def _runs(sizes: list[int], most: int) -> list[list[int]]:
+    """Row groups in runs of up to `most` rows. A larger one cannot be entered midway."""
     runs: list[list[int]] = []
-    rows = ROWS
-    for group in fragment.row_groups:
-        if rows + group.num_rows > ROWS:
+    room = 0
+    for group, size in enumerate(sizes):
+        if size > room:
             runs.append([])
-            rows = 0
-        runs[-1].append(group.id)
-        rows += group.num_rows
+            room = most
+        if size:
+            runs[-1].append(group)
+            room -= size
     return runs
 
 
-def _read(path: str, groups: list[int], columns: list[str], keys: dict[str, Any]) -> pd.DataFrame:
+def _parquet_frames(
+    path: str, keys: dict[str, Any], groups: list[int], columns: list[Hashable], rows: int
+) -> Iterator[pd.DataFrame]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    stored = [column for column in columns if column not in keys]
+    inside = [column for column in columns if column not in keys]
+    outside = {key: value for key, value in keys.items() if key in columns}
     try:
-        with pq.ParquetFile(path) as file:
-            if absent := set(stored).difference(file.schema_arrow.names):
-                raise InputError(f"{path!r} lacks the columns {sorted(absent)}, which others have.")
-            table = file.read_row_groups(groups, stored, use_threads=False)
+        # Without a buffer of fixed size, Arrow reads a row group's columns whole.
+        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            if absent := [column for column in inside if column not in file.schema_arrow.names]:
+                raise InputError(f"{path!r} lacks the columns {absent}, which other files have.")
+            batches = (
+                file.iter_batches(rows, groups, inside, use_threads=False)
+                if len(groups) == 1
+                else [file.read_row_groups(groups, inside, use_threads=False)]
+            )
+            for batch in batches:
+                frame = batch.to_pandas(ignore_metadata=True, use_threads=False, split_blocks=True)
+                yield frame.assign(**outside)[columns] if outside else frame
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path!r} cannot be read here as Parquet: {error}") from error
-    frame = table.to_pandas(ignore_metadata=True, use_threads=False, split_blocks=True)
-    return frame.assign(**{key: value for key, value in keys.items() if key in columns})
 
 
-def _dask_readers(frame: Any, columns: Sequence[Hashable]) -> list[Callable[[], pd.DataFrame]]:
-    from dask.optimization import cull
-
+def _dask_partitions(frame: Any, columns: Sequence[Hashable]) -> list[Partition]:
     # Optimised once: which partitions there are depends on the columns that are chosen.
     chosen = frame[list(columns)].optimize()
-    graph = dict(chosen.__dask_graph__())
-    return [partial(_compute, cull(graph, [key])[0], key) for key in chosen.__dask_keys__()]
+    graphs, entangled = _graphs(chosen)
+    if entangled:
+        graphs, _ = _graphs(chosen.persist())
+    return [Partition(partial(_dask_frames, graph, key)) for key, graph in graphs.items()]
 
 
-def _compute(graph: dict[Any, Any], key: Any) -> pd.DataFrame:
+def _graphs(frame: Any) -> tuple[dict[Any, dict[Any, Any]], bool]:
+    """The tasks behind each partition, and whether several need a task that combines others.
+
+    That is so after a sort or a shuffle, where computing one partition alone reads all the data.
+    """
+    from dask.optimization import cull
+
+    whole, graphs = dict(frame.__dask_graph__()), {}
+    combining: Counter[Any] = Counter()
+    for key in frame.__dask_keys__():
+        graphs[key], needs = cull(whole, [key])
+        combining.update(task for task, inputs in needs.items() if len(inputs) > 1)
+    return graphs, max(combining.values(), default=0) > 1
+
+
+def _dask_frames(graph: dict[Any, Any], key: Any) -> Iterator[pd.DataFrame]:
     from dask.local import get_sync
 
     # A frame that was persisted on a cluster has futures for its partitions.
-    held = getattr(sys.modules.get("distributed"), "Future", ())
-    return get_sync({k: v.result() if isinstance(v, held) else v for k, v in graph.items()}, key)
+    future = getattr(sys.modules.get("distributed"), "Future", ())
+    yield get_sync({k: v.result() if isinstance(v, future) else v for k, v in graph.items()}, key)

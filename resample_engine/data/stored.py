@@ -1,12 +1,12 @@
-"""Data that stay on disk. One pass surveys them, and from then on only tasks read their rows."""
+"""Data that stay on disk. Once they are surveyed, only tasks read their rows."""
 
 from __future__ import annotations
 
-import hashlib
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,135 +14,59 @@ import pandas as pd
 
 from ..errors import InputError, RunError
 from ..scheduler import Runner
-from .columns import Column, Labels, Role, as_column, report_gaps
+from .columns import Column, Labels, Role, as_column
 from .dataset import GROUPS, STRATA, Dataset, Part, Request
-from .layouts import Frame
-from .names import find_column
-from .partitions import Source, is_stored
+from .partitions import Partition
 from .reading import as_table, drop_gaps, read
 from .table import Table
 
-__all__ = ["Stored", "is_stored", "survey"]
-
 BY = Role("by")
-SAMPLE_ROWS = 20_000
-MOST_LEVELS = 2000
-"""A column with no more distinct values than this has each of them in the sample."""
+
+WORKING_COPIES = 5
+"""Rows are loaded only if this many copies of them would fit in memory."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Reader:
-    """Reads one partition as a checked table. `rows` is how many it had when it was surveyed."""
+class Reader:
+    """Reads one partition, whose frames must have the `checksums` that the survey found."""
 
-    frame: Callable[[], pd.DataFrame]
+    partition: Partition
     request: Request
     series: bool
-    rows: int | None = None
+    checksums: Sequence[int] = ()
 
-    def raw(self) -> Any:
-        frame = self.frame()
-        return frame.iloc[:, 0] if self.series else frame
-
-    def digest(self) -> str:
-        rows = pd.util.hash_pandas_object(self.frame(), index=False)
-        return hashlib.blake2b(rows.to_numpy().tobytes()).hexdigest()
+    def table(self, frame: pd.DataFrame) -> Table:
+        return as_table(frame.iloc[:, 0] if self.series else frame, self.request)
 
     def labels(self, table: Table) -> dict[Role, Column]:
-        found = {
-            role: table.columns.get(self.request.label_column(role)) for role in (STRATA, GROUPS)
-        }
+        """The columns that sort rows into strata, clusters and compared groups."""
+        found = {r: table.columns.get(self.request.label_column(r)) for r in (STRATA, GROUPS)}
         found[BY] = self.request.grouping(table)
         return {role: values for role, values in found.items() if values is not None}
 
-    def load(self, mu: float, first: np.ndarray | None) -> tuple[Table, np.ndarray]:
-        """The complete rows and their cells, with `mu` taken from the cells that are `first`."""
-        table = drop_gaps(as_table(self.raw(), self.request))[0]
-        if len(table) != self.rows:
-            raise RunError(
-                f"A partition had {self.rows:,} rows and now has {len(table):,}. The data must not "
-                "change, or be random, while they are resampled."
-            )
-        cells = _cells(self.labels(table).values(), len(table))
-        if mu:
-            dataset = Dataset(table, replace(self.request, by=None))
-            table = dataset.shifted(-mu if first is None else -mu * first[cells, None]).table
-        return table, cells
+    def frames(self) -> Iterator[pd.DataFrame]:
+        for frame, expected in zip_longest(filter(len, self.partition.frames()), self.checksums):
+            if frame is None or checksum(frame) != expected:
+                raise RunError(
+                    "A partition has changed since it was first read. The data must not change, "
+                    "or be random, while they are resampled: run the call again on fixed data."
+                )
+            yield frame
 
-
-def _cells(labels: Iterable[Column], n: int) -> np.ndarray:
-    """A code for each combination of labels, in order of first appearance."""
-    cells = None
-    for values in labels:
-        codes, levels = pd.factorize(values)
-        cells = codes if cells is None else pd.factorize(cells * len(levels) + codes)[0]
-    return np.broadcast_to(np.int64(0), n) if cells is None else cells
-
-
-def _first_rows(codes: np.ndarray) -> np.ndarray:
-    """Where each code first appears, given codes in order of first appearance."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-
-
-@dataclass(frozen=True, eq=False)
-class _Survey:
-    """What one partition holds."""
-
-    missing: dict[Hashable, int]
-    dropped: int
-    counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    labels: dict[Role, Column] = field(default_factory=dict)
-    sample: pd.DataFrame | None = None
-    size: int = 0
-
-
-def _survey(wanted: int, reader: _Reader) -> _Survey:
-    table, missing, dropped = drop_gaps(as_table(reader.raw(), reader.request))
-    if not len(table):
-        return _Survey(missing, dropped)
-    labels = reader.labels(table)
-    cells = _cells(labels.values(), len(table))
-    firsts, counts = (
-        (_first_rows(cells), np.bincount(cells)) if labels else ([], np.array([len(table)]))
-    )
-    rows = [np.arange(0, len(table), -(-len(table) // wanted))]
-    shown = [table.columns[label] for label in table.shown]
-    rows += [_telling_rows(values) for values in shown + [v for r, v in labels.items() if r == BY]]
-    taken = table.take(np.unique(np.concatenate(rows))).columns
-    size = sum(
-        8 * len(table) if v.dtype.kind in "biuf" else v.nbytes + 8 * len(table)
-        for v in table.columns.values()
-    )
-    own = {role: values[firsts] for role, values in labels.items()}
-    return _Survey(missing, dropped, counts, own, pd.DataFrame(taken), size)
-
-
-def _telling_rows(values: Column) -> np.ndarray:
-    """A row for each level, or if a number has too many, for each extreme."""
-    numeric = values.dtype.kind in "biuf"
-    if not numeric or len(pd.unique(values[: 4 * MOST_LEVELS])) <= MOST_LEVELS:
-        codes, levels = pd.factorize(values)
-        if not numeric or len(levels) <= MOST_LEVELS:
-            return _first_rows(codes)[: 2 * MOST_LEVELS]
-    return np.array([values.argmin(), values.argmax()])
-
-
-def _joined(columns: list[Column]) -> Column:
-    """One column from its partitions'. Categories are united, in order where they have one."""
-    if all(isinstance(values, pd.Categorical) for values in columns):
-        same = all(values.categories.equals(columns[0].categories) for values in columns)
-        return pd.api.types.union_categoricals(
-            columns, sort_categories=not same, ignore_order=not same
-        )
-    return as_column(pd.concat([pd.Series(values, copy=False) for values in columns]))
-
-
-def _stacked(frames: list[Any], series: bool) -> Any:
-    frames = [pd.DataFrame(frame) for frame in frames]
-    frames = [frame for frame in frames if len(frame)]
-    frame = pd.DataFrame(
-        {c: _joined([as_column(f[c]) for f in frames]) for c in frames[0]}, copy=False
-    )
-    return frame.iloc[:, 0].rename(None) if series else frame
+    def batches(self, groups: np.ndarray | None) -> Iterator[tuple[Table, np.ndarray]]:
+        """The complete rows and their cells. `groups` is each cell's, if `mu` needs that."""
+        first_cell = 0
+        for frame in self.frames():
+            table = drop_gaps(self.table(frame))[0]
+            if not len(table):
+                continue
+            cells, count = cells_of(self.labels(table).values(), len(table))
+            cells = cells + first_cell if first_cell else cells
+            first_cell += count
+            if mu := self.request.mu:
+                amount = -mu if groups is None else -mu * (groups[cells, None] == 0)
+                table = Dataset(table, replace(self.request, by=None)).shifted(amount).table
+            yield table, cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,14 +77,16 @@ class Stored:
     ----------
     sample
         Some of the rows, with every level and every extreme among them.
+    bounds
+        The first cell of each reader, and then the end.
     size
         About how many bytes the used columns take in memory.
     """
 
     request: Request
     sample: Dataset
-    readers: list[_Reader]
-    bounds: np.ndarray
+    readers: list[Reader]
+    bounds: list[int]
     counts: np.ndarray
     by: Labels | None
     strata: Labels | None
@@ -168,7 +94,7 @@ class Stored:
     notes: tuple[str, ...]
     size: int
     runner: Runner
-    _memory: list[Dataset] = field(default_factory=list)
+    _memory: list[Dataset] = field(default_factory=list, init=False)
 
     pairs = None
 
@@ -177,88 +103,91 @@ class Stored:
         return int(self.counts.sum())
 
     def identity(self) -> object:
-        """What tells these data from others, for a checkpoint. It takes a pass."""
-        return list(self.map("fingerprint of the data", _Reader.digest, self.readers))
+        """What tells these data from others, for a checkpoint."""
+        return [list(reader.checksums) for reader in self.readers]
 
     def parts(self, rows: int) -> list[Part]:
-        """The partitions that have rows, whatever `rows` would suit."""
-        first = None if self.by is None else self.by.codes == 0
-        found = []
-        for reader, low, high in zip(self.readers, self.bounds, self.bounds[1:]):
-            own = None if first is None or not self.request.mu else first[low:high]
-            found.append(Part(partial(reader.load, self.request.mu, own), slice(low, high)))
-        return found
+        """The partitions that have complete rows, whatever number of `rows` would suit."""
+        groups = self.by.codes if self.by is not None and self.request.mu else None
+        return [
+            Part(partial(reader.batches, None if groups is None else groups[a:b]), slice(a, b))
+            for reader, (a, b) in zip(self.readers, pairwise(self.bounds))
+            if b > a
+        ]
 
     def map(self, name: str, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        """One pass over the parts, by the workers."""
         with self.runner.again() as runner:
             yield from runner.map(name, function, items)
 
     def load(self, reason: str) -> Dataset:
         """All rows in memory. If they do not fit, the error gives `reason`."""
         if not self._memory:
-            import psutil
-
-            free = psutil.virtual_memory().available
-            if 5 * self.size > min(free, _memory_limit()):
+            if WORKING_COPIES * self.size > free_memory():
                 raise InputError(
                     f"The data are too large for this: {reason}, and working on {self.n:,} rows "
                     f"({self.size / 1e9:.2g} GB) takes more memory than is free. Plugins built on "
                     "sums (mean, t_stat, ratio, ols, or your own rs.Sums) stream data of any size; "
                     "otherwise, pass a random sample of the rows."
                 )
-            frames = list(self.map("loading", _Reader.raw, self.readers))
-            dataset = read(_stacked(frames, self.readers[0].series), self.request)
-            self._memory.append(replace(dataset, notes=self.notes or dataset.notes))
+            read_whole = self.map("loading", lambda reader: list(reader.frames()), self.readers)
+            frames = [frame for each in read_whole for frame in each]
+            self._memory.append(read(stacked(frames, self.readers[0].series), self.request))
         return self._memory[0]
 
 
-def _memory_limit() -> int:
+def free_memory() -> int:
+    """In bytes."""
+    import psutil
     from distributed.system import MEMORY_LIMIT  # It heeds containers and ulimit.
 
-    return MEMORY_LIMIT
+    used = psutil.Process().memory_info().rss
+    return min(psutil.virtual_memory().available, MEMORY_LIMIT - used)
 
 
-def survey(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
-    """Check data on disk, and count their labels."""
-    for role in STRATA, GROUPS:
-        if request.label_column(role) == role:
-            raise InputError(f"For data on disk, {role} must be the name of a column.")
-    source = Source.of(data)
-    named = request.named_columns
-    columns = (
-        source.columns
-        if named is None
-        else dict.fromkeys(find_column(c, source.columns) for c in named)
-    )
-    series = source.series and named is None
-    readers = [_Reader(frame, request, series) for frame in source.readers(list(columns))]
-    look = partial(_survey, max(16, SAMPLE_ROWS // max(1, len(readers))))
-    surveys = list(runner.map("survey of the data", look, readers))
-    missing = sum((Counter(each.missing) for each in surveys), Counter())
-    dropped = sum(each.dropped for each in surveys)
-    notes = (report_gaps(missing, dropped, request.nan_policy),) if dropped else ()
-    held = [(r, each) for r, each in zip(readers, surveys) if each.sample is not None]
-    if not held:
-        raise InputError("The data have no rows" + (" without missing values." if notes else "."))
-    found = [each for _, each in held]
-    labels = {
-        role: Labels.of(_joined([each.labels[role] for each in found])) for role in found[0].labels
-    }
-    sample = as_table(_stacked([each.sample for each in found], series), request)
-    if isinstance(sample.layout, Frame):
-        sample = replace(sample, layout=replace(sample.layout, source=None))
-    stored = Stored(
-        request,
-        Dataset(sample, request).shifted(-request.mu) if request.mu else Dataset(sample, request),
-        [replace(reader, rows=int(each.counts.sum())) for reader, each in held],
-        np.cumsum([0, *(len(each.counts) for each in found)]),
-        np.concatenate([each.counts for each in found]),
-        labels.get(BY),
-        labels.get(STRATA),
-        labels.get(GROUPS),
-        notes,
-        sum(each.size for each in found),
-        runner,
-    )
-    pairs_rows = request.by is not None and request.together and not request.stacked
-    return stored.load("pairing rows in order needs them all") if pairs_rows else stored
+def checksum(frame: pd.DataFrame) -> int:
+    """It is quick enough to take on every reading."""
+    total = zlib.crc32(repr(list(frame.columns)).encode())
+    for _, column in frame.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            total = zlib.crc32(pd.util.hash_array(column.cat.categories.to_numpy()).data, total)
+            column = column.cat.codes
+        elif not isinstance(column.dtype, np.dtype) or column.dtype.kind not in "biuf":
+            column = pd.util.hash_pandas_object(column, index=False)
+        total = zlib.crc32(np.ascontiguousarray(column).data, total)
+    return total
+
+
+def cells_of(labels: Iterable[Column], n: int) -> tuple[np.ndarray, int]:
+    """A code for each combination of labels, in order of first appearance, and their number."""
+    cells, count = np.broadcast_to(np.int64(0), n), 1
+    for values in labels:
+        codes, levels = pd.factorize(values)
+        if count > 1:
+            codes, levels = pd.factorize(cells * len(levels) + codes)
+        cells, count = codes, len(levels)
+    return cells, count
+
+
+def stacked(frames: list[pd.DataFrame], series: bool) -> pd.DataFrame | pd.Series:
+    """The rows of all `frames`, as a Series if that is what was passed."""
+    columns = {label: joined([as_column(f[label]) for f in frames]) for label in frames[0]}
+    if series:
+        return pd.Series(*columns.values(), copy=False)
+    return pd.DataFrame(columns, copy=False)
+
+
+def joined(pieces: list[Column]) -> Column:
+    """One column from pieces, whose types may differ where some have gaps."""
+    if all(values.dtype.kind in "biuf" for values in pieces):
+        return np.concatenate(pieces)
+    whole = pd.concat([pd.Series(values, copy=False) for values in pieces], ignore_index=True)
+    filled = [values for values in pieces if not pd.isna(values).all()]
+    if not filled or not all(isinstance(values, pd.Categorical) for values in filled):
+        return as_column(whole)
+    # Levels that each piece sorted for itself are sorted. Others keep the order they were given.
+    orders = sorted((values.categories for values in filled), key=len, reverse=True)
+    levels = orders[0].append(orders[1:]).unique()
+    if all(order.is_monotonic_increasing for order in orders):
+        levels = levels.sort_values()
+    return pd.Categorical(whole, levels, ordered=all(values.ordered for values in filled))

@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -18,7 +19,7 @@ from .streams import library_seed
 from .units import Units
 from .weights import SUBSET, Weights
 
-Split = tuple[np.ndarray, np.ndarray]
+REMEMBERED_LABELS = 2**22
 
 
 class Splits:
@@ -27,7 +28,9 @@ class Splits:
     Attributes
     ----------
     folds
-        The most folds that a repeat has. A row with this label is not held out.
+        The number of folds in a repeat. A row with this label is not held out.
+    words
+        The splits, for a report.
     repeats
         How many repeats there are, if they are not random and so cannot be added to.
     complementary
@@ -43,19 +46,16 @@ class Splits:
         """The fold of each row."""
         raise NotImplementedError
 
-    def split(self, repeat: int, fold: int) -> Split:
-        """The training rows and the test rows."""
-        held = self.labels(repeat) == fold
-        return np.flatnonzero(~held), np.flatnonzero(held)
+    def train(self, repeat: int, fold: int) -> np.ndarray:
+        return np.flatnonzero(self.labels(repeat) != fold)
 
-    def present(self, repeats: int) -> np.ndarray:
-        """Which folds exist: repeats × folds."""
-        return np.ones((repeats, self.folds), bool)
+    def test(self, repeat: int, fold: int) -> np.ndarray:
+        return np.flatnonzero(self.labels(repeat) == fold)
 
 
 @dataclass(frozen=True, eq=False)
 class Random(Splits):
-    """Splits that any run of the units can find for itself."""
+    """Shuffled folds. Any run of the units can find its own, so that data can be streamed."""
 
     key: int
     units: Units
@@ -63,48 +63,65 @@ class Random(Splits):
     words: str
     _recent: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
+    @classmethod
+    def of(cls, folds: object, key: int, units: Units) -> Random:
+        folds = check_count("cv", folds, 2)
+        if folds > units.count:
+            raise InputError(
+                f"cv={folds} asks for {folds} folds, but there are only {units.count} "
+                f"{_kind(units)}. Use fewer folds."
+            )
+        return cls(key, units, folds, f"{folds:,} folds")
+
     def of_units(self, repeat: int, units: Units) -> np.ndarray:
+        """The fold of each of `units`, which are these splits' own or a run of them."""
         return units.unsorted(dealt(self.key, repeat, units.blocks(), self.folds)[None])[0]
 
     def labels(self, repeat: int) -> np.ndarray:
         if (labels := self._recent.get(repeat)) is None:
             labels = self.units.on_rows(self.of_units(repeat, self.units))
-            if len(self._recent) * len(labels) > 2**22:
+            if len(self._recent) * len(labels) > REMEMBERED_LABELS:
                 self._recent.clear()
             self._recent[repeat] = labels
         return labels
 
-    @classmethod
-    def of(cls, folds: object, key: int, units: Units) -> Random:
-        folds, count = check_count("cv", folds, 2), int(units.bounds[-1])
-        if folds > count:
-            kind = "rows" if units.clusters is None else "groups"
-            raise InputError(
-                f"cv={folds} asks for {folds} folds, but there are only {count} {kind}. Use fewer folds."
-            )
-        return cls(key, units, folds, f"{folds} folds")
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_recent": {}}
+
+
+def _kind(units: Units) -> str:
+    return "rows" if units.clusters is None else "groups"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Held(Random):
+class _Subset(Random):
+    """One fold, which has `totals` units of each stratum."""
+
     totals: np.ndarray
 
     def of_units(self, repeat: int, units: Units) -> np.ndarray:
         held = Weights(SUBSET, self.key, units, self.totals).tile(repeat, repeat + 1)[0]
-        return 1 - held.astype(np.int64)
+        return (held == 0).astype(np.int64)
 
 
-class _Bagged(Random):
+class Bagged(Random):
+    """One fold: the units that a bootstrap resample lacks."""
+
     complementary = False
 
-    def of_units(self, repeat: int, units: Units) -> np.ndarray:
-        return (IID.draws(self.key, units, None, None).tile(repeat, repeat + 1)[0] > 0).astype(
-            np.int64
-        )
+    def labels(self, repeat: int) -> np.ndarray:
+        return (self._counts(repeat) > 0).astype(np.int64)
 
-    def split(self, repeat: int, fold: int) -> Split:
-        rows = IID.draws(self.key, self.units, None, None).draw(repeat).rows
-        return np.asarray(rows), np.flatnonzero(self.labels(repeat) == 0)
+    def train(self, repeat: int, fold: int) -> np.ndarray:
+        counts = self._counts(repeat).astype(np.int64)
+        return np.arange(len(counts)).repeat(counts)
+
+    def _counts(self, repeat: int) -> np.ndarray:
+        return self.units.on_rows(self._weights.tile(repeat, repeat + 1)[0])
+
+    @cached_property
+    def _weights(self) -> Any:
+        return IID.draws(self.key, self.units, None, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,56 +139,75 @@ class Labelled(Splits):
 
 
 class Listed(Splits):
-    """The given splits. A new repeat begins whenever a row would be held out twice."""
+    """The given (train, test) pairs.
 
-    def __init__(self, splits: Iterable[Any], n: int, words: str) -> None:
+    They form repeats where they fall into equal runs that hold no row out twice, as those of
+    `RepeatedKFold` do. Otherwise each is a repeat of its own.
+    """
+
+    def __init__(self, pairs: Iterable[Any], n: int, words: str) -> None:
         self._n, self.words = n, words
-        self._splits: list[list[Split]] = []
-        held = np.zeros(n, bool)
-        for given in splits:
-            train, test = (np.arange(n)[rows] for rows in given)
-            if not len(train) or not len(test) or np.isin(test, train).any():
-                raise InputError(f"Each split of {words} needs training rows and other test rows.")
-            if not self._splits or held[test].any():
-                self._splits.append([])
-                held[:] = False
-            held[test] = True
-            self._splits[-1].append((train, np.unique(test)))
-        if not self._splits:
+        self._trains: list[np.ndarray | None] = []
+        self._tests: list[np.ndarray] = []
+        positions = np.arange(n)
+        for train, test in pairs:
+            self._add(positions[train], positions[test])
+        if not self._tests:
             raise InputError(f"{words} gave no splits.")
-        self.repeats, self.folds = len(self._splits), max(map(len, self._splits))
-        self.complementary = bool(self.present(self.repeats).all()) and all(
-            len(np.unique(train)) == len(train) == n - len(test)
-            for each in self._splits
-            for train, test in each
-        )
-
-    def labels(self, repeat: int) -> np.ndarray:
-        labels = np.full(self._n, self.folds)
-        for fold, (_, test) in enumerate(self._splits[repeat]):
-            labels[test] = fold
-        return labels
-
-    def split(self, repeat: int, fold: int) -> Split:
-        return self._splits[repeat][fold]
-
-    def present(self, repeats: int) -> np.ndarray:
-        return np.arange(self.folds) < np.array([len(each) for each in self._splits])[:, None]
+        self.folds = _run_length(self._tests, n)
+        self.repeats = len(self._tests) // self.folds
+        self.complementary = all(train is None for train in self._trains)
 
     @classmethod
     def of_splitter(
         cls, splitter: Any, key: int, response: np.ndarray, groups: np.ndarray | None
     ) -> Listed:
         """The splits of a scikit-learn splitter. One with no seed of its own gets the run's."""
-        name = type(splitter).__name__
+        name, n = type(splitter).__name__, len(response)
+        splitter = copy.deepcopy(splitter)
         if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
-            splitter = copy.copy(splitter)
             splitter.random_state = library_seed(key, 0)
         try:
-            splits = list(splitter.split(np.zeros((len(response), 1)), response, groups))
-        except ValueError as error:
-            raise InputError(f"{name} cannot split these data: {error}") from error
-        return cls(splits, len(response), name)
+            return cls(splitter.split(np.zeros((n, 1)), response, groups), n, name)
+        except (ValueError, IndexError) as error:
+            raise InputError(f"{name} cannot split these {n:,} rows: {error}") from error
+
+    def labels(self, repeat: int) -> np.ndarray:
+        labels = np.full(self._n, self.folds)
+        for fold in range(self.folds):
+            labels[self.test(repeat, fold)] = fold
+        return labels
+
+    def train(self, repeat: int, fold: int) -> np.ndarray:
+        train = self._trains[repeat * self.folds + fold]
+        return np.delete(np.arange(self._n), self.test(repeat, fold)) if train is None else train
+
+    def test(self, repeat: int, fold: int) -> np.ndarray:
+        return self._tests[repeat * self.folds + fold]
+
+    def _add(self, train: np.ndarray, test: np.ndarray) -> None:
+        """Training rows are not kept if they are all the others: leave-one-out has n² of them."""
+        seen = np.zeros(self._n, bool)
+        seen[test] = True
+        if not len(train) or not len(test) or seen[train].any():
+            raise InputError("each split needs training rows, and other rows to test on.")
+        self._tests.append(np.flatnonzero(seen))
+        seen[train] = True
+        whole = seen.all() and len(train) + len(self._tests[-1]) == self._n
+        self._trains.append(None if whole else train)
+
+
+def _run_length(tests: list[np.ndarray], n: int) -> int:
+    """How many test sets make a repeat. Several repeats must each hold out every row once."""
+    held, length = np.zeros(n, bool), 0
+    while length < len(tests) and not held[tests[length]].any():
+        held[tests[length]] = True
+        length += 1
+    if length == len(tests):
+        return length
+    runs = (np.concatenate(tests[i : i + length]) for i in range(0, len(tests), length))
+    complete = all((np.bincount(run, minlength=n) == 1).all() for run in runs)
+    return length if complete and len(tests) % length == 0 else 1
 
 
 @dataclass(frozen=True)
@@ -194,14 +230,15 @@ class Holdout:
         check("test_size", self.test_size)
 
     def splits(self, key: int, units: Units) -> Splits:
-        count = int(units.bounds[-1])
-        size = (
-            self.test_size if self.test_size >= 1 else math.ceil(round(self.test_size * count, 9))
-        )
+        size, count, kind = self.test_size, units.count, _kind(units)
+        if size < 1:
+            size = max(1, math.ceil(round(size * count, 9)))
         if size >= count:
-            raise InputError(f"test_size={self.test_size} leaves none of the {count} to train on.")
+            raise InputError(
+                f"test_size={self.test_size} leaves none of the {count} {kind} to train on."
+            )
         totals = np.diff(np.round(units.bounds * (size / count)))
-        return _Held(key, units, 1, f"{size:,} held out", totals=totals)
+        return _Subset(key, units, 1, f"{size:,} {kind} held out", totals=totals)
 
 
 @dataclass(frozen=True)
@@ -231,9 +268,7 @@ class Rolling:
         first = n - self.n_splits * size
         if not size or first <= self.gap:
             raise InputError(f"{n} rows are too few for {self}. Use fewer splits or a smaller gap.")
-        pairs = [
-            (slice(start - self.gap), slice(start, start + size)) for start in range(first, n, size)
-        ]
+        pairs = [(slice(at - self.gap), slice(at, at + size)) for at in range(first, n, size)]
         return Listed(pairs, n, f"{self.n_splits} rolling splits")
 
 
@@ -259,4 +294,4 @@ class OutOfBag:
         object.__setattr__(self, "n_resamples", check_count("n_resamples", self.n_resamples))
 
     def splits(self, key: int, units: Units) -> Splits:
-        return _Bagged(key, units, 1, "out of bag, .632+")
+        return Bagged(key, units, 1, "out of bag, .632+")

@@ -8,14 +8,36 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from ..errors import InputError
-from ..kernels.sums import labelled_sums
+from ..kernels.folds import fold_sums, sorted_by_label
 
 LOSS, ROWS, DEVIATIONS, SQUARES = range(4)
+CELL = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Rows sorted into `count` folds by their `labels`."""
+
+    labels: np.ndarray
+    count: int
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        return fold_sums(values, self.labels, self.count)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.labels, minlength=self.count)
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        rows, bounds = sorted_by_label(self.labels, self.count)
+        return np.split(rows, bounds[1:-1])
 
 
 @dataclass(frozen=True)
@@ -30,61 +52,118 @@ class Metric:
     transform
         The score, from the mean loss and the response's variance.
     origin
-        A value near the response, from which its deviations are taken.
+        A value near the response, from which its deviations are taken, if the score needs them.
+    additive
+        Whether each row has a loss of its own, whatever the other rows are.
     """
 
     name: str
-    loss: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    loss: Callable[[np.ndarray, np.ndarray], Any]
     takes: Literal["numbers", "classes", "probabilities"] = "numbers"
     transform: Callable[[Any, Any], Any] = lambda loss, variance: loss
     higher_is_better: bool = False
-    origin: float = 0.0
+    origin: float | None = None
 
-    additive = True
+    additive: ClassVar[bool] = True
 
     def score(self, cells: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return self.transform(cells[..., LOSS] / cells[..., ROWS], variance_of(cells))
+            return self.transform(cells[..., LOSS] / cells[..., ROWS], self._variance(cells))
 
     def slope(self, cells: np.ndarray) -> np.ndarray:
         """How far the score moves for each unit of mean loss."""
         with np.errstate(all="ignore"):
             loss = cells[..., LOSS] / cells[..., ROWS]
-            step = 1e-20 * np.where(loss > 0, loss, 1)  # A complex step has no rounding error.
-            return np.abs(np.imag(self.transform(loss + step * 1j, variance_of(cells))) / step)
+            step = 1e-10 * np.where(loss > 0, loss, 1)  # A complex step has no rounding error.
+            return np.abs(np.imag(self.transform(loss + step * 1j, self._variance(cells))) / step)
 
     def cell(self, observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        return self.by_fold(observed, predicted, np.zeros(len(observed), np.int64), 1)[0][0]
+        cell = np.array([self.loss(observed, predicted).sum(), len(observed), 0, 0])
+        if self.origin is not None:
+            deviations = observed - self.origin
+            cell[DEVIATIONS:] = deviations.sum(), deviations @ deviations
+        return cell
 
     def by_fold(
-        self,
-        observed: np.ndarray,
-        predicted: np.ndarray,
-        folds: np.ndarray,
-        count: int,
-        sizes: Any = None,
+        self, observed: np.ndarray, predicted: np.ndarray, folds: Folds
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each fold's cell followed by the pooled one, and each row's loss.
-
-        `sizes` is the number of rows in each fold, if that is known.
-        """
-        losses, cells = self.loss(observed, predicted), np.zeros((count + 1, 4))
-        cells[:-1, LOSS] = labelled_sums(losses[:, None], folds, count)[:, 0]
-        cells[:-1, ROWS] = np.bincount(folds, minlength=count) if sizes is None else sizes
-        if self.name == "r2":
+        """Each fold's cell followed by the pooled one, and each row's loss."""
+        losses, cells = self.loss(observed, predicted), np.zeros((folds.count + 1, CELL))
+        cells[:-1, LOSS], cells[:-1, ROWS] = folds.sums(losses), folds.sizes
+        if self.origin is not None:
             deviations = observed - self.origin
-            cells[:-1, 2:] = labelled_sums(
-                np.column_stack([deviations, deviations**2]), folds, count
-            )
+            cells[:-1, DEVIATIONS] = folds.sums(deviations)
+            cells[:-1, SQUARES] = folds.sums(deviations * deviations)
         cells[-1] = cells.sum(axis=0)
         return cells, losses
 
+    def _variance(self, cells: np.ndarray) -> np.ndarray | None:
+        """The response's, or NaN where it has none."""
+        if self.origin is None:
+            return None
+        square = cells[..., SQUARES] / cells[..., ROWS]
+        variance = square - (cells[..., DEVIATIONS] / cells[..., ROWS]) ** 2
+        return np.where(variance > 1e-14 * square, variance, np.nan)
 
-def variance_of(cells: np.ndarray) -> np.ndarray:
-    """The response's variance, or NaN where it has none."""
-    square = cells[..., SQUARES] / cells[..., ROWS]
-    variance = square - (cells[..., DEVIATIONS] / cells[..., ROWS]) ** 2
-    return np.where(variance > 1e-14 * square, variance, np.nan)
+
+class AreaUnderCurve(Metric):
+    """Averaged within folds, whose predictions are on one scale. One-class folds do not count."""
+
+    additive = False
+
+    def cell(self, observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return self.by_fold(observed, predicted, Folds(np.zeros(len(observed), int), 1))[0][0]
+
+    def by_fold(
+        self, observed: np.ndarray, predicted: np.ndarray, folds: Folds
+    ) -> tuple[np.ndarray, np.ndarray]:
+        cells, values = np.zeros((folds.count + 1, CELL)), np.full(len(observed), np.nan)
+        for fold, rows in enumerate(folds.members):
+            classes = observed[rows]
+            if (classes != classes[:1]).any():
+                values[rows] = found = self.loss(classes, predicted[rows])
+                cells[fold, LOSS], cells[fold, ROWS] = found.mean(), 1
+        cells[-1] = cells.sum(axis=0)
+        return cells, values
+
+
+class Custom(Metric):
+    """A user's function of (observed, predicted), held in `loss`, which need not be a mean."""
+
+    additive = False
+
+    def cell(self, observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        value = self.loss(observed.copy(), predicted.copy())
+        if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
+            raise InputError(f"The metric {self.name} must return one number, not {value!r:.60}.")
+        return np.array([np.ravel(value)[0], 1.0, 0, 0])
+
+    def by_fold(
+        self, observed: np.ndarray, predicted: np.ndarray, folds: Folds
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows have no losses of their own: see `pseudo_values`."""
+        whole = self.cell(observed, predicted)
+        cells = [self._tried(observed[rows], predicted[rows]) for rows in folds.members]
+        return np.array([*cells, whole]), np.full(len(observed), np.nan)
+
+    def pseudo_values(
+        self, observed: np.ndarray, predicted: np.ndarray, bundles: np.ndarray
+    ) -> np.ndarray:
+        """Each row's, by a jackknife of `bundles`. For a mean loss, it is its bundle's mean."""
+        whole, n = self.cell(observed, predicted)[LOSS], len(observed)
+        values = np.full(n, np.nan)
+        for bundle in np.unique(bundles):
+            inside = bundles == bundle
+            rest, size = self._tried(observed[~inside], predicted[~inside])[LOSS], inside.sum()
+            values[inside] = (n * whole - (n - size) * rest) / size
+        return values
+
+    def _tried(self, observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """The cell of a subset, on which the metric may well be undefined: one row, one class."""
+        try:
+            return self.cell(observed, predicted) if len(observed) else np.full(CELL, np.nan)
+        except (ValueError, ZeroDivisionError):
+            return np.full(CELL, np.nan)
 
 
 def squared_error(observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -92,41 +171,23 @@ def squared_error(observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return np.multiply(errors, errors, out=errors)
 
 
+def absolute_error(observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    errors = observed - predicted
+    return np.abs(errors, out=errors)
+
+
+def _mistakes(observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    return (observed != predicted).astype(float)
+
+
 def _surprise(observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Chances are clipped as scikit-learn clips them."""
     if predicted.ndim == 1:
         chance = np.where(observed == 1, predicted, 1 - predicted)
     else:
         chance = predicted[np.arange(len(observed)), observed.astype(int)]
     tiny = np.finfo(float).eps
     return -np.log(np.clip(chance, tiny, 1 - tiny))
-
-
-def _members(folds: np.ndarray, count: int) -> list[np.ndarray]:
-    return np.split(
-        np.argsort(folds, kind="stable"), np.bincount(folds, minlength=count).cumsum()[:-1]
-    )
-
-
-class _AreaUnderCurve(Metric):
-    """Averaged within folds, whose predictions are on one scale. One-class folds count for nothing."""
-
-    additive = False
-
-    def by_fold(
-        self,
-        observed: np.ndarray,
-        predicted: np.ndarray,
-        folds: np.ndarray,
-        count: int,
-        sizes: Any = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        cells, values = np.zeros((count + 1, 4)), np.full(len(observed), np.nan)
-        for fold, rows in enumerate(_members(folds, count)):
-            if len(np.unique(observed[rows])) > 1:
-                values[rows] = self.loss(observed[rows], predicted[rows])
-                cells[fold, :2] = values[rows].mean(), 1
-        cells[-1] = cells.sum(axis=0)
-        return cells, values
 
 
 def _placements(observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -137,67 +198,14 @@ def _placements(observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     if predicted.ndim > 1:
         each = [_placements(observed == c, predicted[:, int(c)]) for c in np.unique(observed)]
         return np.mean(each, axis=0)
-    values, positive = np.empty(len(observed)), observed == 1
-    for own, sign in (positive, 1), (~positive, -1):
-        scores, others = sign * predicted[own], np.sort(sign * predicted[~own])
-        beaten = (others.searchsorted(scores) + others.searchsorted(scores, "right")) / (
-            2 * len(others)
-        )
-        values[own] = beaten.mean() + (beaten - beaten.mean()) / own.mean()
-    return values
-
-
-@dataclass(frozen=True, kw_only=True)
-class Custom(Metric):
-    """A user's function of (observed, predicted), held in `loss`, which need not be a mean.
-
-    Jackknife pseudo-values stand in for the rows' losses, and equal them if it is a mean.
-
-    Attributes
-    ----------
-    bundles
-        The bundle that each row is left out with. It is set for the rows being scored.
-    """
-
-    bundles: np.ndarray | None = None
-
-    additive = False
-
-    def cell(self, observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        return np.array([self._value(observed, predicted), 1, 0, 0])
-
-    def by_fold(
-        self,
-        observed: np.ndarray,
-        predicted: np.ndarray,
-        folds: np.ndarray,
-        count: int,
-        sizes: Any = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        assert self.bundles is not None
-        whole, n = self.cell(observed, predicted), len(observed)
-        cells = [self._tried(observed[rows], predicted[rows]) for rows in _members(folds, count)]
-        values = np.full(n, np.nan)
-        for bundle in np.unique(self.bundles):
-            inside = self.bundles == bundle
-            rest, size = self._tried(observed[~inside], predicted[~inside])[LOSS], inside.sum()
-            values[inside] = (n * whole[LOSS] - (n - size) * rest) / size
-        return np.array([*cells, whole]), values
-
-    def _value(self, observed: np.ndarray, predicted: np.ndarray) -> float:
-        value = self.loss(observed.copy(), predicted.copy())
-        if np.size(value) != 1:
-            raise InputError(
-                f"The metric {self.name} must return one number, not {np.size(value)}."
-            )
-        return float(np.ravel(value)[0])
-
-    def _tried(self, observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """The cell of a subset, on which the metric may well be undefined: one row, or one class."""
-        try:
-            return self.cell(observed, predicted) if len(observed) else np.full(4, np.nan)
-        except (ValueError, ZeroDivisionError):
-            return np.full(4, np.nan)
+    positive = observed == 1
+    distinct, ranks = np.unique(predicted, return_inverse=True)
+    # For each distinct prediction, the share of each class that lies below it, ties counted half.
+    shares = (np.bincount(ranks, own, len(distinct)) / own.sum() for own in (~positive, positive))
+    negatives, positives = (share.cumsum() - share / 2 for share in shares)
+    beaten = np.where(positive, negatives[ranks], 1 - positives[ranks])
+    area, prevalence = beaten[positive].mean(), positive.mean()
+    return area + (beaten - area) / np.where(positive, prevalence, 1 - prevalence)
 
 
 METRICS = {
@@ -205,35 +213,45 @@ METRICS = {
     for metric in (
         Metric("mse", squared_error),
         Metric("rmse", squared_error, transform=lambda loss, variance: np.sqrt(loss)),
-        Metric("mae", lambda observed, predicted: np.abs(observed - predicted)),
-        Metric("r2", squared_error, "numbers", lambda loss, variance: 1 - loss / variance, True),
+        Metric("mae", absolute_error),
+        Metric(
+            "r2",
+            squared_error,
+            transform=lambda loss, variance: 1 - loss / variance,
+            higher_is_better=True,
+            origin=0.0,
+        ),
         Metric(
             "accuracy",
-            lambda observed, predicted: 1.0 * (observed != predicted),
+            _mistakes,
             "classes",
-            lambda loss, variance: 1 - loss,
-            True,
+            transform=lambda loss, variance: 1 - loss,
+            higher_is_better=True,
         ),
         Metric("log_loss", _surprise, "probabilities"),
-        _AreaUnderCurve("auc", _placements, "probabilities", higher_is_better=True),
+        AreaUnderCurve("auc", _placements, "probabilities", higher_is_better=True),
     )
 }
 
 
 def no_information_loss(metric: Metric, observed: np.ndarray, predicted: np.ndarray) -> float:
-    """The mean loss of every prediction for every response, or for 2,000 of them, evenly ranked."""
-    values, counts = np.unique(observed, return_counts=True)
-    if len(values) > 2000:
-        values = np.sort(observed)[((np.arange(2000) + 0.5) * len(observed) / 2000).astype(int)]
-        counts = np.ones(2000)
-    losses = [metric.loss(np.full(len(predicted), value), predicted).mean() for value in values]
+    """The mean loss of every prediction for every response, without forming the n² pairs."""
+    if metric.loss is squared_error:
+        return observed.var() + predicted.var() + (observed.mean() - predicted.mean()) ** 2
+    if metric.loss is absolute_error:
+        # A gap between neighbouring values counts for each pair that lies on both sides of it.
+        points, n = np.sort(np.concatenate([observed, predicted])), len(observed)
+        a, b = (np.sort(v).searchsorted(points[:-1], "right") / n for v in (observed, predicted))
+        return float(np.diff(points) @ (a * (1 - b) + b * (1 - a)))
+    classes, counts = np.unique(observed, return_counts=True)
+    losses = [metric.loss(np.full(len(predicted), each), predicted).mean() for each in classes]
     return float(np.average(losses, weights=counts))
 
 
 def point_632_plus(
     training: float, out_of_bag: float, no_information: float
 ) -> tuple[float, float]:
-    """Efron and Tibshirani's (1997) equation 32, and the weight that it gives the out-of-bag loss."""
+    """Efron and Tibshirani's (1997) equation 32, and the weight it gives the out-of-bag loss."""
     capped = min(out_of_bag, no_information)
     overfitting = (capped - training) / (no_information - training) if capped > training else 0.0
     extra = 0.368 * 0.632 * overfitting / (1 - 0.368 * overfitting)

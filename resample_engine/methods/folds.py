@@ -2,80 +2,139 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from itertools import product
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..data.columns import Labels
 from ..data.dataset import Dataset
 from ..data.stored import Stored
 from ..draws.splits import Holdout, Labelled, Listed, OutOfBag, Random, Rolling, Splits
 from ..draws.units import Units
-from ..errors import InputError
+from ..errors import InputError, check_count
 from ..evaluation.validation.response import Response, raw_response
+from ..inference.metrics import AreaUnderCurve, Metric
+
+MOST_REPEATS = 100_000
 
 
-def is_dealt(cv: Any) -> bool:
-    """Whether each row finds its fold alone, so that data on disk can be streamed."""
-    return isinstance(cv, Real | Holdout)
+@dataclass(frozen=True, eq=False)
+class Folding:
+    """The checked `cv`, with the number of repeats that are drawn."""
 
+    cv: Any
+    repeats: int
 
-def _is_loo(cv: Any) -> bool:
-    return isinstance(cv, str) and cv == "loo"
-
-
-def _is_splitter(cv: Any) -> bool:
-    return hasattr(cv, "split") and not isinstance(cv, str)
-
-
-def fold_labels(cv: Any, strata: Any) -> Any:
-    """What to read as strata. Fold labels go in their place, to be checked and dropped with rows."""
-    if is_dealt(cv) or isinstance(cv, OutOfBag) or _is_splitter(cv):
-        return strata
-    if strata is not None:
-        raise InputError(
-            "strata= has no meaning with this cv, whose splits are not drawn at random."
-        )
-    if _is_loo(cv) or isinstance(cv, Rolling):
-        return None
-    if not isinstance(cv, str) and np.ndim(cv) != 1:
-        raise InputError(
-            "cv must be a number of folds, 'loo', a label for each row, a splitter, or one of "
-            f"rs.Holdout(...), rs.Rolling(...) and rs.OutOfBag(...), not {repr(cv)[:60]}."
-        )
-    return cv
-
-
-def splits_of(
-    cv: Any, key: int, response: Response, repeats: int, data: Dataset | Stored
-) -> tuple[Splits, list[str]]:
-    """The splits, and any notes about them."""
-    if is_dealt(cv) or isinstance(cv, OutOfBag):
-        units, notes = _units(response, data)
-        splits = Random.of(cv, key, units) if isinstance(cv, Real) else cv.splits(key, units)
-    else:
-        assert isinstance(data, Dataset)
-        splits, notes = _fixed(cv, key, response, data), []
-        if repeats > 1:
+    @classmethod
+    def of(cls, cv: Any, repeats: object, metric: Metric) -> Folding:
+        folding = cls(cv, check_count("repeats", repeats, 1, MOST_REPEATS))
+        if folding.is_labels and not _could_be_labels(cv):
             raise InputError(
-                f"repeats={repeats} would only repeat the same splits. Use a number of folds."
+                "cv must be a number of folds, 'loo', a label for each row, a splitter, or one of "
+                f"rs.Holdout(...), rs.Rolling(...) and rs.OutOfBag(...), not {cv!r:.60}."
             )
-        if data.clusters is not None and not _is_loo(cv):
-            _check_apart(splits, data.clusters)
-    if response.metric.name == "auc" and splits.folds >= data.n:
-        raise InputError("AUC is undefined with leave-one-out: each fold has one class. Use cv=10.")
-    return splits, notes
+        if folding.repeats > 1 and not folding.streams:
+            raise InputError(
+                f"repeats={repeats} needs a number of folds or rs.Holdout(...). With this cv, "
+                "either the splits would be the same each time, or it says itself how many to make."
+            )
+        if not isinstance(cv, OutOfBag):
+            return folding
+        if not metric.additive:
+            raise InputError(
+                f"The .632+ estimate needs a metric that is a mean loss, which {metric.name} is "
+                "not. Use another, such as 'mse' or 'accuracy', or a number of folds."
+            )
+        return cls(cv, cv.n_resamples)
+
+    @property
+    def streams(self) -> bool:
+        """Whether each row finds its fold alone, so that data on disk can be streamed."""
+        return isinstance(self.cv, Real | Holdout)
+
+    @property
+    def is_labels(self) -> bool:
+        return not (self._random or self._loo or self._splitter or isinstance(self.cv, Rolling))
+
+    def strata(self, given: Any, data: Any) -> Any:
+        """What to read as strata. Fold labels go in their place, to be dropped along with rows."""
+        if self._random or self._splitter:
+            return given
+        if given is not None:
+            raise InputError("strata= has no meaning with this cv, whose splits are not random.")
+        if not self.is_labels:
+            return None
+        sized = isinstance(data, pd.DataFrame | np.ndarray) and not isinstance(self.cv, str)
+        if sized and len(self.cv) != len(data):
+            raise InputError(f"cv has {len(self.cv)} fold labels for the {len(data)} rows.")
+        return self.cv
+
+    def notes(self, response: Response, data: Dataset | Stored) -> list[str]:
+        by_class = self._random and data.strata is None and response.classes is not None
+        return ["The splits are stratified by class."] * by_class
+
+    def splits(self, key: int, response: Response, data: Dataset | Stored) -> Splits:
+        if isinstance(self.cv, Real):
+            splits: Splits = Random.of(self.cv, key, _units(response, data))
+        elif self._random:
+            splits = self.cv.splits(key, _units(response, data))
+        else:
+            assert isinstance(data, Dataset)
+            splits = self._fixed(key, response, data)
+            if data.clusters is not None and not self._loo:
+                _check_apart(splits, data.clusters)
+        if isinstance(response.metric, AreaUnderCurve) and splits.folds >= data.n:
+            raise InputError(
+                "AUC is undefined with leave-one-out: each fold has one class. Use cv=10."
+            )
+        return splits
+
+    def _fixed(self, key: int, response: Response, data: Dataset) -> Splits:
+        strata, groups = (None if c is None else c.codes for c in (data.strata, data.clusters))
+        if isinstance(self.cv, Rolling):
+            return self.cv.splits(data.n)
+        if self._splitter:
+            labels = raw_response(response.model, data.table) if strata is None else strata
+            return Listed.of_splitter(self.cv, key, np.asarray(labels), groups)
+        given = groups if self._loo else strata
+        codes = np.arange(data.n) if given is None else given
+        if (count := int(codes.max()) + 1) < 2:
+            raise InputError("Cross-validation needs at least two folds, but all rows are in one.")
+        one = "row" if given is None else "group"
+        words = f"leaving out one {one}" if self._loo else f"{count:,} given folds"
+        return Labelled(codes, count, words)
+
+    @property
+    def _random(self) -> bool:
+        return self.streams or isinstance(self.cv, OutOfBag)
+
+    @property
+    def _loo(self) -> bool:
+        return isinstance(self.cv, str) and self.cv == "loo"
+
+    @property
+    def _splitter(self) -> bool:
+        return hasattr(self.cv, "split") and not isinstance(self.cv, str | type)
 
 
-def _units(response: Response, data: Dataset | Stored) -> tuple[Units, list[str]]:
-    strata, clusters, notes = None if data.strata is None else data.strata.codes, data.clusters, []
+def _could_be_labels(cv: Any) -> bool:
+    if isinstance(cv, list | tuple):
+        return not any(isinstance(each, list | tuple | np.ndarray) for each in cv)
+    return isinstance(cv, str) or np.ndim(cv) == 1
+
+
+def _units(response: Response, data: Dataset | Stored) -> Units:
+    """Strata are the classes, unless they are given."""
+    strata, clusters = None if data.strata is None else data.strata.codes, data.clusters
     if strata is None and response.classes is not None and isinstance(data, Dataset):
         strata = response.observed(data.table).astype(np.int64)
-        notes.append("The splits are stratified by class.")
     if strata is not None and clusters is not None:
         strata = Labels.of(_commonest(strata, clusters, data.counts)).codes[clusters.codes]
-    return Units.of(data.n, strata, clusters, data.counts), notes
+    return Units.of(data.n, strata, clusters, data.counts)
 
 
 def _commonest(strata: np.ndarray, clusters: Labels, counts: np.ndarray | None) -> np.ndarray:
@@ -86,33 +145,13 @@ def _commonest(strata: np.ndarray, clusters: Labels, counts: np.ndarray | None) 
     return by_size[np.unique(by_size // width, return_index=True)[1]] % width
 
 
-def _fixed(cv: Any, key: int, response: Response, data: Dataset) -> Splits:
-    if isinstance(cv, Rolling):
-        return cv.splits(data.n)
-    if _is_splitter(cv):
-        labels = (
-            raw_response(response.model, data.table) if data.strata is None else data.strata.codes
-        )
-        return Listed.of_splitter(
-            cv, key, np.asarray(labels), None if data.clusters is None else data.clusters.codes
-        )
-    given = data.clusters if _is_loo(cv) else data.strata
-    codes = np.arange(data.n) if given is None else given.codes
-    if not codes.any():
-        raise InputError("Cross-validation needs at least two folds, but all rows are in one.")
-    words = (
-        f"{codes.max() + 1:,} given folds"
-        if not _is_loo(cv)
-        else "leaving out one " + ("row" if given is None else "group")
-    )
-    return Labelled(codes, int(codes.max()) + 1, words)
-
-
 def _check_apart(splits: Splits, clusters: Labels) -> None:
-    for repeat, fold in np.argwhere(splits.present(splits.repeats or 1)):
-        train, test = (clusters.codes[rows] for rows in splits.split(repeat, fold))
-        if len(both := np.intersect1d(train, test)):
+    for repeat, fold in product(range(splits.repeats or 1), range(splits.folds)):
+        tested = np.zeros(clusters.count, bool)
+        tested[clusters.codes[splits.test(repeat, fold)]] = True
+        trained = clusters.codes[splits.train(repeat, fold)]
+        if len(both := trained[tested[trained]]):
             raise InputError(
-                f"This cv puts the group {clusters.levels.tolist()[both[0]]!r} on both sides of a split. "
-                "Use a number of folds, which keeps groups whole, or leave out groups=."
+                f"This cv puts the group {clusters.levels.tolist()[both[0]]!r} on both sides of a "
+                "split. Use a number of folds, which keeps groups whole, or leave out groups=."
             )

@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ..contract.functions import as_form
-from ..contract.models import Model, Predictive
+from ..contract.models import Linear, Model
 from ..data.dataset import Dataset, Request
 from ..data.layouts import Frame
 from ..data.names import find_column
 from ..data.stored import Stored
-from ..draws.splits import OutOfBag, Splits
-from ..draws.streams import key_of, library_seed
-from ..errors import InputError, NoScore, check_count
-from ..evaluation.validation.refitting import check_model
-from ..evaluation.validation.response import Response, metric_of, shown_to
-from ..evaluation.validation.scoring import Held
-from ..evaluation.validation.study import Study, bind, rows_at_hand, sums_suffice
-from ..inference.metrics import LOSS, ROWS, Custom, no_information_loss, point_632_plus
+from ..draws.streams import key_of
+from ..errors import InputError
+from ..evaluation.validation.fitters import Fitters
+from ..evaluation.validation.models import check_model
+from ..evaluation.validation.response import Response, metric_of
+from ..evaluation.validation.study import Fits, Study, at_hand
+from ..evaluation.validation.summary import summarise
+from ..inference.metrics import Metric
 from ..results.validation import ValidationResult
 from ..scheduler import Runner
-from .folds import fold_labels, is_dealt, splits_of
+from .folds import Folding
 from .job import MOST_VALUES, describe, open_data
 
 
@@ -77,83 +77,46 @@ def cross_validate(
     >>> round(rs.cross_validate(data, rp.ols("y ~ x"), cv="loo", metric="r2").score, 4)
     0.8642
     """
-    labels, models = _models(model)
-    repeats, scorer = check_count("repeats", repeats, 1, 100_000), metric_of(metric)
-    if isinstance(cv, OutOfBag):
-        if repeats != 1 or not scorer.additive:
-            raise InputError(
-                "OutOfBag takes no repeats=, and a metric that is a mean loss, so not 'auc' or a function."
-            )
-        repeats = cv.n_resamples
-    every = any(each.columns is None for each in models)
-    columns = None if every else [column for each in models for column in each.columns or ()]
+    names, models = _labelled(model)
+    scorer = metric_of(metric)
+    folding = Folding.of(cv, repeats, scorer)
     request = Request(
-        columns=columns, strata=fold_labels(cv, strata), groups=groups, nan_policy=nan_policy
+        columns=_columns(models),
+        strata=folding.strata(strata, data),
+        groups=groups,
+        nan_policy=nan_policy,
     )
+    options = {"cv": cv, "repeats": repeats, "metric": metric, "strata": strata, "groups": groups}
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
         opened = open_data(data, request, runner)
-        models = _on_table(models, rows_at_hand(opened))
-        if isinstance(opened, Stored) and (reason := _needs_rows(models, opened, cv, scorer)):
-            opened = opened.load(f"{reason} needs all rows at once")
-        options = {
-            "cv": cv,
-            "repeats": repeats,
-            "metric": metric,
-            "strata": strata,
-            "groups": groups,
-        }
+        _check_table(models, at_hand(opened))
         seed = runner.begin(
             seed, lambda: {"data": opened.identity(), "plugin": models, "options": options}
         )
-        response = Response.of(models, scorer, rows_at_hand(opened).table)
-        splitting = partial(splits_of, cv, key_of(seed, "folds"), response, repeats)
-        splits, notes = splitting(opened)
-        if splits.folds * repeats * len(models) * 8 > MOST_VALUES:
-            raise InputError(
-                f"{splits.folds * repeats:,} splits of {len(models)} models are too many. Use fewer."
-            )
-        in_memory = cache(
-            lambda: (
-                splits
-                if isinstance(opened, Dataset)
-                else splitting(opened.load("a split's rows need all rows at once"))[0]
-            )
-        )
-        study = Study(
-            models,
-            opened,
-            splits,
-            response,
-            key_of(seed, "plugin"),
-            lambda r, f: in_memory().split(r, f)[0],
-        )
+        study = _study(opened, models, scorer, folding, seed)
+        # Fold labels were read as strata, which they are not.
+        sizes = [s for s in describe(study.data) if not (folding.is_labels and "strata" in s)]
         fields = {
-            "title": "Cross-validation" + f" of {labels[0]}" * (len(models) == 1),
-            "details": ", ".join(
-                [
-                    *describe(opened)[: 1 if fold_labels(cv, None) is not None else None],
-                    splits.words,
-                ]
-            ),
-            "names": labels,
+            "title": "Cross-validation" + f" of {names[0]}" * (len(models) == 1),
+            "details": ", ".join([*sizes, study.splits.words]),
+            "names": names,
             "scalar": not isinstance(model, list | tuple | Mapping),
             "seed": seed,
-            "remarks": (*opened.notes, *notes, *_metric_notes(response)),
+            "remarks": (
+                *study.data.notes,
+                *folding.notes(study.response, study.data),
+                *study.response.notes(),
+            ),
         }
-        fits = study.fit(runner, 0, splits.repeats or repeats)
-        return _Validation(
-            study, in_memory, runner, fields, fits, isinstance(cv, OutOfBag)
-        ).result()
+        validation = _Validation(Fitters.of(models, study), runner, fields, [])
+        return validation.adding(runner, study.splits.repeats or folding.repeats)
 
 
-def _models(given: Any) -> tuple[tuple[str, ...], list[Predictive]]:
-    listed = (
-        list(given.values())
-        if isinstance(given, Mapping)
-        else given
-        if isinstance(given, list | tuple)
-        else [given]
-    )
+def _labelled(given: Any) -> tuple[tuple[str, ...], list[Linear | Model]]:
+    """The models, and a distinct label for each."""
+    listed = list(given.values()) if isinstance(given, Mapping) else given
+    if not isinstance(listed, list | tuple):
+        listed = [listed]
     if not listed:
         raise InputError("The list of models is empty.")
     models = [check_model(as_form(each) if isinstance(each, str) else each) for each in listed]
@@ -163,163 +126,123 @@ def _models(given: Any) -> tuple[tuple[str, ...], list[Predictive]]:
             f"The models predict different responses ({', '.join(responses)}), so their scores "
             "cannot be compared. Give them one response, or cross-validate them separately."
         )
-    names = (
-        [str(label) for label in given]
-        if isinstance(given, Mapping)
-        else [each.name for each in models]
-    )
-    return tuple(
-        name + f" #{m + 1}" * (names.count(name) > 1) for m, name in enumerate(names)
-    ), models
+    names = list(map(str, given)) if isinstance(given, Mapping) else [m.name for m in models]
+    labels = (f"{n} #{m + 1}" if names.count(n) > 1 else n for m, n in enumerate(names))
+    return tuple(labels), models
 
 
-def _on_table(models: list[Predictive], dataset: Dataset) -> list[Predictive]:
-    """The models, with their columns spelt as the table has them."""
+def _columns(models: list[Linear | Model]) -> list[Hashable] | None:
+    """Those that any model uses. None stands for all."""
+    if any(model.columns is None for model in models):
+        return None
+    return [column for model in models for column in model.columns or ()]
+
+
+def _check_table(models: list[Linear | Model], dataset: Dataset) -> None:
+    """Beside a model that takes all columns, the others must spell theirs exactly."""
     table = dataset.table
     if not isinstance(table.layout, Frame):
         raise InputError("Cross-validation needs a table, such as a DataFrame, not bare samples.")
     for model in models:
-        if missing := [c for c in (*(model.columns or ()), model.target) if c not in table.columns]:
-            near = find_column(missing[0], table.columns)
-            raise InputError(
-                f"{model.name} uses the column {missing[0]!r}, which here is spelt {near!r}."
-            )
-    return models
+        for column in (*(model.columns or ()), model.target):
+            if column not in table.columns:
+                near = find_column(column, table.columns)
+                raise InputError(f"{model.name} uses the column {column!r}, here spelt {near!r}.")
 
 
-def _needs_rows(models: list[Predictive], data: Stored, cv: Any, metric: Any) -> str | None:
-    """What keeps data on disk from being streamed, if anything does."""
-    if not is_dealt(cv):
-        return f"cv={cv!r}"
-    if metric.takes != "numbers" or not metric.additive:
-        return f"the metric {metric.name}"
-    for model in models:
-        if (model.prepare and model.learns) or (isinstance(model, Model) and model.classifier):
-            return model.name
-        ready = model.prepared(shown_to(model, data.sample.table).view())
-        if not sums_suffice(ready) or not bind(ready, data).evaluator.streams:
-            return model.name
-    return None
-
-
-def _metric_notes(response: Response) -> list[str]:
-    metric = response.metric
-    if isinstance(metric, Custom):
-        return [
-            f"A {'higher' if metric.higher_is_better else 'lower'} {metric.name} is taken to be better."
-        ]
-    if response.classes is not None and metric.takes == "numbers":
-        return [f"The {metric.name} is that of the predicted probability of {response.classes[1]}."]
-    return []
+def _study(
+    data: Dataset | Stored,
+    models: list[Linear | Model],
+    metric: Metric,
+    folding: Folding,
+    seed: int,
+) -> Study:
+    """Data on disk are loaded unless both the splits and the metric allow streaming."""
+    if isinstance(data, Stored):
+        classifier = any(isinstance(model, Model) and model.classifier for model in models)
+        if not folding.streams:
+            data = data.load("a cv other than a number or rs.Holdout needs all rows at once")
+        elif classifier or metric.takes != "numbers" or not metric.additive:
+            data = data.load("a classifier, or a metric of your own, needs all rows at once")
+    response = Response.of(models, metric, at_hand(data).table)
+    split = partial(folding.splits, key_of(seed, "folds"), response)
+    return Study(data, split(data), response, key_of(seed, "plugin"), split)
 
 
 @dataclass(frozen=True, eq=False)
 class _Validation:
-    """The origin of a result, which can list a split's rows or add repeats."""
+    """The origin of a result, which can list a split's rows or add repeats.
 
-    study: Study
-    in_memory: Callable[[], Splits]
+    `fits` holds each repeat's, by model.
+    """
+
+    fitters: Fitters
     runner: Runner
     fields: dict[str, Any]
-    fits: list[list[Held]]
-    bagged: bool
+    fits: list[list[Fits]]
 
-    def result(self) -> ValidationResult:
-        study, metric = self.study, self.study.response.metric
-        ledger, losses, covariance = study.score(self.fits)
-        pooled = ledger.cells[:, :, -1]
-        if not pooled[..., ROWS].any():
-            raise NoScore(
-                "No held-out row could be scored: the fits failed, had more terms than training "
-                "rows, or (for AUC) the folds have one class each. Use simpler models or fewer folds."
-            )
-        training = np.array(
-            [
-                [t if held.training is None else held.training for held, t in zip(*pair)]
-                for pair in zip(self.fits, ledger.training)
-            ]
-        )
-        each, train_scores = metric.score(pooled), _mean(metric.score(training), (0, 2))
-        scores, slopes = _mean(each, 0), metric.slope(pooled.sum(axis=0))
-        if self.bagged:
-            scores, train_scores, slopes = np.transpose(
-                [self._corrected(m, loss) for m, loss in enumerate(losses)]
-            )
-        if np.isnan(scores).all():
-            raise NoScore(f"{metric.name} is undefined on these data. Is the response constant?")
-        present = study.splits.present(len(self.fits))
+    def adding(self, runner: Runner, count: int) -> ValidationResult:
+        """The result with `count` more repeats."""
+        study, models = self.fitters.study, len(self.fitters.models)
+        repeats = range(len(self.fits), len(self.fits) + count)
+        if (splits := study.splits.folds * repeats.stop) * models * 8 > MOST_VALUES:
+            raise InputError(f"{splits:,} splits of {models} models are too many. Use fewer.")
+        grown = replace(self, fits=self.fits + self.fitters.fit(runner, repeats))
         return ValidationResult(
             **self.fields,
-            origin=self,
-            metric=metric.name,
-            higher_is_better=metric.higher_is_better,
-            scores=scores,
-            train_scores=train_scores,
-            covariance=covariance * np.outer(slopes, slopes),
-            complexities=np.array([held.complexity for held in self.fits[0]], float),
-            split_scores=metric.score(ledger.cells[:, :, :-1]).swapaxes(1, 2)[present],
-            repeat_scores=each,
+            **vars(summarise(self.fitters, grown.fits)),
+            origin=grown,
+            metric=study.response.metric.name,
+            higher_is_better=study.response.metric.higher_is_better,
             random=study.splits.repeats is None,
-            failed=ledger.failed,
-            held_out=None if isinstance(study.data, Stored) else self._predictions,
+            held_out=grown._predictions,
         )
-
-    def resample(self, i: int, name: str | None = None) -> tuple[np.ndarray, np.ndarray]:
-        repeat, fold = np.argwhere(self.study.splits.present(len(self.fits)))[i].tolist()
-        train, test = self.in_memory().split(repeat, fold)
-        return self._positions[train], self._positions[test]
 
     def extend(self, result: Any, n: int) -> ValidationResult:
         with self.runner.again() as runner:
-            more = self.study.fit(runner, len(self.fits), len(self.fits) + n)
-            return replace(self, fits=self.fits + more).result()
+            return self.adding(runner, n)
+
+    def resample(self, i: int, name: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+        splits = self._loaded.splits
+        split = divmod(i, splits.folds)
+        return self._positions[splits.train(*split)], self._positions[splits.test(*split)]
+
+    def _predictions(self) -> np.ndarray:
+        """Repeats × models × the rows that were passed, with NaN for those that were dropped."""
+        study = self._loaded
+        shape = len(self.fits), len(self.fitters.models), self._passed, *study.response.shape
+        if np.prod(shape) > MOST_VALUES:
+            raise InputError(f"{np.prod(shape):,} predictions are too many to hold.")
+        found = np.full(shape, np.nan)
+        for repeat, fits in enumerate(self.fits):
+            labels = study.splits.labels(repeat)
+            for m, each in enumerate(fits):
+                found[repeat, m, self._positions] = each.held_out(study.rows, labels)
+        return study.response.decoded(found)
+
+    @property
+    def _loaded(self) -> Study:
+        return self.fitters.study.loaded("listing rows or their predictions needs them all")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled table forgets which rows were dropped from it, so that is found first."""
+        if isinstance(self.fitters.study.data, Stored):
+            return vars(self)
+        return vars(self) | {"_positions": self._positions, "_passed": self._passed}
 
     @cached_property
     def _positions(self) -> np.ndarray:
-        """Where the rows that were used are in the data as passed."""
-        data = self.study.data
-        layout: Any = (data.load("") if isinstance(data, Stored) else data).table.layout
-        return np.arange(data.n) if layout.kept is None else layout.kept
+        """Where the rows that were used are among those that were passed."""
+        kept = self._layout.kept
+        return np.arange(self._loaded.data.n) if kept is None else kept
 
-    def _predictions(self) -> np.ndarray:
-        study, cache = self.study, {}  # type: ignore[var-annotated]
-        table = rows_at_hand(study.data).table
-        found = np.array(
-            [
-                [held.predictions(table, study.splits.labels(r), cache) for held in fits]
-                for r, fits in enumerate(self.fits)
-            ]
-        )
-        source = getattr(table.layout, "source", None)
-        if source is not None and len(source) > len(table):
-            found, used = np.full((*found.shape[:2], len(source), *found.shape[3:]), np.nan), found
-            found[:, :, self._positions] = used
-        return study.response.decoded(found)
+    @cached_property
+    def _passed(self) -> int:
+        source = self._layout.source
+        return self._loaded.data.n if source is None else len(source)
 
-    def _corrected(self, m: int, out_of_bag: float) -> tuple[float, float, float]:
-        """The .632+ score, the score on the training rows, and the slope in the out-of-bag loss."""
-        study, metric = self.study, self.study.response.metric
-        rows, observed = (
-            np.arange(study.data.n),
-            study.response.observed(rows_at_hand(study.data).table),
-        )
-        predict = study.learner(m).fit(rows, library_seed(study.key, -1))[0]
-        if predict is None:
-            raise InputError(f"{study.models[m].name} cannot be fitted to all rows.")
-        predicted = predict(rows)
-        cell = metric.cell(observed, predicted)
-        loss, weight = point_632_plus(
-            cell[LOSS] / len(rows), out_of_bag, no_information_loss(metric, observed, predicted)
-        )
-        corrected = np.array([loss * len(rows), *cell[1:]])
-        return (
-            float(metric.score(corrected)),
-            float(metric.score(cell)),
-            weight * float(metric.slope(corrected)),
-        )
-
-
-def _mean(values: np.ndarray, axis: Any) -> np.ndarray:
-    """Without the NaNs."""
-    with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis) / (~np.isnan(values)).sum(axis)
+    @property
+    def _layout(self) -> Frame:
+        layout = self._loaded.dataset.table.layout
+        assert isinstance(layout, Frame)
+        return layout

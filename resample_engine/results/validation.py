@@ -28,8 +28,8 @@ class ValidationResult(Result):
 
     Attributes
     ----------
-    covariance
-        M × M: that of the scores, from the losses of the rows or groups.
+    errors
+        M × M: the scores' standard errors, and off the diagonal, those of their differences.
     complexities
         What orders the models from simple to complex. If any is NaN, the list's order does.
     split_scores, repeat_scores
@@ -37,14 +37,14 @@ class ValidationResult(Result):
     random
         Whether other seeds would give other splits.
     held_out
-        Repeats × M × rows: the predictions. None for data that stayed on disk.
+        Repeats × M × rows: the predictions. None in a file if they were too many to hold.
     """
 
     metric: str
     higher_is_better: bool
     scores: np.ndarray
     train_scores: np.ndarray
-    covariance: np.ndarray
+    errors: np.ndarray | Callable[[], np.ndarray]
     complexities: np.ndarray
     split_scores: np.ndarray
     repeat_scores: np.ndarray
@@ -86,11 +86,9 @@ class ValidationResult(Result):
         """The score of each split: an array, or a DataFrame with a column for each model."""
         import pandas as pd
 
-        return (
-            self.split_scores[:, 0]
-            if self.scalar
-            else pd.DataFrame(self.split_scores, columns=list(self.names), copy=True)
-        )
+        if self.scalar:
+            return self.split_scores[:, 0]
+        return pd.DataFrame(self.split_scores, columns=list(self.names), copy=True)
 
     @property
     def predictions(self) -> Any:
@@ -104,9 +102,7 @@ class ValidationResult(Result):
 
         values = self._field("held_out")
         if values is None:
-            raise InputError(
-                "Predictions are not kept for data on disk. Pass a DataFrame to get them."
-            )
+            raise InputError("This result was saved without its predictions: they were too many.")
         values = np.moveaxis(values, 1, -1)
         levels = dict(zip(["repeat", "row", "class"], map(range, values.shape[:-1])))
         if len(values) == 1:
@@ -114,11 +110,9 @@ class ValidationResult(Result):
             del levels["repeat"]
         if self.scalar:
             return values[..., 0]
-        index = (
-            pd.MultiIndex.from_product(levels.values(), names=list(levels))
-            if len(levels) > 1
-            else None
-        )
+        index = pd.MultiIndex.from_product(levels.values(), names=list(levels))
+        if len(levels) == 1:
+            index = pd.RangeIndex(len(index))
         return pd.DataFrame(values.reshape(-1, len(self.names)), index, list(self.names), copy=True)
 
     @property
@@ -130,18 +124,13 @@ class ValidationResult(Result):
     def simplest(self) -> str:
         """The label of the simplest model whose score is within a standard error of the best."""
         near = np.abs(self._differences) <= np.nan_to_num(self._errors[self._best])
-        order = (
-            np.argsort(self.complexities, kind="stable")
-            if not np.isnan(self.complexities).any()
-            else range(len(near))
-        )
+        known = not np.isnan(self.complexities).any()
+        order = np.argsort(self.complexities, kind="stable") if known else range(len(near))
         return self.names[next((m for m in order if near[m]), self._best)]
 
     @cached_property
     def _best(self) -> int:
-        return int(
-            np.nanargmax(self.scores) if self.higher_is_better else np.nanargmin(self.scores)
-        )
+        return int(np.nanargmin(-self.scores if self.higher_is_better else self.scores))
 
     @property
     def _differences(self) -> np.ndarray:
@@ -149,19 +138,20 @@ class ValidationResult(Result):
 
     @property
     def _errors(self) -> np.ndarray:
-        return np.sqrt(np.maximum(self.covariance.diagonal(), 0))
+        return self._field("errors").diagonal()
 
     @property
     def _difference_errors(self) -> np.ndarray:
-        own, best = self.covariance.diagonal(), self._best
-        return np.sqrt(np.maximum(own + own[best] - 2 * self.covariance[best], 0))
+        others = np.arange(len(self.names)) != self._best
+        return np.where(others, self._field("errors")[self._best], 0.0)
 
     @property
     def _monte_carlo(self) -> np.ndarray:
         usable = self.repeat_scores[np.isfinite(self.repeat_scores).all(axis=1)]
         if not self.random or len(usable) < 2:
             return np.full(len(self.names), np.nan if self.random else 0.0)
-        return usable.std(axis=0, ddof=1) / math.sqrt(len(usable))
+        scale = np.abs(usable).max() or 1.0  # A squared error's square may be beyond floats.
+        return (usable / scale).std(axis=0, ddof=1) * scale / math.sqrt(len(usable))
 
     @property
     def _complete(self) -> bool:
@@ -170,10 +160,10 @@ class ValidationResult(Result):
     def _notes(self) -> list[str]:
         if not self.failed:
             return []
+        rows = "1 held-out row" if self.failed == 1 else f"{self.failed:,} held-out rows"
         return [
-            f"{self.failed:,} held-out {'row' if self.failed == 1 else 'rows'} got no prediction, as "
-            "when a category or bin is absent from the training rows or a fit fails. All models are "
-            "scored without them."
+            f"{rows} got no prediction, as when a category or bin is absent from the training "
+            "rows or a fit fails. All models are scored without them."
         ]
 
     def _columns(self) -> dict[str, Any]:
@@ -187,7 +177,7 @@ class ValidationResult(Result):
         }
 
     def _table(self) -> Table:
-        errors, repeats = self._errors.tolist(), len(self.repeat_scores)
+        errors = self._errors.tolist()
         columns = {
             "": list(self.names),
             self.metric: list(map(with_error, self.scores, self._monte_carlo, errors)),
@@ -203,25 +193,22 @@ class ValidationResult(Result):
                 f"Best: {self.best}.",
                 f"Simplest within one standard error: {self.simplest}.",
             ]
-        if not self.random:
-            below.append("The splits are fixed: there is no Monte Carlo error.")
-        else:
-            below.append(
-                MONTE_CARLO
-                if repeats > 1
-                else "The Monte Carlo error of one repeat is unknown; repeats= measures it."
-            )
-        run = (
-            self.details
-            + f", {repeats:,} repeats" * (repeats > 1)
-            + f"; seed {self.seed}" * self.random
-        )
+        repeats = len(self.repeat_scores)
+        run = self.details + f", {repeats:,} repeats" * (repeats > 1)
         return Table(
-            above=[run],
+            above=[run + f"; seed {self.seed}" * self.random],
             header=list(columns),
             rows=list(zip(*columns.values()))[:MOST_ROWS],
-            below=below,
+            below=[*below, self._monte_carlo_line],
         )
+
+    @property
+    def _monte_carlo_line(self) -> str:
+        if not self.random:
+            return "The splits are fixed: there is no Monte Carlo error."
+        if len(self.repeat_scores) == 1:
+            return "The Monte Carlo error of one repeat is unknown; repeats= measures it."
+        return MONTE_CARLO
 
     def _plots(self) -> dict[str, Callable[[Axes], None]]:
         return {"scores": self._draw}

@@ -2,73 +2,95 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
 from ...contract.models import Linear
+from ...data.dataset import Dataset
+from ...data.sampling import telling_rows
 from ...data.table import Table
-from ...draws.splits import Splits
-from ...inference.metrics import squared_error
-from ...kernels.least_squares import back_solve, labelled_predictions, labelled_products
-from ...scheduler import Runner
-from ..binding import Binding
+from ...inference.metrics import CELL, LOSS, ROWS, SQUARES, squared_error
+from ...kernels.folds import fold_predictions, run_products
+from ...kernels.least_squares import back_solve
+from ...scheduler import Runner, check_cancelled
 from ..evaluator import read_features
-from ..linear.coordinates import Coordinates
+from ..linear.coordinates import Coordinates, Regression
+from ..linear.evaluator import LinearEvaluator
 from ..linear.fixed import Design, squares
 from ..linear.qr import estimable
+from ..linear.summed import LinearReducer, SummedFit
 from ..moments import CANCELLATION
-from .response import Response, shown_to
-from .scoring import Held
-from .summing import in_memory, training_sums
+from .models import shown_to
+from .response import Response
+from .study import Fits, Rows, Study
+from .summing import Summer
+
+PILOT_ROWS = 2048
 
 
-def prefix_width(model: Linear, table: Table, largest: Any) -> int | None:
-    """How many leading columns of the evaluator `largest` make the design of `model`, if any do."""
-    x = read_features(model, shown_to(model, table))
-    width, whole = x.shape[1], largest.raw.x
-    leading = (
-        model.weights == largest.form.weights and (largest.coordinates.order[:width] < width).all()
-    )
-    constant = (
-        largest.coordinates.constant
-        and (whole[0, largest.coordinates.order[0]] == x).all(axis=0).any()
-    )
-    nested = (
-        leading
-        and (constant or not largest.coordinates.constant)
-        and np.array_equal(x, whole[:, :width])
-    )
-    return width if nested else None
+def pilot(model: Linear, dataset: Dataset, *, exact: bool = False) -> LinearEvaluator:
+    """A first fit, which sets the coordinates of all others.
+
+    Unless it must be `exact`, a sample will do, if the design has full rank there.
+    """
+    table = shown_to(model, dataset.table)
+    wanted = max(PILOT_ROWS, 8 * len(model.names or ()))
+    if not exact and len(table) > 4 * wanted:
+        rows = telling_rows([table.columns[label] for label in table.shown], len(table), wanted)
+        found = LinearEvaluator(model, Dataset(table.take(rows), dataset.request))
+        if found.fit.design.factored.kept.all():
+            return found
+    return LinearEvaluator(model, replace(dataset, table=table))
+
+
+def nested_width(model: Linear, larger: LinearEvaluator) -> int | None:
+    """How many leading columns of `larger` make the design of `model`, if any do.
+
+    Values are compared on the pilot's rows alone, so the names have to agree too.
+    """
+    names, coordinates = list(model.names or ()), larger.coordinates
+    width = len(names)
+    if not width or names != list(larger.form.names or ())[:width]:
+        return None
+    if model.weights != larger.form.weights or (coordinates.order[:width] >= width).any():
+        return None
+    x = read_features(model, shown_to(model, larger.dataset.table))
+    # A constant that later columns help to make up cannot stand in for the first.
+    own_constant = (x == x[0]).all(axis=0).any() or not coordinates.constant
+    return width if own_constant and np.array_equal(x, larger.raw.x[:, :width]) else None
 
 
 @dataclass(frozen=True, eq=False)
-class _Coefficients(Held):
-    """`solutions` has a row for each fold, and then one of NaN for rows that are not held out."""
+class _Basis:
+    """A design, and the coordinates in which it is fitted."""
 
     form: Linear
     coordinates: Coordinates
-    response: Response
-    solutions: np.ndarray
-    nulls: dict[int, np.ndarray] = field(default_factory=dict)
 
-    def predictions(self, table: Table, labels: np.ndarray, cache: dict[Any, Any]) -> np.ndarray:
-        if self.form not in cache:
-            x = read_features(self.form, shown_to(self.form, table))
-            cache[self.form] = np.ascontiguousarray(self.coordinates.design(x))
-        design = cache[self.form]
-        values = labelled_predictions(design, self.solutions, labels)
-        for fold, null in self.nulls.items():
-            rows = np.flatnonzero(labels == fold)
-            values[rows[~estimable(design[rows, : len(null)], null)]] = np.nan
-        return self.response.encoded(values, self.form.name)
+    def of(self, rows: Rows) -> Regression:
+        """The rows in these coordinates, with their weights but not scaled by them."""
+        return rows.once(self, self._read)
+
+    def scaled(self, rows: Rows) -> Regression:
+        regression = self.of(rows)
+        return replace(regression, root=None).scaled(regression.root)
+
+    def whitened(self, reducer: LinearReducer, rows: Rows) -> np.ndarray:
+        return np.ascontiguousarray(reducer.whiten(self.scaled(rows)))
+
+    def _read(self, table: Table) -> Regression:
+        raw = Regression.read(self.form, shown_to(self.form, table))
+        return replace(self.coordinates(replace(raw, root=None)), root=raw.root)
 
 
 @dataclass(frozen=True, eq=False)
 class _Solved:
-    """For each fold: the solution, the residual and total sums of squares, and any null space."""
+    """For each fold: the solution, the residual and total sums of squares, and any null space.
+
+    Those that are `suspect` have yet to be found from the rows.
+    """
 
     solutions: np.ndarray
     rss: np.ndarray
@@ -77,123 +99,145 @@ class _Solved:
     suspect: np.ndarray
     nulls: dict[int, np.ndarray] = field(default_factory=dict)
 
+    def cells(self) -> np.ndarray:
+        cells = np.zeros((len(self.n), CELL))
+        cells[:, LOSS], cells[:, ROWS], cells[:, SQUARES] = self.rss, self.n, self.tss
+        return cells
+
+    def refit(self, fold: int, coordinates: Coordinates, rows: Regression) -> None:
+        width = self.solutions.shape[1]
+        narrow = replace(coordinates, report=coordinates.report[:, :width])
+        factored = Design.of(narrow, replace(rows, x=rows.x[:, :width])).factored
+        effects = rows.y @ factored.q
+        self.solutions[fold], self.nulls[fold] = factored.inverse @ effects, factored.null
+        self.rss[fold] = squares(rows.y - factored.q @ effects)
+        self.tss[fold] = squares(rows.y - rows.y.mean())
+
 
 @dataclass(frozen=True, eq=False)
 class LinearFitter:
-    """Fits the models made of the first `widths` columns of the design in `binding`.
-
-    Attributes
-    ----------
-    rows_of
-        The training rows of (repeat, fold), for a fold that has to be fitted from them.
-    """
+    """Fits `models`, whose designs are the first `widths` columns of that of `pilot`."""
 
     name: str
-    binding: Binding
+    study: Study
+    pilot: LinearEvaluator
+    models: list[Linear]
     widths: list[int]
-    complexities: list[float | None]
-    splits: Splits
-    response: Response
-    rows_of: Callable[[int, int], np.ndarray]
-    singly: bool = False
 
-    def fit(self, runner: Runner, start: int, stop: int) -> list[list[Held]]:
-        evaluator: Any = self.binding.evaluator
-        if self.singly:
-            return [[self._held(0, 0, _by_leverage(evaluator))]]
-        sums = training_sums(
-            self.name, self.binding, self.splits, labelled_products, runner, start, stop
-        )
-        flat = sums.reshape(-1, sums.shape[2])
-        fit = evaluator.reducer.fit(flat[:, :-1], flat[:, -1])
-        solved, folds = (
-            [_from_sums(fit, evaluator, width) for width in self.widths],
-            self.splits.folds,
-        )
-        return [
-            [
-                self._held(start + r, m, _part(each, r * folds, folds))
-                for m, each in enumerate(solved)
-            ]
-            for r in range(stop - start)
-        ]
+    def fit(self, runner: Runner, repeats: range) -> list[list[Fits]]:
+        reducer = self.pilot.reducer
+        assert reducer is not None
+        read = partial(self._basis.whitened, reducer)
+        summer, found = Summer(self.name, read, run_products, reducer.width), []
+        for repeat, sums in summer.training_sums(self.study, runner, repeats):
+            fit = reducer.fit(sums[:, :-1], sums[:, -1])
+            solved = [_from_sums(fit, width, self._rank(width)) for width in self.widths]
+            found.append(self._checked(repeat, solved))
+        return found
 
-    def _held(self, repeat: int, member: int, solved: _Solved) -> Held:
-        evaluator: Any = self.binding.evaluator
-        coordinates, width = evaluator.coordinates, self.widths[member]
-        for fold in np.flatnonzero(solved.suspect).tolist():
-            self._from_rows(self.rows_of(repeat, fold), width, solved, fold)
-        solutions = np.vstack([solved.solutions, np.full(width, np.nan)])
+    @cached_property
+    def _basis(self) -> _Basis:
+        return _Basis(self.pilot.form, self.pilot.coordinates)
+
+    def _rank(self, width: int) -> int:
+        return np.count_nonzero(self.pilot.fit.design.factored.kept[:width])
+
+    def _checked(self, repeat: int, solved: list[_Solved]) -> list[Fits]:
+        """The models' fits, once the folds whose sums cancel are fitted from their rows."""
+        for fold in np.flatnonzero(solved[0].suspect).tolist():
+            check_cancelled()
+            study = self.study.loaded("some fold's sums cancel, so it needs the rows")
+            rows = self._basis.scaled(study.rows).take(study.splits.train(repeat, fold))
+            for each in solved:
+                each.refit(fold, self.pilot.coordinates, rows)
+        return [self._fits(model, each) for model, each in zip(self.models, solved)]
+
+    def _fits(self, model: Linear, solved: _Solved) -> Fits:
+        coordinates, response = self.pilot.coordinates, self.study.response
+        folds, width = solved.solutions.shape
+        solutions = np.full((folds + 1, width), np.nan)
+        solutions[:-1] = solved.solutions
         solutions[:, 0] += coordinates.level
-        training, metric = None, self.response.metric
-        plain = evaluator.form.weights is None and self.response.classes is None
-        if plain and metric.loss is squared_error and (coordinates.constant or metric.name != "r2"):
-            training = np.column_stack([solved.rss, solved.n, np.zeros(len(solved.n)), solved.tss])
-        complexity = self.complexities[member]
-        if complexity is None:
-            complexity = evaluator.fit.design.factored.kept[:width].sum()
+        rank, unweighted = self._rank(width), model.weights is None
+        # Columns that are collinear in the rows that have weight need not be so in the others.
+        null = self.pilot.fit.design.factored.null[:width, : 0 if unweighted else width - rank]
+        squared = response.metric.loss is squared_error and response.classes is None
+        known = unweighted and squared and (coordinates.constant or response.metric.origin is None)
         return _Coefficients(
-            training,
-            complexity,
-            evaluator.form,
-            coordinates,
-            self.response,
-            solutions,
-            solved.nulls,
+            training=solved.cells() if known else None,
+            complexity=rank if model.complexity is None else model.complexity,
+            basis=self._basis,
+            response=response,
+            solutions=solutions,
+            null=null,
+            nulls=solved.nulls,
         )
 
-    def _from_rows(self, train: np.ndarray, width: int, solved: _Solved, fold: int) -> None:
-        coordinates, loaded = self.binding.evaluator.coordinates, in_memory(self.binding)  # type: ignore[attr-defined]
-        rows = coordinates(loaded.raw.take(train))
-        rows = replace(rows, x=rows.x[:, :width])
-        factored = Design.of(
-            replace(coordinates, report=coordinates.report[:, :width]), rows
-        ).factored
-        effects = rows.y @ factored.q
-        solved.solutions[fold] = factored.inverse @ effects
-        solved.rss[fold], solved.tss[fold] = (
-            squares(rows.y - factored.q @ effects),
-            squares(rows.y - rows.y.mean()),
-        )
-        solved.nulls[fold] = factored.null
+
+class LeverageFitter(LinearFitter):
+    """Fits one model with each row left out, which moves the fit by residual / (1 - leverage)."""
+
+    def fit(self, runner: Runner, repeats: range) -> list[list[Fits]]:
+        return [self._checked(repeat, [self._solved(repeat)]) for repeat in repeats]
+
+    def _solved(self, repeat: int) -> _Solved:
+        fit, y = self.pilot.fit, self.pilot.rows.y
+        design, n, rows = fit.design, len(y), np.argsort(self.study.splits.labels(repeat))
+        residuals, room = fit.residuals[0, rows], 1 - design.leverage[rows]
+        held_out = residuals / np.maximum(room, CANCELLATION)
+        solutions = (fit.effects - design.q[rows] * held_out[:, None]) @ design.factored.inverse.T
+        rss, deviations = fit.rss[0] - residuals * held_out, (y[rows] - y.mean()) ** 2
+        tss = deviations.sum() - deviations * (n / (n - 1))
+        suspect = (room < 1e-4) | (rss < CANCELLATION * fit.rss[0])
+        return _Solved(solutions, rss, tss, np.full(n, n - 1.0), suspect)
 
 
-def _part(solved: _Solved, first: int, count: int) -> _Solved:
-    arrays = solved.solutions, solved.rss, solved.tss, solved.n, solved.suspect
-    nulls = {at - first: null for at, null in solved.nulls.items() if 0 <= at - first < count}
-    return _Solved(*(array[first : first + count] for array in arrays), nulls)  # type: ignore[call-arg, arg-type]
-
-
-def _from_sums(fit: Any, evaluator: Any, width: int) -> _Solved:
+def _from_sums(fit: SummedFit, width: int, rank: int) -> _Solved:
     """The Cholesky factor of a leading block is the leading block of the factor."""
-    rank = int(evaluator.fit.design.factored.kept[:width].sum())
-    whitener = evaluator.reducer.whitener[:width, :rank]
+    whitener = fit.reducer.whitener[:width, :rank]
     solutions = back_solve(fit.factors, np.ascontiguousarray(fit.effects[:, :rank])) @ whitener.T
-    nulls = {}
-    for at in fit.lacking.tolist():
-        aliased = np.flatnonzero(fit.factors[at].diagonal()[:rank] == 0)
-        factors = fit.factors[at][None].repeat(len(aliased), axis=0)
-        null = np.eye(rank)[aliased] - back_solve(factors, fit.factors[at][aliased, :rank].copy())
-        nulls[at] = whitener @ np.where(np.abs(null) < 1e-9, 0, null).T
-    return _Solved(
-        solutions,
-        fit.rss + squares(fit.effects[:, rank:]),
-        fit.rss + fit.ess,
-        fit.n,
-        fit.suspect,
-        nulls,
-    )
+    nulls = {fold: whitener @ _null(fit.factors[fold], rank) for fold in fit.lacking.tolist()}
+    rss = fit.rss + squares(fit.effects[:, rank:])
+    return _Solved(solutions, rss, fit.rss + fit.ess, fit.n, fit.suspect, nulls)
 
 
-def _by_leverage(evaluator: Any) -> _Solved:
-    """Leaving out row i moves the fit by its residual over 1 - leverage."""
-    fit, y = evaluator.fit, evaluator.rows.y
-    design, residuals, n = fit.design, fit.residuals[0], len(y)
-    room = 1 - design.leverage
-    held_out = residuals / np.maximum(room, CANCELLATION)
-    solutions = (fit.effects - design.q * held_out[:, None]) @ design.factored.inverse.T
-    rss, deviations = fit.rss[0] - residuals * held_out, (y - y.mean()) ** 2
-    suspect = (room < 1e-4) | (rss < CANCELLATION * fit.rss[0])
-    return _Solved(
-        solutions, rss, deviations.sum() - deviations * (n / (n - 1)), np.full(n, n - 1.0), suspect
-    )
+def _null(factor: np.ndarray, rank: int) -> np.ndarray:
+    """rank × aliased: each aliased column less the combination of earlier ones that it equals."""
+    from scipy.linalg import solve_triangular
+
+    lower = factor[:rank, :rank].copy()
+    aliased = np.flatnonzero(lower.diagonal() == 0)
+    lower[aliased, aliased] = 1
+    null = solve_triangular(lower.T, np.eye(rank)[:, aliased], check_finite=False)
+    return np.where(np.abs(null) < 1e-9, 0, null)
+
+
+@dataclass(frozen=True, eq=False)
+class _Coefficients(Fits):
+    """A row is not predicted if it has a part in `null`, or in its fold's entry of `nulls`.
+
+    `solutions` has a row for each fold, and then one of NaN for rows that are not held out.
+    """
+
+    basis: _Basis
+    response: Response
+    solutions: np.ndarray
+    null: np.ndarray
+    nulls: dict[int, np.ndarray]
+
+    def held_out(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
+        x = self._design(rows)
+        values = fold_predictions(np.ascontiguousarray(x.T), self.solutions, labels)
+        for fold, null in self.nulls.items():
+            test = np.flatnonzero(labels == fold)
+            values[test[~estimable(x[test], null)]] = np.nan
+        if self.null.size:
+            values[~estimable(x, self.null)] = np.nan
+        return self.response.encoded(values, self.basis.form.name)
+
+    def by(self, fold: int, rows: Rows) -> np.ndarray:
+        values = self._design(rows) @ self.solutions[fold]
+        return self.response.encoded(values, self.basis.form.name)
+
+    def _design(self, rows: Rows) -> np.ndarray:
+        return self.basis.of(rows).x[:, : self.solutions.shape[1]]

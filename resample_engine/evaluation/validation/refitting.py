@@ -2,231 +2,201 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ...contract.functions import call_with
 from ...contract.models import Linear, Model, Predictive
+from ...data.columns import Column
 from ...data.dataset import Dataset, Request
 from ...data.table import Table
 from ...draws.splits import Splits
 from ...draws.streams import library_seed
-from ...errors import InputError
+from ...errors import InputError, ReplicateError
+from ...inference.metrics import CELL
+from ...kernels.folds import sorted_by_label
 from ...scheduler import Plan, Runner
 from ..binding import evaluator_of
-from ..evaluator import read_features
+from ..evaluator import Evaluator, read_features
 from ..routes import blaming, spans
-from .response import Response, raw_response, shown_to
-from .scoring import Held
+from .models import learns, prepared, shown_to
+from .response import Response, raw_response
+from .study import Fits, Rows, Study
 
 Predictor = Callable[[np.ndarray], np.ndarray]
+"""From the positions of rows to their predictions."""
+
+COMPLEXITY, PREDICTIONS = CELL, CELL + 1
+"""A fit's numbers are its training cell, its complexity, and its predictions, padded with NaN."""
 
 
 @dataclass(frozen=True, eq=False)
 class Learner:
-    """A model that can be fitted to any rows of `table`. Its features are made once if they can be."""
+    """A model that can be fitted to any rows of `table`. If it can be, it is prepared only once."""
 
-    model: Predictive
+    model: Linear | Model
     table: Table
     response: Response
     clusters: np.ndarray | None
 
     @classmethod
-    def of(cls, model: Predictive, dataset: Dataset, response: Response) -> Learner:
-        table = shown_to(model, dataset.table)
-        clusters = None if dataset.clusters is None else dataset.clusters.codes
-        return cls(
-            model if model.learns else model.prepared(table.view()), table, response, clusters
-        )
+    def of(cls, model: Linear | Model, study: Study) -> Learner:
+        table, clusters = shown_to(model, study.dataset.table), study.dataset.clusters
+        model = model if learns(model) else prepared(model, table)
+        return cls(model, table, study.response, None if clusters is None else clusters.codes)
 
-    def fit(self, train: np.ndarray, seed: int) -> tuple[Predictor | None, float]:
-        """A function from rows to predictions, or None if the fit failed; and its complexity."""
-        learns = self.model.prepare is not None
-        model = self.model.prepared(self.table.take(train).view()) if learns else self.model
-        complexity = np.nan if model.complexity is None else model.complexity
+    def fit(self, train: np.ndarray, seed: int) -> tuple[Predictor | None, float | None]:
+        """The fit to the rows `train`, or None if it failed; and its complexity."""
+        model = prepared(self.model, self.table.take(train)) if learns(self.model) else self.model
         if isinstance(model, Linear):
             predict, rank = self._least_squares(model, train)
-            return predict, rank if model.complexity is None else complexity
-        assert isinstance(model, Model)
+            return predict, rank if model.complexity is None else model.complexity
+        fitted = self._fitted(model, train, seed)
+        return None if fitted is None else partial(self._predict, model, fitted), model.complexity
 
-        def given(rows: np.ndarray) -> Any:
-            if model.features is None:
-                return self.table.take(rows).copy()
-            return self._features(model, rows) if learns else self._matrix[rows]
+    def statistic(self, rows: np.ndarray | slice, model: Model | None = None) -> Evaluator:
+        """The model as a statistic of those rows."""
+        return evaluator_of(model or self.model, Dataset(self.table.take(rows), Request()))
 
-        if model.fit is None and model.statistic is not None:
-            fitted = evaluator_of(
-                model.statistic, Dataset(self.table.take(train), Request())
-            ).estimate
-        else:
-            shown = (
-                [given(train)]
-                if model.features is None
-                else [given(train), np.asarray(self._raw[train])]
-            )
-            # In a bootstrap resample, copies of one row must stay together just as clusters do.
-            repeated = train if len(np.unique(train)) < len(train) else None
-            groups = repeated if self.clusters is None else self.clusters[train]
-            fitted = call_with(model.fit, *shown, seed=seed, groups=groups)  # type: ignore[arg-type]
+    def _fitted(self, model: Model, train: np.ndarray, seed: int) -> Any:
+        if model.fit is None:
+            return self.statistic(train, model).estimate
+        given = [self._given(model, train)]
+        if model.features is not None:
+            given.append(np.asarray(self._raw_response[train]))
+        if self.clusters is not None:
+            groups = self.clusters[train]
+        else:  # In a bootstrap resample, copies of one row must stay together just as clusters do.
+            groups = train if np.bincount(train).max() > 1 else None
+        return call_with(model.fit, *given, seed=seed, groups=groups)
 
-        def predict_rows(rows: np.ndarray) -> np.ndarray:
-            test = given(rows)
-            if model.features is None or (known := np.isfinite(test).all(axis=1)).all():
-                return self.response.predicted(model, fitted, test)
-            out = np.full((len(rows), self.response.width), np.nan)
-            if known.any():
-                out[known] = self.response.predicted(model, fitted, test[known]).reshape(
-                    known.sum(), -1
-                )
-            return out if self.response.width > 1 else out[:, 0]
-
-        return None if fitted is None else predict_rows, complexity
+    def _predict(self, model: Model, fitted: Any, rows: np.ndarray) -> np.ndarray:
+        test = self._given(model, rows)
+        if model.features is None or np.isfinite(test).all():
+            return self.response.predicted(model, fitted, test)
+        out, known = self.response.blank(len(rows)), np.isfinite(test).all(axis=1)
+        if known.any():
+            out[known] = self.response.predicted(model, fitted, test[known])
+        return out
 
     def _least_squares(self, model: Linear, train: np.ndarray) -> tuple[Predictor, int]:
-        from ..linear.coordinates import Coordinates, Regression
+        from ..linear.coordinates import Coordinates, Regression  # They load LAPACK.
         from ..linear.fixed import Design
 
-        if self.model.prepare is None:
-            (coordinates, rows), own = self._regression, self._regression[1].take(train)
-        else:
-            raw = Regression.read(model, self.table.take(train))
-            coordinates = Coordinates.of(model, raw)
-            rows, own = None, coordinates(raw)
-        factored = Design.of(coordinates, own).factored
-        solution = factored.inverse @ (own.y @ factored.q)
+        raw = Regression.read(model, self.table.take(train))
+        coordinates = Coordinates.of(model, raw)
+        rows = coordinates(raw)
+        factored = Design.of(coordinates, rows).factored
+        solution = factored.inverse @ (rows.y @ factored.q)
 
         def predict(test: np.ndarray) -> np.ndarray:
-            shared = rows is not None and rows.root is None
-            x = rows.x[test] if shared else coordinates.design(self._features(model, test))  # type: ignore[union-attr]
-            values = np.where(factored.estimable(x), x @ solution + coordinates.level, np.nan)
+            features = raw.x if test is train else self._features(model, test)
+            x = rows.x if test is train and rows.root is None else coordinates.design(features)
+            values = x @ solution + coordinates.level
+            if test is not train:
+                values[~(factored.estimable(x) & np.isfinite(features).all(axis=1))] = np.nan
             return self.response.encoded(values, model.name)
 
         return predict, factored.rank
 
+    def _given(self, model: Model, rows: np.ndarray) -> Any:
+        """What the model's functions get of those rows."""
+        return (
+            self.table.take(rows).copy() if model.features is None else self._features(model, rows)
+        )
+
     def _features(self, model: Predictive, rows: np.ndarray) -> np.ndarray:
-        """They may be NaN, for a level that the training rows lack."""
-        table = self.table.take(rows)
-        if model.features is None:
-            return table.numbers(table.measured)
-        return np.array(model.features(table.view()), dtype=float).reshape(len(rows), -1)
+        """They may be NaN, for a level or a range that the training rows lack."""
+        if model is self.model or model.features is None:
+            return self._matrix.take(rows, axis=0)
+        features = model.features(self.table.take(rows).view())
+        return np.require(features, float, "W").reshape(len(rows), -1)
 
     @cached_property
     def _matrix(self) -> np.ndarray:
-        return read_features(self.model, self.table)
+        return np.ascontiguousarray(read_features(self.model, self.table))
 
     @cached_property
-    def _raw(self) -> Any:
+    def _raw_response(self) -> Column:
         return raw_response(self.model, self.table)
-
-    @cached_property
-    def _regression(self) -> tuple[Any, Any]:
-        from ..linear.coordinates import Coordinates, Regression
-
-        raw = Regression.read(self.model, self.table)  # type: ignore[arg-type]
-        coordinates = Coordinates.of(self.model, raw)  # type: ignore[arg-type]
-        return coordinates, coordinates(raw)
 
 
 @dataclass(frozen=True, eq=False)
 class Refitter:
     """Fits `learners` to every split. A unit of work is one model on one split."""
 
-    name: str
     learners: list[Learner]
     splits: Splits
+    response: Response
     observed: np.ndarray
     key: int
 
-    def fit(self, runner: Runner, start: int, stop: int) -> list[list[Held]]:
-        """For each of the repeats, each model's predictions."""
-        splits, count, width = self.splits, len(self.learners), self.learners[0].response.width
-        longest = max(
-            np.bincount(splits.labels(r), minlength=splits.folds)[: splits.folds].max()
-            for r in range(start, stop)
-        )
-        present, each = splits.present(stop), splits.folds * count
-        plan = Plan(
-            self.name, _Fits(self, present, 5 + longest * width), holds_gil=True, unit="fits"
-        )
-        rows = runner.collect(plan, start * each, stop * each).reshape(
-            stop - start, splits.folds, count, -1
-        )
-        return [
-            [self._held(r, rows[r - start, :, m]) for m in range(count)] for r in range(start, stop)
-        ]
+    @classmethod
+    def of(cls, models: list[Linear | Model], study: Study) -> Refitter:
+        learners = [Learner.of(model, study) for model in models]
+        return cls(learners, study.splits, study.response, study.observed, study.key)
 
-    def _held(self, repeat: int, rows: np.ndarray) -> Held:
-        labels, width = self.splits.labels(repeat), self.learners[0].response.width
-        sizes = np.bincount(labels, minlength=len(rows))[: len(rows)]
-        padded = rows[:, 5:].reshape(len(rows), -1, width)
-        predictions = np.full((len(labels), width), np.nan)
-        predictions[np.argsort(labels, kind="stable")[: sizes.sum()]] = padded[
-            np.arange(padded.shape[1]) < sizes[:, None]
-        ]
-        return _Stored(
-            rows[:, :4].copy(),
-            np.fmax.reduce(rows[:, 4]),
-            predictions if width > 1 else predictions[:, 0],
-        )
+    def fit(self, runner: Runner, repeats: range) -> list[list[Fits]]:
+        folds, count = self.splits.folds, len(self.learners)
+        longest = max(np.bincount(self.splits.labels(r))[:folds].max() for r in repeats)
+        compute = partial(self._units, PREDICTIONS + longest * math.prod(self.response.shape))
+        plan = Plan("cross-validation", compute, holds_gil=True, unit="fits")
+        numbers = runner.collect(plan, repeats.start * folds * count, repeats.stop * folds * count)
+        by_repeat = numbers.reshape(len(repeats), folds, count, -1)
+        return [self._unpacked(repeat, each) for repeat, each in zip(repeats, by_repeat)]
 
-
-@dataclass(frozen=True, eq=False)
-class _Stored(Held):
-    values: np.ndarray
-
-    def predictions(self, table: Table, labels: np.ndarray, cache: dict[Any, Any]) -> np.ndarray:
-        return self.values
-
-
-@dataclass(frozen=True, eq=False)
-class _Fits:
-    """For each unit: the training cell, the complexity, and the predictions, padded to `width`."""
-
-    refitter: Refitter
-    present: np.ndarray
-    width: int
-
-    def __call__(self, start: int, stop: int) -> np.ndarray:
-        fitter, out = self.refitter, np.full((stop - start, self.width), np.nan)
+    def _units(self, width: int, start: int, stop: int) -> np.ndarray:
+        out = np.full((stop - start, width), np.nan)
         for unit, _ in spans(start, stop, 1):
-            number, m = divmod(unit, len(fitter.learners))
-            repeat, fold = divmod(number, fitter.splits.folds)
-            if not self.present[repeat, fold]:
-                continue
-            learner, row = fitter.learners[m], out[unit - start]
-            train, test = fitter.splits.split(repeat, fold)
-            with blaming(f"cross-validation of {learner.model.name}", number, number + 1, "split"):
-                predict, row[4] = learner.fit(train, library_seed(fitter.key, number))
-                if predict is None or not len(test):
-                    continue
-                values = predict(test).ravel()
-                row[5 : 5 + len(values)] = values
-                row[:4] = learner.response.metric.cell(fitter.observed[train], predict(train))
+            split, m = divmod(unit, len(self.learners))
+            learner = self.learners[m]
+            try:
+                with blaming(
+                    f"cross-validation of {learner.model.name}", split, split + 1, "split"
+                ):
+                    self._fill(out[unit - start], learner, split)
+            except ReplicateError as error:
+                # A refusal of the data or the metric is bad input, wherever it comes to light.
+                if isinstance(error.__cause__, InputError):
+                    raise InputError(f"In split {split}: {error.__cause__}") from error.__cause__
+                raise
         return out
 
+    def _fill(self, numbers: np.ndarray, learner: Learner, split: int) -> None:
+        repeat, fold = divmod(split, self.splits.folds)
+        train, test = self.splits.train(repeat, fold), self.splits.test(repeat, fold)
+        predict, complexity = learner.fit(train, library_seed(self.key, split))
+        numbers[COMPLEXITY] = np.nan if complexity is None else complexity
+        if predict is None or not len(test):
+            return
+        held_out, fitted = predict(test).ravel(), predict(train)
+        numbers[PREDICTIONS : PREDICTIONS + len(held_out)] = held_out
+        if not np.isnan(fitted).any():
+            numbers[:CELL] = self.response.metric.cell(self.observed[train], fitted)
 
-def check_model(model: Any) -> Predictive:
-    """`model`, named, if it can be cross-validated."""
-    usable = isinstance(model, Linear) and model.finish is None
-    if not (
-        usable
-        or (
-            isinstance(model, Model)
-            and (model.prepare or (model.predict and (model.fit or model.statistic)))
-        )
-    ):
-        hint = " Wrap it: rp.estimator(model, 'y ~ x')." if hasattr(model, "get_params") else ""
-        raise InputError(
-            f"{getattr(model, 'name', None) or repr(model)[:60]} is not a model. Pass one such as "
-            f"rp.ols('y ~ x'), an rs.Model with fit and predict, or a list of them.{hint}"
-        )
-    if model.target in (model.predictors or ()):
-        raise InputError(
-            f"The response {model.target!r} is among the predictors of {model.name}. Remove it there."
-        )
-    columns = None if model.columns is None else list(dict.fromkeys([*model.columns, model.target]))
-    return replace(model, name=model.name or type(model).__name__, columns=columns)
+    def _unpacked(self, repeat: int, numbers: np.ndarray) -> list[Fits]:
+        """Each model's fits, from folds × models × a fit's numbers."""
+        labels, folds = self.splits.labels(repeat), self.splits.folds
+        order, bounds = sorted_by_label(labels, folds + 1)
+        found: list[Fits] = []
+        for own in numbers.swapaxes(0, 1):
+            padded = own[:, PREDICTIONS:].reshape(folds, -1, *self.response.shape)
+            filled = np.arange(padded.shape[1]) < np.diff(bounds[:-1])[:, None]
+            predictions = self.response.blank(len(labels))
+            predictions[order[: bounds[-2]]] = padded[filled]
+            complexity = np.fmax.reduce(own[:, COMPLEXITY])
+            found.append(_Predictions(own[:, :CELL].copy(), complexity, predictions))
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Predictions(Fits):
+    values: np.ndarray
+
+    def held_out(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
+        return self.values

@@ -2,39 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...contract.functions import name_of
-from ...contract.models import Model, Predictive
-from ...data.columns import Labels, as_column, as_numbers
+from ...contract.models import Linear, Model, Predictive
+from ...data.columns import Column, Labels, as_column, as_numbers
 from ...data.table import Table
 from ...errors import InputError, check_choice
 from ...inference.metrics import METRICS, Custom, Metric
-from ..moments import typical
+from ..evaluator import checked_matrix
+from ..moments import check_magnitude, typical
+from .models import shown_to
 
 
 def metric_of(given: Any) -> Metric:
     if not callable(given):
         return METRICS[check_choice("metric", given, METRICS)]
     name = name_of(given)
-    return Custom(
-        name, given, higher_is_better=getattr(given, "higher_is_better", name.endswith("_score"))
-    )
+    higher = getattr(given, "higher_is_better", name.endswith("_score"))
+    return Custom(name, given, higher_is_better=bool(higher))
 
 
-def shown_to(model: Predictive, table: Table) -> Table:
-    """The table with only the columns that `model` uses, out of all that a list of models does."""
-    if model.columns is None:
-        return table
-    shown = tuple(dict.fromkeys(model.columns))
-    return replace(table, shown=shown, measured=shown)
-
-
-def raw_response(model: Predictive, table: Table) -> Any:
+def raw_response(model: Predictive, table: Table) -> Column:
     if model.response is None:
         return table.columns[model.target]
     values = as_column(model.response(shown_to(model, table).view()))
@@ -43,90 +38,105 @@ def raw_response(model: Predictive, table: Table) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """What `model`, the first of a list, predicts. If it is a class, values are codes of `classes`."""
+    """What `model`, the first of a list, predicts.
+
+    Attributes
+    ----------
+    classes
+        If the response is a class, its values are positions among these.
+    unit
+        About the size of a loss. Losses are divided by it before they are squared.
+    """
 
     model: Predictive
     metric: Metric
-    classes: pd.Index | None
+    classes: pd.Index | None = None
+    unit: float = 1.0
 
     @classmethod
-    def of(cls, models: list[Predictive], metric: Metric, table: Table) -> Response:
-        raw, name = raw_response(models[0], table), models[0].response_name or models[0].target
+    def of(cls, models: list[Linear | Model], metric: Metric, table: Table) -> Response:
+        raw = raw_response(models[0], table)
         classifier = any(isinstance(model, Model) and model.classifier for model in models)
-        if (
-            metric.takes == "numbers"
-            and not classifier
-            and (raw.dtype.kind in "biuf" or metric.additive)
-        ):
-            origin = float(typical(as_numbers(raw, models[0].target)))
-            return cls(models[0], replace(metric, origin=origin), None)
-        classes = pd.Index(Labels.of(raw).levels)
-        if len(classes) < 2 or (raw.dtype.kind == "f" and len(classes) > 2 and (raw % 1).any()):
-            raise InputError(
-                f"The response {name} must have two or more classes, not {len(classes):,} values."
-            )
+        text = raw.dtype.kind not in "biuf"
+        if classifier or metric.takes != "numbers" or (text and isinstance(metric, Custom)):
+            return cls._of_classes(models[0], metric, raw)
+        return cls._of_numbers(models[0], metric, raw)
+
+    @classmethod
+    def _of_numbers(cls, model: Predictive, metric: Metric, raw: Column) -> Response:
+        observed = _numbers(raw, model)
+        origin = float(typical(observed))
+        spread = max(observed.max() - origin, origin - observed.min())
+        if isinstance(metric, Custom) or not spread:
+            return cls(model, _about(metric, origin))
+        check_magnitude(spread, 2, f"The metric {metric.name}")
+        unit = float(metric.loss(np.array([spread]), np.zeros(1))[0])
+        return cls(model, _about(metric, origin), unit=unit)
+
+    @classmethod
+    def _of_classes(cls, model: Predictive, metric: Metric, raw: Column) -> Response:
+        classes, name = pd.Index(Labels.of(raw).levels), model.response_name or model.target
+        measured = raw.dtype.kind == "f" and len(classes) > 2 and (raw % 1).any()
+        if len(classes) < 2 or measured:
+            found = "is a measurement" if measured else "has only one"
+            raise InputError(f"The response {name} must have two or more classes, but {found}.")
         if isinstance(metric, Custom):
-            function = metric.loss
-
-            def of_labels(observed: np.ndarray, predicted: np.ndarray) -> Any:
-                return function(
-                    *(classes.to_numpy()[codes.astype(int)] for codes in (observed, predicted))
-                )
-
-            metric = replace(metric, loss=of_labels, takes="classes")
+            of_codes = partial(_with_labels, metric.loss, classes.to_numpy())
+            metric = replace(metric, loss=of_codes, takes="classes")
         elif metric.takes == "numbers" and len(classes) > 2:
             raise InputError(
                 f"metric={metric.name!r} has no meaning for the {len(classes)} classes of {name}. "
                 "Use 'accuracy', 'log_loss' or 'auc'."
             )
-        return cls(models[0], metric, classes)
+        return cls(model, metric, classes)
 
     @property
-    def width(self) -> int:
-        """The numbers in one prediction."""
-        several = self.classes is not None and len(self.classes) > 2
-        return len(self.classes) if several and self.metric.takes == "probabilities" else 1  # type: ignore[arg-type]
+    def shape(self) -> tuple[int, ...]:
+        """That of one row's prediction."""
+        count = 0 if self.classes is None else len(self.classes)
+        return (count,) if count > 2 and self.metric.takes == "probabilities" else ()
+
+    def blank(self, n: int) -> np.ndarray:
+        """The predictions of `n` rows that have none."""
+        return np.full((n, *self.shape), np.nan)
 
     def observed(self, table: Table) -> np.ndarray:
         raw = raw_response(self.model, table)
         if self.classes is None:
-            return as_numbers(raw, self.model.target)
+            return _numbers(raw, self.model)
         return self.classes.get_indexer(np.asarray(raw)).astype(float)
 
     def predicted(self, model: Model, fitted: Any, test: Any) -> np.ndarray:
         """What the fitted `model` says of the rows `test`."""
         assert model.predict is not None
-        n = len(test)
-        if self.classes is not None and self.metric.takes != "classes" and model.probabilities:
+        n, takes = len(test), self.metric.takes
+        if self.classes is not None and takes != "classes" and model.probabilities:
             chances = dict(model.probabilities(fitted, test).items())
-            columns = [
-                np.broadcast_to(np.asarray(chances.get(c, 0.0), float), n) for c in self.classes
-            ]
-            return columns[1].copy() if len(columns) == 2 else np.column_stack(columns)
+            columns = self._by_class(chances, model.name, n)
+            return columns if self.shape else columns[:, 1].copy()
+        if model.classifier and takes == "probabilities":
+            raise self._lacking("probabilities", model.name)
         values = as_column(model.predict(fitted, test))
         if values.size != n:
             raise InputError(f"{model.name} gave {values.size} predictions for {n} rows.")
         return self.encoded(values if values.ndim == 1 else values.reshape(n), model.name)
 
-    def encoded(self, values: Any, name: str) -> np.ndarray:
-        """Predictions that are numbers or classes. Between two numeric classes, a number is a chance."""
-        classes, takes = self.classes, self.metric.takes
+    def encoded(self, values: Column, name: str) -> np.ndarray:
+        """Predictions of numbers or classes. Between two numeric classes, a number is a chance."""
+        classes = self.classes
         if classes is None:
             return as_numbers(values, f"predicted by {name}")
         if len(classes) == 2 and classes.dtype.kind in "biuf" and values.dtype.kind in "biuf":
             low, high = classes.to_numpy(float)
             chances = (values - low) / (high - low)
-            return (
-                np.where(np.isnan(chances), np.nan, chances > 0.5)
-                if takes == "classes"
-                else chances
-            )
+            if self.metric.takes != "classes":
+                return chances
+            return np.where(np.isnan(chances), np.nan, chances > 0.5)
+        if self.metric.takes == "probabilities":
+            raise self._lacking("probabilities", name)
         codes, missing = classes.get_indexer(np.asarray(values)), pd.isna(values)
-        if (codes[~missing] < 0).any() or self.width > 1:
-            wanted = "probabilities" if self.width > 1 else f"classes such as {classes[0]!r}"
-            raise InputError(
-                f"metric={self.metric.name!r} needs {wanted}, which {name} does not predict."
-            )
+        if (codes[~missing] < 0).any():
+            raise self._lacking(f"classes such as {classes.tolist()[0]!r}", name)
         return np.where(missing, np.nan, codes)
 
     def decoded(self, predictions: np.ndarray) -> np.ndarray:
@@ -134,11 +144,47 @@ class Response:
         if self.classes is None or self.metric.takes != "classes":
             return predictions
         labels = self.classes.to_numpy()[np.nan_to_num(predictions).astype(int)]
-        missing = np.isnan(predictions)
-        return (
-            np.where(
-                missing, np.nan, labels.astype(float if labels.dtype.kind in "iuf" else object)
-            )
-            if missing.any()
-            else labels
+        if (missing := np.isnan(predictions)).any():
+            labels = labels.astype(float if labels.dtype.kind in "iuf" else object)
+            labels[missing] = np.nan
+        return labels
+
+    def notes(self) -> list[str]:
+        """How the metric was read."""
+        metric = self.metric
+        if isinstance(metric, Custom):
+            better = "higher" if metric.higher_is_better else "lower"
+            given = "" if self.classes is None else " It is given classes, not probabilities."
+            return [f"A {better} {metric.name} is taken to be better.{given}"]
+        if self.classes is not None and metric.takes == "numbers":
+            return [f"The {metric.name} is that of the predicted probability of {self.classes[1]}."]
+        return []
+
+    def _by_class(self, chances: dict[Any, Any], name: str, n: int) -> np.ndarray:
+        """A class that is left out, as one that the training rows lack may be, has no chance."""
+        assert self.classes is not None
+        if not any(each in chances for each in self.classes):
+            raise self._lacking(f"probabilities of {self.classes.tolist()[:5]}", name)
+        columns = np.empty((n, len(self.classes)))
+        for c, each in enumerate(self.classes):
+            columns[:, c] = chances.get(each, 0.0)
+        return columns
+
+    def _lacking(self, wanted: str, name: str) -> InputError:
+        return InputError(
+            f"metric={self.metric.name!r} needs {wanted}, which {name} does not predict. "
+            "Use another metric or model."
         )
+
+
+def _numbers(raw: Column, model: Predictive) -> np.ndarray:
+    values = as_numbers(raw, model.target)
+    return checked_matrix(values, len(values), f"responses of {model.name}")[:, 0]
+
+
+def _about(metric: Metric, origin: float) -> Metric:
+    return metric if metric.origin is None else replace(metric, origin=origin)
+
+
+def _with_labels(function: Callable[..., Any], labels: np.ndarray, *codes: np.ndarray) -> Any:
+    return function(*(labels[each.astype(int)] for each in codes))

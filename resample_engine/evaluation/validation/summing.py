@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,152 +12,192 @@ from ...contract.models import Model
 from ...data.stored import Stored
 from ...data.table import Draw, Table
 from ...draws.splits import Random, Splits
+from ...kernels.folds import run_products, sorted_by_label
 from ...kernels.sums import labelled_sums
 from ...scheduler import Plan, Runner
-from ..binding import Binding
-from ..evaluator import Reducer, read_features
-from ..pieces import Piece, Share, shares
+from ..evaluator import Evaluator, Reducer, read_features
+from ..moments import MomentReducer, unpack
+from ..pieces import Share, shares
+from ..routes import spans
 from ..tally import Tally
-from .response import Response, shown_to
-from .scoring import Held
+from .models import shown_to
+from .refitting import Learner
+from .response import Response
+from .study import Fits, Rows, Study, labels_of
 
-ByFold = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
-"""From a reducer's matrix, labels and their count to the sums by label."""
-
-
-def folds_of(piece: Piece, splits: Random, repeat: int) -> np.ndarray:
-    """The fold of each of a piece's rows."""
-    if piece.clusters is None:
-        return splits.of_units(repeat, piece.units)
-    return splits.of_units(repeat, splits.units)[piece.clusters]
+MOST_SUMS = 2**23
+"""How many sums are held at once: repeats × folds × features."""
 
 
-def training_sums(
-    name: str,
-    binding: Binding,
-    splits: Splits,
-    by_fold: ByFold,
-    runner: Runner,
-    start: int,
-    stop: int,
-) -> np.ndarray:
-    """Repeats × folds × (m + 1): each training set's sums, and its size."""
-    evaluator, count = binding.evaluator, splits.folds + 1
-    assert evaluator.reducer is not None
-    if isinstance(binding.data, Stored):
+@dataclass(frozen=True, eq=False)
+class Summer:
+    """How to sum rows.
+
+    Attributes
+    ----------
+    read
+        Gives a matrix with a row for each of the rows.
+    of_runs
+        `of_runs(matrix, rows, bounds)` gives `width` sums for each run of the listed rows.
+    """
+
+    name: str
+    read: Callable[[Rows], np.ndarray]
+    of_runs: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+    width: int
+
+    def training_sums(
+        self, study: Study, runner: Runner, repeats: range
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Each repeat with its folds × (width + 1) sums: each training set's, and its size."""
+        size = max(1, MOST_SUMS // (self.width * study.splits.folds))
+        summed = self._on_disk if isinstance(study.data, Stored) else self._in_memory
+        for start, stop in spans(repeats.start, repeats.stop, size):
+            yield from enumerate(summed(study, runner, start, stop), start)
+
+    def _in_memory(self, study: Study, runner: Runner, start: int, stop: int) -> np.ndarray:
+        compute = partial(self._of_repeats, self.read(study.rows), study.splits)
+        seconds = 1e-9 * study.data.n * (3 + self.width / 4)
+        plan = Plan(self.name, compute, seconds=seconds, unit="repeats")
+        return runner.collect(plan, start, stop)
+
+    def _of_repeats(self, matrix: np.ndarray, splits: Splits, start: int, stop: int) -> np.ndarray:
+        out = np.empty((stop - start, splits.folds, self.width + 1))
+        for repeat, _ in spans(start, stop, 1):
+            sums = out[repeat - start]
+            if splits.complementary:
+                sums[:] = _others(self._by_fold(matrix, splits.labels(repeat), splits.folds))
+                continue
+            for fold in range(splits.folds):
+                train = splits.train(repeat, fold)
+                sums[fold] = self._sized(matrix, train, np.array([0, len(train)]))
+        return out
+
+    def _on_disk(self, study: Study, runner: Runner, start: int, stop: int) -> list[np.ndarray]:
+        splits = study.splits
         assert isinstance(splits, Random)
-        parts = shares(binding.data, splits.units, evaluator.matrix.shape[1])
-        read = partial(_read, evaluator.reducer, evaluator.dataset.table)
-        compute = partial(_of_parts, read, by_fold, splits, parts, range(start, stop))
-        plan = Plan(f"{name}, repeats {start} to {stop}", compute, unit="parts")
-        sums = np.zeros(())
+        parts = shares(study.data, splits.units, 4 * len(study.dataset.table.shown) + self.width)
+        compute = partial(self._of_parts, splits, parts, range(start, stop))
+        plan = Plan(f"{self.name}, repeats {start} to {stop}", compute, unit="parts")
+        total = np.zeros((stop - start, splits.folds + 1, self.width + 1))
         for chunk in runner.stream(plan, 0, len(parts)):
-            for part in chunk:
-                sums = sums + part
-    else:
-        matrix = evaluator.matrix
+            for sums in chunk:
+                total += sums
+        return [_others(sums) for sums in total]
 
-        def of_repeats(first: int, end: int) -> np.ndarray:
-            return np.array(
-                [_sized(by_fold, matrix, splits.labels(r), count) for r in range(first, end)]
-            )
+    def _of_parts(
+        self, splits: Random, parts: list[Share], repeats: range, start: int, stop: int
+    ) -> np.ndarray:
+        out = np.zeros((stop - start, len(repeats), splits.folds + 1, self.width + 1))
+        for total, share in zip(out, parts[start:stop]):
+            for piece in share.pieces():
+                matrix = self.read(Rows(piece.table))
+                for sums, repeat in zip(total, repeats):
+                    sums += self._by_fold(matrix, labels_of(piece, splits, repeat), splits.folds)
+        return out
 
-        seconds = 1e-9 * len(matrix) * (5 + evaluator.reducer.width)
-        sums = runner.collect(Plan(name, of_repeats, seconds=seconds, unit="repeats"), start, stop)
-    # The folds before and the folds after are added, as the total less the fold would cancel.
-    others = np.cumsum(sums[:, :0:-1], axis=1)[:, ::-1].copy()
-    others[:, 1:] += np.cumsum(sums[:, :-2], axis=1)
+    def _by_fold(self, matrix: np.ndarray, labels: np.ndarray, folds: int) -> np.ndarray:
+        """The last sums are those of the rows that are not held out."""
+        return self._sized(matrix, *sorted_by_label(labels, folds + 1))
+
+    def _sized(self, matrix: np.ndarray, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        return np.column_stack([self.of_runs(matrix, rows, bounds), np.diff(bounds)])
+
+
+def _others(sums: np.ndarray) -> np.ndarray:
+    """For each fold, the sum of the later and earlier ones. The total less its own would cancel."""
+    others = np.cumsum(sums[:0:-1], axis=0)[::-1].copy()
+    others[1:] += np.cumsum(sums[:-2], axis=0)
     return others
-
-
-def _read(reducer: Reducer, like: Table, table: Table) -> np.ndarray:
-    return reducer.read(Table(table.columns, table.layout, like.shown, like.measured))
-
-
-def _sized(by_fold: ByFold, matrix: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    return np.column_stack([by_fold(matrix, labels, count), np.bincount(labels, minlength=count)])
-
-
-def _of_parts(
-    read: Callable[[Table], np.ndarray],
-    by_fold: ByFold,
-    splits: Random,
-    parts: list[Share],
-    repeats: range,
-    start: int,
-    stop: int,
-) -> np.ndarray:
-    def of_pieces(share: Share) -> Iterator[list[np.ndarray]]:
-        for piece in share.pieces():
-            matrix = read(piece.table)
-            yield [
-                _sized(by_fold, matrix, folds_of(piece, splits, r), splits.folds + 1)
-                for r in repeats
-            ]
-
-    return np.array([np.sum(list(of_pieces(share)), axis=0) for share in parts[start:stop]])
-
-
-def in_memory(binding: Binding) -> Any:
-    """The evaluator on all rows, for a fold whose sums cancel."""
-    return binding.loaded("some fold's sums cancel, so it needs the rows").evaluator
 
 
 @dataclass(frozen=True, eq=False)
 class SumsFitter:
-    """Fits a `Model` whose `statistic`, bound in `binding`, is its fit."""
+    """Fits a `Model` whose `statistic`, bound in `evaluator`, is its fit."""
 
     name: str
+    study: Study
     model: Model
-    binding: Binding
-    splits: Splits
-    response: Response
-    rows_of: Callable[[int, int], np.ndarray]
+    evaluator: Evaluator
+    reducer: Reducer
 
-    def fit(self, runner: Runner, start: int, stop: int) -> list[list[Held]]:
-        evaluator = self.binding.evaluator
-        assert evaluator.reducer is not None
-        by_fold = partial(_feature_sums, evaluator.reducer)
-        sums = training_sums(self.name, self.binding, self.splits, by_fold, runner, start, stop)
-        tally, found = Tally(evaluator.reducer, evaluator.values, 1, None), []
-        for repeat, each in enumerate(sums, start):
-            values = tally.evaluate(each).copy()
-            for fold in np.flatnonzero(np.isnan(values).all(axis=1)) if evaluator.cancels else ():
-                values[fold] = in_memory(self.binding).plain(Draw(rows=self.rows_of(repeat, fold)))
-            complexity = np.nan if self.model.complexity is None else self.model.complexity
-            found.append([_Values(None, complexity, self.model, self.response, values)])
-        return found  # type: ignore[return-value]
+    def fit(self, runner: Runner, repeats: range) -> list[list[Fits]]:
+        reducer = self.reducer
+        read = partial(_read, reducer, self.model)
+        summer = Summer(self.name, read, partial(_feature_sums, reducer), reducer.width)
+        return [[self._fits(*each)] for each in summer.training_sums(self.study, runner, repeats)]
+
+    def _fits(self, repeat: int, sums: np.ndarray) -> Fits:
+        values = Tally(self.reducer, self.evaluator.values, 1, None).evaluate(sums).copy()
+        for fold in np.flatnonzero(np.isnan(values).all(axis=1)) if self.evaluator.cancels else ():
+            study = self.study.loaded("some fold's sums cancel, so it needs the rows")
+            train = Draw(rows=study.splits.train(repeat, fold))
+            values[fold] = study.rows.once(self, partial(self._bound, study)).plain(train)
+        return _Values(None, self.model.complexity, self.model, self.study.response, values)
+
+    def _bound(self, study: Study, table: Table) -> Evaluator:
+        return Learner.of(self.model, study).statistic(slice(None))
+
+
+def _read(reducer: Reducer, model: Model, rows: Rows) -> np.ndarray:
+    return reducer.read(shown_to(model, rows.table))
 
 
 def _feature_sums(
-    reducer: Reducer, matrix: np.ndarray, labels: np.ndarray, count: int
+    reducer: Reducer, matrix: np.ndarray, rows: np.ndarray, bounds: np.ndarray
 ) -> np.ndarray:
-    step, total = max(1, 2**20 // reducer.width), np.zeros((count, reducer.width))
-    for first in range(0, len(matrix), step):
-        features = np.ascontiguousarray(reducer.features(matrix[first : first + step]))
-        total += labelled_sums(features, labels[first : first + step], count)
+    if isinstance(reducer, MomentReducer) and reducer.order == 2 and reducer.form.cross:
+        return _second_moments(matrix, reducer.origin, rows, bounds)
+    count = len(bounds) - 1
+    runs, total = np.arange(count).repeat(np.diff(bounds)), np.zeros((count, reducer.width))
+    for low, high in spans(0, len(rows), max(1, 2**18 // reducer.width)):
+        features = reducer.features(matrix.take(rows[low:high], axis=0))
+        total += labelled_sums(np.ascontiguousarray(features), runs[low:high], count)
     return total
 
 
+def _second_moments(
+    matrix: np.ndarray, origin: np.ndarray, rows: np.ndarray, bounds: np.ndarray
+) -> np.ndarray:
+    """The sums of a `MomentReducer`'s features, without making each row's cross-products."""
+    columns = np.ones((len(matrix), len(origin) + 1))
+    np.subtract(matrix, origin, out=columns[:, 1:])
+    products = unpack(run_products(columns, rows, bounds), len(origin) + 1)
+    cross = products[:, 1:, 1:]
+    lower = np.tri(len(origin), dtype=bool)
+    return np.hstack([products[:, 0, 1:], cross.diagonal(axis1=1, axis2=2), cross[:, lower]])
+
+
 @dataclass(frozen=True, eq=False)
-class _Values(Held):
+class _Values(Fits):
+    """`values` holds each fold's fitted model."""
+
     model: Model
     response: Response
     values: np.ndarray
 
-    def predictions(self, table: Table, labels: np.ndarray, cache: dict[Any, Any]) -> np.ndarray:
-        model, table = self.model, shown_to(self.model, table)
-        if model.features is not None and model not in cache:
-            cache[model] = read_features(model, table)
-        out = np.full((len(labels), self.response.width), np.nan)
-        for fold in np.flatnonzero(np.bincount(labels)[: len(self.values)]):
-            rows = np.flatnonzero(labels == fold)
-            test = (
-                table.take(rows).copy()
-                if model.features is None
-                else cache[model].take(rows, axis=0)
-            )
-            out[rows] = self.response.predicted(model, self.values[fold].copy(), test).reshape(
-                len(rows), -1
-            )
-        return out if self.response.width > 1 else out[:, 0]
+    def held_out(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
+        out = self.response.blank(len(labels))
+        order, bounds = sorted_by_label(labels, len(self.values) + 1)
+        for fold in np.flatnonzero(np.diff(bounds[:-1])):
+            test = order[bounds[fold] : bounds[fold + 1]]
+            out[test] = self._predict(fold, rows, test)
+        return out
+
+    def by(self, fold: int, rows: Rows) -> np.ndarray:
+        return self._predict(fold, rows, slice(None))
+
+    def _predict(self, fold: int, rows: Rows, test: np.ndarray | slice) -> np.ndarray:
+        model = self.model
+        if model.features is None:
+            given = shown_to(model, rows.table).take(test).copy()
+        else:
+            given = rows.once(model, partial(_features, model))[test]
+        return self.response.predicted(model, self.values[fold].copy(), given)
+
+
+def _features(model: Model, table: Table) -> np.ndarray:
+    """Read-only, since they are shared by all folds."""
+    features = read_features(model, shown_to(model, table)).view()
+    features.flags.writeable = False
+    return features

@@ -1,0 +1,135 @@
+"""The first pass over data on disk: it checks them, counts their labels and takes a sample."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..scheduler import Runner, check_cancelled
+from .columns import Column, Labels, Role, report_gaps
+from .dataset import GROUPS, STRATA, Dataset, Request
+from .layouts import Frame
+from .names import find_column
+from .partitions import Source
+from .reading import as_table, drop_gaps
+from .sampling import first_rows, telling_rows
+from .stored import BY, Reader, Stored, cells_of, checksum, joined, stacked
+from .table import Table
+
+SAMPLE_ROWS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """What one frame of a partition holds. `counts` and `labels` are by cell."""
+
+    checksum: int
+    size: int
+    missing: dict[Hashable, int]
+    dropped: int
+    counts: np.ndarray
+    labels: dict[Role, Column]
+    sample: pd.DataFrame
+
+
+def survey(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
+    """Check data on disk. They are loaded if the request itself needs all rows."""
+    arrays = {role.name: None for role in (STRATA, GROUPS) if request.label_column(role) == role}
+    if arrays:
+        unlabelled = _survey(data, replace(request, **arrays), runner)
+        reason = "labels given as an array, and not as a column's name, need all rows at once"
+        return replace(unlabelled, request=request).load(reason)
+    stored = _survey(data, request, runner)
+    if request.by is not None and request.together and not request.stacked:
+        return stored.load("pairing rows in order needs them all")
+    return stored
+
+
+def _survey(data: Any, request: Request, runner: Runner) -> Stored:
+    readers = _readers(Source.of(data), request)
+    wanted = max(16, SAMPLE_ROWS // max(1, sum(r.partition.batches for r in readers)))
+    found = list(runner.map("survey of the data", partial(_look_through, wanted), readers))
+    batches = [batch for each in found for batch in each]
+    notes = _gap_notes(batches, request.nan_policy)
+    filled = [batch for batch in batches if len(batch.counts)]
+    if not filled:
+        raise InputError("The data have no rows" + (" without missing values." if notes else "."))
+    labels = {r: Labels.of(joined([b.labels[r] for b in filled])) for r in filled[0].labels}
+    return Stored(
+        request=request,
+        sample=_sample(stacked([batch.sample for batch in filled], readers[0].series), request),
+        readers=[replace(r, checksums=[b.checksum for b in bs]) for r, bs in zip(readers, found)],
+        bounds=[0, *accumulate(sum(len(batch.counts) for batch in each) for each in found)],
+        counts=np.concatenate([batch.counts for batch in filled]),
+        by=labels.get(BY),
+        strata=labels.get(STRATA),
+        clusters=labels.get(GROUPS),
+        notes=notes,
+        size=sum(batch.size for batch in batches),
+        runner=runner,
+    )
+
+
+def _readers(source: Source, request: Request) -> list[Reader]:
+    named = request.named_columns
+    columns = source.columns if named is None else [find_column(c, source.columns) for c in named]
+    partitions = source.partitions(list(dict.fromkeys(columns)))
+    return [Reader(each, request, source.series and named is None) for each in partitions]
+
+
+def _look_through(wanted: int, reader: Reader) -> list[_Batch]:
+    return [_look_at(frame, wanted, reader) for frame in filter(len, reader.partition.frames())]
+
+
+def _look_at(frame: pd.DataFrame, wanted: int, reader: Reader) -> _Batch:
+    check_cancelled()
+    whole = reader.table(frame)
+    table, missing, dropped = drop_gaps(whole)
+    batch = partial(
+        _Batch, checksum(frame), _size(whole), dict.fromkeys(whole.columns, 0) | missing, dropped
+    )
+    if not len(table):
+        return batch(np.zeros(0, np.int64), {}, pd.DataFrame())
+    labels = reader.labels(table)
+    cells, count = cells_of(labels.values(), len(table))
+    firsts = first_rows(cells) if count > 1 else [0]
+    telling = [table.columns[label] for label in table.shown]
+    rows = telling_rows(telling, len(table), wanted)
+    if BY in labels:
+        groups = cells_of([labels[BY][firsts]], count)[0]
+        rows = np.union1d(rows, np.take(firsts, first_rows(groups)))
+    return batch(
+        np.bincount(cells) if count > 1 else np.array([len(table)]),
+        {role: values[firsts] for role, values in labels.items()},
+        pd.DataFrame(table.take(rows).columns),
+    )
+
+
+def _size(table: Table) -> int:
+    """Bytes. Anything but numbers also takes a code for each row."""
+    extra = sum(v.nbytes for v in table.columns.values() if v.dtype.kind not in "biuf")
+    return 8 * len(table) * len(table.columns) + extra
+
+
+def _gap_notes(batches: list[_Batch], nan_policy: str) -> tuple[str, ...]:
+    missing: Counter[Hashable] = Counter()
+    for batch in batches:
+        missing.update(batch.missing)
+    dropped = sum(batch.dropped for batch in batches)
+    return (report_gaps(+missing, dropped, nan_policy),) if dropped else ()
+
+
+def _sample(rows: pd.DataFrame | pd.Series, request: Request) -> Dataset:
+    table = as_table(rows, request)
+    if isinstance(table.layout, Frame):
+        table = replace(table, layout=replace(table.layout, source=None))
+    dataset = Dataset(table, request)
+    return dataset.shifted(-request.mu) if request.mu else dataset
