@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import math
 import pickle
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -26,6 +27,8 @@ SHORT, LONG = 0.05, 60.0
 """Seconds. A call shorter than the one is never split, and one longer than the other always is."""
 SHARES = 4
 """In between, a call goes whole if each worker would get at least this many of its size."""
+
+MANY = 100
 
 Outcome = Result | Exception
 
@@ -57,7 +60,7 @@ class Pool:
         share = sum(s for s in seconds.values() if s < LONG) / (SHARES * self._cores())
         small = [piece for piece in pieces if seconds[piece] < min(max(SHORT, share), LONG)]
         left = dict.fromkeys(pieces)
-        with Runner(**vars(self)) as runner:
+        with Runner(**vars(self)) as runner, _old_objects_set_aside(len(small) > MANY):
             for holds_gil in False, True:
                 group = [piece for piece in small if _is_compiled(piece) != holds_gil]
                 outcomes = runner.map("batch", _whole, group, holds_gil=holds_gil, unit="jobs")
@@ -83,6 +86,19 @@ class Pool:
     def _check_alive(self, runner: Runner) -> None:
         """Raise if the cluster itself is lost, so that not every job waits for it in turn."""
         list(runner.map("batch", int, [0], unit="jobs"))
+
+
+@contextlib.contextmanager
+def _old_objects_set_aside(wanted: bool) -> Iterator[None]:
+    """Many results set off full garbage collections, which need not search every library too."""
+    ours = wanted and not gc.get_freeze_count()
+    if ours:
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if ours:
+            gc.unfreeze()
 
 
 def _attempt(piece: Piece, **where: Any) -> Outcome:

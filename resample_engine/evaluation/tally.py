@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -99,16 +99,30 @@ class Tally:
         A replicate always has the same place in a batch of the same size, whatever the task, so
         that even a `finish` that calls BLAS gives the same bits.
         """
-        size, pieces = self.batch, []
-        for low, high in spans(start, start + len(raw), size):
+        pieces = []
+        for low, high, offset, size in self._batches(start, start + len(raw)):
             batch = raw[low - start : high - start]
-            place = slice(low % size, low % size + len(batch))
+            place = slice(offset, offset + len(batch))
             if len(batch) < size:
                 batch, own = batch[:1].repeat(size, axis=0), batch
                 batch[place] = own
             with blaming(name, low, high):
                 pieces.append(self.evaluate(batch)[place])
         return joined(pieces)
+
+    def _batches(self, start: int, stop: int) -> Iterator[tuple[int, int, int, int]]:
+        """The range in pieces, each with its place in its batch and that batch's size.
+
+        The first batch is short, for the sake of short runs. With very few sums the later ones are
+        longer, as a call of `finish` then costs more than its arithmetic, and holds the GIL.
+        """
+        first = self.batch
+        later = first * max(1, 9 // max(1, self.reducer.width * self.n_groups))
+        if start < first:
+            yield start, min(first, stop), start, first
+        if stop > first:
+            for low, high in spans(max(0, start - first), stop - first, later):
+                yield first + low, first + high, low % later, later
 
 
 class TwoGroups(Tally):

@@ -1,3 +1,4 @@
+import gc
 import threading
 
 import numpy as np
@@ -46,6 +47,16 @@ def test_whole_and_split_jobs_have_the_same_bits(table, monkeypatch):
     pd.testing.assert_frame_equal(
         whole, rs.run(jobs, seed=1, workers=1).to_frame(), check_exact=True
     )
+
+
+def test_many_groups_agree_with_their_own_resamples_and_leave_the_collector_alone(rng):
+    data = pd.DataFrame({"g": np.arange(1200) % 120, "y": rng.normal(size=1200)})
+    results = rs.run({"m": mean_job(data, by="g", n_resamples=1000)}, seed=1, workers=2)["m"]
+    assert gc.get_freeze_count() == 0
+    np.testing.assert_allclose([r.estimate for r in results.values()], data.groupby("g").y.mean())
+    longer = results[7].extend(500).extend(9000)
+    for i in (0, 1023, 1024, 1500, 10239, 10240, 10499):  # the edges of the finishing batches
+        assert longer.resample(i).y.mean() == pytest.approx(longer.distribution[i])
 
 
 def test_one_failure_stops_nothing_else(table):
