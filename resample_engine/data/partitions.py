@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
 from collections import Counter
@@ -167,6 +168,21 @@ def _graphs(frame: Any) -> tuple[dict[Any, dict[Any, Any]], bool]:
 def _dask_frames(graph: dict[Any, Any], key: Any) -> Iterator[pd.DataFrame]:
     from dask.local import get_sync
 
-    # A frame that was persisted on a cluster has futures for its partitions.
-    future = getattr(sys.modules.get("distributed"), "Future", ())
-    yield get_sync({k: v.result() if isinstance(v, future) else v for k, v in graph.items()}, key)
+    yield get_sync({k: _fetched(v) if _is_future(v) else v for k, v in graph.items()}, key)
+
+
+def _is_future(task: object) -> bool:
+    """A frame that was persisted on a cluster has futures for its partitions."""
+    return isinstance(task, getattr(sys.modules.get("distributed"), "Future", ()))
+
+
+def _fetched(future: Any) -> pd.DataFrame:
+    """A future that has travelled to a worker is just a key, which its cluster has to look up."""
+    from distributed import Future, get_worker, worker_client
+
+    if future.client is not None:
+        return future.result()
+    if (frame := get_worker().data.get(future.key)) is not None:
+        return frame
+    with worker_client() as client:
+        return client.submit(copy.copy, Future(future.key, client), pure=False).result()

@@ -26,7 +26,7 @@ from ..inference.metrics import Metric
 from ..results.validation import ValidationResult
 from ..scheduler import Runner
 from .folds import Folding
-from .job import MOST_VALUES, describe, open_data
+from .call import MOST_VALUES, describe, open_data
 
 
 def cross_validate(

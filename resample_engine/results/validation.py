@@ -236,8 +236,8 @@ class ValidationResult(Result):
             ax.set_xscale("log")
         ax.set_xlabel(plots.literal(self.metric))
         ax.legend(
-            loc="upper center",
-            bbox_to_anchor=(0.5, -0.14),
+            loc="upper right",
+            bbox_to_anchor=(1, -0.14),
             ncols=3,
             fontsize="small",
             frameon=False,
