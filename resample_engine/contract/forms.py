@@ -122,6 +122,11 @@ class Form:
             if isinstance(given := getattr(self, field), str):
                 raise InputError(f"{field}={given!r} must be a list, such as [{given!r}].")
 
+    @property
+    def needs_all_rows(self) -> bool:
+        """Whether `prepare` has yet to learn something that depends on which rows it sees."""
+        return self.prepare is not None and self.learns
+
     def prepared(self, data: Data, measured: Sequence[Hashable] = ()) -> Self:
         """This form with the fields that `prepare` finds in `data`."""
         if self.prepare is None:

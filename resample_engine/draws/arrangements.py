@@ -38,6 +38,10 @@ class Flips:
             return self.coins.tile(start, stop)
         return (np.arange(start, stop)[:, None] >> np.arange(self.units.count) & 1).astype(float)
 
+    def signs(self, start: int, stop: int) -> np.ndarray:
+        """-1 where a unit is flipped, else 1."""
+        return 1 - 2 * self.tile(start, stop)
+
 
 @dataclass(frozen=True, eq=False)
 class Orders:

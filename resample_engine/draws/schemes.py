@@ -45,13 +45,9 @@ class Reweighting(Scheme):
         """The draws on `units`. `series()` gives the columns whose dependence matters."""
         raise NotImplementedError
 
-    def scale(self, units: Units) -> float:
-        """What turns the spread of the replicates into that of the estimate."""
-        return 1.0
-
-    def share(self, units: Units) -> float:
-        """The size of a resample over that of the data."""
-        return 1.0
+    def rescaling(self, units: Units) -> tuple[float, float]:
+        """The estimate's spread over the replicates', and a resample's size over the data's."""
+        return 1.0, 1.0
 
 
 @dataclass(frozen=True)
@@ -108,11 +104,9 @@ class Subsample(Reweighting):
             )
         return Weights(SUBSET, key, units, shares, slots)
 
-    def scale(self, units: Units) -> float:
-        return math.sqrt(self.size / (units.bounds[-1] - self.size))
-
-    def share(self, units: Units) -> float:
-        return self.size / units.bounds[-1]
+    def rescaling(self, units: Units) -> tuple[float, float]:
+        n = int(units.bounds[-1])
+        return math.sqrt(self.size / (n - self.size)), self.size / n
 
 
 @dataclass(frozen=True)
@@ -217,7 +211,7 @@ class Wild(NewResponse):
     def multipliers(self, key: int, units: Units) -> Callable[[int, int], np.ndarray]:
         """A function from a range of replicates to their weights: replicates × units."""
         if self.weights == "rademacher":
-            return signs(Flips(key, units, None))
+            return Flips(key, units, None).signs
         count = units.count
         if self.weights == "webb":
             values = np.concatenate([-_WEBB, _WEBB])
@@ -226,11 +220,6 @@ class Wild(NewResponse):
         return lambda start, stop: (
             (choices(key, start, stop, count, 2**40) >= cut) * _ROOT5 + (1 - _ROOT5) / 2
         )
-
-
-def signs(flips: Flips) -> Callable[[int, int], np.ndarray]:
-    """A function from a range of replicates to their ±1: replicates × units."""
-    return lambda start, stop: 1 - 2 * flips.tile(start, stop)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from ..data.dataset import Dataset
 from ..data.stored import Stored
 from ..errors import InputError
 from .evaluator import AS_GIVEN, Arguments, Evaluator
+from .linear.evaluator import LinearEvaluator
 from .moments import MomentsEvaluator, SumsEvaluator
 from .rows import ModelEvaluator, RowsEvaluator, WeightedEvaluator, with_axis
 from .samples import QuantileEvaluator, SamplesEvaluator
@@ -27,6 +28,7 @@ _EVALUATORS: dict[type, type[Evaluator]] = {
     Weighted: WeightedEvaluator,
     Rows: RowsEvaluator,
     Model: ModelEvaluator,
+    Linear: LinearEvaluator,
 }
 
 
@@ -36,16 +38,12 @@ def evaluator_of(form: Form, dataset: Dataset, key: int = 0) -> Evaluator:
         form = form.prepared(dataset.table.view(), dataset.table.measured)
     if isinstance(form, Model) and form.statistic is not None:
         return evaluator_of(replace(form.statistic, name=form.name), dataset, key)
-    if isinstance(form, Linear):
-        from .linear.evaluator import LinearEvaluator  # It loads LAPACK.
-
-        return LinearEvaluator(form, dataset, key)
     if isinstance(form, Function) and form.batches is None:
         form = with_axis(form, dataset.table)
     if isinstance(form, Quantile) and form.finish is None:
         form = replace(form, finish=_side_by_side)
     kind = next((kind for kind in type(form).__mro__ if kind in _EVALUATORS), None)
-    if kind is None or (form.finish is None and kind is not Model):
+    if kind is None or (form.finish is None and kind not in (Model, Linear)):
         raise InputError(f"{form.name} must be a form such as rs.Sums, with a finish function.")
     return _EVALUATORS[kind](form, dataset, key)
 
@@ -69,7 +67,7 @@ class Binding:
             if isinstance(form, Model):
                 ready = form if form.learns else form.prepared(data.sample.table.view())
                 inner = ready.statistic or form
-            from_sample = all(f.prepare is None or not f.learns for f in (form, inner))
+            from_sample = not form.needs_all_rows and not inner.needs_all_rows
             if isinstance(inner, Sums | Moments | Linear) and from_sample:
                 evaluator = evaluator_of(form, data.sample, key)
                 if evaluator.streams:

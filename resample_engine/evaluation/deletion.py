@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from ..data.table import Draw
 from ..draws.arrangements import Orders
-from ..draws.units import Units
+from ..draws.units import Units, inverse
 from ..inference.acceleration import Spread, acceleration
 from ..scheduler import Runner
 from .binding import Binding
+from .building import weighted_route
+from .evaluator import AS_GIVEN, Evaluator
+from .experiment import Experiment
 from .moments import CANCELLATION
 from .pieces import Share, shares
-from .reweighting import tally_of, units_of, weighted_route
-from .routes import Route, joined, plainly, spans, tile_size, with_second_look
+from .reweighted import tally_of, units_of
+from .routes import Route, along, by_tiles, joined, spans, tile_size
 from .tally import Tally, group_sums, held_features
 
 MOST_DELETIONS = 1000
@@ -46,11 +48,9 @@ class Deletions:
 
 
 @dataclass(frozen=True, eq=False)
-class Jackknife:
-    """The leave-one-out values of `binding`. Where it has sums, they are the total less the unit's."""
+class Jackknife(Experiment):
+    """The leave-one-out values. Where there are sums, they are the total less the unit's."""
 
-    name: str
-    binding: Binding
     units: Units
 
     @classmethod
@@ -62,14 +62,29 @@ class Jackknife:
         """Whether `acceleration` is approximate."""
         return self._tally is None and self.units.count > MOST_DELETIONS
 
-    def route(self) -> Route:
-        """For data in memory, or clusters."""
-        if self._tally is None:
-            return weighted_route(self.name, self.binding.evaluator, self._singly, False)
-        return with_second_look(self.name, self._subtracted, self._plain)
+    @property
+    def draws(self) -> Deletions:
+        return Deletions(self.units, np.arange(self.units.count))
 
-    def resample(self, i: int, name: str | None = None) -> Any:
-        return self.binding.evaluator.dataset.rebuild(self._singly.draw(i))
+    def route(self, errors: bool = False) -> Route:
+        """For data in memory, or clusters."""
+        evaluator = self.binding.evaluator
+        if self._tally is not None:
+            return self.checked(self._subtracted, always=True)
+        # A tile must lose all its rows from one group, so it is cut where the group changes.
+        cuts = (
+            []
+            if evaluator.groups is None
+            else (np.flatnonzero(np.diff(evaluator.groups)) + 1).tolist()
+        )
+        if evaluator.takes_tiles and self.units.clusters is None and self.binding.sizes.min() > 1:
+            tiles = partial(_without_rows, evaluator)
+            return along(by_tiles(self.name, evaluator, self.draws, tiles, False, cuts))
+        return weighted_route(self.name, evaluator, self.draws, False)
+
+    @cached_property
+    def loaded(self) -> Jackknife:
+        return self.of(self.binding.loaded("this needs the rows of a resample"))
 
     def acceleration(self, runner: Runner, key: int) -> np.ndarray:
         """BCa's constant for each value."""
@@ -98,15 +113,6 @@ class Jackknife:
         assert self._tally is not None
         return held_features(self.binding.data, self.binding.evaluator, self._tally, self.units)
 
-    @property
-    def _singly(self) -> Deletions:
-        return Deletions(self.units, np.arange(self.units.count))
-
-    def _plain(self) -> Any:
-        loaded = self.binding.loaded("this step needs the rows of a resample")
-        own = replace(self, binding=loaded, units=units_of(loaded.data)[0])
-        return plainly(loaded.evaluator, own._singly, False)
-
     def _subtracted(self, runner: Runner, start: int, stop: int) -> np.ndarray:
         binding, tally = self.binding, self._tally
         assert tally is not None
@@ -126,6 +132,14 @@ class Jackknife:
             alone = np.count_nonzero(features, axis=0) == 1
             values = np.where(dominant[:, ~alone].any(axis=1)[:, None], np.nan, values)
         return values[start:stop]
+
+
+def _without_rows(evaluator: Evaluator, start: int, stop: int) -> Draw:
+    """The rows without each of these, sorted by group, so that groups keep their places."""
+    n = evaluator.dataset.n
+    order = np.concatenate([np.arange(n)[rows] for rows in evaluator.members(AS_GIVEN)])
+    places = np.arange(n - 1)
+    return Draw(rows=order[places + (places >= inverse(order)[start:stop, None])])
 
 
 def _without_each(

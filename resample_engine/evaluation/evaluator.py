@@ -239,6 +239,12 @@ class Evaluator:
             return [slice(None)]
         return [np.flatnonzero(groups == g) for g in range(self.n_groups)]
 
+    def places(self, draws: Draw) -> list[np.ndarray | slice]:
+        """`members` for a tile, all of whose resamples have their groups in the same places."""
+        if draws.rows is None or draws.rows.shape[1] == self.dataset.n:
+            return self._places
+        return self.members(Draw(rows=draws.rows[0]))
+
     def tile_matrix(self, draws: Draw, count: int) -> np.ndarray:
         """The features of a tile of draws, count × n × m. Changed rows are read all at once."""
         if draws.rows is not None:
@@ -259,5 +265,16 @@ class Evaluator:
         return not np.bincount(draw.take(self.groups), minlength=self.n_groups).all()
 
     @cached_property
+    def _places(self) -> list[np.ndarray | slice]:
+        return [_as_slice(rows) for rows in self.members(AS_GIVEN)]
+
+    @cached_property
     def _observed(self) -> Any:
         return self.outputs(self.functions(False), AS_GIVEN, -1)[0]
+
+
+def _as_slice(rows: np.ndarray | slice) -> np.ndarray | slice:
+    """Increasing positions, as a slice if they are evenly spaced."""
+    if isinstance(rows, slice) or len(rows) < 2 or np.ptp(np.diff(rows)):
+        return rows
+    return slice(rows[0], rows[-1] + 1, rows[1] - rows[0])

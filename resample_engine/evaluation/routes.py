@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from bisect import bisect
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -48,7 +50,7 @@ def joined(pieces: list[np.ndarray]) -> np.ndarray:
 
 
 def in_tiles(name: str, compute: Compute, size: int, seconds: float | None) -> Plan:
-    """A plan that always computes whole tiles, since BLAS's bits depend on the shapes it is given."""
+    """A plan that always computes whole tiles, since BLAS's bits depend on the shapes."""
     return Plan(name, partial(_whole_tiles, name, compute, size), size, seconds)
 
 
@@ -94,17 +96,23 @@ def plainly(evaluator: Evaluator, draws: Draws, errors: bool) -> Callable[[int],
 
 
 def by_tiles(
-    name: str, evaluator: Evaluator, draws: Draws, tile: Callable[[int, int], Draw], errors: bool
+    name: str,
+    evaluator: Evaluator,
+    draws: Draws,
+    tile: Callable[[int, int], Draw],
+    errors: bool,
+    cuts: Sequence[int] = (),
 ) -> Plan:
-    """A plan that hands tiles of resamples to a function of samples."""
-    size, one = (
-        tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown)),
-        plainly(evaluator, draws, errors),
-    )
+    """A plan that hands tiles of resamples to a function of samples. No tile spans one of `cuts`."""
+    size = tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown), 1024)
+    one = plainly(evaluator, draws, errors)
 
     def compute(start: int, stop: int) -> np.ndarray:
+        inner = cuts[bisect(cuts, start) : bisect(cuts, stop - 1)]
         pieces = []
-        for low, high in spans(start, stop, size):
+        for low, high in (
+            span for a, b in pairwise([start, *inner, stop]) for span in spans(a, b, size)
+        ):
             try:
                 with blaming(name, low, high):
                     pieces.append(evaluator.tile(tile(low, high), high - low, errors))

@@ -16,8 +16,7 @@ from ..data.layouts import Frame, Sample, Stacked
 from ..data.table import Draw, Table
 from ..draws.streams import library_seed
 from ..errors import InputError
-from .evaluator import AS_GIVEN, Arguments, Evaluator
-from .samples import as_slice
+from .evaluator import Arguments, Evaluator
 
 
 class WeightedEvaluator(Evaluator):
@@ -112,10 +111,6 @@ class RowsEvaluator(Evaluator):
             return set()
         return parameters(self.form.finish) & {"seed", "groups"}  # type: ignore[arg-type]
 
-    @cached_property
-    def _places(self) -> list[np.ndarray | slice]:
-        return [as_slice(rows) for rows in self.members(AS_GIVEN)]
-
     def _packed(self, data: Any) -> Arguments:
         return data if isinstance(self.form, Function) and isinstance(data, tuple) else (data,)
 
@@ -124,13 +119,13 @@ class RowsEvaluator(Evaluator):
         table = self.dataset.table
         if draws.rows is not None:
             values = [table.columns[label] for label in table.shown]
-            return [v.take(draws.rows[:, rows]) for v in values for rows in self._places]
+            return [v.take(draws.rows[:, rows]) for v in values for rows in self.places(draws)]
         shape = count, len(table)
         tiles = [draws.changed.get(label, table.columns[label]) for label in table.shown]
         return [
             np.array(np.broadcast_to(t, shape)[:, r], order="C")
             for t in tiles
-            for r in self._places
+            for r in self.places(draws)
         ]
 
     def _apply(self, function: Callable[..., Any], samples: list[np.ndarray]) -> np.ndarray:

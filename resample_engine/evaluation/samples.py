@@ -25,12 +25,12 @@ class SamplesEvaluator(Evaluator):
 
     def tile(self, draws: Draw, count: int, errors: bool) -> np.ndarray:
         with np.errstate(all="ignore"):
-            samples = self._samples(self.tile_matrix(draws, count), self._places)
+            samples = self._samples(self.tile_matrix(draws, count), self.places(draws))
             outputs = [self.by_column(function(*samples)) for function in self.functions(errors)]
         return np.hstack([self.values.many(output, count) for output in outputs])
 
     def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
-        if draw.rows is not None and not all(np.size(rows) for rows in self.members(draw)):
+        if any(isinstance(rows, np.ndarray) and not len(rows) for rows in self.members(draw)):
             return [np.full((1, len(self.values.names)), np.nan)] * len(functions)
         return [self.by_column(output) for output in super().outputs(functions, draw, i)]
 
@@ -56,22 +56,11 @@ class SamplesEvaluator(Evaluator):
     def _joint(self) -> bool:
         return self.dataset.by is None and (self.form.paired or self.dataset.request.together)
 
-    @cached_property
-    def _places(self) -> list[np.ndarray | slice]:
-        return [as_slice(rows) for rows in self.members(AS_GIVEN)]
-
     def _samples(self, stack: np.ndarray, members: list[np.ndarray | slice]) -> Arguments:
         if self._joint:
             return tuple(stack[..., column].copy() for column in range(stack.shape[2]))
         flat = stack.transpose(0, 2, 1).reshape(-1, stack.shape[1])
         return tuple(np.array(flat[:, rows], order="C") for rows in members)
-
-
-def as_slice(rows: np.ndarray | slice) -> np.ndarray | slice:
-    """Increasing positions, as a slice if they are evenly spaced."""
-    if isinstance(rows, slice) or len(rows) < 2 or np.ptp(np.diff(rows)):
-        return rows
-    return slice(rows[0], rows[-1] + 1, rows[1] - rows[0])
 
 
 class QuantileEvaluator(SamplesEvaluator):

@@ -1,4 +1,4 @@
-"""The bootstrap and the jackknife."""
+"""The bootstrap."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from ..draws.schemes import Scheme, as_scheme
-from ..draws.series import Runs
 from ..errors import ReplicateError
 from ..evaluation.deletion import BUNDLES, Jackknife
-from ..evaluation.reweighting import Reweighted
+from ..evaluation.experiment import Experiment
+from ..evaluation.reweighted import Reweighted
 from ..inference.stopping import Precise
-from ..results.bootstrap import BootstrapResult, JackknifeResult
+from ..results.bootstrap import BootstrapResult
 from ..scheduler import Runner
-from .experiments import Experiment, experiment_of, rows_without_error
-from .job import Job, check_resamples, form_of, together_of
+from .call import Call, check_resamples, form_of, together_of
 from .run import Run, check_rule
+from .schemes import experiment_of
 
 
 def bootstrap(
@@ -85,7 +85,7 @@ def bootstrap(
     scheme = as_scheme(scheme, strata=strata, groups=groups)
     check_rule(until, BootstrapResult)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
-        job = Job.open(
+        call = Call.open(
             "bootstrap",
             data,
             form,
@@ -97,49 +97,34 @@ def bootstrap(
             groups=groups,
             nan_policy=nan_policy,
         )
-        return _run(job, scheme).start(n_resamples, until)
+        return _run(call, scheme).start(n_resamples, until)
 
 
-def _run(job: Job, scheme: Scheme) -> Run:
-    experiment, estimates = experiment_of(scheme, job), job.binding.estimate
-    k, method = len(estimates), _default_interval(job, scheme, experiment)
-    studentized = method == "studentized"
-    notes, scale, shrink = list(scheme_notes(job, experiment)), 1.0, 1.0
-    acceleration: Any = None
-    if isinstance(experiment, Reweighted):
-        scale = experiment.scheme.scale(experiment.units)
-        shrink = math.sqrt(experiment.scheme.share(experiment.units))
+def _run(call: Call, scheme: Scheme) -> Run:
+    experiment, estimates = experiment_of(scheme, call), call.binding.estimate
+    method, acceleration, notes = _default_interval(scheme, experiment), None, experiment.notes
+    scale, share = experiment.rescaling if isinstance(experiment, Reweighted) else (1.0, 1.0)
     if scheme.interval == "bca" and isinstance(experiment, Reweighted):
-        deletions = Jackknife.of(experiment.binding, experiment.units)
-        acceleration = job.later(lambda runner: deletions.acceleration(runner, job.key("bundles")))
-        if method == "bca":
-            acceleration, remarks = _acceleration(job, deletions)
-            method = "percentile" if acceleration is None else method
-            notes += remarks
-    if exact := rows_without_error(scheme, experiment):
-        notes.append(
-            f"{exact:,} of the rows are fitted exactly whatever their response, as the one member "
-            "of a category is. This scheme leaves their error out, so intervals that rest on them "
-            "are too narrow. Merge rare categories, or use a regression with scheme='residual'."
-        )
-    fields = job.fields(str(scheme), notes=tuple(notes))
+        acceleration, remarks = _acceleration(call, experiment, now=method == "bca")
+        method = "percentile" if acceleration is None else method
+        notes += remarks
+    k, studentized, evaluator = len(estimates), method == "studentized", call.binding.evaluator
 
     def errors_of(rows: np.ndarray) -> np.ndarray:
-        return np.vstack([experiment.standard_error(), rows[:, k:] * shrink])
+        return np.vstack([experiment.standard_error(), rows[:, k:] * math.sqrt(share)])
 
     def build(rows: np.ndarray, origin: Run) -> BootstrapResult:
         errors: Any = None
         if studentized:
             errors = errors_of(rows)
         elif experiment.has_errors:
-            errors = job.later(
+            errors = call.later(
                 lambda runner: errors_of(experiment.route(True)(runner, 0, len(rows)))
             )
-        evaluator = job.binding.evaluator
         remark = evaluator.form.remark
-        own = (remark(evaluator.dataset.table.view(), rows[:, :k]),) if remark else ()
+        own = [remark(evaluator.dataset.table.view(), rows[:, :k])] if remark else []
         return BootstrapResult(
-            **fields | {"remarks": (*fields["remarks"], *own)},
+            **call.fields(str(scheme), notes=notes + own),
             origin=origin,
             estimates=estimates,
             replicates=np.ascontiguousarray(rows[:, :k]),
@@ -149,15 +134,25 @@ def _run(job: Job, scheme: Scheme) -> Run:
             errors=errors,
         )
 
-    return Run(
-        job.runner, experiment.route(studentized), k * (1 + studentized), build, experiment.resample
-    )
+    width = k * (1 + studentized)
+    return Run(call.runner, experiment.route(studentized), width, build, experiment.resample)
 
 
-def _acceleration(job: Job, deletions: Jackknife) -> tuple[np.ndarray | None, list[str]]:
-    """BCa's constants, or None for a function that needs every row, and the notes on them."""
+def _default_interval(scheme: Scheme, experiment: Experiment) -> str:
+    preferred = experiment.binding.evaluator.form.interval
+    clustered = scheme.interval == "bca" and experiment.binding.data.clusters is not None
+    if (clustered or "studentized" in (scheme.interval, preferred)) and experiment.has_errors:
+        return "studentized"
+    return "bca" if scheme.interval == "bca" and preferred != "percentile" else "percentile"
+
+
+def _acceleration(call: Call, experiment: Reweighted, *, now: bool) -> tuple[Any, list[str]]:
+    """BCa's constants or a function that gives them, and notes. None if every row is needed."""
+    deletions, key = Jackknife.of(experiment.binding, experiment.units), call.key("bundles")
+    if not now:
+        return call.later(lambda runner: deletions.acceleration(runner, key)), []
     try:
-        values = deletions.acceleration(job.runner, job.key("bundles"))
+        values = deletions.acceleration(call.runner, key)
     except ReplicateError as error:  # If it fails on resamples too, they will say so.
         return None, [
             "BCa is undefined, as the statistic fails when a row is left out, so the percentile "
@@ -168,95 +163,3 @@ def _acceleration(job: Job, deletions: Jackknife) -> tuple[np.ndarray | None, li
         "of the data in turn, instead of single rows."
     )
     return values, [approximate] * deletions.bundled
-
-
-def _default_interval(job: Job, scheme: Scheme, experiment: Experiment) -> str:
-    preferred = job.binding.evaluator.form.interval
-    wanted = scheme.interval == "studentized" or (
-        scheme.interval == "bca" and job.binding.data.clusters
-    )
-    if (wanted or preferred == "studentized") and experiment.has_errors:
-        return "studentized"
-    return (
-        "bca"
-        if scheme.interval == "bca" and preferred in (None, "bca", "studentized")
-        else "percentile"
-    )
-
-
-def scheme_notes(job: Job, experiment: Experiment) -> tuple[str, ...]:
-    """What the reader should know about the draws."""
-    if not isinstance(experiment, Reweighted):
-        return ()
-    notes, weights = [], experiment.weights
-    if isinstance(weights, Runs) and getattr(experiment.scheme, "length", None) is None:
-        notes.append(f"The block length was estimated as {weights.length:.3g}.")
-    if lone := int((experiment.units.sizes == 1).sum()):
-        unit = "row" if experiment.units.clusters is None else "group"
-        notes.append(
-            f"{lone:,} of the strata or samples have a single {unit}, which is in every resample, "
-            "so their share of the error is left out."
-        )
-    return tuple(notes)
-
-
-def jackknife(
-    data: Any,
-    statistic: Any,
-    *,
-    groups: Any = None,
-    strata: Any = None,
-    paired: bool | None = None,
-    seed: int | np.random.Generator | None = None,
-    nan_policy: str = "raise",
-    workers: int | None = None,
-    client: Any = None,
-    progress: bool | None = None,
-    checkpoint: Any = None,
-) -> JackknifeResult:
-    """Leave out each row, or each of `groups`, in turn (Quenouille, 1956; Tukey, 1958).
-
-    The standard error is consistent for smooth statistics, but not for quantiles. The options are
-    those of `bootstrap`; the seed matters only to a statistic that is itself random.
-
-    Examples
-    --------
-    >>> import resample_engine as rs
-    >>> rs.jackknife([1, 2, 6], "mean").influence.tolist()
-    [-2.0, -1.0, 3.0]
-    """
-    form = form_of(statistic, data)
-    with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
-        job = Job.open(
-            "jackknife",
-            data,
-            form,
-            runner,
-            seed=seed,
-            options={},
-            together=together_of(form, data, paired),
-            strata=strata,
-            groups=groups,
-            nan_policy=nan_policy,
-        ).loaded("a jackknife has a value for each row")
-        deletions, estimates = Jackknife.of(job.binding), job.binding.estimate
-        clusters, rough = (
-            job.binding.data.clusters,
-            job.binding.evaluator.form.interval == "percentile",
-        )
-        warning = (
-            "The jackknife's standard error is unreliable for this statistic; bootstrap it instead."
-        )
-
-        def build(rows: np.ndarray, origin: Run) -> JackknifeResult:
-            return JackknifeResult(
-                **job.fields(notes=(warning,) * rough),
-                origin=origin,
-                estimates=estimates,
-                replicates=rows,
-                strata=deletions.units.strata,
-                labels=None if clusters is None else clusters.levels,
-            )
-
-        run = Run(runner, deletions.route(), len(estimates), build, deletions.resample)
-        return run.start(deletions.units.count)

@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..contract.models import Linear, Model
+from ..contract.forms import Form
+from ..contract.models import Model
 from ..data.dataset import Dataset
-from ..draws.schemes import NewResponse, Parametric, Scheme, Subsample, as_scheme
+from ..draws.schemes import Parametric, Scheme, Subsample, as_scheme
 from ..errors import InputError
 from ..evaluation.evaluator import Evaluator
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
-from .bootstrap import scheme_notes
-from .experiments import experiment_of, noise_of
-from .hypotheses import (
-    Hypothesis,
-    alternative_of,
-    in_words,
-    linear_null,
-    null_bases,
-    refitted,
-    tests_normality,
-    with_normal_errors,
-)
-from .job import Job, check_resamples, form_of, require_plain_responses, together_of
+from .call import Call, check_resamples, form_of, require_plain_responses, together_of
+from .hypotheses import Hypothesis, alternative_of, stand_in_for
+from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
+from .schemes import experiment_of
+
+_NOT_STUDENTIZED = (
+    "The statistic is not divided by its standard error, so with this few rows or groups the test "
+    "rejects too often. A studentized one, such as t_stat, holds its level better."
+)
 
 
 def bootstrap_test(
@@ -69,22 +65,10 @@ def bootstrap_test(
     """
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
     alternative = alternative_of(form, alternative)
-    if tests_normality(form) and scheme is not None:
-        raise InputError(f"{form.name} is tested by new normal errors. Leave out scheme=.")
-    if scheme is None:
-        of_residuals = (
-            isinstance(form, Linear) and isinstance(form.tested, str) and form.tested == "residuals"
-        )
-        scheme = "residual" if of_residuals else "wild" if isinstance(form, Linear) else "iid"
-    scheme = as_scheme(scheme, strata=strata, groups=groups)
-    if isinstance(scheme, Subsample | Parametric):
-        raise InputError(
-            f"The scheme '{scheme}' does not give a null distribution at the data's own size. "
-            "Use another, or rs.monte_carlo_test to simulate under the null."
-        )
+    scheme = _scheme_for(form, scheme, strata=strata, groups=groups)
     check_rule(until, TestResult)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
-        job = Job.open(
+        call = Call.open(
             "bootstrap test",
             data,
             form,
@@ -101,43 +85,61 @@ def bootstrap_test(
             groups=groups,
             nan_policy=nan_policy,
         ).loaded("imposing the null hypothesis needs all rows at once")
-        test = _of_regression if isinstance(job.binding.evaluator.form, Linear) else _of_samples
-        return test(job, scheme, alternative).start(n_resamples, until)
+        test = _of_regression if tested_by(call.binding.evaluator.form) else _of_samples
+        return test(call, scheme, alternative).start(n_resamples, until)
 
 
-def _of_samples(job: Job, scheme: Scheme, alternative: str) -> Run:
-    evaluator = job.binding.evaluator
-    form, hypothesis = evaluator.form, Hypothesis.of(job, alternative, _stand_in(job))
-    if form.impose_null is None and isinstance(job.binding.form, Model):
+def _scheme_for(form: Form, given: str | Scheme | None, **options: Any) -> Scheme:
+    tested = tested_by(form)
+    if tested == "normality" and given is not None:
+        raise InputError(f"{form.name} is tested by new normal errors. Leave out scheme=.")
+    usual = {None: "iid", "residuals": "residual"}.get(tested, "wild")
+    scheme = as_scheme(usual if given is None else given, **options)
+    if isinstance(scheme, Subsample | Parametric):
+        raise InputError(
+            f"The scheme '{scheme}' does not give a null distribution at the data's own size. "
+            "Use another, or rs.monte_carlo_test to simulate under the null."
+        )
+    return scheme
+
+
+def _of_regression(call: Call, scheme: Scheme, alternative: str) -> Run:
+    form, dataset = call.binding.evaluator.form, call.binding.evaluator.dataset
+    test = RegressionTest.of(
+        call, alternative, form.permuted and call.with_data(dataset, form.permuted)
+    )
+    return test.normal_errors() if tested_by(form) == "normality" else test.bootstrap(scheme)
+
+
+def _of_samples(call: Call, scheme: Scheme, alternative: str) -> Run:
+    evaluator = call.binding.evaluator
+    form, dataset, stand_in = evaluator.form, evaluator.dataset, None
+    # Scores that were learned from the data, such as ranks, hold for rearrangements alone.
+    if form.permuted and form.impose_null and not form.permuted.needs_all_rows:
+        stand_in = call.with_data(dataset, stand_in_for(form, form.permuted))
+    hypothesis = Hypothesis.of(call, alternative, stand_in)
+    if form.impose_null is not None:
+        require_plain_responses(form)
+        imposed = dataset.with_groups(form.impose_null)
+    elif isinstance(call.binding.form, Model):
         raise InputError(
             f"Among models, only least squares can have a null imposed, and {form.name} is not. "
             "Use the intervals of rs.bootstrap, or rs.permutation_test."
         )
-    if form.impose_null is None:
-        imposed = _shifted_to_zero(evaluator)
     else:
-        require_plain_responses(form)
-        imposed = evaluator.dataset.with_groups(form.impose_null)
-    experiment = experiment_of(scheme, hypothesis.job.with_data(imposed))
+        imposed = _shifted_to_zero(evaluator)
+    experiment = experiment_of(scheme, hypothesis.call.with_data(imposed))
+    few = (call.binding.sizes.min() if dataset.clusters is None else dataset.clusters.count) < 50
     return hypothesis.run(
-        experiment.route(False),
+        experiment.route(),
         partial(experiment.resample, altered=True),
         str(scheme),
-        null=in_words(form.imposed, job) or f"{form.name} is 0 in the population",
-        notes=scheme_notes(job, experiment),
+        null=hypothesis.in_words(form.imposed) or f"{form.name} is 0 in the population",
+        notes=experiment.notes + [_NOT_STUDENTIZED] * bool(few and experiment.has_errors),
     )
 
 
-def _stand_in(job: Job) -> Job | None:
-    """The job with the form that the plugin wants tested under its own null, if it has one."""
-    form, tested = job.binding.evaluator.form, job.binding.evaluator.form.permuted
-    # Scores that were learned from the data, such as ranks, hold for rearrangements alone.
-    if tested is None or form.impose_null is None or (tested.prepare and tested.learns):
-        return None
-    tested = replace(tested, name=form.name, names=tested.names or form.names)
-    return job.with_data(job.binding.evaluator.dataset, tested)
-
-
+@np.errstate(all="ignore")
 def _shifted_to_zero(evaluator: Evaluator) -> Dataset:
     """The data with each response of the first sample shifted, by the secant method."""
     dataset, start = evaluator.dataset, evaluator.estimate
@@ -164,65 +166,11 @@ def _shifted_to_zero(evaluator: Evaluator) -> Dataset:
                 if (np.abs([at(shift + spread / 8), at(shift - spread / 8)]) > 1e-4 * size).all():
                     return dataset.shifted(shift)
                 break
-            with np.errstate(all="ignore"):
-                step = np.where(moving, value * (shift - before) / (value - last), 0)
+            step = np.where(moving, value * (shift - before) / (value - last), 0)
             if not np.isfinite(value + step).all():
                 break
             before, shift, last = shift, shift - step, value
     raise InputError(
-        f"No shift of the first sample makes {evaluator.form.name} 0, so there is no null hypothesis "
-        "to impose. Use rs.permutation_test, or the interval of rs.bootstrap."
+        f"No shift of the first sample makes {evaluator.form.name} 0, so there is no null "
+        "hypothesis to impose. Use rs.permutation_test, or the interval of rs.bootstrap."
     )
-
-
-def _of_regression(job: Job, scheme: Scheme, alternative: str) -> Run:
-    form: Any = job.binding.evaluator.form
-    stand_in = form.permuted and job.with_data(job.binding.evaluator.dataset, form.permuted)
-    hypothesis = Hypothesis.of(job, alternative, stand_in)
-    if tests_normality(form):
-        return with_normal_errors(hypothesis)
-    bases, null = null_bases(hypothesis), linear_null(hypothesis)
-    if not bases[0].removed.size and str(scheme) != "residual":
-        raise InputError(
-            f"The scheme '{scheme}' keeps the residuals' pattern, which is what {form.name} tests. "
-            "Use scheme='residual'."
-        )
-    if isinstance(scheme, NewResponse):
-        route, rebuild = refitted(
-            hypothesis, *noise_of(scheme, job.key(), hypothesis.job.binding, bases)
-        )
-        return hypothesis.run(route, rebuild, str(scheme), null=null)
-    return hypothesis.run(*_by_rows(hypothesis, scheme, bases), str(scheme), null=null)
-
-
-def _by_rows(hypothesis: Hypothesis, scheme: Scheme, bases: list[Any]) -> tuple[Any, Any]:
-    """Draw rows of data that have the null's fitted values and the full fit's residuals."""
-    from ..evaluation.linear.responses import NewResponses, Noise, target_for
-
-    job, chosen = hypothesis.job, hypothesis.chosen
-    evaluator: Any = job.binding.evaluator
-    dataset = evaluator.dataset
-    as_given = NewResponses(
-        "", evaluator, hypothesis.values, bases, Noise(lambda *_: np.arange(dataset.n)[None])
-    )
-
-    def under(name: str | None) -> Any:
-        base = as_given.base(name)
-        wanted = as_given.responses(replace(base, residuals=evaluator.fit.residuals[0]), 0, 1)[0]
-        table = dataset.table.with_columns({evaluator.form.target: target_for(evaluator, wanted)})
-        return experiment_of(scheme, job.with_data(Dataset(table, dataset.request), evaluator.form))
-
-    def rebuild(i: int, name: str | None) -> Any:
-        return under(name).resample(i, altered=True)
-
-    if chosen is None:
-        return under(None).route(False), rebuild
-    # Under each null the coefficients just shift, so one bootstrap of the data serves for all.
-    with_errors, k = experiment_of(scheme, job).route(True), len(job.binding.estimate)
-
-    def route(runner: Runner, start: int, stop: int) -> np.ndarray:
-        rows = with_errors(runner, start, stop)
-        with np.errstate(all="ignore"):
-            return ((rows[:, :k] - job.binding.estimate) / rows[:, k:]).take(chosen, axis=1)
-
-    return route, rebuild

@@ -9,7 +9,7 @@ import pandas as pd
 from ..contract.forms import Form
 from ..evaluation.evaluator import Evaluator
 from ..scheduler import Runner
-from .job import Job, form_of, together_of
+from .call import Call, form_of, together_of
 
 
 def evaluate(data: Any, statistic: Any, *, paired: bool | None = None) -> float | pd.Series:
@@ -32,5 +32,5 @@ def bound(data: Any, form: Form, paired: bool | None) -> Evaluator:
     """`form` on all rows of `data`, read as a bootstrap reads them."""
     with Runner(workers=1, client=None, progress=False, checkpoint=None) as runner:
         together = together_of(form, data, paired)
-        job = Job.open("value", data, form, runner, seed=0, options={}, together=together)
-        return job.loaded("a single value needs all rows at once").binding.evaluator
+        call = Call.open("value", data, form, runner, seed=0, options={}, together=together)
+        return call.loaded("a single value needs all rows at once").binding.evaluator

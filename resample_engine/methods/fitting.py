@@ -16,7 +16,7 @@ from ..data.dataset import Request
 from ..data.reading import read
 from ..evaluation.binding import evaluator_of
 from ..evaluation.evaluator import read_features
-from ..evaluation.validation.refitting import check_model
+from ..evaluation.validation.models import check_model
 from ..evaluation.validation.response import raw_response
 from ..evaluation.values import Values
 

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..evaluation.routes import Route
 from ..inference.stopping import Decided, Precise, looks
 from ..scheduler import Runner
-from .job import MOST_VALUES
+from .call import MOST_VALUES
 
 
 def check_rule(until: object, result_class: type) -> None:
@@ -33,6 +33,8 @@ class Run:
         The numbers that `route` gives for each replicate.
     build
         Makes the result from those rows, with `origin` as a keyword.
+    count
+        The number of all arrangements, if the run is to enumerate them.
     rows
         What has been computed so far.
     """
@@ -42,12 +44,14 @@ class Run:
     width: int
     build: Callable[..., Any]
     rebuild: Callable[[int, Any], Any]
+    count: int | None = None
     rows: np.ndarray | None = None
 
     def start(self, n: int, until: Decided | Precise | None = None) -> Any:
         """The result of `n` replicates, or of fewer if `until` is met."""
+        n = self.count or n
         self._check_room(n)
-        if until is None:
+        if until is None or self.count:
             run = self._reaching(self.runner, n)
             return run.build(run.rows, origin=run)
         run = self

@@ -12,13 +12,13 @@ from ..data.reading import is_samples
 from ..draws.streams import generator, key_of
 from ..errors import InputError, check_fraction
 from ..evaluation.routes import along, one_by_one
-from ..evaluation.simulation import Simulated
+from ..evaluation.simulated import Simulated
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..results.power import PowerResult
 from ..scheduler import Runner
+from .call import Call, check_resamples, form_of, takes_any_samples
 from .hypotheses import Hypothesis, alternative_of
-from .job import Job, check_resamples, form_of, takes_any_samples
 from .run import Run, check_rule
 
 
@@ -55,7 +55,7 @@ def monte_carlo_test(
     check_rule(until, TestResult)
     apart = form.n_groups is not None or takes_any_samples(form)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
-        job = Job.open(
+        call = Call.open(
             "Monte Carlo test",
             data,
             form,
@@ -70,21 +70,12 @@ def monte_carlo_test(
             together=bool(form.paired) or (is_samples(data) and not apart),
             nan_policy=nan_policy,
         )
-        evaluator, binding = job.binding.evaluator, job.binding
-        classical = binding.classical("two-sided" if alternative == "absolute" else alternative)
-        hypothesis = Hypothesis(job, alternative, binding.estimate, classical)
         # What the form learns is part of the statistic, so it is learned from each data set.
-        simulated = Simulated(
-            job.title,
-            evaluator,
-            binding.form if form.learns else evaluator.form,
-            simulate,
-            job.key(),
-        )
+        each = call.binding.form if form.learns else call.binding.evaluator.form
+        simulated = Simulated(call.title, call.binding, each, simulate, call.key())
         null = f"the data are like those that {name_of(simulate)} simulates"
-        return hypothesis.run(simulated.route(), simulated.resample, null=null).start(
-            n_resamples, until
-        )
+        run = Hypothesis.of(call, alternative).run(simulated.route(), simulated.resample, null=null)
+        return run.start(n_resamples, until)
 
 
 def power(

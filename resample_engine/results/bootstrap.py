@@ -131,8 +131,8 @@ class BootstrapResult(EstimateResult):
             notes.append(
                 f"No interval is given for {withheld}: over {MOST_FAILED:.0%} of the replicates "
                 "failed, as when a rare category is not drawn, and an interval from the rest would "
-                "be too narrow. Merge rare categories, or use a scheme that keeps every row, such "
-                "as scheme='residual' or 'bayesian'."
+                "be too narrow. Merge rare categories, or for a regression use "
+                "scheme='residual', which keeps every row."
             )
         for other in sorted(set(methods) - {self.method, "none"}):
             reason = _WHY_REPLACED[self.method].format(self._listing(methods == other))

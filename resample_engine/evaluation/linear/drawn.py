@@ -1,15 +1,16 @@
-"""Least squares on tiles of drawn rows, for a `finish` that needs each resample's residuals."""
+"""Least squares on tiles of resamples, for a `finish` that needs each resample's residuals."""
 
 from __future__ import annotations
 
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
+from ...data.table import Draw
 from ...scheduler import Plan
 from ..routes import in_tiles, tile_size
-from ..values import Values
+from .evaluator import LinearEvaluator, manages
 from .fixed import RowsNeeded, explained_share, inflation
 from .summed import LinearReducer, SummedFit
 
@@ -48,30 +49,20 @@ class DrawnFit(SummedFit):
         return self.inverse_factors @ self.columns[:, :-1]
 
 
-def drawn_plan(name: str, evaluator: Any, draws: Any, errors: bool) -> Plan | None:
-    """The plan, if every resample has as many rows as the data and the design can be whitened."""
-    if not draws.keeps_places or evaluator.whitening is None:
+def drawn_plan(
+    name: str, evaluator: LinearEvaluator, tiles: Callable[[int, int], Draw] | None, errors: bool
+) -> Plan | None:
+    """The plan, if resamples come in `tiles` and the design can be whitened."""
+    if tiles is None or (reducer := evaluator.whitening) is None:
         return None
-    reducer, functions = evaluator.whitening, evaluator.functions(errors)
-    try:
-        with np.errstate(all="ignore"):
-            for function in functions:
-                function(DrawnFit(reducer, evaluator.matrix.T[None]))
-    except RowsNeeded:
+    functions = evaluator.functions(errors)
+    if not all(manages(f, DrawnFit(reducer, evaluator.matrix.T[None])) for f in functions):
         return None
-    compute = partial(_tile, reducer, evaluator.values, evaluator.matrix, draws, functions)
+
+    def compute(start: int, stop: int) -> np.ndarray:
+        stack = evaluator.tile_matrix(tiles(start, stop), stop - start)
+        fit = DrawnFit(reducer, stack.swapaxes(1, 2))
+        found = np.hstack([evaluator.values.many(f(fit), stop - start) for f in functions])
+        return np.where(fit.suspect[:, None], np.nan, found)
+
     return in_tiles(name, compute, tile_size(evaluator.matrix.size, 64), None)
-
-
-def _tile(
-    reducer: LinearReducer,
-    values: Values,
-    matrix: np.ndarray,
-    draws: Any,
-    functions: list[Any],
-    start: int,
-    stop: int,
-) -> np.ndarray:
-    fit = DrawnFit(reducer, matrix.take(draws.rows(start, stop), axis=0).swapaxes(1, 2))
-    found = np.hstack([values.many(function(fit), stop - start) for function in functions])
-    return np.where(fit.suspect[:, None], np.nan, found)

@@ -11,7 +11,7 @@ import numpy as np
 from ...contract.models import Linear
 from ...data.columns import Labels
 from ...data.dataset import Dataset
-from ...data.table import Draw
+from ...data.table import Draw, Table
 from ...errors import InputError
 from ..evaluator import WIDEST, Arguments, Evaluator
 from ..moments import check_magnitude
@@ -57,13 +57,24 @@ class LinearEvaluator(Evaluator):
     @cached_property
     def takes_weights(self) -> bool:  # type: ignore[override]
         design = replace(self.fit.design, counts=np.ones(len(self.rows)))
-        return _manages(self.form.finish, FixedFit(design, self.rows.y[None]))
+        return manages(self.form.finish, FixedFit(design, self.rows.y[None]))
 
     @property
     def streams(self) -> bool:
         # Columns that are collinear in a sample may not be in all rows.
         narrow = self.reducer is not None and self.reducer.width <= WIDEST
         return narrow and bool(self.fit.design.factored.kept.all())
+
+    @property
+    def rereads(self) -> bool:
+        """Whether the whitening serves for rows whose columns have been shuffled."""
+        first = self.raw.x[:, self.coordinates.order[0]]
+        explicit = not self.coordinates.constant or (first == first[0]).all()
+        return bool(explicit and self.fit.design.factored.kept.all()) and not self.dataset.clusters
+
+    def read(self, table: Table) -> np.ndarray:
+        assert self.whitening is not None
+        return self.whitening.read(table)
 
     def sums_errors(self, clustered: bool) -> bool:
         return clustered or self.from_sums(self.form.standard_error)
@@ -77,7 +88,7 @@ class LinearEvaluator(Evaluator):
             return False
         width = len(self.whitening.start) + 1
         identity = np.eye(width)[np.tril_indices(width)][None] * self.whitening.weight
-        return function is coefficients or _manages(
+        return function is coefficients or manages(
             function, self.whitening.fit(identity, np.ones(1))
         )
 
@@ -109,6 +120,16 @@ class LinearEvaluator(Evaluator):
                 "cannot show its errors. Use more groups, or no term that tells them all apart."
             )
 
+    def exactly_fitted_note(self) -> list[str]:
+        """For a scheme that takes each row's error from its own residual."""
+        exact = np.count_nonzero(self.fit.design.leverage > 1 - 1e-10)
+        note = (
+            f"{exact:,} of the rows are fitted exactly whatever their response, as the one member "
+            "of a category is. This scheme leaves their error out, so intervals that rest on them "
+            "are too narrow. Merge rare categories, or use a regression with scheme='residual'."
+        )
+        return [note] if exact else []
+
     def _check_units(self) -> None:
         """The coefficients' variances, and a finish's sums of squared squares, must be floats."""
         form, y, level = self.form, self.raw.y, self.coordinates.level
@@ -119,7 +140,8 @@ class LinearEvaluator(Evaluator):
         check_magnitude(spread, 2 if form.finish is coefficients else 4, form.name)
 
 
-def _manages(function: Any, fit: Any) -> bool:
+def manages(function: Any, fit: Any) -> bool:
+    """Whether `function` asks `fit` for nothing that it lacks."""
     try:
         with np.errstate(all="ignore"):
             function(fit)

@@ -14,11 +14,12 @@ from ...kernels.sums import labelled_sums
 from ...scheduler import Plan
 from ..routes import in_tiles, tile_size
 from ..values import Values
+from .evaluator import LinearEvaluator
 from .fixed import cluster_factor
 from .summed import LinearReducer, SummedFit, robust_errors
 
 
-def gram_plan(name: str, evaluator: Any, draws: Any, errors: bool) -> Plan | None:
+def gram_plan(name: str, evaluator: LinearEvaluator, draws: Any, errors: bool) -> Plan | None:
     """The plan, if the form's functions can do without residuals."""
     if evaluator.reducer is None or (errors and evaluator.form.standard_error is not robust_errors):
         return None

@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ...kernels.least_squares import independent_rows
 
@@ -39,6 +38,8 @@ class Factored:
     @classmethod
     def of(cls, x: np.ndarray, typical: float = 1.0) -> Factored:
         """Factor `x`, whose entries are of about the size `typical`, outliers aside."""
+        from scipy.linalg import lapack
+
         p = x.shape[1]
         q, r, pivots = _pivoted(x, typical)
         # Rank does not depend on the scale of a row, so a wild row is not let drown the others.
@@ -73,6 +74,8 @@ def estimable(rows: np.ndarray, null: np.ndarray) -> np.ndarray:
 
 def _pivoted(x: np.ndarray, typical: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """QR with pivoted columns and the heaviest rows first: stable row by row (Cox and Higham, 1998)."""
+    from scipy.linalg import lapack
+
     order = None
     if max(x.max(), -x.min()) > 1e3 * typical:
         order = np.argsort(-np.abs(x).max(axis=1))

@@ -98,39 +98,28 @@ class NewResponses:
     noise: Noise
 
     def route(self, functions: list[Any]) -> Route:
+        """The way to each of `functions` of each fit."""
         name, design = self.name + " with errors" * (len(functions) > 1), self.evaluator.fit.design
         clusters, (n, rank) = design.clusters, design.q.shape
-        by_cluster = self.noise.units is not None and clusters is not None
-        if (
-            by_cluster
-            and clusters
-            and functions[0] in (coefficients, t_values)
-            and clusters.count * rank**2 < 2**24
-        ):
-            grams = unpack(
-                labelled_products(np.ascontiguousarray(design.q), clusters.codes, clusters.count),
-                rank,
+        in_place = self.noise.units is not None and functions[0] in (coefficients, t_values)
+        if in_place and clusters is not None and clusters.count * rank**2 < 2**24:
+            packed = labelled_products(
+                np.ascontiguousarray(design.q), clusters.codes, clusters.count
             )
+            grams = unpack(packed, rank)
             sums = [(ClusterSums.of(b.design, b.residuals, grams), b.effects) for b in self.bases]
             compute = partial(_by_cluster, sums, self.noise, functions)
             seconds = 1e-9 * clusters.count * (rank + 4) * len(self.values.names)
             return along(in_tiles(name, compute, tile_size(clusters.count, 1024), seconds))
+        # Each tile reads all of the design, so a wide one gets a tile too large for the cache.
+        size = max(tile_size(n), tile_size(n, min(32, 1 << rank.bit_length() >> 1), 2**22))
         compute = partial(_by_row, self.bases, self.noise, functions, self.values)
-        return along(
-            in_tiles(
-                name,
-                compute,
-                max(tile_size(n), min(tile_size(1, 32, rank // 2), tile_size(n, 32, 2**22))),
-                3e-9 * n * len(self.bases),
-            )
-        )
+        return along(in_tiles(name, compute, size, 3e-9 * n * len(self.bases)))
 
     def responses(self, base: Base, start: int, stop: int) -> np.ndarray:
         """The new responses in the user's units: replicates × n."""
-        rows, errors = (
-            self.evaluator.rows,
-            self.noise.errors(self.noise.tile(start, stop), base.residuals),
-        )
+        rows = self.evaluator.rows
+        errors = self.noise.errors(self.noise.tile(start, stop), base.residuals)
         values = base.design.q @ base.effects + errors
         if rows.root is not None:
             values = np.divide(values, rows.root, out=np.zeros_like(values), where=rows.root > 0)
@@ -197,6 +186,6 @@ def target_for(evaluator: LinearEvaluator, wanted: np.ndarray) -> np.ndarray:
         # A positive column stays positive, which keeps logs and roots defined.
         column = np.maximum(column + step, column / 4) if column.min() >= 0 else column + step
     raise InputError(
-        f"No values of {form.target!r} give this replicate's {form.response_name or 'response'}, so "
-        "it cannot be rebuilt. Put the transformed response in a column of its own."
+        f"No values of {form.target!r} give this replicate's {form.response_name or 'response'}, "
+        "so it cannot be rebuilt. Put the transformed response in a column of its own."
     )

@@ -15,34 +15,31 @@ from ..data.reading import is_one_sample, is_samples, read
 from ..draws.streams import generator
 from ..errors import InputError
 from .binding import evaluator_of
-from .evaluator import AS_GIVEN, Evaluator
+from .evaluator import AS_GIVEN
+from .experiment import Experiment
 from .routes import Route, along, one_by_one
 
 
 @dataclass(frozen=True, eq=False)
-class Simulated:
-    """The values of `form` on `simulate(rng)`, named as those of `evaluator` are."""
+class Simulated(Experiment):
+    """The values of `form` on `simulate(rng)`, named as those on the data are."""
 
-    name: str
-    evaluator: Evaluator
     form: Form
     simulate: Callable[[np.random.Generator], Any]
     key: int
 
     def route(self, errors: bool = False) -> Route:
-        return along(
-            one_by_one(self.name + " with errors" * errors, lambda i: self._values(i, errors))
-        )
+        return along(one_by_one(self.stage(errors), lambda i: self._values(i, errors)))
 
-    def resample(self, i: int, name: str | None = None) -> Any:
+    def resample(self, i: int, name: str | None = None, *, altered: bool = False) -> Any:
         return self.simulate(generator(self.key, i))
 
     @cached_property
     def _expected(self) -> str:
-        return _shape(self.evaluator.dataset.rebuild(AS_GIVEN))
+        return _shape(self.binding.evaluator.dataset.rebuild(AS_GIVEN))
 
     def _values(self, i: int, errors: bool) -> np.ndarray:
-        data, evaluator = self.resample(i), self.evaluator
+        data, evaluator = self.resample(i), self.binding.evaluator
         # Where the form names its columns, reading the data finds any that are absent.
         if self.form.columns is None and (shape := _shape(data)) != self._expected:
             raise InputError(f"simulate returned {shape}, but the data are {self._expected}.")

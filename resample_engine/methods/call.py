@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import length_hint
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..data.partitions import is_stored
 from ..data.reading import is_one_sample, is_samples, read
 from ..data.stored import Stored
 from ..data.survey import survey
+from ..data.table import Table
 from ..draws.streams import key_of
 from ..errors import InputError, check_choice, check_count
 from ..evaluation.binding import Binding, evaluator_of
@@ -54,8 +56,8 @@ def together_of(form: Form, data: Any, paired: object) -> bool:
         return form.n_groups is None
     if len(data) > 1 and len(set(map(length_hint, data))) == 1:
         raise InputError(
-            f"The samples all have {length_hint(data[0])} values, so they may be paired or not. Say "
-            "paired=True to draw them together, or paired=False to draw them independently."
+            f"The samples all have {length_hint(data[0])} values, so they may be paired or not. "
+            "Say paired=True to draw them together, or paired=False to draw them independently."
         )
     return False
 
@@ -67,12 +69,12 @@ def open_data(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
     if isinstance(data, str | os.PathLike):
         from ..data.files import load
 
-        data = load(data, columns=request.named_columns)
+        data = load(data, columns=request.named_columns)  # type: ignore[arg-type]
     return read(data, request)
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Call:
     """One call's statistic on its data, with its seed and its runner."""
 
     title: str
@@ -83,7 +85,7 @@ class Job:
     @classmethod
     def open(
         cls,
-        call: str,
+        kind: str,
         data: Any,
         form: Form,
         runner: Runner,
@@ -93,7 +95,7 @@ class Job:
         together: bool = False,
         stacked: bool | None = None,
         **reading: Any,
-    ) -> Job:
+    ) -> Call:
         """Read and check `data` for `form`. A checkpoint must match these and `options`."""
         if stacked is None:
             stacked = form.n_groups is not None or (is_samples(data) and not together)
@@ -113,23 +115,23 @@ class Job:
         )
         opened = open_data(data, request, runner)
         _check_groups(form, opened)
-        named = {"call": call, "together": together, **reading, **options}
+        named = {"call": kind, "together": together, **reading, **options}
         seed = runner.begin(
             seed, lambda: {"data": opened.identity(), "plugin": form, "options": named}
         )
         return cls(
-            f"{call} of {form.name}", Binding.of(form, opened, key_of(seed, "plugin")), seed, runner
+            f"{kind} of {form.name}", Binding.of(form, opened, key_of(seed, "plugin")), seed, runner
         )
 
     def key(self, purpose: str = "draws") -> int:
         return key_of(self.seed, purpose)
 
-    def with_data(self, dataset: Dataset, form: Form | None = None) -> Job:
+    def with_data(self, dataset: Dataset | Stored, form: Form | None = None) -> Call:
         return replace(
             self, binding=Binding.of(form or self.binding.form, dataset, self.key("plugin"))
         )
 
-    def loaded(self, reason: str) -> Job:
+    def loaded(self, reason: str) -> Call:
         return replace(self, binding=self.binding.loaded(reason))
 
     def later(self, compute: Callable[[Runner], Any]) -> Callable[[], Any]:
@@ -142,7 +144,7 @@ class Job:
 
         return run
 
-    def fields(self, *details: str, notes: tuple[str, ...] = ()) -> dict[str, Any]:
+    def fields(self, *details: str, notes: Sequence[str] = ()) -> dict[str, Any]:
         """What every result is made with."""
         data, evaluator = self.binding.data, self.binding.evaluator
         picture = evaluator.form.picture
@@ -153,8 +155,12 @@ class Job:
             "scalar": evaluator.values.scalar,
             "seed": self.seed,
             "remarks": (*data.notes, *notes),
-            "picture": picture and (lambda: picture(evaluator.dataset.table.view())),
+            "picture": picture and partial(_picture_of, picture, evaluator.dataset.table),
         }
+
+
+def _picture_of(picture: Callable[[Any], Any], table: Table) -> Any:
+    return picture(table.view())
 
 
 def describe(data: Dataset | Stored) -> list[str]:

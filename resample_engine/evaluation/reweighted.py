@@ -1,0 +1,230 @@
+"""The experiment of a scheme that draws rows or clusters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ..contract.models import Linear
+from ..data.dataset import Dataset
+from ..data.stored import Stored
+from ..data.table import Draw
+from ..draws.quantiles import OrderStatistics
+from ..draws.schemes import IID, Blocks, Reweighting
+from ..draws.series import Runs
+from ..draws.streams import key_of
+from ..draws.units import Units, crossed
+from ..draws.weights import Weights
+from ..errors import InputError
+from .binding import Binding
+from .building import weighted_route
+from .clustered import clustered
+from .evaluator import AS_GIVEN
+from .experiment import Experiment
+from .linear.evaluator import LinearEvaluator
+from .routes import Route, along, in_tiles, tile_size
+from .samples import QuantileEvaluator
+from .tally import Tally, held_features, summed
+
+MOST_DELTAS = 128
+"""Cluster-robust errors take two evaluations for each sum, so they are offered for this many."""
+
+
+def units_of(data: Dataset | Stored) -> tuple[Units, np.ndarray | None]:
+    """What a bootstrap draws, and the group of each stratum if sums go by stratum.
+
+    Compared groups keep their sizes, unless clusters or pairs cut across them.
+    """
+    clusters = data.clusters or data.pairs
+    groups, strata = (None if labels is None else labels.codes for labels in (data.by, data.strata))
+    if groups is not None and (clusters is None or clusters.shared(groups) is not None):
+        strata = crossed(groups, strata)
+    units = Units.of(data.n, strata, clusters, data.counts)
+    if units.sizes.max() < 2:
+        kind = "rows" if clusters is None else "groups"
+        where = "" if len(units.sizes) == 1 else " in some stratum or sample"
+        raise InputError(f"There is nothing to resample: that takes at least 2 {kind}{where}.")
+    if groups is None or strata is None or clusters is not None:
+        return units, None
+    slots = np.empty(len(units.sizes), np.int64)
+    slots[strata] = groups
+    return units, slots
+
+
+def tally_of(
+    binding: Binding, units: Units, *, counted: bool, errors: bool = False
+) -> Tally | None:
+    """How to sum under weights on `units`, if the form can be summed and is not too wide."""
+    evaluator, clustered = binding.evaluator, units.clusters is not None
+    reducer = evaluator.reducer
+    if reducer is None or reducer.too_wide:
+        return None
+    sizes = None if counted or clustered else binding.sizes
+    reducer = reducer.for_errors() if errors else reducer
+    return Tally(reducer, evaluator.values, len(binding.sizes), sizes, clustered, errors)
+
+
+@dataclass(frozen=True, eq=False)
+class Reweighted(Experiment):
+    """The replicates of `binding` under `scheme`."""
+
+    scheme: Reweighting
+    key: int
+
+    @classmethod
+    def of(cls, name: str, binding: Binding, scheme: Reweighting, key: int) -> Reweighted:
+        if isinstance(scheme, Blocks):
+            binding = binding.loaded("a block bootstrap needs the rows in order")
+        experiment, evaluator = cls(name, binding, scheme, key), binding.evaluator
+        if isinstance(evaluator, QuantileEvaluator) and _Ranked.suits(experiment):
+            return _Ranked(name, binding, scheme, key)
+        if experiment.weights.fractional and not evaluator.takes_weights:
+            raise InputError(
+                f"The scheme '{scheme}' gives rows fractional weights, which {binding.form.name} "
+                "cannot take. Use scheme='iid', or write the statistic as rs.Weighted or rs.Sums."
+            )
+        if linear := experiment._keeping_every_row:
+            linear.check_residuals()
+        return experiment
+
+    @cached_property
+    def weights(self) -> Weights | Runs:
+        binding = self.binding
+        return self.scheme.draws(self.key, *units_of(binding.data), binding.evaluator.series)
+
+    @property
+    def draws(self) -> Any:
+        return self.weights
+
+    @property
+    def units(self) -> Units:
+        return self.weights.units
+
+    @property
+    def rescaling(self) -> tuple[float, float]:
+        return self.scheme.rescaling(self.units)
+
+    @property
+    def has_errors(self) -> bool:
+        evaluator = self.binding.evaluator
+        if not super().has_errors or isinstance(self.scheme, Blocks):
+            return False
+        if (
+            self.units.clusters is None
+            or evaluator.reducer is None
+            or isinstance(evaluator.form, Linear)
+        ):
+            return True
+        return evaluator.reducer.width * evaluator.n_groups <= MOST_DELTAS
+
+    @property
+    def notes(self) -> list[str]:
+        linear, weights = self._keeping_every_row, self.weights
+        notes = linear.exactly_fitted_note() if linear else []
+        if isinstance(weights, Runs) and getattr(self.scheme, "length", None) is None:
+            notes.append(f"The block length was estimated as {weights.length:.3g}.")
+        if lone := np.count_nonzero(self.units.sizes == 1):
+            unit = "row" if self.units.clusters is None else "group"
+            notes.append(
+                f"{lone:,} of the strata or samples have a single {unit}, which is in every "
+                "resample, so their share of the error is left out."
+            )
+        return notes
+
+    def route(self, errors: bool = False) -> Route:
+        name, tally = self.stage(errors), self._tally(errors)
+        if tally is None:
+            return weighted_route(name, self.loaded.binding.evaluator, self.loaded.weights, errors)
+        if not errors or self.units.clusters is None:
+            return self.checked(
+                summed(name, self.binding.data, tally, self.weights, self._features(tally)), errors
+            )
+        k, by_cluster, weights = len(tally.values.names), self._by_cluster, self.weights
+        size = tile_size(self.units.count * k, 1024)
+        fast = along(in_tiles(name, lambda a, b: by_cluster(weights.tile(a, b)), size, None))
+        # Only a linear form's plain computation knows of clusters; other forms keep these errors.
+        return (
+            self.checked(fast, True)
+            if isinstance(tally.reducer.form, Linear)
+            else self.checked(fast, False, k)
+        )
+
+    def standard_error(self) -> np.ndarray:
+        if self._tally(True) is None:
+            return self.loaded.binding.standard_error()
+        if self.units.clusters is None:
+            return self.binding.standard_error()
+        return self._by_cluster(np.ones((1, self.units.count)))[0, len(self.binding.estimate) :]
+
+    @property
+    def _keeping_every_row(self) -> LinearEvaluator | None:
+        """The evaluator, if it is of a regression in memory and no weight is ever 0."""
+        evaluator = self.binding.evaluator
+        applies = self.weights.fractional and not self.binding.on_disk
+        return evaluator if applies and isinstance(evaluator, LinearEvaluator) else None
+
+    def _tally(self, errors: bool) -> Tally | None:
+        clustered = self.units.clusters is not None
+        if errors and not self.binding.evaluator.sums_errors(clustered):
+            return None
+        totals = self.weights.totals
+        counted = totals is None or bool((totals != self.units.sizes).any())
+        return tally_of(self.binding, self.units, counted=counted, errors=errors and not clustered)
+
+    def _features(self, tally: Tally) -> np.ndarray | None:
+        binding, always = self.binding, isinstance(self.weights, Runs)
+        return held_features(binding.data, binding.evaluator, tally, self.units, always)
+
+    @cached_property
+    def _by_cluster(self) -> partial[np.ndarray]:
+        """From weights on the clusters to the values and their cluster-robust errors."""
+        tally = self._tally(True)
+        assert tally is not None
+        return partial(clustered, tally, np.asarray(self._features(tally)), self.units)
+
+
+class _Ranked(Reweighted):
+    """The shortcut for quantiles, which draws only the order statistics that they need."""
+
+    @staticmethod
+    def suits(experiment: Reweighted) -> bool:
+        """Whether each group is one column of iid rows."""
+        evaluator = experiment.binding.evaluator
+        iid = experiment.scheme == IID and not (
+            evaluator.dataset.strata or experiment.units.clusters
+        )
+        return iid and evaluator.matrix.shape[1] == 1 and evaluator.form.standard_error is None
+
+    @property
+    def draws(self) -> _Ranked:
+        return self
+
+    def draw(self, i: int) -> Draw:
+        rows = np.empty(self.binding.data.n, np.int64)
+        for draws, [(_, ranked)] in zip(self._groups, self._evaluator.ordered):
+            rows[np.sort(ranked)] = ranked[draws.places(i)]
+        return Draw(rows=rows)
+
+    def route(self, errors: bool = False) -> Route:
+        evaluator, groups = self._evaluator, self._groups
+        ordered = [np.sort(evaluator.matrix[rows, 0]) for rows in evaluator.members(AS_GIVEN)]
+        finish, values = evaluator.functions(False)[0], evaluator.values
+
+        def compute(start: int, stop: int) -> np.ndarray:
+            found = [draws.quantiles(column, start, stop) for draws, column in zip(groups, ordered)]
+            return values.many(finish(*found), stop - start)
+
+        return along(in_tiles(self.name, compute, 1024, 2e-7))
+
+    @property
+    def _evaluator(self) -> QuantileEvaluator:
+        assert isinstance(self.binding.evaluator, QuantileEvaluator)
+        return self.binding.evaluator
+
+    @property
+    def _groups(self) -> list[OrderStatistics]:
+        sizes = enumerate(self.binding.sizes.astype(int).tolist())
+        return [OrderStatistics(key_of(self.key, g), n, self._evaluator.levels) for g, n in sizes]

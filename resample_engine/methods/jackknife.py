@@ -1,0 +1,76 @@
+"""The jackknife."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..evaluation.deletion import Jackknife
+from ..results.bootstrap import JackknifeResult
+from ..scheduler import Runner
+from .call import Call, form_of, together_of
+from .run import Run
+
+_ROUGH = "The jackknife's standard error is unreliable for this statistic; bootstrap it instead."
+
+
+def jackknife(
+    data: Any,
+    statistic: Any,
+    *,
+    groups: Any = None,
+    strata: Any = None,
+    paired: bool | None = None,
+    seed: int | np.random.Generator | None = None,
+    nan_policy: str = "raise",
+    workers: int | None = None,
+    client: Any = None,
+    progress: bool | None = None,
+    checkpoint: Any = None,
+) -> JackknifeResult:
+    """Leave out each row, or each of `groups`, in turn (Quenouille, 1956; Tukey, 1958).
+
+    The standard error is consistent for smooth statistics, but not for quantiles. The options are
+    those of `bootstrap`; the seed matters only to a statistic that is itself random.
+
+    Examples
+    --------
+    >>> import resample_engine as rs
+    >>> rs.jackknife([1, 2, 6], "mean").influence.tolist()
+    [-2.0, -1.0, 3.0]
+    """
+    form = form_of(statistic, data)
+    with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
+        call = Call.open(
+            "jackknife",
+            data,
+            form,
+            runner,
+            seed=seed,
+            options={},
+            together=together_of(form, data, paired),
+            strata=strata,
+            groups=groups,
+            nan_policy=nan_policy,
+        ).loaded("a jackknife has a value for each row")
+        binding = call.binding
+        deletions, estimates, clusters = (
+            Jackknife.of(binding),
+            binding.estimate,
+            binding.data.clusters,
+        )
+        notes = [_ROUGH] * (binding.evaluator.form.interval == "percentile")
+
+        def build(rows: np.ndarray, origin: Run) -> JackknifeResult:
+            return JackknifeResult(
+                **call.fields(notes=notes),
+                origin=origin,
+                estimates=estimates,
+                replicates=rows,
+                strata=deletions.units.strata,
+                labels=None if clusters is None else clusters.levels,
+            )
+
+        run = Run(runner, deletions.route(), len(estimates), build, deletions.resample)
+        return run.start(deletions.units.count)

@@ -1,0 +1,138 @@
+"""What `permute` means for each form of data: what moves, and the null hypothesis that tests."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..contract.forms import Form
+from ..contract.models import Linear, Predictive
+from ..data.dataset import Dataset
+from ..data.layouts import Frame
+from ..data.names import find_column
+from ..errors import InputError, check_choice
+from ..evaluation.rearranged import Flipped, Rearranged, Relabelled, Shuffled, negated, swapped
+from .call import Call, takes_any_samples
+from .hypotheses import Hypothesis
+from .run import Run
+
+_NULLS = {
+    "signs": "the distribution is symmetric about {mu:g}",
+    "labels": "the samples come from one distribution{shift}",
+    "within_pairs": "the values of a pair are exchangeable{shift}",
+    "pairings": "the paired values are independent",
+}
+
+
+def for_tuple(form: Form, samples: int, permute: Hashable, groups: Any) -> tuple[str, bool, bool]:
+    """What moves in a tuple, whether its samples are paired, and whether they share one column."""
+    usual = "signs" if samples == 1 else "within_pairs" if form.paired else "labels"
+    kind = check_choice("permute", usual if permute is None else permute, _NULLS)
+    _check_useful(form, kind)
+    grouped, loose = form.n_groups is not None, takes_any_samples(form) and not form.paired
+    if kind == "pairings" and grouped:
+        raise InputError(
+            f"permute='pairings' leaves {form.name} unchanged. Use 'labels' or 'within_pairs'."
+        )
+    if kind == "within_pairs":
+        return kind, True, grouped or (loose and groups is None)
+    stacked = kind == "labels" or (kind == "signs" and (grouped or loose))
+    return kind, not stacked, stacked
+
+
+def rearrange(hypothesis: Hypothesis, form: Form, permute: Hashable, most: int) -> Run:
+    """The test that moves what `permute` names, or else what is usual for `form`."""
+    dataset = hypothesis.call.binding.evaluator.dataset
+    usual = _usual(dataset, form)
+    permute = usual if permute is None else permute
+    if permute is None:
+        raise InputError(f"Say which column to shuffle, as in permute={dataset.table.shown[0]!r}.")
+    experiment, kind = _experiment(hypothesis.call, permute, most)
+    if isinstance(experiment, Shuffled):
+        _check_shuffle(form, dataset)
+    else:
+        _check_useful(form, kind)
+    shift = f", once {form.mu:g} is taken from the first" if form.mu else ""
+    null = (
+        _NULLS[kind].format(mu=form.mu, shift=shift)
+        if kind in _NULLS
+        else f"{kind} is unrelated to the others"
+    )
+    intended = usual in (permute, kind) or (form.permute is None and kind in _NULLS)
+    return hypothesis.run(
+        experiment.route(),
+        partial(experiment.resample, altered=form.exchangeable is not None),
+        f"permuting {kind.replace('_', ' ') if kind in _NULLS else kind}",
+        null=(hypothesis.in_words(form.null) if intended else None) or null,
+        count=experiment.count,
+    )
+
+
+def _usual(dataset: Dataset, form: Form) -> Hashable:
+    if form.permute is not None:
+        return form.permute
+    if dataset.by is not None:
+        return "labels"
+    if dataset.request.together:
+        return "within_pairs" if len(dataset.responses) > 1 else "signs"
+    if isinstance(form, Predictive):
+        return None if isinstance(form, Linear) else form.target
+    lone = (len(dataset.responses) == 1 and not takes_any_samples(form)) or form.n_groups
+    return "signs" if lone or not isinstance(dataset.table.layout, Frame) else None
+
+
+def _experiment(call: Call, permute: Any, most: int) -> tuple[Rearranged, str]:
+    """The experiment that `permute` names, and the word for it."""
+    dataset = call.binding.evaluator.dataset
+    table, responses, by = dataset.table, dataset.responses, dataset.request.by_columns
+    shared = call.title, call.binding, call.key(), most
+
+    def shuffled(columns: tuple[Hashable, ...]) -> Shuffled:
+        binding = call.binding.loaded("shuffling a column needs all rows at once")
+        return Shuffled(call.title, binding, call.key(), most, columns)
+
+    if isinstance(table.layout, Frame) and (permute in table.shown or permute not in _NULLS):
+        column = find_column(permute, table.shown)
+        if by == (column,):
+            return Relabelled(*shared), "labels"
+        if column in by:
+            raise InputError(f"The groups depend on {list(by)} together. Use permute='labels'.")
+        return shuffled((column,)), f"the column {column}"
+    if permute == "signs":
+        table.numbers(responses)  # Only numbers have signs.
+        return Flipped(*shared, partial(negated, responses)), permute
+    relabelling = "labels" if dataset.pairs is None else "within_pairs"
+    if permute == relabelling and dataset.by is not None:
+        return Relabelled(*shared), permute
+    if permute == "within_pairs" and len(responses) == 2:
+        return Flipped(*shared, partial(swapped, responses)), permute
+    if permute == "pairings" and len(responses) > 1:
+        return shuffled(responses[1:]), permute
+    raise InputError(
+        f"permute={permute!r} does not fit these data. One sample has 'signs', a tuple has "
+        "'labels', 'within_pairs' and 'pairings', and a table has its columns' names."
+    )
+
+
+def _check_useful(form: Form, kind: str) -> None:
+    if kind in form.refuses:
+        what = "Shuffling a column or sample" if kind == "pairings" else f"permute={kind!r}"
+        raise InputError(
+            f"{what} tests nothing about {form.name}. Keep to a plugin's default `permute` where "
+            "it has a test, or use the interval of rs.bootstrap."
+        )
+
+
+def _check_shuffle(form: Form, dataset: Dataset) -> None:
+    if dataset.by is None:
+        _check_useful(form, "pairings")
+    # Groups of unequal sizes that swap values change how often each value occurs.
+    uneven = dataset.clusters is not None and np.ptp(dataset.clusters.sizes) > 0
+    if uneven and form.permuted and form.permuted.needs_all_rows:
+        raise InputError(
+            f"{form.name} scores the values once, so groups= of unequal sizes cannot swap them. "
+            "Leave out permute=."
+        )
