@@ -18,7 +18,7 @@ from statsmodels.stats.stattools import durbin_watson
 import resample_engine as rs
 import resample_plugins as rp
 
-from .peers import loop, welch
+from .peers import coin_flips, loop, scipy_permutation, welch
 from .timing import Peer
 
 
@@ -42,11 +42,11 @@ def spearman(a, b, axis):
     return stats.pearsonr(stats.rankdata(a, axis=axis), stats.rankdata(b, axis=axis), axis=axis)[0]
 
 
-PERMUTATION_TYPES = {
-    "signs": "samples",
-    "within_pairs": "samples",
-    "labels": "independent",
-    "pairings": "pairings",
+PERMUTATIONS = {
+    "signs": coin_flips,
+    "within_pairs": coin_flips,
+    "labels": scipy_permutation,
+    "pairings": partial(scipy_permutation, permutation_type="pairings"),
 }
 
 # Our plugin, the function, the number of samples, the goal, and what a test permutes.

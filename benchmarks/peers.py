@@ -31,6 +31,21 @@ def scipy_permutation(samples, statistic, **options):
     )
 
 
+def coin_flips(samples, statistic):
+    """Signs of one sample, or swaps within pairs. SciPy's own way is a hundred times slower."""
+    first, second = samples if len(samples) == 2 else (samples[0], -samples[0])
+
+    def call(count):
+        rng, batch, null = np.random.default_rng(1), batch_for(len(first)), []
+        for start in range(0, count, batch):
+            heads = rng.integers(2, size=(min(batch, count - start), len(first)), dtype=bool)
+            sides = [(first, second), (second, first)][: len(samples)]
+            null.append(statistic(*(np.where(heads, *side) for side in sides), axis=-1))
+        return np.concatenate(null)
+
+    return Peer("NumPy, vectorised", call)
+
+
 def loop(name, replicate):
     """A peer that calls `replicate(rng)` for each resample."""
 

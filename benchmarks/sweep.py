@@ -65,7 +65,7 @@ def table(n, p):
 def statistics_of_samples():
     """Every statistic of samples, by both methods, beside SciPy's own resampling."""
     for n, (name, (plugin, function, count, goal, permute)) in itertools.product(
-        (40, 3000, 200_000), obvious.STATISTICS.items()
+        (40, 3000, 100_000), obvious.STATISTICS.items()
     ):
         paired = permute in ("within_pairs", "pairings")
 
@@ -75,13 +75,14 @@ def statistics_of_samples():
             return bootstrap(data if count > 1 else data[0], plugin), peer
 
         def permuted(n=n, plugin=plugin, function=function, count=count, permute=permute):
-            data, kind = samples(n, count), obvious.PERMUTATION_TYPES[permute]
-            peer = peers.scipy_permutation(data, function, permutation_type=kind)
+            data = samples(n, count)
+            peer = obvious.PERMUTATIONS[permute](data, function)
             return permutation(data if count > 1 else data[0], plugin), peer
 
-        yield Case(f"bootstrap {name}, n = {n:,}", goal, resampled)
+        resamples = {40: 9999, 3000: B}.get(n, 499)
+        yield Case(f"bootstrap {name}, n = {n:,}", goal, resampled, resamples)
         if permute:
-            yield Case(f"permute {name}, n = {n:,}", goal, permuted)
+            yield Case(f"permute {name}, n = {n:,}", goal, permuted, resamples)
 
 
 def statistics_of_regressions():
@@ -207,7 +208,7 @@ def shapes():
 
     def pairs():
         data = samples(6000, 2)
-        peer = peers.scipy_permutation(data, obvious.mean_difference, permutation_type="samples")
+        peer = peers.coin_flips(data, obvious.mean_difference)
         return permutation(data, "mean_difference", permute="within_pairs"), peer
 
     yield Case("permute Welch t, groups of 1:999", 2, unequal)

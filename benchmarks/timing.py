@@ -21,7 +21,7 @@ def best_time(call, budget=1.0):
 
 @dataclass(frozen=True)
 class Peer:
-    """`call(count)` does the job with `count` resamples, or whatever its time is proportional to."""
+    """`call(count)` does the job with `count` resamples, or whatever else its time grows with."""
 
     name: str
     call: Callable[[int], object]

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """The data, a plugin's arguments or an option cannot be used. The message says what to change."""
+    """The data, a plugin's arguments or an option cannot be used. It says what to change."""
 
 
 class NoScore(InputError):

@@ -24,8 +24,8 @@ from .data.table import Draw, Table
 from .evaluation.binding import evaluator_of
 from .evaluation.evaluator import AS_GIVEN, Evaluator
 from .methods.bootstrap import bootstrap
-from .methods.evaluate import bound
 from .methods.call import form_of
+from .methods.evaluate import bound
 from .methods.permutation import permutation_test
 from .methods.validation import cross_validate
 

@@ -15,12 +15,12 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ..caching import cached_property
 from ..contract.registry import REGISTRY
 from ..errors import InputError
 from ..results.base import Result

@@ -138,7 +138,7 @@ class Form:
                 f"The prepare of {self.name} must return a dict of fields of "
                 f"rs.{type(self).__name__}, but returned {repr(fields)[:80]}."
             )
-        return replace(self, **{"prepare": None, **fields})
+        return replace(self, **dict[str, Any](fields, prepare=fields.get("prepare")))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"

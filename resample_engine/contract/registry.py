@@ -62,11 +62,11 @@ class Registry:
             self._packages[package] = [p for p in offered if owners[p.name] is p]
 
     def find(self, name: str) -> Plugin:
-        named = {plugin.name: plugin for plugin in self.plugins()}
-        if name not in named:
-            error = unknown("plugin", name, sorted(named))
-            raise InputError(" ".join([str(error), *self._broken.values()]))
-        return named[name]
+        for plugin in (offered := self.plugins()):
+            if plugin.name == name:
+                return plugin
+        error = unknown("plugin", name, sorted(plugin.name for plugin in offered))
+        raise InputError(" ".join([str(error), *self._broken.values()]))
 
     def _discover(self) -> None:
         from importlib.metadata import entry_points

@@ -22,7 +22,7 @@ def as_column(values: Any) -> Column:
     if isinstance(values, pd.Series | pd.Index):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     elif isinstance(values, np.ma.MaskedArray):
-        values = values.astype(object).filled(np.nan) if values.mask.any() else values.data
+        values = np.ma.filled(values.astype(object), np.nan) if values.mask.any() else values.data
     elif not isinstance(values, np.ndarray | pd.api.extensions.ExtensionArray):
         array = np.asarray(values)
         # NumPy would turn a stray text into a column of text, and NaN among texts into "nan".

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from .columns import Labels, Role, as_column
 from .formula import Formula
 from .layouts import SAMPLE, Stacked

@@ -136,7 +136,7 @@ def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
 
 
 def _columns_of(frame: pd.DataFrame, labels: list[Hashable]) -> list[Column]:
-    """Taking thousands of columns one by one is slow, so those of float64 are then taken at once."""
+    """Taking thousands of columns one by one is slow, so float64 ones are then taken at once."""
     found: dict[Hashable, Column] = {}
     if len(labels) > 50 and frame.columns.is_unique:
         floats = frame[labels].select_dtypes(np.float64)
@@ -223,7 +223,7 @@ def _checked_samples(dataset: Dataset) -> Dataset:
 
 
 def _paired_in_order(dataset: Dataset) -> Dataset:
-    """A table of two groups as pairs: the first row of one with the first of the other, and so on."""
+    """Two groups as pairs: the first row of one with the first of the other, and so on."""
     by, table, request = dataset.by, dataset.table, dataset.request
     assert by is not None
     simple = len(table.columns) == 2 and len(table.measured) == 1

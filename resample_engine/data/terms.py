@@ -7,9 +7,10 @@ import warnings
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
+from ..caching import cached_property
 from ..errors import InputError
 from .expression import BASES, Column, Factor, parse_expression, unquote
 

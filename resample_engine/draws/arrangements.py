@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from ..caching import cached_property
 from ..kernels.orders import arranged, shuffled
 from .units import Units, stable_order
 from .weights import COIN, Weights
@@ -114,14 +114,15 @@ class Orders:
             return units.unsorted(shuffled(self.key, start, stop, places[None], units.bounds))
         if self.subsets is not None:
             wanted = self.subsets.tile(start, stop).take(places, axis=1) == 0
-        else:
-            numbers = np.arange(start, stop) % self.count
+        elif self.ways is not None:
+            numbers = np.arange(start, stop) % self.ways.prod()
             wanted = arranged(numbers, units.sorted(self.labels), units.bounds, self.ways)
         # Within a stratum, the j-th unit that wants a label is matched to the j-th that has it.
         wanting = places[np.argsort(wanted, axis=1, kind="stable")]
         having = places[stable_order(units.sorted(self.labels), len(places))][None]
         order = np.empty_like(wanting)
-        np.put_along_axis(order, *((having, wanting) if labels_stay else (wanting, having)), axis=1)
+        to, source = (having, wanting) if labels_stay else (wanting, having)
+        np.put_along_axis(order, to, source, axis=1)
         return order
 
 

@@ -1,6 +1,6 @@
 """What a permutation test does to a table. Each gives one resample, or a tile of them.
 
-A tile is a `Draw` whose arrays have a row for each replicate, and in which groups keep their places.
+A tile is a `Draw` whose arrays have a row for each replicate, with the groups in fixed places.
 """
 
 from __future__ import annotations

@@ -31,7 +31,7 @@ class OrderStatistics:
         return low + (high - low) * (position % 1)
 
     def places(self, i: int) -> np.ndarray:
-        """All of replicate i, as places in sorted order: the rest are uniform between those drawn."""
+        """Replicate i as places in sorted order: the rest are uniform between those drawn."""
         rng, known = generator(self.key, i), self._uniforms(i, i + 1)[0]
         between = np.diff([-1, *self._ranks(), self.size]) - 1
         lows, highs = np.append(0, known).repeat(between), np.append(known, 1).repeat(between)

@@ -75,6 +75,7 @@ def _running(columns: np.ndarray) -> np.ndarray:
     return out
 
 
+@np.errstate(all="ignore")
 def block_length(series: list[np.ndarray], kind: str) -> float:
     """The length that best estimates the variance of the mean of series that share one law.
 
@@ -86,7 +87,7 @@ def block_length(series: list[np.ndarray], kind: str) -> float:
     scale = max(np.ptp(values) for values in series)
     if not scale > 0:
         return 1.0
-    covariances = sum(_lagged_products((x - x.mean()) / scale, farthest) for x in series)
+    covariances = np.sum([_lagged_products((x - x.mean()) / scale, farthest) for x in series], 0)
     total = sum(map(len, series))
     small = np.abs(covariances) < 2 * math.sqrt(math.log10(total) / total) * covariances[0]
     first = next(
@@ -98,8 +99,7 @@ def block_length(series: list[np.ndarray], kind: str) -> float:
     spectrum = covariances[0] + tapered.sum()
     longest = math.ceil(min(3 * math.sqrt(n), n / 3))
     constant = 1.0 if kind == "stationary" else 1.5
-    with np.errstate(all="ignore"):
-        best = (constant * (lags @ tapered / spectrum) ** 2 * n) ** (1 / 3)
+    best = (constant * (lags @ tapered / spectrum) ** 2 * n) ** (1 / 3)
     return float(np.clip(np.nan_to_num(best, nan=1), 1, longest))
 
 

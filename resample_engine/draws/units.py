@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from ..caching import cached_property
 from ..data.columns import Labels
 from ..errors import InputError
 from ..kernels.sums import labelled_sums

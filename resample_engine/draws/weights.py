@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from ..caching import cached_property
 from ..data.table import Draw
 from ..kernels.orders import shuffled
 from ..kernels.subsets import subset_sums

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from ..caching import cached_property
 from ..contract.forms import Form, Moments, Quantile, Rows, Samples, Sums, Weighted
 from ..contract.functions import Function
 from ..contract.models import Linear, Model

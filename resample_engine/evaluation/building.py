@@ -1,4 +1,4 @@
-"""Routes that build each resample, or a tile of them, for forms and draws that sums do not serve."""
+"""Routes that build each resample, or a tile of them, where sums do not serve."""
 
 from __future__ import annotations
 

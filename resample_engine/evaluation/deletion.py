@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from ..caching import cached_property
 from ..data.table import Draw
 from ..draws.arrangements import Orders
 from ..draws.units import Units, inverse

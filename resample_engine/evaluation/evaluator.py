@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from ..caching import cached_property
 from ..contract.forms import Form, Moments
 from ..contract.models import Linear
 from ..data.dataset import Dataset
@@ -42,7 +42,8 @@ def checked_matrix(values: Any, n: int, what: str) -> np.ndarray:
     if not np.isfinite(matrix).all():
         bad = (~np.isfinite(matrix.reshape(n, -1))).any(axis=1)
         raise InputError(
-            f"The {what} are infinite or undefined in {bad.sum()} rows, first in row {bad.argmax()}."
+            f"The {what} are infinite or undefined in {bad.sum()} rows, "
+            f"first in row {bad.argmax()}."
         )
     return matrix.reshape(n, -1)
 
@@ -85,7 +86,7 @@ class Reducer:
         return ((sums, n) if grouped else (sums[:, 0], n[:, 0])), False
 
     def for_errors(self) -> Reducer:
-        """The reducer that standard errors and classical p-values need. Its features extend these."""
+        """The reducer for standard errors and classical p-values. Its features extend these."""
         return self
 
     def influence(

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from ..caching import cached_property
 from .binding import Binding
 from .routes import Draws, Route, plainly, with_second_look
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from ..caching import cached_property
 from ..contract.arguments import Summary
 from ..contract.forms import Moments
 from ..data.table import Draw

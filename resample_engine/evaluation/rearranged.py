@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from ..caching import cached_property
 from ..contract.models import Linear
 from ..data.columns import Column
 from ..data.layouts import SAMPLE

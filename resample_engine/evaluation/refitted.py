@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from ..contract.models import Linear
 from ..data.table import Draw
 from ..draws.schemes import IID, NewResponse, Wild

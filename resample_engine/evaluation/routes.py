@@ -103,7 +103,7 @@ def by_tiles(
     errors: bool,
     cuts: Sequence[int] = (),
 ) -> Plan:
-    """A plan that hands tiles of resamples to a function of samples. No tile spans one of `cuts`."""
+    """A plan that hands tiles of resamples to a function of samples. No tile spans a cut."""
     size = tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown), 1024)
     one = plainly(evaluator, draws, errors)
 

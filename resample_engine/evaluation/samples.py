@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from ..contract.forms import Quantile
 from ..data.table import Draw
 from ..errors import InputError

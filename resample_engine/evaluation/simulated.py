@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from ..contract.forms import Form
 from ..contract.functions import Function
 from ..data.reading import is_one_sample, is_samples, read

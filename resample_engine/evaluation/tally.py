@@ -56,7 +56,7 @@ class Tally:
     def features(
         self, table: Table, groups: np.ndarray | None, matrix: np.ndarray | None = None
     ) -> np.ndarray:
-        """What is summed, for each row. `matrix` is what the reducer reads of `table`, if at hand."""
+        """What is summed, by row. `matrix` is what the reducer reads of `table`, if at hand."""
         features = self.reducer.features(self.reducer.read(table) if matrix is None else matrix)
         if self.sizes is None:
             features = np.column_stack([features, np.ones(len(features))])

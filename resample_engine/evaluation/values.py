@@ -98,7 +98,7 @@ def _labelled(output: Any, batch: bool) -> Any:
 
 def _numbers(output: Any) -> np.ndarray:
     if isinstance(output, np.ma.MaskedArray):
-        output = output.astype(float).filled(np.nan)
+        output = np.ma.filled(output.astype(float), np.nan)
     elif isinstance(output, pd.Series | pd.DataFrame) or output is pd.NA:
         output = np.nan if output is pd.NA else output.to_numpy(na_value=np.nan)
     try:

@@ -7,12 +7,12 @@ chapters 12 to 14. Quantiles are type 6: the p quantile of B values has rank p (
 from __future__ import annotations
 
 import math
-from functools import cached_property
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
+from ..caching import cached_property
 from .ties import tie_tolerance
 
 MOST_FAILED = 0.1

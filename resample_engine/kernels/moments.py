@@ -17,20 +17,27 @@ def central_moments(
     """
     m = len(origin)
     out, cancelled = np.empty((order, len(sums), m)), np.zeros(len(sums), np.bool_)
+    for p in range(order):
+        for j in range(m if m < 8 else 0):  # The longer loop goes inside.
+            for b in range(len(sums)):
+                out[p, b, j] = sums[b, np.uint64(p * m + j)] / n[b]
+        for b in range(0 if m < 8 else len(sums)):
+            for j in range(m):
+                out[p, b, j] = sums[b, np.uint64(p * m + j)] / n[b]
+    flat, lost = out.reshape(order, -1), 0
+    mean, second, third, fourth = flat[0], flat[1 % order], flat[2 % order], flat[3 % order]
+    for i in range(len(mean) if order > 1 else 0):
+        second[i] -= mean[i] * mean[i]
+        lost += second[i] < tolerance * mean[i] * mean[i]
+    for i in range(len(mean) if order > 2 else 0):
+        third[i] -= mean[i] * (3 * second[i] + mean[i] * mean[i])
+    for i in range(len(mean) if order > 3 else 0):
+        fourth[i] -= mean[i] * (4 * third[i] + mean[i] * (6 * second[i] + mean[i] * mean[i]))
+    for i in range(len(mean) if lost else 0):
+        cancelled[i // m] |= second[i] < tolerance * mean[i] * mean[i]
     for b in range(len(sums)):
-        lost, size = 0, n[b]
+        zeros = 0
         for j in range(m):
-            mean = out[0, b, j] = sums[b, j] / size
-            lost += abs(mean + origin[j]) < 1e-12 * abs(origin[j])
-        for j in range(m if order > 1 else 0):
-            square = out[0, b, j] ** 2
-            second = out[1, b, j] = sums[b, np.uint64(m + j)] / size - square
-            lost += second < tolerance * square
-        for j in range(m if order > 2 else 0):
-            mean, second = out[0, b, j], out[1, b, j]
-            third = out[2, b, j] = sums[b, 2 * m + j] / size - mean * (3 * second + mean**2)
-            if order > 3:
-                lower = 4 * mean * third + mean**2 * (6 * second + mean**2)
-                out[3, b, j] = sums[b, 3 * m + j] / size - lower
-        cancelled[b] = lost > 0
+            zeros += abs(out[0, b, j] + origin[j]) < 1e-12 * abs(origin[j])
+        cancelled[b] |= zeros > 0
     return out, cancelled

@@ -86,9 +86,7 @@ def dealt(key: int, replicate: int, blocks: IntegerMatrix, folds: int) -> np.nda
         for i in range(blocks[j, SIZE]):
             hand[i] = fold
             fold = fold + 1 if fold + 1 < folds else 0
-        _shuffle(
-            open_stream(key, replicate, blocks[j, PLACE]), hand, np.int64(0), blocks[j, SIZE], picks
-        )
+        _shuffle(open_stream(key, replicate, blocks[j, PLACE]), hand, 0, blocks[j, SIZE], picks)
         held, target = hand[blocks[j, LOW] : blocks[j, HIGH]], out[blocks[j, ROW] :]
         for i in range(len(held)):
             target[i] = held[i]

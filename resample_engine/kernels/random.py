@@ -87,7 +87,7 @@ def gamma(stream: Stream, i: int, shape: float) -> tuple[float, int]:
 
 @helper
 def beta(stream: Stream, a: float, b: float) -> float:
-    first, i = gamma(stream, np.int64(0), a)
+    first, i = gamma(stream, 0, a)
     second, i = gamma(stream, i, b)
     return first / (first + second)
 
@@ -123,7 +123,7 @@ def draws_to_left(stream: Stream, draws: float, left: float, right: float, repla
     width = 1.7155277699214135 * math.sqrt(variance + 0.5) + 0.8989161620588988
     highest = taken if replace else min(taken, few)
     peak = _log_mass(mode, taken, few, many, replace)
-    i = np.int64(0)
+    i = 0
     while True:
         u = uniform(stream, i)
         k = np.floor(mean + 0.5 + width * (uniform(stream, i + 1) - 0.5) / u)

@@ -42,7 +42,7 @@ def series_rows(
     for b in range(len(out)):
         for s in range(len(bounds) - 1):
             stream, size = open_stream(key, start + b, s), bounds[s + 1] - bounds[s]
-            filled, done = np.int64(0), np.int64(0)
+            filled, done = 0, 0
             while filled < size:
                 _next_runs(kind, stream, done, size, length, runs)
                 for r in range(_BATCH):
@@ -68,7 +68,7 @@ def series_sums(
     out = np.zeros((stop - start, len(running)))
     runs = np.empty((2, _BATCH), np.int64)
     for b in range(len(out)):
-        stream, filled, done = open_stream(key, start + b, series), np.int64(0), np.int64(0)
+        stream, filled, done = open_stream(key, start + b, series), 0, 0
         while filled < size:
             _next_runs(kind, stream, done, size, length, runs)
             for r in range(_BATCH):

@@ -106,7 +106,7 @@ def _scheme_for(form: Form, given: str | Scheme | None, **options: Any) -> Schem
 def _of_regression(call: Call, scheme: Scheme, alternative: str) -> Run:
     form, dataset = call.binding.evaluator.form, call.binding.evaluator.dataset
     test = RegressionTest.of(
-        call, alternative, form.permuted and call.with_data(dataset, form.permuted)
+        call, alternative, call.with_data(dataset, form.permuted) if form.permuted else None
     )
     return test.normal_errors() if tested_by(form) == "normality" else test.bootstrap(scheme)
 

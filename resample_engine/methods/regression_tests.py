@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from ..contract.forms import Form
 from ..contract.models import Linear
 from ..data.dataset import Dataset
@@ -116,7 +117,7 @@ class RegressionTest:
         return self._run(noise, bases, "permuting residuals", count=orders.count)
 
     def normal_errors(self) -> Run:
-        """Refit to new normal errors. Drawing from the residuals would keep the shape under test."""
+        """Refit to new normal errors. Drawn residuals would keep the shape under test."""
         data, fit, key = self.evaluator.dataset, self.evaluator.fit, self._call.key()
         if data.clusters is not None or data.strata is not None:
             raise InputError(

@@ -8,11 +8,11 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
+from ..caching import cached_property
 from ..errors import InputError, check_choice, check_count
 from . import plots
 from .table import Table, listing

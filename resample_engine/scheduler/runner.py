@@ -60,7 +60,7 @@ class Runner:
         if progress is not None and not isinstance(progress, bool | np.bool_):
             raise InputError(f"progress={progress!r} must be True, False or None.")
         if checkpoint is not None and not (
-            checkpoint and isinstance(checkpoint, str | os.PathLike)
+            isinstance(checkpoint, str | os.PathLike) and checkpoint
         ):
             raise InputError(f"checkpoint={checkpoint!r} must be the path of a folder.")
         self._workers = workers

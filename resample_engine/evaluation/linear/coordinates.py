@@ -15,7 +15,7 @@ from ..moments import check_magnitude, typical
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A design, a response, and the square roots of the weights, if any. Rows may be scaled by them."""
+    """A design, a response, and the square roots of any weights, which may have scaled them."""
 
     x: np.ndarray
     y: np.ndarray

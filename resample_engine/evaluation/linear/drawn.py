@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
+from ...caching import cached_property
 from ...data.table import Draw
 from ...scheduler import Plan
 from ..routes import in_tiles, tile_size

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ...caching import cached_property
 from ...contract.models import Linear
 from ...data.columns import Labels
 from ...data.dataset import Dataset

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ...caching import cached_property
 from ...data.columns import Labels
 from ...kernels.sums import labelled_sums
 from .coordinates import Coordinates, Regression
@@ -123,7 +123,7 @@ class Design:
 
     @cached_property
     def constant_effects(self) -> np.ndarray:
-        """The unit vector of effects that a constant response has, or zeros without an intercept."""
+        """The unit vector of a constant response's effects, or zeros without an intercept."""
         return self.ones @ self.q / math.sqrt(self.ones @ self.ones) * self.coordinates.constant
 
     @cached_property
@@ -135,7 +135,7 @@ class Design:
         return np.column_stack([self.q, outside / math.sqrt(outside @ outside)])
 
     def coefficients(self, effects: np.ndarray) -> np.ndarray:
-        """B × k. Rounding error is set to 0, so that a perfect fit does not give it an infinite t."""
+        """B × k. Rounding error is set to 0, lest a perfect fit give it an infinite t."""
         values = effects @ self.loadings.T + self.offset
         return np.where(np.abs(values) <= self.rounding(effects), 0.0, values)
 
@@ -191,7 +191,9 @@ class FixedFit(ClassicalErrors):
             return np.sqrt((residuals * residuals) @ design.hc3.T)
         codes, count = design.clusters.codes, design.clusters.count
         variances = np.empty((len(residuals), len(self.loadings)))
-        weights = np.ones(count) if design.counts is None else design.clusters.shared(design.counts)
+        weights = np.ones(count)
+        if design.counts is not None:
+            weights[codes] = design.counts
         for j, direction in enumerate(design.directions):
             scores = labelled_sums(np.ascontiguousarray((residuals * direction).T), codes, count)
             variances[:, j] = (1 / weights) @ scores**2

@@ -1,4 +1,4 @@
-"""A design factored from its rows. This is the slow way, which decides rank and survives outliers."""
+"""A design factored from its rows: the slow way, which decides rank and survives outliers."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def estimable(rows: np.ndarray, null: np.ndarray) -> np.ndarray:
 
 
 def _pivoted(x: np.ndarray, typical: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """QR with pivoted columns and the heaviest rows first: stable row by row (Cox and Higham, 1998)."""
+    """Pivoted QR with the heaviest rows first: stable row by row (Cox and Higham, 1998)."""
     from scipy.linalg import lapack
 
     order = None

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 
+from ...caching import cached_property
 from ...contract.models import Linear
 from ...data.table import Table
 from ...kernels.least_squares import back_solve, cholesky, forward_solve, products
@@ -58,7 +58,7 @@ class LinearReducer(Reducer):
         """None if the design is too ill-conditioned to be whitened accurately."""
         design = fit.design
         coordinates, factored, rank = design.coordinates, design.factored, design.factored.rank
-        upper = np.linalg.qr(factored.r, mode="r") if rank else factored.r
+        upper = np.linalg.qr(factored.r).R if rank else factored.r
         if not rank or (upper.diagonal() ** 2 < 1e-20 * squares(upper.T)).any():
             return None
         exact = int(factored.kept[: coordinates.indicators].sum())
@@ -196,7 +196,7 @@ class SummedFit(ClassicalErrors):
         return np.column_stack([-self.change, np.ones(len(self.n))])
 
     def row_influence(self, columns: np.ndarray, *, hc3: bool) -> np.ndarray:
-        """B × k × n: each row's effect on each coefficient. `columns` is whitened, (rank + 1) × n."""
+        """B × k × n: each row's effect on each coefficient, from its whitened `columns`."""
         orthonormal = self.inverse_factors @ columns[:-1]
         residuals = self.residual_weights @ columns
         if hc3:
