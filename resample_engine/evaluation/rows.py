@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..caching import cached_property
 from ..contract.functions import Function, call_with, parameters
@@ -88,7 +89,17 @@ class RowsEvaluator(Evaluator):
         if self.dataset.request.by is not None:
             drawn = replace(table.drawn(draw), shown=table.measured)
             return (tuple(drawn.take(rows).copy() for rows in self.members(draw)),)
+        if draw.rows is not None and draw.copies is None and self._frame is not None:
+            resample = self._frame.take(draw.rows)
+            resample.index = pd.RangeIndex(len(resample))
+            return (resample,)
         return self._packed(table.drawn(draw).copy())
+
+    @cached_property
+    def _frame(self) -> pd.DataFrame | None:
+        """The data, if they are a DataFrame. Taking its rows is quicker than assembling one."""
+        data = self.dataset.table.copy()
+        return data.copy() if isinstance(data, pd.DataFrame) else None
 
     def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
         keywords: dict[str, Any] = {}
