@@ -42,9 +42,9 @@ class _Batch:
 
 def survey(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
     """Check data on disk. They are loaded if the request itself needs all rows."""
-    arrays = {role.name: None for role in (STRATA, GROUPS) if request.label_column(role) == role}
-    if arrays:
-        unlabelled = _survey(data, replace(request, **arrays), runner)
+    if arrays := [role.name for role in (STRATA, GROUPS) if request.label_column(role) == role]:
+        without: dict[str, Any] = dict.fromkeys(arrays)
+        unlabelled = _survey(data, replace(request, **without), runner)
         reason = "labels given as an array, and not as a column's name, need all rows at once"
         return replace(unlabelled, request=request).load(reason)
     stored = _survey(data, request, runner)

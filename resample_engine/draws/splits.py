@@ -6,12 +6,12 @@ import copy
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from ..errors import InputError, check_count, check_fraction
 from ..kernels.orders import dealt
 from .schemes import IID
@@ -19,7 +19,7 @@ from .streams import library_seed
 from .units import Units
 from .weights import SUBSET, Weights
 
-REMEMBERED_LABELS = 2**22
+REMEMBERED_LABELS = 2**16
 
 
 class Splits:

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from ..caching import cached_property
 from ..errors import InputError
-from ..kernels.folds import fold_sums, sorted_by_label
+from ..kernels.folds import fold_sizes, fold_sums, sorted_by_label
 
 LOSS, ROWS, DEVIATIONS, SQUARES = range(4)
 CELL = 4
@@ -22,22 +22,22 @@ CELL = 4
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """Rows sorted into `count` folds by their `labels`."""
+    """Rows sorted into `count` folds by their `labels`. A row labelled `count` is in none."""
 
     labels: np.ndarray
     count: int
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        return fold_sums(values, self.labels, self.count)
+        return fold_sums(values, self.labels, self.count + 1)[:-1]
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        return np.bincount(self.labels, minlength=self.count)
+        return fold_sizes(self.labels, self.count + 1)[:-1]
 
     @cached_property
     def members(self) -> list[np.ndarray]:
-        rows, bounds = sorted_by_label(self.labels, self.count)
-        return np.split(rows, bounds[1:-1])
+        rows, bounds = sorted_by_label(self.labels, self.count + 1)
+        return np.split(rows, bounds[1:-1])[:-1]
 
 
 @dataclass(frozen=True)
@@ -88,14 +88,19 @@ class Metric:
         self, observed: np.ndarray, predicted: np.ndarray, folds: Folds
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each fold's cell followed by the pooled one, and each row's loss."""
-        losses, cells = self.loss(observed, predicted), np.zeros((folds.count + 1, CELL))
-        cells[:-1, LOSS], cells[:-1, ROWS] = folds.sums(losses), folds.sizes
+        losses = self.loss(observed, predicted)
+        return self.cells(folds.sums(losses), observed, folds), losses
+
+    def cells(self, losses: np.ndarray, observed: np.ndarray, folds: Folds) -> np.ndarray:
+        """Each fold's cell followed by the pooled one, given each fold's sum of losses."""
+        cells = np.zeros((folds.count + 1, CELL))
+        cells[:-1, LOSS], cells[:-1, ROWS] = losses, folds.sizes
         if self.origin is not None:
             deviations = observed - self.origin
             cells[:-1, DEVIATIONS] = folds.sums(deviations)
             cells[:-1, SQUARES] = folds.sums(deviations * deviations)
         cells[-1] = cells.sum(axis=0)
-        return cells, losses
+        return cells
 
     def _variance(self, cells: np.ndarray) -> np.ndarray | None:
         """The response's, or NaN where it has none."""

@@ -1,25 +1,51 @@
 """The loops of cross-validation: rows sorted into folds, and sums and predictions by fold."""
 
+from typing import Annotated
+
+import numba
 import numpy as np
 
-from .compile import Integers, Matrix, Vector, kernel, summing
+from .compile import Integers, Matrix, Vector, helper, kernel, summing
+
+Writable = Annotated[np.ndarray, numba.float64[::1]]
 
 _BATCH = 128
+
+
+@helper
+def _banks(count: int) -> int:
+    """With few labels, nearby rows add to separate copies, so that none waits for another."""
+    return 16 if count <= 128 else 1
+
+
+@helper
+def _merged(banks: np.ndarray) -> np.ndarray:
+    for bank in range(1, len(banks)):
+        for label in range(banks.shape[1]):
+            banks[0, label] += banks[bank, label]
+    return banks[0]
+
+
+@helper
+def _sizes(labels: np.ndarray, count: int) -> np.ndarray:
+    banks = _banks(count)
+    out = np.zeros((banks, count), np.int64)
+    for i in range(len(labels)):
+        out[np.uint64(i & (banks - 1)), np.uint64(labels[i])] += 1
+    return _merged(out)
 
 
 @kernel
 def sorted_by_label(labels: Integers, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows in order of label, and where each label's run starts, followed by the end."""
-    bounds = np.zeros(count + 1, np.int64)
-    for i in range(len(labels)):
-        bounds[np.uint64(labels[i] + 1)] += 1
+    sizes, bounds = _sizes(labels, count), np.zeros(count + 1, np.int64)
     for label in range(count):
-        bounds[label + 1] += bounds[label]
+        bounds[label + 1] = bounds[label] + sizes[label]
     rows, places = np.empty(len(labels), np.int64), bounds.copy()
     for i in range(len(labels)):
-        label = np.uint64(labels[i])
-        rows[np.uint64(places[label])] = i
-        places[label] += 1
+        own = np.uint64(labels[i])
+        rows[np.uint64(places[own])] = i
+        places[own] += 1
     return rows, bounds
 
 
@@ -65,9 +91,35 @@ def fold_predictions(columns: Matrix, coefficients: Matrix, labels: Integers) ->
 
 
 @kernel
+def fold_errors(
+    columns: Matrix, coefficients: Matrix, labels: Integers, observed: Vector, totals: Writable
+) -> np.ndarray:
+    """The squared errors of `fold_predictions`: added to each row's total, and summed by label.
+
+    The last label, that of rows which are not held out, is passed over.
+    """
+    count = len(coefficients) - 1
+    out = np.zeros((_banks(count), count))
+    for i in range(len(labels)):
+        if labels[i] < count:
+            label, error = np.uint64(labels[i]), observed[i]
+            for c in range(coefficients.shape[1]):
+                error -= columns[c, i] * coefficients[label, c]
+            out[np.uint64(i & (len(out) - 1)), label] += error * error
+            totals[i] += error * error
+    return _merged(out)
+
+
+@kernel
 def fold_sums(values: Vector, labels: Integers, count: int) -> np.ndarray:
     """Sums by label."""
-    out = np.zeros(count)
+    banks = _banks(count)
+    out = np.zeros((banks, count))
     for i in range(len(labels)):
-        out[np.uint64(labels[i])] += values[i]
-    return out
+        out[np.uint64(i & (banks - 1)), np.uint64(labels[i])] += values[i]
+    return _merged(out)
+
+
+@kernel
+def fold_sizes(labels: Integers, count: int) -> np.ndarray:
+    return _sizes(labels, count)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from ..contract.functions import as_form
 from ..contract.models import Linear, Model
 from ..data.dataset import Dataset, Request
@@ -25,8 +26,8 @@ from ..evaluation.validation.summary import summarise
 from ..inference.metrics import Metric
 from ..results.validation import ValidationResult
 from ..scheduler import Runner
-from .folds import Folding
 from .call import MOST_VALUES, describe, open_data
+from .folds import Folding
 
 
 def cross_validate(

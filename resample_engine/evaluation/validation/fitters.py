@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...contract.forms import Moments, Sums
 from ...contract.models import Linear, Model
@@ -10,7 +10,7 @@ from ...data.dataset import Dataset
 from ...scheduler import Runner
 from ..binding import evaluator_of
 from ..evaluator import Evaluator
-from .models import learns, prepared, shown_to
+from .models import learns, pilot_rows, prepared
 from .refitting import Refitter
 from .study import Fits, Fitter, Study
 from .summing import MOST_SUMS, SumsFitter
@@ -70,8 +70,7 @@ def _by_sums(models: dict[int, Linear | Model], study: Study) -> list[Assignment
     found: list[Assignment] = []
     for m, model in models.items():
         if isinstance(model, Model):
-            dataset = replace(study.dataset, table=shown_to(model, study.dataset.table))
-            evaluator = evaluator_of(model, dataset)
+            evaluator = evaluator_of(model, pilot_rows(model, study.dataset))
             if evaluator.reducer is not None and _serves(evaluator, study):
                 fitter = SumsFitter(_name(m, model), study, model, evaluator, evaluator.reducer)
                 found.append(([m], fitter))

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from ...caching import cached_property
 from ...contract.models import Linear
 from ...data.dataset import Dataset
-from ...data.sampling import telling_rows
 from ...data.table import Table
-from ...inference.metrics import CELL, LOSS, ROWS, SQUARES, squared_error
-from ...kernels.folds import fold_predictions, run_products
+from ...inference.metrics import CELL, LOSS, ROWS, SQUARES
+from ...kernels.folds import fold_errors, fold_predictions, run_products
 from ...kernels.least_squares import back_solve
 from ...scheduler import Runner, check_cancelled
 from ..evaluator import read_features
@@ -22,12 +22,10 @@ from ..linear.fixed import Design, squares
 from ..linear.qr import estimable
 from ..linear.summed import LinearReducer, SummedFit
 from ..moments import CANCELLATION
-from .models import shown_to
+from .models import pilot_rows, shown_to
 from .response import Response
 from .study import Fits, Rows, Study
 from .summing import Summer
-
-PILOT_ROWS = 2048
 
 
 def pilot(model: Linear, dataset: Dataset, *, exact: bool = False) -> LinearEvaluator:
@@ -35,14 +33,12 @@ def pilot(model: Linear, dataset: Dataset, *, exact: bool = False) -> LinearEval
 
     Unless it must be `exact`, a sample will do, if the design has full rank there.
     """
-    table = shown_to(model, dataset.table)
-    wanted = max(PILOT_ROWS, 8 * len(model.names or ()))
-    if not exact and len(table) > 4 * wanted:
-        rows = telling_rows([table.columns[label] for label in table.shown], len(table), wanted)
-        found = LinearEvaluator(model, Dataset(table.take(rows), dataset.request))
-        if found.fit.design.factored.kept.all():
-            return found
-    return LinearEvaluator(model, replace(dataset, table=table))
+    whole = replace(dataset, table=shown_to(model, dataset.table))
+    sample = whole if exact else pilot_rows(model, dataset)
+    found = LinearEvaluator(model, sample)
+    if sample.n == whole.n or found.fit.design.factored.kept.all():
+        return found
+    return LinearEvaluator(model, whole)
 
 
 def nested_width(model: Linear, larger: LinearEvaluator) -> int | None:
@@ -80,9 +76,11 @@ class _Basis:
     def whitened(self, reducer: LinearReducer, rows: Rows) -> np.ndarray:
         return np.ascontiguousarray(reducer.whiten(self.scaled(rows)))
 
-    def _read(self, table: Table) -> Regression:
-        raw = Regression.read(self.form, shown_to(self.form, table))
+    def converted(self, raw: Regression) -> Regression:
         return replace(self.coordinates(replace(raw, root=None)), root=raw.root)
+
+    def _read(self, table: Table) -> Regression:
+        return self.converted(Regression.read(self.form, shown_to(self.form, table)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,10 +136,13 @@ class LinearFitter:
 
     @cached_property
     def _basis(self) -> _Basis:
-        return _Basis(self.pilot.form, self.pilot.coordinates)
+        basis = _Basis(self.pilot.form, self.pilot.coordinates)
+        if self.pilot.dataset.n == self.study.dataset.n:  # The design has been made already.
+            self.study.rows.once(basis, lambda table: basis.converted(self.pilot.raw))
+        return basis
 
     def _rank(self, width: int) -> int:
-        return np.count_nonzero(self.pilot.fit.design.factored.kept[:width])
+        return int(np.count_nonzero(self.pilot.fit.design.factored.kept[:width]))
 
     def _checked(self, repeat: int, solved: list[_Solved]) -> list[Fits]:
         """The models' fits, once the folds whose sums cancel are fitted from their rows."""
@@ -162,10 +163,9 @@ class LinearFitter:
         rank, unweighted = self._rank(width), model.weights is None
         # Columns that are collinear in the rows that have weight need not be so in the others.
         null = self.pilot.fit.design.factored.null[:width, : 0 if unweighted else width - rank]
-        squared = response.metric.loss is squared_error and response.classes is None
-        known = unweighted and squared and (coordinates.constant or response.metric.origin is None)
+        centred = coordinates.constant or response.metric.origin is None
         return _Coefficients(
-            training=solved.cells() if known else None,
+            training=solved.cells() if unweighted and response.squared and centred else None,
             complexity=rank if model.complexity is None else model.complexity,
             basis=self._basis,
             response=response,
@@ -248,6 +248,17 @@ class _Coefficients(Fits):
         if self.null.size:
             values[~estimable(x, self.null)] = np.nan
         return self.response.encoded(values, self.basis.form.name)
+
+    @property
+    def adds_errors(self) -> bool:
+        determined = not any(null.size for null in (self.null, *self.nulls.values()))
+        return determined and self.response.squared
+
+    def add_errors(
+        self, rows: Rows, labels: np.ndarray, observed: np.ndarray, totals: np.ndarray
+    ) -> np.ndarray:
+        columns = np.ascontiguousarray(self._design(rows).T)
+        return fold_errors(columns, self.solutions, labels, observed, totals)
 
     def by(self, fold: int, rows: Rows) -> np.ndarray:
         values = self._design(rows) @ self.solutions[fold]

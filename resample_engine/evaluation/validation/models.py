@@ -7,11 +7,15 @@ from typing import Any, TypeVar
 
 from ...contract.forms import Form
 from ...contract.models import Linear, Model, Predictive
+from ...data.dataset import Dataset
 from ...data.layouts import Frame
+from ...data.sampling import telling_rows
 from ...data.table import Table
 from ...errors import InputError
 
 SomeModel = TypeVar("SomeModel", bound=Predictive)
+
+PILOT_ROWS = 2048
 
 
 def check_model(model: Any) -> Linear | Model:
@@ -47,6 +51,15 @@ def prepared(model: SomeModel, table: Table) -> SomeModel:
         return model
     table = shown_to(model, table)
     return model.prepared(table.view(), table.measured)
+
+
+def pilot_rows(model: Predictive, dataset: Dataset) -> Dataset:
+    """What `model` sees of enough rows to choose centres and scales by, and to find its rank."""
+    table, wanted = shown_to(model, dataset.table), max(PILOT_ROWS, 8 * len(model.names or ()))
+    if len(table) > 4 * wanted:
+        shown = [table.columns[label] for label in table.shown]
+        table = table.take(telling_rows(shown, len(table), wanted))
+    return replace(dataset, table=table)
 
 
 def shown_to(model: Predictive, table: Table) -> Table:

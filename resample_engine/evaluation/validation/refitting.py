@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ...caching import cached_property
 from ...contract.functions import call_with
 from ...contract.models import Linear, Model, Predictive
 from ...data.columns import Column
@@ -22,7 +23,7 @@ from ...inference.metrics import CELL
 from ...kernels.folds import sorted_by_label
 from ...scheduler import Plan, Runner
 from ..binding import evaluator_of
-from ..evaluator import Evaluator, read_features
+from ..evaluator import read_features
 from ..routes import blaming, spans
 from .models import learns, prepared, shown_to
 from .response import Response, raw_response
@@ -59,13 +60,9 @@ class Learner:
         fitted = self._fitted(model, train, seed)
         return None if fitted is None else partial(self._predict, model, fitted), model.complexity
 
-    def statistic(self, rows: np.ndarray | slice, model: Model | None = None) -> Evaluator:
-        """The model as a statistic of those rows."""
-        return evaluator_of(model or self.model, Dataset(self.table.take(rows), Request()))
-
     def _fitted(self, model: Model, train: np.ndarray, seed: int) -> Any:
         if model.fit is None:
-            return self.statistic(train, model).estimate
+            return evaluator_of(model, Dataset(self.table.take(train), Request())).estimate
         given = [self._given(model, train)]
         if model.features is not None:
             given.append(np.asarray(self._raw_response[train]))

@@ -15,7 +15,7 @@ from ...contract.models import Linear, Model, Predictive
 from ...data.columns import Column, Labels, as_column, as_numbers
 from ...data.table import Table
 from ...errors import InputError, check_choice
-from ...inference.metrics import METRICS, Custom, Metric
+from ...inference.metrics import METRICS, Custom, Metric, squared_error
 from ..evaluator import checked_matrix
 from ..moments import check_magnitude, typical
 from .models import shown_to
@@ -95,6 +95,11 @@ class Response:
         """That of one row's prediction."""
         count = 0 if self.classes is None else len(self.classes)
         return (count,) if count > 2 and self.metric.takes == "probabilities" else ()
+
+    @property
+    def squared(self) -> bool:
+        """Whether the loss is the squared error of a number."""
+        return self.classes is None and self.metric.loss is squared_error
 
     def blank(self, n: int) -> np.ndarray:
         """The predictions of `n` rows that have none."""
@@ -179,7 +184,8 @@ class Response:
 
 def _numbers(raw: Column, model: Predictive) -> np.ndarray:
     values = as_numbers(raw, model.target)
-    return checked_matrix(values, len(values), f"responses of {model.name}")[:, 0]
+    checked_matrix(values, len(values), f"responses of {model.name}")
+    return np.ascontiguousarray(values)
 
 
 def _about(metric: Metric, origin: float) -> Metric:

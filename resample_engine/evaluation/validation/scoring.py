@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -11,10 +11,9 @@ import numpy as np
 
 from ...data.dataset import Dataset
 from ...draws.splits import Random, Splits
-from ...inference.metrics import CELL, Custom, Folds
-from ...kernels.folds import fold_sums
+from ...inference.metrics import CELL, Custom, Folds, Metric
 from ...scheduler import check_cancelled
-from ..pieces import Share, shares
+from ..pieces import Piece, Share, shares
 from .response import Response
 from .study import Fits, Rows, Study, labels_of
 
@@ -38,12 +37,11 @@ class Losses:
     @classmethod
     def of(cls, totals: np.ndarray, clusters: Folds | None, unit: float) -> Losses:
         """From (M + 1) × rows `totals`, whose last row counts the repeats. They are overwritten."""
-        totals[:-1] /= np.maximum(totals[-1], 1) * unit
-        totals[-1] = totals[-1] > 0
+        totals[:-1] *= 1 / unit / np.maximum(totals[-1], 1)
+        np.sign(totals[-1], out=totals[-1])
         if clusters is None:
             return cls(totals @ totals.T, False)
-        sums = [fold_sums(row, clusters.labels, clusters.count) for row in totals]
-        return cls(np.column_stack(sums), True)
+        return cls(np.column_stack([clusters.sums(row) for row in totals]), True)
 
     def __add__(self, other: Losses) -> Losses:
         return Losses(self.sums + other.sums, self.clustered)
@@ -104,8 +102,10 @@ def score(study: Study, fits: list[list[Fits]]) -> Ledger:
     data, splits = study.data, study.splits
     scorer = _Scorer(study.response, splits, fits, data.n)
     if isinstance(data, Dataset):
-        clusters = data.clusters and Folds(data.clusters.codes, data.clusters.count)
-        return scorer.ledger(study.rows, study.observed, splits.labels, clusters)
+        clusters = (
+            None if data.clusters is None else Folds(data.clusters.codes, data.clusters.count)
+        )
+        return scorer.ledger(_Sheet.of(study.rows, study.observed, fits), splits.labels, clusters)
     assert isinstance(splits, Random)
     parts = shares(data, splits.units, 4 * (len(fits[0]) + len(data.sample.table.shown)))
     return reduce(operator.add, data.map("scoring", scorer.of_part, parts))
@@ -122,13 +122,81 @@ def jackknifed_losses(study: Study, fits: list[list[Fits]]) -> Losses:
     count = max(20, min(2000, 2 * 10**7 // n) // (len(fits) * len(fits[0])))
     units = np.arange(n) if clusters is None else clusters.codes
     bundles = np.random.default_rng(0).permutation(units.max() + 1)[units] % count
-    totals, scorer = np.zeros((len(fits[0]) + 1, n)), _Scorer(study.response, study.splits, fits, n)
-    for _, _, used, predictions in scorer.repeats(study.rows, study.splits.labels):
-        observed = study.observed[used]
-        _accumulate(
-            totals, used, [metric.pseudo_values(observed, p, bundles[used]) for p in predictions]
+    sheet = _Sheet.of(study.rows, study.observed, fits)
+    for repeat, each in enumerate(fits):
+        used, predictions = sheet.predict(
+            each, Folds(study.splits.labels(repeat), study.splits.folds)
         )
-    return Losses.of(totals, Folds(bundles, int(bundles.max()) + 1), study.response.unit)
+        if len(observed := study.observed[used]):
+            sheet.add(used, [metric.pseudo_values(observed, p, bundles[used]) for p in predictions])
+    return Losses.of(sheet.totals, Folds(bundles, int(bundles.max()) + 1), study.response.unit)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sheet:
+    """Some rows, and what has been found of each over the repeats so far.
+
+    Attributes
+    ----------
+    totals
+        (M + 1) × rows: each model's losses, and the number of repeats that they come from.
+    failed
+        Whether a row was ever held out and not predicted.
+    """
+
+    rows: Rows
+    observed: np.ndarray
+    totals: np.ndarray
+    failed: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, observed: np.ndarray, fits: list[list[Fits]]) -> _Sheet:
+        n = len(observed)
+        return cls(rows, observed, np.zeros((len(fits[0]) + 1, n)), np.zeros(n, bool))
+
+    def score(self, metric: Metric, fits: list[Fits], folds: Folds) -> np.ndarray:
+        """Enter one repeat, and return its cells: models × (folds + 1)."""
+        if all(each.adds_errors for each in fits):
+            return self._score_at_once(metric, fits, folds)
+        used, predictions = self.predict(fits, folds)
+        observed, folds = self.observed[used], Folds(folds.labels[used], folds.count)
+        if not len(observed):
+            return np.zeros((len(fits), folds.count + 1, CELL))
+        with np.errstate(all="ignore"):
+            cells, losses = zip(*(metric.by_fold(observed, p, folds) for p in predictions))
+        self.add(used, losses)
+        return np.array(cells)
+
+    def predict(self, fits: list[Fits], folds: Folds) -> tuple[Chosen, list[np.ndarray]]:
+        """The held-out rows that all models predict, and each model's predictions of them."""
+        predictions = [each.held_out(self.rows, folds.labels) for each in fits]
+        held = usable = folds.labels < folds.count
+        for values in predictions:
+            if np.isnan(values.min()):
+                usable = usable & ~np.isnan(values).reshape(len(held), -1).any(axis=1)
+        self.failed[held & ~usable] = True
+        used = slice(None) if usable.all() else np.flatnonzero(usable)
+        return used, [values[used] for values in predictions]
+
+    def add(self, used: Chosen, losses: Sequence[np.ndarray]) -> None:
+        """Enter each model's losses of the `used` rows, but for rows where any is NaN."""
+        if any(np.isnan(values.min()) for values in losses):
+            defined = ~np.isnan(losses).any(axis=0)
+            used, losses = np.arange(len(self.failed))[used][defined], [v[defined] for v in losses]
+        for total, values in zip(self.totals, losses):
+            total[used] += values
+        self.totals[-1][used] += 1
+
+    def _score_at_once(self, metric: Metric, fits: list[Fits], folds: Folds) -> np.ndarray:
+        """Without an array of predictions, which would take longer than the fits did."""
+        self.totals[-1] += (
+            1 if folds.sizes.sum() == len(self.failed) else folds.labels < folds.count
+        )
+        losses = [
+            each.add_errors(self.rows, folds.labels, self.observed, totals)
+            for each, totals in zip(fits, self.totals)
+        ]
+        return np.array([metric.cells(each, self.observed, folds) for each in losses])
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,86 +209,40 @@ class _Scorer:
     n: int
 
     def of_part(self, share: Share) -> Ledger:
-        splits = self.splits
-        assert isinstance(splits, Random)
-        ledgers = (
-            self.ledger(
-                Rows(piece.table),
-                self.response.observed(piece.table),
-                partial(labels_of, piece, splits),
-                None if piece.clusters is None else Folds(piece.clusters, splits.units.count),
-            )
-            for piece in share.pieces()
-        )
-        return reduce(operator.add, ledgers)
+        return reduce(operator.add, map(self._of_piece, share.pieces()))
 
     def ledger(
-        self,
-        rows: Rows,
-        observed: np.ndarray,
-        labels_in: Callable[[int], np.ndarray],
-        clusters: Folds | None,
+        self, sheet: _Sheet, labels_in: Callable[[int], np.ndarray], clusters: Folds | None
     ) -> Ledger:
-        """That of `rows`, whose folds in repeat r are `labels_in(r)`."""
-        metric, count = self.response.metric, self.splits.folds
-        shape = len(self.fits), len(self.fits[0])
-        cells, training = np.zeros((*shape, count + 1, CELL)), np.zeros((*shape, count, CELL))
-        totals, failed = np.zeros((shape[1] + 1, len(observed))), np.zeros(len(observed), bool)
-        for r, labels, used, predictions in self.repeats(rows, labels_in, failed):
-            folds, actual = Folds(labels[used], count), observed[used]
-            training[r] = self._training(r, rows, observed, labels)
-            if not len(actual):
-                continue
-            with np.errstate(all="ignore"):
-                cells[r], losses = zip(*(metric.by_fold(actual, p, folds) for p in predictions))
-            _accumulate(totals, used, losses, complete=metric.additive)
-        losses = Losses.of(totals, clusters, self.response.unit)
-        return Ledger(cells, training, losses, int(failed.sum()))
-
-    def repeats(
-        self, rows: Rows, labels_in: Callable[[int], np.ndarray], failed: np.ndarray | None = None
-    ) -> Iterator[tuple[int, np.ndarray, Chosen, list[np.ndarray]]]:
-        """Each repeat, its labels, the held-out rows that all models predict, and the predictions.
-
-        The other held-out rows are marked in `failed`.
-        """
-        for r, fits in enumerate(self.fits):
+        """That of the sheet's rows, whose folds in repeat r are `labels_in(r)`."""
+        cells, training = [], []
+        for repeat, fits in enumerate(self.fits):
             check_cancelled()
-            labels = labels_in(r)
-            predictions = [each.held_out(rows, labels) for each in fits]
-            held = usable = labels < self.splits.folds
-            for values in predictions:
-                if np.isnan(values.min()):
-                    usable = usable & ~np.isnan(values).reshape(len(held), -1).any(axis=1)
-            if failed is not None:
-                failed |= held & ~usable
-            used = slice(None) if usable.all() else np.flatnonzero(usable)
-            yield r, labels, used, [values[used] for values in predictions]
+            labels = labels_in(repeat)
+            cells.append(sheet.score(self.response.metric, fits, Folds(labels, self.splits.folds)))
+            training.append(self._training(repeat, sheet, labels))
+        losses = Losses.of(sheet.totals, clusters, self.response.unit)
+        return Ledger(np.array(cells), np.array(training), losses, int(sheet.failed.sum()))
 
-    def _training(self, r: int, rows: Rows, observed: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def _of_piece(self, piece: Piece) -> Ledger:
+        splits = self.splits
+        assert isinstance(splits, Random)
+        sheet = _Sheet.of(Rows(piece.table), self.response.observed(piece.table), self.fits)
+        clusters = None if piece.clusters is None else Folds(piece.clusters, splits.units.count)
+        return self.ledger(sheet, partial(labels_of, piece, splits), clusters)
+
+    def _training(self, repeat: int, sheet: _Sheet, labels: np.ndarray) -> np.ndarray:
         """Models × folds cells. It takes a prediction of every row by each fold."""
-        splits, metric = self.splits, self.response.metric
-        cells = np.full((len(self.fits[r]), splits.folds, CELL), np.nan)
-        wanting = [(m, fits) for m, fits in enumerate(self.fits[r]) if fits.training is None]
+        splits, metric, fits = self.splits, self.response.metric, self.fits[repeat]
+        cells = np.full((len(fits), splits.folds, CELL), np.nan)
+        wanting = [m for m, each in enumerate(fits) if each.training is None]
         step = max(1, splits.folds // max(10, MOST_TRAINING_ROWS // self.n))
         for fold in range(0, splits.folds, step) if wanting else ():
-            train = (
-                np.flatnonzero(labels != fold) if splits.complementary else splits.train(r, fold)
-            )
-            actual = observed[train]
-            for m, fits in wanting:
-                predicted = fits.by(fold, rows)[train]
+            others = splits.complementary
+            train = np.flatnonzero(labels != fold) if others else splits.train(repeat, fold)
+            observed = sheet.observed[train]
+            for m in wanting:
+                predicted = fits[m].by(fold, sheet.rows)[train]
                 if not np.isnan(predicted).any():
-                    cells[m, fold] = metric.cell(actual, predicted)
+                    cells[m, fold] = metric.cell(observed, predicted)
         return cells
-
-
-def _accumulate(
-    totals: np.ndarray, used: Chosen, losses: list[np.ndarray], *, complete: bool = False
-) -> None:
-    """Add each model's `losses`, and count the repeat. Rows where one is NaN are passed over."""
-    if not complete:
-        defined = ~np.isnan(losses).any(axis=0)
-        used, losses = np.arange(totals.shape[1])[used][defined], [v[defined] for v in losses]
-    for total, values in zip(totals, [*losses, 1]):
-        total[used] += values

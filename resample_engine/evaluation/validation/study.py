@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from ...caching import cached_property
 from ...data.dataset import Dataset
 from ...data.stored import Stored
 from ...data.table import Table
@@ -104,6 +104,17 @@ class Fits:
 
     def held_out(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
         """Each row's prediction by the fit of its label, or NaN."""
+        raise NotImplementedError
+
+    @property
+    def adds_errors(self) -> bool:
+        """Whether `add_errors` applies, for which every held-out row must have a prediction."""
+        return False
+
+    def add_errors(
+        self, rows: Rows, labels: np.ndarray, observed: np.ndarray, totals: np.ndarray
+    ) -> np.ndarray:
+        """Add each held-out row's squared error to its total, and return each fold's sum."""
         raise NotImplementedError
 
     def by(self, fold: int, rows: Rows) -> np.ndarray:

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from ...contract.models import Model
+from ...data.dataset import Dataset, Request
 from ...data.stored import Stored
 from ...data.table import Draw, Table
 from ...draws.splits import Random, Splits
@@ -21,7 +22,6 @@ from ..pieces import Share, shares
 from ..routes import spans
 from ..tally import Tally
 from .models import shown_to
-from .refitting import Learner
 from .response import Response
 from .study import Fits, Rows, Study, labels_of
 
@@ -122,21 +122,27 @@ class SumsFitter:
     reducer: Reducer
 
     def fit(self, runner: Runner, repeats: range) -> list[list[Fits]]:
-        reducer = self.reducer
-        read = partial(_read, reducer, self.model)
-        summer = Summer(self.name, read, partial(_feature_sums, reducer), reducer.width)
-        return [[self._fits(*each)] for each in summer.training_sums(self.study, runner, repeats)]
+        sums = self._summer.training_sums(self.study, runner, repeats)
+        return [[self._fits(repeat, each)] for repeat, each in sums]
+
+    @property
+    def _summer(self) -> Summer:
+        reducer, read = self.reducer, partial(_read, self.reducer, self.model)
+        if isinstance(reducer, MomentReducer) and reducer.order == 2 and reducer.form.cross:
+            centred = partial(_ones_and_deviations, read, reducer.origin)
+            return Summer(self.name, centred, _second_moments, reducer.width)
+        return Summer(self.name, read, partial(_feature_sums, reducer), reducer.width)
 
     def _fits(self, repeat: int, sums: np.ndarray) -> Fits:
         values = Tally(self.reducer, self.evaluator.values, 1, None).evaluate(sums).copy()
-        for fold in np.flatnonzero(np.isnan(values).all(axis=1)) if self.evaluator.cancels else ():
+        for fold in np.flatnonzero(np.isnan(values).all(axis=1) & self.evaluator.cancels).tolist():
             study = self.study.loaded("some fold's sums cancel, so it needs the rows")
             train = Draw(rows=study.splits.train(repeat, fold))
-            values[fold] = study.rows.once(self, partial(self._bound, study)).plain(train)
+            values[fold] = study.rows.once(self, self._evaluator_on).plain(train)
         return _Values(None, self.model.complexity, self.model, self.study.response, values)
 
-    def _bound(self, study: Study, table: Table) -> Evaluator:
-        return Learner.of(self.model, study).statistic(slice(None))
+    def _evaluator_on(self, table: Table) -> Evaluator:
+        return self.evaluator.on(Dataset(shown_to(self.model, table), Request()))
 
 
 def _read(reducer: Reducer, model: Model, rows: Rows) -> np.ndarray:
@@ -146,8 +152,6 @@ def _read(reducer: Reducer, model: Model, rows: Rows) -> np.ndarray:
 def _feature_sums(
     reducer: Reducer, matrix: np.ndarray, rows: np.ndarray, bounds: np.ndarray
 ) -> np.ndarray:
-    if isinstance(reducer, MomentReducer) and reducer.order == 2 and reducer.form.cross:
-        return _second_moments(matrix, reducer.origin, rows, bounds)
     count = len(bounds) - 1
     runs, total = np.arange(count).repeat(np.diff(bounds)), np.zeros((count, reducer.width))
     for low, high in spans(0, len(rows), max(1, 2**18 // reducer.width)):
@@ -156,15 +160,21 @@ def _feature_sums(
     return total
 
 
-def _second_moments(
-    matrix: np.ndarray, origin: np.ndarray, rows: np.ndarray, bounds: np.ndarray
+def _ones_and_deviations(
+    read: Callable[[Rows], np.ndarray], origin: np.ndarray, rows: Rows
 ) -> np.ndarray:
+    matrix = read(rows)
+    columns = np.empty((len(matrix), len(origin) + 1))
+    columns[:, 0] = 1
+    # NumPy is slow where its innermost loop is short.
+    np.subtract(matrix, origin, out=columns[:, 1:], order="F" if len(origin) < 8 else "K")
+    return columns
+
+
+def _second_moments(columns: np.ndarray, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """The sums of a `MomentReducer`'s features, without making each row's cross-products."""
-    columns = np.ones((len(matrix), len(origin) + 1))
-    np.subtract(matrix, origin, out=columns[:, 1:])
-    products = unpack(run_products(columns, rows, bounds), len(origin) + 1)
-    cross = products[:, 1:, 1:]
-    lower = np.tri(len(origin), dtype=bool)
+    products = unpack(run_products(columns, rows, bounds), columns.shape[1])
+    cross, lower = products[:, 1:, 1:], np.tri(columns.shape[1] - 1, dtype=bool)
     return np.hstack([products[:, 0, 1:], cross.diagonal(axis1=1, axis2=2), cross[:, lower]])
 
 
@@ -179,7 +189,7 @@ class _Values(Fits):
     def held_out(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
         out = self.response.blank(len(labels))
         order, bounds = sorted_by_label(labels, len(self.values) + 1)
-        for fold in np.flatnonzero(np.diff(bounds[:-1])):
+        for fold in np.flatnonzero(np.diff(bounds[:-1])).tolist():
             test = order[bounds[fold] : bounds[fold + 1]]
             out[test] = self._predict(fold, rows, test)
         return out
@@ -192,12 +202,13 @@ class _Values(Fits):
         if model.features is None:
             given = shown_to(model, rows.table).take(test).copy()
         else:
-            given = rows.once(model, partial(_features, model))[test]
+            given = rows.once(model, partial(_features, model))
+            given = given[test] if isinstance(test, slice) else given.take(test, axis=0)
         return self.response.predicted(model, self.values[fold].copy(), given)
 
 
 def _features(model: Model, table: Table) -> np.ndarray:
     """Read-only, since they are shared by all folds."""
-    features = read_features(model, shown_to(model, table)).view()
+    features = np.ascontiguousarray(read_features(model, shown_to(model, table))).view()
     features.flags.writeable = False
     return features
