@@ -2,25 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from ..contract.models import Linear
 from ..data.table import Draw
 from ..draws.units import Units
+from ..kernels.moments import variance_of_totals
 from .evaluator import Evaluator
 from .tally import Tally
 
 
-def clustered(tally: Tally, features: np.ndarray, units: Units, weights: np.ndarray) -> np.ndarray:
-    """The values and their errors under B × clusters `weights`.
+def clustered(
+    tally: Tally, features: np.ndarray, units: Units
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from B × clusters weights to the values and their errors.
 
     `features` is clusters × m, or a stack of B such if the replicates' responses differ.
     """
+    by_group = features.reshape(*features.shape[:-1], tally.n_groups, -1)
+    spreads = np.linalg.norm(by_group, axis=-3).reshape(-1, *by_group.shape[-2:]).max(axis=0)
+    return partial(_values_and_errors, tally, by_group, spreads, units)
+
+
+def _values_and_errors(
+    tally: Tally, by_group: np.ndarray, spreads: np.ndarray, units: Units, weights: np.ndarray
+) -> np.ndarray:
+    features = by_group.reshape(*by_group.shape[:-2], -1)
     raw = weights @ features if features.ndim == 2 else (weights[:, None] @ features)[:, 0]
     values = tally.evaluate(raw)
-    by_group = features.reshape(*features.shape[:-1], tally.n_groups, -1)
     with np.errstate(all="ignore"):
-        effects, factor = tally.reducer.influence(tally.values, *tally.unpack(raw), by_group)
+        effects, factor = tally.reducer.influence(
+            tally.values, *tally.unpack(raw), by_group, spreads
+        )
         errors = np.sqrt(_variance(effects, weights, units) * factor[:, None])
     if isinstance(tally.reducer.form, Linear):  # Where its fit is in doubt, so are its errors.
         errors[np.isnan(values)] = np.nan
@@ -34,16 +50,11 @@ def clustered_responses(tally: Tally, evaluator: Evaluator, units: Units, tile: 
     matrix = evaluator.tile_matrix(tile, count).reshape(count * n, -1)
     features = tally.features(evaluator.dataset.table, groups, matrix).reshape(count, n, -1)
     sums = np.array([units.add_up(rows) for rows in features])
-    return clustered(tally, sums, units, np.ones((count, units.count)))
+    return clustered(tally, sums, units)(np.ones((count, units.count)))
 
 
 def _variance(effects: np.ndarray, weights: np.ndarray, units: Units) -> np.ndarray:
     """The variance of the total of B × k × clusters `effects`, from their spread within strata."""
     if units.order is not None:
         effects, weights = effects.take(units.order, axis=2), weights.take(units.order, axis=1)
-    weights, starts = weights[:, None], units.bounds[:-1]
-    counts = np.add.reduceat(weights, starts, axis=2)
-    means = np.add.reduceat(effects * weights, starts, axis=2) / np.maximum(counts, 1e-300)
-    deviations = effects - (means if len(starts) == 1 else means.repeat(units.sizes, axis=2))
-    squares = np.add.reduceat(deviations * deviations * weights, starts, axis=2)
-    return (squares * np.where(counts > 1 + 1e-9, counts / (counts - 1), 0)).sum(axis=2)
+    return variance_of_totals(np.ascontiguousarray(effects), weights, units.bounds)

@@ -90,17 +90,21 @@ class Reducer:
         return self
 
     def influence(
-        self, values: Values, sums: np.ndarray, n: np.ndarray, clusters: np.ndarray
+        self,
+        values: Values,
+        sums: np.ndarray,
+        n: np.ndarray,
+        clusters: np.ndarray,
+        spreads: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's linear effect on each value, B × k × clusters, and a small-sample factor.
 
         `clusters` holds each one's sums and size, clusters × G × (m + 1), or a stack of B such.
         This is the delta method, by central differences, which makes any smooth function of sums
-        cluster-robust.
+        cluster-robust. Its steps are fractions of `spreads`, the sums' standard errors.
         """
         point = np.concatenate([sums, n[..., None]], axis=2)
         slopes = np.zeros((len(sums), len(values.names), *point.shape[1:]))
-        spreads = np.linalg.norm(clusters, axis=-3).reshape(-1, *point.shape[1:]).max(axis=0)
         for place, spread in np.ndenumerate(spreads):
             step = np.zeros(point.shape[1:])
             step[place] = 1e-4 * spread
@@ -166,6 +170,11 @@ class Evaluator:
     @property
     def n_groups(self) -> int:
         return 1 if self.dataset.by is None else self.dataset.by.count
+
+    @property
+    def vectorised(self) -> bool:
+        """Whether `tile` makes one call for all its resamples."""
+        return self.batch
 
     @property
     def streams(self) -> bool:

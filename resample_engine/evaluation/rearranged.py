@@ -11,7 +11,7 @@ import numpy as np
 from ..caching import cached_property
 from ..contract.models import Linear
 from ..data.columns import Column
-from ..data.layouts import SAMPLE
+from ..data.layouts import SAMPLE, VALUES
 from ..data.table import Table
 from ..draws.arrangements import Flips, Orders
 from ..draws.permutations import Flip, Relabel, Shuffle
@@ -66,14 +66,14 @@ class Rearranged(Experiment):
 
 @dataclass(frozen=True, eq=False)
 class Flipped(Rearranged):
-    """Each row, or cluster, is mirrored or not."""
+    """Each row, pair or cluster is mirrored or not."""
 
     mirror: Mirror
 
     @cached_property
     def draws(self) -> Flip:
         data = self.binding.data
-        units = Units.of(data.n, None, data.clusters)
+        units = Units.of(data.n, None, data.clusters or data.pairs)
         return Flip(
             self.binding.evaluator.dataset.table, self.mirror, Flips.of(self.key, units, self.most)
         )
@@ -153,3 +153,8 @@ def negated(columns: Sequence[Hashable], table: Table) -> dict[Hashable, Column]
 def swapped(columns: Sequence[Hashable], table: Table) -> dict[Hashable, Column]:
     first, second = columns
     return {first: table.columns[second], second: table.columns[first]}
+
+
+def swapped_neighbours(table: Table) -> dict[Hashable, Column]:
+    """For two paired samples that share a column, a pair at a time."""
+    return {VALUES: table.columns[VALUES].reshape(-1, 2)[:, ::-1].ravel()}

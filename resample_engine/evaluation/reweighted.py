@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -180,11 +180,11 @@ class Reweighted(Experiment):
         return held_features(binding.data, binding.evaluator, tally, self.units, always)
 
     @cached_property
-    def _by_cluster(self) -> partial[np.ndarray]:
+    def _by_cluster(self) -> Callable[[np.ndarray], np.ndarray]:
         """From weights on the clusters to the values and their cluster-robust errors."""
         tally = self._tally(True)
         assert tally is not None
-        return partial(clustered, tally, np.asarray(self._features(tally)), self.units)
+        return clustered(tally, np.asarray(self._features(tally)), self.units)
 
 
 class _Ranked(Reweighted):

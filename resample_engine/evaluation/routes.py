@@ -121,7 +121,8 @@ def by_tiles(
                 raise
         return joined(pieces)
 
-    return Plan(name, compute, size, holds_gil=True)
+    # A function that is called on each resample may be slow, so its tasks must be free to be short.
+    return Plan(name, compute, size if evaluator.vectorised else 1, holds_gil=True)
 
 
 def with_second_look(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -74,7 +74,13 @@ class RowsEvaluator(Evaluator):
         table = self.dataset.table
         arrays = all(isinstance(table.columns[label], np.ndarray) for label in table.shown)
         plain = self.form.features is None and not self._asks & {"seed", "groups"}
-        return plain and arrays and not isinstance(table.layout, Frame)
+        if isinstance(table.layout, Frame):
+            return plain and self.dataset.by is None and not table.layout.array
+        return plain and arrays
+
+    @property
+    def vectorised(self) -> bool:
+        return isinstance(self.form, Function) and bool(self.form.batches)
 
     def arguments(self, draw: Draw) -> Arguments:
         table = self.dataset.table
@@ -89,17 +95,23 @@ class RowsEvaluator(Evaluator):
         if self.dataset.request.by is not None:
             drawn = replace(table.drawn(draw), shown=table.measured)
             return (tuple(drawn.take(rows).copy() for rows in self.members(draw)),)
-        if draw.rows is not None and draw.copies is None and self._frame is not None:
-            resample = self._frame.take(draw.rows)
-            resample.index = pd.RangeIndex(len(resample))
-            return (resample,)
         return self._packed(table.drawn(draw).copy())
 
+    def _frames(self, draws: Draw, count: int) -> Iterator[pd.DataFrame]:
+        """A tile's resamples of a table, from one frame: that is quicker than assembling each."""
+        for t in range(count):
+            if draws.rows is None:
+                resample = self._frame.copy()
+                for label, values in draws.changed.items():
+                    resample[label] = values[t]
+            else:
+                resample = self._frame.take(draws.rows[t])
+                resample.index = pd.RangeIndex(draws.rows.shape[1])
+            yield resample
+
     @cached_property
-    def _frame(self) -> pd.DataFrame | None:
-        """The data, if they are a DataFrame. Taking its rows is quicker than assembling one."""
-        data = self.dataset.table.copy()
-        return data.copy() if isinstance(data, pd.DataFrame) else None
+    def _frame(self) -> pd.DataFrame:
+        return self.dataset.table.copy().copy()  # The second copy gathers columns of one type.
 
     def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
         keywords: dict[str, Any] = {}
@@ -112,9 +124,10 @@ class RowsEvaluator(Evaluator):
         return [first, *(function(*self.arguments(draw)) for function in functions[1:])]
 
     def tile(self, draws: Draw, count: int, errors: bool) -> np.ndarray:
-        return np.hstack(
-            [self._apply(f, self._samples(draws, count)) for f in self.functions(errors)]
-        )
+        functions = self.functions(errors)
+        if isinstance(self.dataset.table.layout, Frame):
+            return np.hstack([self._stacked(map(f, self._frames(draws, count))) for f in functions])
+        return np.hstack([self._apply(f, self._samples(draws, count)) for f in functions])
 
     @cached_property
     def _asks(self) -> set[str]:
@@ -141,15 +154,17 @@ class RowsEvaluator(Evaluator):
         ]
 
     def _apply(self, function: Callable[..., Any], samples: list[np.ndarray]) -> np.ndarray:
-        if isinstance(self.form, Function) and self.form.batches:
+        if self.vectorised:
             return self._batched(function(*samples), len(samples[0]))
         layout: Any = self.dataset.table.layout
         kinds = [layout] if isinstance(layout, Sample) else layout.samples
         each = [map(kind.wrap, rows) if kind.series else rows for kind, rows in zip(kinds, samples)]
         if isinstance(self.form, Function) or isinstance(layout, Sample):
-            outputs = list(map(function, *each))
-        else:
-            outputs = list(map(function, zip(*each)))
+            return self._stacked(map(function, *each))
+        return self._stacked(map(function, zip(*each)))
+
+    def _stacked(self, results: Iterable[Any]) -> np.ndarray:
+        outputs = list(results)
         if self.values.scalar and all(isinstance(output, float) for output in outputs):
             return np.array(outputs)[:, None]
         return np.array([self.values.one(output) for output in outputs])

@@ -1,8 +1,8 @@
-"""Central moments from sums of powers."""
+"""Central moments from sums of powers, and variances from the effects of clusters."""
 
 import numpy as np
 
-from .compile import Matrix, Vector, kernel
+from .compile import Integers, Matrix, Stack, Vector, kernel, summing
 
 
 @kernel
@@ -41,3 +41,31 @@ def central_moments(
             zeros += abs(out[0, b, j] + origin[j]) < 1e-12 * abs(origin[j])
         cancelled[b] |= zeros > 0
     return out, cancelled
+
+
+@summing
+def _weighted_squares(values: np.ndarray, weights: np.ndarray) -> float:
+    """The sum of squared deviations, times count / (count - 1). One unit alone has none."""
+    count = total = squares = 0.0
+    for i in range(len(values)):
+        count += weights[i]
+        total += weights[i] * values[i]
+    mean = total / count
+    for i in range(len(values)):
+        squares += weights[i] * (values[i] - mean) ** 2
+    return squares * count / (count - 1) if count > 1 + 1e-9 else 0.0
+
+
+@kernel
+def variance_of_totals(effects: Stack, weights: Matrix, bounds: Integers) -> np.ndarray:
+    """The variance of the weighted total of B × k × units `effects`, from their spread.
+
+    `bounds` holds the first unit of each stratum and then the end.
+    """
+    out = np.zeros(effects.shape[:2])
+    for b in range(len(effects)):
+        for j in range(effects.shape[1]):
+            for s in range(len(bounds) - 1):
+                low, high = bounds[s], bounds[s + 1]
+                out[b, j] += _weighted_squares(effects[b, j, low:high], weights[b, low:high])
+    return out

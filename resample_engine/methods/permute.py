@@ -14,7 +14,15 @@ from ..data.dataset import Dataset
 from ..data.layouts import Frame
 from ..data.names import find_column
 from ..errors import InputError, check_choice
-from ..evaluation.rearranged import Flipped, Rearranged, Relabelled, Shuffled, negated, swapped
+from ..evaluation.rearranged import (
+    Flipped,
+    Rearranged,
+    Relabelled,
+    Shuffled,
+    negated,
+    swapped,
+    swapped_neighbours,
+)
 from .call import Call, takes_any_samples
 from .hypotheses import Hypothesis
 from .run import Run
@@ -104,6 +112,8 @@ def _experiment(call: Call, permute: Any, most: int) -> tuple[Rearranged, str]:
     if permute == "signs":
         table.numbers(responses)  # Only numbers have signs.
         return Flipped(*shared, partial(negated, responses)), permute
+    if permute == "within_pairs" and dataset.pairs and dataset.n == 2 * dataset.pairs.count:
+        return Flipped(*shared, swapped_neighbours), permute
     relabelling = "labels" if dataset.pairs is None else "within_pairs"
     if permute == relabelling and dataset.by is not None:
         return Relabelled(*shared), permute

@@ -1,5 +1,7 @@
 """Plain functions: what they are given, and what they may return."""
 
+import threading
+import time
 from functools import partial
 
 import numpy as np
@@ -147,3 +149,15 @@ def test_samples_of_one_length_must_be_declared_paired_or_not():
 def test_a_function_of_a_table_must_be_told_what_to_permute():
     with pytest.raises(rs.InputError, match="which column"):
         rs.permutation_test(pd.DataFrame({"x": X, "y": Y}), len)
+
+
+def test_a_slow_function_of_few_rows_is_shared_among_workers():
+    threads = set()
+
+    def slow(x):
+        threads.add(threading.get_ident())
+        time.sleep(0.004)
+        return x.mean()
+
+    rs.bootstrap([1.0, 2.0, 4.0], slow, n_resamples=99, scheme=rs.Blocks(1), workers=2)
+    assert len(threads - {threading.get_ident()}) == 2

@@ -108,10 +108,15 @@ class LinearReducer(Reducer):
         return (fit,), fit.suspect
 
     def influence(
-        self, values: Values, sums: np.ndarray, n: np.ndarray, clusters: np.ndarray
+        self,
+        values: Values,
+        sums: np.ndarray,
+        n: np.ndarray,
+        clusters: np.ndarray,
+        spreads: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         if self.form.finish is not coefficients:
-            return super().influence(values, sums, n, clusters)
+            return super().influence(values, sums, n, clusters, spreads)
         fit, rank = self.fit(sums[:, 0], n[:, 0]), len(self.start)
         grams = unpack(clusters[:, 0, :-1], rank + 1)[:, :rank].T.reshape(rank + 1, -1)
         scores = (fit.residual_weights @ grams).reshape(len(sums), rank, len(clusters))
