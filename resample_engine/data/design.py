@@ -15,7 +15,7 @@ import pandas as pd
 from ..errors import InputError
 from .expression import MAX_DEGREE, Call, Factor
 from .terms import Side, Term
-from .transforms import Learned, evaluate, explained, is_date, is_numeric, numbers
+from .transforms import Learned, evaluate_all, explained, is_date, is_numeric, numbers
 
 MAX_LEVELS = 2_000
 MAX_COLUMNS = 5_000
@@ -97,10 +97,8 @@ class Design:
     _learned: Learned = field(repr=False)
 
     def __call__(self, data: pd.DataFrame) -> np.ndarray:
-        read = {
-            factor: coder.read(factor, evaluate(factor, data, self._learned))
-            for factor, coder in self._coders.items()
-        }
+        values = evaluate_all(list(self._coders), data, self._learned)
+        read = {f: coder.read(f, found) for (f, coder), found in zip(self._coders.items(), values)}
         matrix = np.empty((len(data), len(self.names)))
         start = int(self.intercept)
         matrix[:, :start] = 1
@@ -121,8 +119,8 @@ def learn_design(side: Side, data: pd.DataFrame) -> Design:
         raise InputError("The data have no rows to learn a design from.")
     learned: Learned = {}
     coders, least = {}, 0
-    for factor in side.factors:
-        coder = coders[factor] = _coder(factor, evaluate(factor, data, learned))
+    for factor, values in zip(side.factors, evaluate_all(side.factors, data, learned)):
+        coder = coders[factor] = _coder(factor, values)
         least += len(coder.names(coder.spans_intercept))
         _check_width(least)
     spanning = frozenset(factor for factor, coder in coders.items() if coder.spans_intercept)

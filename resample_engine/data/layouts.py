@@ -137,6 +137,11 @@ class Frame(Layout):
     def _assemble(self, columns: dict[Hashable, Column]) -> Any:
         if self.array and not self.picked:
             return np.stack(list(columns.values()), axis=1)
+        if len(columns) > 16 and all(values.dtype == np.float64 for values in columns.values()):
+            # One block is made, and read again, far sooner than many.
+            return pd.DataFrame(
+                np.stack(list(columns.values())).T, columns=list(columns), copy=False
+            )
         return pd.DataFrame(columns, copy=False)
 
 

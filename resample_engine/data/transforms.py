@@ -53,16 +53,21 @@ def numbers(values: Any, node: Any) -> np.ndarray:
     )
 
 
-def number_matrix(factors: Sequence[Factor], data: pd.DataFrame) -> np.ndarray:
-    """One float64 column for each of `factors`, none of which learns."""
-    # pandas takes microseconds to hand over each column, which tells with thousands of them.
+def evaluate_all(factors: Sequence[Factor], data: pd.DataFrame, learned: Learned) -> Iterator[Any]:
+    """The values of each of `factors`."""
+    # pandas takes microseconds to hand over each column, which tells with hundreds of them.
     if len(factors) > 16 and all(isinstance(factor, Column) for factor in factors):
         table = data[[factor.label for factor in factors]]
-        if all(dtype.kind in _NUMBER_KINDS for dtype in set(table.dtypes)):
-            return np.array(table.to_numpy(dtype=np.float64), order="C")
+        if set(table.dtypes) == {np.dtype(np.float64)}:
+            return iter(table.to_numpy().T)
+    return (evaluate(factor, data, learned) for factor in factors)
+
+
+def number_matrix(factors: Sequence[Factor], data: pd.DataFrame) -> np.ndarray:
+    """One float64 column for each of `factors`, none of which learns."""
     matrix = np.empty((len(data), len(factors)))
-    for position, factor in enumerate(factors):
-        matrix[:, position] = numbers(evaluate(factor, data, {}), factor)
+    for position, values in enumerate(evaluate_all(factors, data, {})):
+        matrix[:, position] = numbers(values, factors[position])
     return matrix
 
 

@@ -23,7 +23,8 @@ def clustered(
     `features` is clusters × m, or a stack of B such if the replicates' responses differ.
     """
     by_group = features.reshape(*features.shape[:-1], tally.n_groups, -1)
-    spreads = np.linalg.norm(by_group, axis=-3).reshape(-1, *by_group.shape[-2:]).max(axis=0)
+    with np.errstate(all="ignore"):
+        spreads = np.linalg.norm(by_group, axis=-3).reshape(-1, *by_group.shape[-2:]).max(axis=0)
     return partial(_values_and_errors, tally, by_group, spreads, units)
 
 

@@ -57,6 +57,19 @@ def labelled_products(columns: Matrix, labels: Integers, count: int) -> np.ndarr
     return out
 
 
+@helper
+def _inflated(lower: np.ndarray, first: int, sizes: np.ndarray, work: np.ndarray) -> bool:
+    """Whether all other columns leave under a millionth of the size of one from `first` on."""
+    for r in range(first, len(lower) - 1):
+        work[0, :] = 0
+        work[0, r] = 1 / lower[r, r]
+        for i in range(r + 1, len(lower) - 1):
+            work[0, i] = -_dot(lower, i, work, 0, i) / lower[i, i]
+        if not _dot(work, 0, work, 0, len(lower)) * sizes[r] < 1e6:
+            return True
+    return False
+
+
 @kernel
 def cholesky(
     packed: Matrix, width: int, indicators: int, floors: Vector
@@ -65,11 +78,14 @@ def cholesky(
 
     The first `indicators` columns hold 0 and 1, so their sums are exact and a vanishing pivot means
     that the column is aliased: it is left out, with zeros in its column of the factor. Any other
-    pivot under the replicate's floor may be rounding error or not, which only the rows can tell.
+    column that is nearly explained by the rest, for its own size or the replicate's floor, may be
+    rounding error or not, which only the rows can tell. Every pivot can be fair while that is so,
+    as when a polynomial's x has an outlier that was not drawn, but then their product is small.
     """
     factors, suspect = np.zeros((len(packed), width, width)), np.zeros(len(packed), np.bool_)
+    sizes, work = np.empty(width), np.empty((1, width))
     for b in range(len(packed)):
-        lower, at = factors[b], 0
+        lower, at, determinant = factors[b], 0, 1.0
         for i in range(width):
             for j in range(i):
                 if lower[j, j] > 0:
@@ -79,11 +95,15 @@ def cholesky(
             at += i + 1
             if i < indicators and pivot <= 1e-12 * max(packed[b, 0], square):
                 continue
-            floor = floors[b] if indicators <= i < width - 1 else 0.0
-            if not pivot >= 1e-7 * max(square, floor):
+            measured = indicators <= i < width - 1
+            sizes[i] = max(square, floors[b]) if measured else square
+            if not pivot >= 1e-7 * sizes[i]:
                 suspect[b] = True
             elif pivot > 0:
                 lower[i, i] = math.sqrt(pivot)
+                determinant *= pivot / sizes[i] if measured else 1.0
+        if determinant < 1e-5 and not suspect[b]:
+            suspect[b] = _inflated(lower, indicators, sizes, work)
     return factors, suspect
 
 
@@ -143,15 +163,3 @@ def independent_rows(rows: Matrix, tolerance: float) -> np.ndarray:
             independent[r] = True
             rank += 1
     return independent
-
-
-@kernel
-def labelled_predictions(design: Matrix, coefficients: Matrix, labels: Integers) -> np.ndarray:
-    """Each row's prediction by the coefficients of its label, which cover the leading columns."""
-    out = np.empty(len(design))
-    for i in range(len(design)):
-        label, total = np.uint64(labels[i]), 0.0
-        for c in range(coefficients.shape[1]):
-            total += design[i, c] * coefficients[label, c]
-        out[i] = total
-    return out

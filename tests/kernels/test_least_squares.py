@@ -50,9 +50,3 @@ def test_independent_rows_are_the_first_that_add_to_the_rank(rng):
     a, b, c = rng.normal(size=(3, 40))
     rows = np.array([0 * a, a, 1e9 * a, b, a - b, a + 1e-8 * c])
     assert np.flatnonzero(kernels.independent_rows(rows, 1e-11)).tolist() == [1, 3, 5]
-
-
-def test_each_row_is_predicted_by_its_label(rng):
-    design, slopes, labels = rng.normal(size=(9, 4)), rng.normal(size=(2, 3)), rng.integers(0, 2, 9)
-    expected = (design[:, :3] * slopes[labels]).sum(axis=1)
-    assert_allclose(kernels.labelled_predictions(design, slopes, labels), expected)

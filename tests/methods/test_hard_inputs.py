@@ -253,3 +253,18 @@ def test_a_result_too_large_to_hold_is_refused_at_once():
 def test_text_has_no_signs_to_flip():
     with pytest.raises(rs.InputError, match="real numbers"):
         permutation_test(list("abca"), lambda letters: len(set(letters)))
+
+
+@pytest.mark.parametrize("degree", [3, 4, 5])
+@pytest.mark.parametrize(("n", "wild"), [(20, 60), (354, 200), (354, 999), (9000, 999)])
+def test_resamples_that_lack_an_outlier_in_x_are_fitted_as_if_it_had_never_been(
+    rng, n, wild, degree
+):
+    data = pd.DataFrame({"x": rng.uniform(15, 25, n), "y": rng.normal(7, 1, n)})
+    data.loc[7, "x"] = wild
+    result = rs.bootstrap(data, rp.polynomial("y ~ x", degree=degree), n_resamples=20, seed=1)
+    lacking = [(i, rows) for i in range(20) if (rows := result.resample(i))["x"].max() < 30]
+    assert lacking
+    for i, rows in lacking:
+        expected = np.polynomial.Polynomial.fit(rows["x"], rows["y"], degree).convert().coef
+        np.testing.assert_allclose(result.distribution[i], expected, rtol=1e-6)

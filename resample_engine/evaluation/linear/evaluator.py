@@ -86,11 +86,11 @@ class LinearEvaluator(Evaluator):
         """Whether `function` of a fit leaves its residuals alone."""
         if self.whitening is None:
             return False
+        if function is coefficients:
+            return True
         width = len(self.whitening.start) + 1
         identity = np.eye(width)[np.tril_indices(width)][None] * self.whitening.weight
-        return function is coefficients or manages(
-            function, self.whitening.fit(identity, np.ones(1))
-        )
+        return manages(function, self.whitening.fit(identity, np.ones(1)))
 
     def arguments(self, draw: Draw) -> Arguments:
         if draw.weights is not None:

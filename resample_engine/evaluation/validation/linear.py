@@ -129,8 +129,7 @@ class LinearFitter:
         summer, found = Summer(self.name, read, run_products, reducer.width), []
         for repeat, sums in summer.training_sums(self.study, runner, repeats):
             fit = reducer.fit(sums[:, :-1], sums[:, -1])
-            suspect = fit.suspect | _ill_conditioned(fit)
-            solved = [_from_sums(fit, width, self._rank(width), suspect) for width in self.widths]
+            solved = [_from_sums(fit, width, self._rank(width)) for width in self.widths]
             found.append(self._checked(repeat, solved))
         return found
 
@@ -193,26 +192,13 @@ class LeverageFitter(LinearFitter):
         return _Solved(solutions, rss, tss, np.full(n, n - 1.0), suspect)
 
 
-def _ill_conditioned(fit: SummedFit) -> np.ndarray:
-    """The folds in which all other columns explain one nearly wholly.
-
-    Each pivot can be fair while this is so, as when a fold lacks an outlier of a polynomial's x.
-    The 0/1 columns are left out, since their sums are exact.
-    """
-    first = fit.reducer.indicators
-    inflation = squares(fit.factors[:, first:-1]) * squares(
-        fit.inverse_factors.swapaxes(1, 2)[:, first:]
-    )
-    return (inflation > 1 / CANCELLATION).any(axis=1)
-
-
-def _from_sums(fit: SummedFit, width: int, rank: int, suspect: np.ndarray) -> _Solved:
+def _from_sums(fit: SummedFit, width: int, rank: int) -> _Solved:
     """The Cholesky factor of a leading block is the leading block of the factor."""
     whitener = fit.reducer.whitener[:width, :rank]
     solutions = back_solve(fit.factors, np.ascontiguousarray(fit.effects[:, :rank])) @ whitener.T
     nulls = {fold: whitener @ _null(fit.factors[fold], rank) for fold in fit.lacking.tolist()}
     rss = fit.rss + squares(fit.effects[:, rank:])
-    return _Solved(solutions, rss, fit.rss + fit.ess, fit.n, suspect, nulls)
+    return _Solved(solutions, rss, fit.rss + fit.ess, fit.n, fit.suspect, nulls)
 
 
 def _null(factor: np.ndarray, rank: int) -> np.ndarray:
