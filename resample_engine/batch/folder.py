@@ -26,7 +26,7 @@ from ..errors import InputError
 from ..results.base import Result
 from ..results.storage import open_result
 from ..scheduler import Runner
-from .pieces import Key, Piece
+from .pieces import JobPiece, Key
 
 FORMAT = "resample-engine batch"
 VERSION = 1
@@ -85,7 +85,7 @@ class Folder:
             f"{file} is damaged, or was not written by a batch. Choose another folder."
         )
 
-    def find(self, piece: Piece, digest: str) -> Result | None:
+    def find(self, piece: JobPiece, digest: str) -> Result | None:
         """The result of exactly this piece, if it was saved and is intact."""
         file = self._file(piece.key, ".result")
         with contextlib.suppress(OSError, InputError):
@@ -159,7 +159,7 @@ class Folder:
 class _Rerun:
     """The origin of a result that was read back: the call is made again if it is needed."""
 
-    piece: Piece
+    piece: JobPiece
 
     @cached_property
     def _result(self) -> Result:

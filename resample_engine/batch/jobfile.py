@@ -15,7 +15,7 @@ from ..data.names import find_column
 from ..errors import InputError, check_choice, check_count, unknown
 from . import objects
 from .job import CALLS, ON_DATA, Job, options_of
-from .literal import MOST_DEPTH, Call
+from .literal import MOST_DEPTH, WrittenCall
 from .sources import Files
 
 VERSION = 1
@@ -129,7 +129,7 @@ def _required(entries: dict[str, Any], key: str, meaning: str) -> Any:
 
 def _statistic(entries: dict[str, Any], compare: bool, place: str, faults: _Faults) -> Any:
     def value(given: Any, depth: int) -> Any:
-        """`given`, with each table that names a plugin or an estimator as a `Call`."""
+        """`given`, with each table that names a plugin or an estimator as a `WrittenCall`."""
         if depth > MOST_DEPTH:
             raise InputError(f"Values may be nested at most {MOST_DEPTH} deep.")
         if isinstance(given, list):
@@ -142,12 +142,12 @@ def _statistic(entries: dict[str, Any], compare: bool, place: str, faults: _Faul
                 return call_of(given[key], parts, depth + 1)
         return {key: value(item, depth + 1) for key, item in given.items()}
 
-    def call_of(name: str, parts: Mapping[str, Any], depth: int) -> Call:
+    def call_of(name: str, parts: Mapping[str, Any], depth: int) -> WrittenCall:
         params = {key: value(item, depth) for key, item in parts.get("params", {}).items()}
-        return Call(name, tuple(value(parts.get("args", []), depth)), params)
+        return WrittenCall(name, tuple(value(parts.get("args", []), depth)), params)
 
     def model(given: Any, several: bool) -> Any:
-        if not isinstance(call := value(given, 0), Call):
+        if not isinstance(call := value(given, 0), WrittenCall):
             raise InputError(f"The model {given!r} must be a table with plugin, args and params.")
         return objects.statistic(call, compare=several)
 

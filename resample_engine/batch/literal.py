@@ -24,7 +24,7 @@ _TOKEN = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*')|`[^`]*`|[][(){},:]""")
 
 
 @dataclass(frozen=True)
-class Call:
+class WrittenCall:
     """A name with arguments, still as data. `text` is how it was typed, if it was."""
 
     name: str
@@ -34,7 +34,7 @@ class Call:
 
 
 def parse(text: str, depth: int = 0) -> Any:
-    """The number, truth value, None, text, list, dict or `Call` that `text` spells.
+    """The number, truth value, None, text, list, dict or `WrittenCall` that `text` spells.
 
     Values that are separated by bare commas give a tuple. Anything else is text.
 
@@ -55,7 +55,7 @@ def parse(text: str, depth: int = 0) -> Any:
     if _DECIMAL.fullmatch(text):
         return int(text) if _WHOLE.fullmatch(text) else float(text)
     if (call := _CALL.fullmatch(text)) and _split(call[2], ",") is not None:
-        return Call(call[1], *arguments(_items(call[2]), depth + 1), text=text)
+        return WrittenCall(call[1], *arguments(_items(call[2]), depth + 1), text=text)
     if text[:1] + text[-1:] in ("[]", "()", "{}") and _split(text[1:-1], ",") is not None:
         items = _items(text[1:-1])
         if text[0] == "{":

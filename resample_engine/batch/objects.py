@@ -19,7 +19,7 @@ import resample_engine as rs
 
 from ..contract.registry import REGISTRY
 from ..errors import InputError, unknown
-from .literal import Call, parse
+from .literal import WrittenCall, parse
 
 MOST_MODELS = 1000
 _UNSTATED = inspect.Parameter.empty
@@ -30,7 +30,7 @@ OPTION_OBJECTS = {
 }
 
 
-def statistic(call: Call, *, compare: bool = False, factory: Any = None) -> Any:
+def statistic(call: WrittenCall, *, compare: bool = False, factory: Any = None) -> Any:
     """The plugin that `call` names, or that `factory` makes of its arguments.
 
     With `compare`, several values for a parameter that takes one give a list of models.
@@ -50,11 +50,11 @@ def option(name: str, value: Any) -> Any:
     if name not in OPTION_OBJECTS or not isinstance(value, str):
         return value
     call = parse(value)
-    if not isinstance(call, Call):
+    if not isinstance(call, WrittenCall):
         # A class's bare name means its defaults; "wild" is a scheme's own name already.
         if value.lower() not in map(str.lower, OPTION_OBJECTS[name]) or value == "wild":
             return call
-        call = Call(value)
+        call = WrittenCall(value)
     known = {word: getattr(rs, word) for word in OPTION_OBJECTS[name]}
     if name == "cv" and call.name.lower() not in map(str.lower, known):
         known |= _splitters()
@@ -71,7 +71,7 @@ def usage(name: str, factory: Callable[..., Any]) -> str:
     return name + str(signature.replace(parameters=plain, return_annotation=signature.empty))
 
 
-def _make(call: Call, factory: Callable[..., Any], compare: bool) -> list[Any]:
+def _make(call: WrittenCall, factory: Callable[..., Any], compare: bool) -> list[Any]:
     """What `factory` makes of each combination of the arguments' alternatives."""
     signature = inspect.signature(factory)
     kinds = {parameter.kind for parameter in signature.parameters.values()}
@@ -106,9 +106,9 @@ def _make(call: Call, factory: Callable[..., Any], compare: bool) -> list[Any]:
 
 def _spelt_out(name: str, value: Any) -> Any:
     """Text for the parameters that always mean one kind of object."""
-    text = value.text if isinstance(value, Call) else value
+    text = value.text if isinstance(value, WrittenCall) else value
     if name == "estimator" and isinstance(text, str):
-        return call if isinstance(call := parse(text), Call) else Call(text)
+        return call if isinstance(call := parse(text), WrittenCall) else WrittenCall(text)
     return option(name, text) if name == "cv" and text is not None else value
 
 
@@ -119,7 +119,9 @@ def _alternatives(given: Any, hint: Any, compare: bool) -> list[Any]:
         return [value]
     if hint is _UNSTATED:  # bare commas compare, and square brackets make a list
         several = (
-            compare and isinstance(given, tuple) and not any(isinstance(v, Call) for v in given)
+            compare
+            and isinstance(given, tuple)
+            and not any(isinstance(v, WrittenCall) for v in given)
         )
     else:
         several = not _fits(value, hint) and all(_fits(item, hint) for item in value)
@@ -135,8 +137,8 @@ def _takes_names(hint: Any) -> bool:
 
 
 def _resolve(value: Any, *, words: bool = False) -> Any:
-    """`value` with every `Call` made, or with `words` left as it was typed."""
-    if isinstance(value, Call):
+    """`value` with every `WrittenCall` made, or with `words` left as it was typed."""
+    if isinstance(value, WrittenCall):
         if words and value.text:
             return value.text
         return statistic(value, compare=True, factory=_factory(value))
@@ -147,11 +149,11 @@ def _resolve(value: Any, *, words: bool = False) -> Any:
     items: list[Any] = []
     for item in value:
         made = _resolve(item, words=words)
-        items += made if isinstance(item, Call) and isinstance(made, list) else [made]
+        items += made if isinstance(item, WrittenCall) and isinstance(made, list) else [made]
     return items
 
 
-def _factory(call: Call) -> Callable[..., Any]:
+def _factory(call: WrittenCall) -> Callable[..., Any]:
     name = call.name
     plugins = [plugin.name for plugin in REGISTRY.plugins()]
     if name in plugins or not (name[:1].isupper() or name == "make_pipeline"):

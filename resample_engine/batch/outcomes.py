@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..errors import unknown
 from ..results.base import Result
-from ..results.table import MOST_ROWS, Table, cut_line, listing, number
+from ..results.table import MOST_ROWS, TextTable, cut_line, listing, number
 from .pieces import Key
 
 DETAILS = ("bias", "seed")
@@ -83,7 +83,7 @@ class Batch(Mapping[str, Any]):
         counts = f"{len(self._results):,} finished, {len(self.errors):,} failed"
         return f"Batch: {counts}; seed {self.seed}"
 
-    def _table(self) -> Table:
+    def _table(self) -> TextTable:
         frame, errors = self.to_frame(), list(self.errors.items())[:MOST_ROWS]
         below = [*cut_line(len(frame)), *(f"Failed: {name}: {error}" for name, error in errors)]
         if notes := len(self.notes):
@@ -116,7 +116,7 @@ def _tidy(results: Mapping[Key, Result]) -> pd.DataFrame:
     return pd.DataFrame(padded | gaps)
 
 
-def table_of(frame: pd.DataFrame, **lines: Any) -> Table:
+def table_of(frame: pd.DataFrame, **lines: Any) -> TextTable:
     """The main columns of `frame`, for reading."""
     shown = [c for c in frame if c not in DETAILS and not c.endswith("_mc_error")]
     frame = frame[shown].dropna(axis=1, how="all")
@@ -128,4 +128,4 @@ def table_of(frame: pd.DataFrame, **lines: Any) -> Table:
         return number(value) if isinstance(value, float) and not is_label else str(value)
 
     rows = [[cell(v, j < labels) for j, v in enumerate(row)] for row in frame.to_numpy(object)]
-    return Table(header=list(frame) or [""], rows=rows, **lines)
+    return TextTable(header=list(frame) or [""], rows=rows, **lines)

@@ -44,7 +44,7 @@ class Key:
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class JobPiece:
     """One call, with all that it needs."""
 
     key: Key
@@ -57,7 +57,7 @@ class Piece:
         result = self.call(*self.args, **{**where, **self.options})
         return replace(result, remarks=(*self.notes, *result.remarks)) if self.notes else result
 
-    def snapshot(self) -> Piece:
+    def snapshot(self) -> JobPiece:
         """The same call, safe from later changes to the caller's arrays and tables."""
         options = {key: _copy(value) for key, value in self.options.items()}
         return replace(self, args=(_copy(self.args[0]), *self.args[1:]), options=options)
@@ -76,11 +76,11 @@ def seed_of(seed: int, name: str) -> int:
     return int.from_bytes(hashlib.sha256(json.dumps([seed, name]).encode()).digest()[:8]) >> 1
 
 
-def pieces_of(name: str, job: Job, data: Any, seed: int) -> list[Piece]:
+def pieces_of(name: str, job: Job, data: Any, seed: int) -> list[JobPiece]:
     """The calls that `job` makes on `data`, with the job's own `seed`."""
     options = {**job.options, "seed": seed}
     if job.by is None:
-        return [Piece(Key(name), job.call, (data, *job.args[1:]), options)]
+        return [JobPiece(Key(name), job.call, (data, *job.args[1:]), options)]
 
     if is_stored(data):
         data = in_memory(data, job.columns)
@@ -98,7 +98,7 @@ def pieces_of(name: str, job: Job, data: Any, seed: int) -> list[Piece]:
         if key in BY_ROW and np.iterable(value) and not isinstance(value, str)
     }
     return [
-        Piece(
+        JobPiece(
             key,
             job.call,
             (part, *job.args[1:]),

@@ -21,7 +21,7 @@ from ..results.base import Result
 from ..scheduler import Runner, clients
 from ..scheduler.local import available_cores
 from .job import signature_of
-from .pieces import Piece
+from .pieces import JobPiece
 
 SHORT, LONG = 0.05, 60.0
 """Seconds. A call shorter than the one is never split, and one longer than the other always is."""
@@ -53,8 +53,8 @@ class Pool:
             yield cls(workers, client, progress)
 
     def run(
-        self, pieces: list[Piece], checkpoint: Callable[[Piece], Any]
-    ) -> Generator[tuple[Piece, Outcome]]:
+        self, pieces: list[JobPiece], checkpoint: Callable[[JobPiece], Any]
+    ) -> Generator[tuple[JobPiece, Outcome]]:
         """Each piece with its outcome. A large one keeps its progress in `checkpoint(piece)`."""
         seconds = {piece: _seconds(piece) for piece in pieces}
         share = sum(s for s in seconds.values() if s < LONG) / (SHARES * self._cores())
@@ -101,7 +101,7 @@ def _old_objects_set_aside(wanted: bool) -> Iterator[None]:
             gc.unfreeze()
 
 
-def _attempt(piece: Piece, **where: Any) -> Outcome:
+def _attempt(piece: JobPiece, **where: Any) -> Outcome:
     try:
         result = piece.run(**where)
         result._columns()  # intervals are work too, and the result keeps them
@@ -110,7 +110,7 @@ def _attempt(piece: Piece, **where: Any) -> Outcome:
     return result
 
 
-def _whole(piece: Piece) -> Result | _Failure:
+def _whole(piece: JobPiece) -> Result | _Failure:
     outcome = _attempt(piece)
     return _Failure(outcome) if isinstance(outcome, Exception) else outcome
 
@@ -136,14 +136,14 @@ def _arrived(packed: bytes) -> _Failure:
     return _Failure(unpack_outcome(packed, "a job").error)
 
 
-def _statistics(piece: Piece) -> list[Any]:
+def _statistics(piece: JobPiece) -> list[Any]:
     given = piece.args[1]
     if isinstance(given, Mapping):
         return list(given.values())
     return list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _is_compiled(piece: Piece) -> bool:
+def _is_compiled(piece: JobPiece) -> bool:
     """Whether the work is done by kernels, and not by Python for each replicate."""
     return not any(map(callable, piece.args[2:])) and all(
         isinstance(statistic, Sums | Moments | Quantile | Linear | str)
@@ -153,7 +153,7 @@ def _is_compiled(piece: Piece) -> bool:
     )
 
 
-def _seconds(piece: Piece) -> float:
+def _seconds(piece: JobPiece) -> float:
     """A rough guess of the time on one core. It decides where a call runs, never what it gives."""
     data, parameters = piece.args[0], signature_of(piece.call).parameters
     if is_stored(data):

@@ -19,7 +19,7 @@ from .folder import Folder
 from .job import Job
 from .jobfile import read_jobs
 from .outcomes import Batch
-from .pieces import Key, Piece, pieces_of, seed_of
+from .pieces import JobPiece, Key, pieces_of, seed_of
 from .pool import Outcome, Pool
 from .sources import Files, identity
 
@@ -81,7 +81,7 @@ def run(
         planned = _plan(jobs, seed)
         if folder is not None:
             return _run_into(folder, jobs, planned, seed, pool, plots)
-        pieces = [piece for piece in planned.values() if isinstance(piece, Piece)]
+        pieces = [piece for piece in planned.values() if isinstance(piece, JobPiece)]
         done = {piece.key: outcome for piece, outcome in pool.run(pieces, lambda _: None)}
         return Batch(planned | done, seed=seed, reused=[])
 
@@ -130,7 +130,7 @@ def _run_into(
     outcomes, digests, reused = dict(planned), {}, []
     for key, piece in planned.items():
         outcome: Outcome | None = piece
-        if isinstance(piece, Piece):
+        if isinstance(piece, JobPiece):
             try:
                 digests[key] = _digest(piece, jobs[key.job])
                 outcome = folder.find(piece, digests[key])
@@ -141,7 +141,7 @@ def _run_into(
         elif outcome is not None:
             reused.append(str(key))
         outcomes[key] = piece if outcome is None else outcome
-    pieces = [piece for piece in outcomes.values() if isinstance(piece, Piece)]
+    pieces = [piece for piece in outcomes.values() if isinstance(piece, JobPiece)]
     with contextlib.closing(pool.run(pieces, lambda p: folder.checkpoint(digests[p.key]))) as done:
         for piece, outcome in done:
             folder.save(piece.key, outcome, digests[piece.key])
@@ -157,7 +157,7 @@ def _run_into(
     return batch
 
 
-def _digest(piece: Piece, job: Job) -> str:
+def _digest(piece: JobPiece, job: Job) -> str:
     """Changes with the data that are used, the plugin's code, the options, seed and version."""
     from ..scheduler.fingerprint import fingerprint
 

@@ -10,7 +10,7 @@ import resample_engine as rs
 
 from ..batch import objects
 from ..batch.job import Job
-from ..batch.literal import Call, arguments, parse
+from ..batch.literal import WrittenCall, arguments, parse
 from ..batch.sources import Files
 from ..errors import InputError
 from .own_code import own_module, own_object
@@ -92,7 +92,7 @@ def _sort(flags: dict[str, Any]) -> tuple[Report, dict[str, Any]]:
 
 
 def _statistic(plugin: str, words: Sequence[str], *, compare: bool) -> Any:
-    call = Call(plugin, *arguments(words))
+    call = WrittenCall(plugin, *arguments(words))
     if ":" not in plugin:
         return objects.statistic(call, compare=compare)
     own = own_object(plugin)
@@ -104,6 +104,6 @@ def _statistic(plugin: str, words: Sequence[str], *, compare: bool) -> Any:
 
 
 def _rival(text: str) -> Any:
-    if not isinstance(call := parse(text), Call):
+    if not isinstance(call := parse(text), WrittenCall):
         raise InputError(f"--versus {text!r} must be a model with its arguments: 'ols(y ~ x)'.")
     return objects.statistic(call, compare=True)

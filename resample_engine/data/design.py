@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .expression import MAX_DEGREE, Call, Factor
+from .expression import MAX_DEGREE, Factor, Operation
 from .terms import Side, Term
 from .transforms import Learned, evaluate_all, explained, is_date, is_numeric, numbers
 
@@ -75,7 +75,7 @@ class _Categories:
 class Design:
     """The columns of a model's design matrix, as learned by `Formula.design`.
 
-    Call it on a DataFrame for the n × p matrix in float64. Each row is computed from that row
+    Operation it on a DataFrame for the n × p matrix in float64. Each row is computed from that row
     alone, so any subset of rows gives the same columns. A level that was not seen in learning
     gives NaN in its term's columns, or in the whole row if its term has none.
 
@@ -146,7 +146,7 @@ def learn_design(side: Side, data: pd.DataFrame) -> Design:
 def categories(factor: Factor, values: Any) -> pd.Categorical:
     """`values` with their levels in order: as given to C(), a Categorical's own, or sorted."""
     found = pd.Categorical(values)
-    if not isinstance(factor, Call) or "levels" not in factor.options:
+    if not isinstance(factor, Operation) or "levels" not in factor.options:
         return found
     levels = factor.options["levels"]
     if extra := [level for level in found.unique().tolist() if level not in levels]:
@@ -158,7 +158,7 @@ def categories(factor: Factor, values: Any) -> pd.Categorical:
 
 
 def _coder(factor: Factor, values: Any) -> _Numbers | _Categories:
-    options = factor.options if isinstance(factor, Call) else {}
+    options = factor.options if isinstance(factor, Operation) else {}
     if isinstance(values, dict):
         labels = tuple(f"{factor.label}[{name}]" for name in values)
         return _Numbers(labels, bool(options.get("include_intercept")))
@@ -169,7 +169,7 @@ def _coder(factor: Factor, values: Any) -> _Numbers | _Categories:
     from formulaic.transforms import ContrastsRegistry
 
     levels = categories(factor, values).remove_unused_categories().categories.tolist()
-    call = options.get("contrasts", Call("", "contr.treatment", ()))
+    call = options.get("contrasts", Operation("", "contr.treatment", ()))
     limit = MAX_DEGREE + 1 if call.function == "contr.poly" else MAX_LEVELS
     if len(levels) > limit:
         raise InputError(

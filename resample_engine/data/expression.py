@@ -1,6 +1,6 @@
 """What a formula may compute: the allow-list, and the check of an expression against it.
 
-An expression is turned into a small tree of `Column`, `Call` and constants, which
+An expression is turned into a small tree of `Column`, `Operation` and constants, which
 `transforms.evaluate` walks. Nothing that a user wrote ever reaches `eval`.
 """
 
@@ -83,7 +83,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Call:
+class Operation:
     """An allowed function of its operands, which are columns, calls or constants."""
 
     label: str
@@ -103,10 +103,10 @@ class Call:
         return stateful or any(part.learns for part in self._parts())
 
     def _parts(self) -> list[Factor]:
-        return [part for part in self.operands if isinstance(part, Column | Call)]
+        return [part for part in self.operands if isinstance(part, Column | Operation)]
 
 
-Factor = Column | Call
+Factor = Column | Operation
 
 
 def parse_expression(code: str, quoted: Mapping[str, str]) -> Factor:
@@ -114,7 +114,7 @@ def parse_expression(code: str, quoted: Mapping[str, str]) -> Factor:
     checker = _Checker(quoted)
     node = ast.parse(code, mode="eval").body
     factor = checker.value(node, depth=0)
-    if not isinstance(factor, Column | Call) or not factor.columns:
+    if not isinstance(factor, Column | Operation) or not factor.columns:
         raise InputError(f"The term {checker.label(node)} uses no column. Remove it.")
     return factor
 
@@ -159,11 +159,13 @@ class _Checker:
             "column first."
         )
 
-    def operation(self, node: ast.expr, op: ast.AST, operands: list[ast.expr], depth: int) -> Call:
+    def operation(
+        self, node: ast.expr, op: ast.AST, operands: list[ast.expr], depth: int
+    ) -> Operation:
         values = tuple(self.value(operand, depth + 1) for operand in operands)
-        return Call(self.label(node), OPERATORS[type(op)], values)
+        return Operation(self.label(node), OPERATORS[type(op)], values)
 
-    def call(self, node: ast.Call, depth: int) -> Call:
+    def call(self, node: ast.Call, depth: int) -> Operation:
         label, written = self.label(node), self.label(node.func)
         name = written.removeprefix("np.") if written[3:] in ELEMENTWISE else written
         if name not in FUNCTIONS:
@@ -176,13 +178,15 @@ class _Checker:
             )
         operand = self.value(node.args[0], depth + 1)
         options = self.options(label, FUNCTIONS[name], node.args[1:], node.keywords)
-        return Call(label, name, (operand,), options)
+        return Operation(label, name, (operand,), options)
 
-    def contrast(self, node: ast.expr) -> Call:
+    def contrast(self, node: ast.expr) -> Operation:
         call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
         name = check_choice("contrast", self.label(call.func), CONTRASTS)
         label = self.label(node)
-        return Call(label, name, (), self.options(label, CONTRASTS[name], call.args, call.keywords))
+        return Operation(
+            label, name, (), self.options(label, CONTRASTS[name], call.args, call.keywords)
+        )
 
     def options(
         self, label: str, known: tuple[str, ...], args: list[ast.expr], keywords: list[ast.keyword]

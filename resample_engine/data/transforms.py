@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .expression import BASES, COMPARISONS, LOGIC, Call, Column, Factor
+from .expression import BASES, COMPARISONS, LOGIC, Column, Factor, Operation
 
-Learned = dict[Call, dict[str, Any]]
+Learned = dict[Operation, dict[str, Any]]
 """What each stateful call (knots, a centre, a lambda) took from the first data that it saw."""
 
 _NUMBER_KINDS = "biuf"
@@ -28,7 +28,7 @@ def evaluate(node: Any, data: pd.DataFrame, learned: Learned) -> Any:
     """
     if isinstance(node, Column):
         return _column(data[node.label])
-    if not isinstance(node, Call):
+    if not isinstance(node, Operation):
         return node
     operands = [evaluate(operand, data, learned) for operand in node.operands]
     with explained(node.label), np.errstate(all="ignore"):
@@ -109,7 +109,7 @@ def _column(series: pd.Series) -> Any:
     return series.array
 
 
-def _apply(call: Call, operands: list[Any], learned: Learned) -> Any:
+def _apply(call: Operation, operands: list[Any], learned: Learned) -> Any:
     name = call.function
     if name in ("I", "C"):
         return operands[0]
@@ -129,7 +129,7 @@ def _apply(call: Call, operands: list[Any], learned: Learned) -> Any:
     return getattr(np, name)(*floats)
 
 
-def _compare(call: Call, left: Any, right: Any) -> np.ndarray:
+def _compare(call: Operation, left: Any, right: Any) -> np.ndarray:
     # Unchecked, text == number would be false on every row.
     kinds = [getattr(side, "categories", side) for side in (left, right)]
     if len({np.asarray(kind).dtype.kind in _NUMBER_KINDS for kind in kinds}) > 1:
@@ -152,7 +152,7 @@ def _boxcox(x: np.ndarray, state: dict[str, Any]) -> np.ndarray:
     return boxcox(x, state["lmbda"])
 
 
-def _stateful(call: Call, x: np.ndarray, state: dict[str, Any]) -> Any:
+def _stateful(call: Operation, x: np.ndarray, state: dict[str, Any]) -> Any:
     from formulaic.transforms import TRANSFORMS
 
     options = dict(call.options)
@@ -171,7 +171,7 @@ def _stateful(call: Call, x: np.ndarray, state: dict[str, Any]) -> Any:
     return values
 
 
-def _check_finite(call: Call, values: Any) -> None:
+def _check_finite(call: Operation, values: Any) -> None:
     if isinstance(values, dict):
         if not values:
             raise InputError(f"{call.label} has no columns. Raise its degree or df.")

@@ -49,13 +49,13 @@ class Deletions:
 
 
 @dataclass(frozen=True, eq=False)
-class Jackknife(Experiment):
+class LeaveOneOut(Experiment):
     """The leave-one-out values. Where there are sums, they are the total less the unit's."""
 
     units: Units
 
     @classmethod
-    def of(cls, binding: Binding, units: Units | None = None) -> Jackknife:
+    def of(cls, binding: Binding, units: Units | None = None) -> LeaveOneOut:
         return cls(f"jackknife of {binding.form.name}", binding, units or units_of(binding.data)[0])
 
     @property
@@ -84,7 +84,7 @@ class Jackknife(Experiment):
         return weighted_route(self.name, evaluator, self.draws, False)
 
     @cached_property
-    def loaded(self) -> Jackknife:
+    def loaded(self) -> LeaveOneOut:
         return self.of(self.binding.loaded("this needs the rows of a resample"))
 
     def acceleration(self, runner: Runner, key: int) -> np.ndarray:

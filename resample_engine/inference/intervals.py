@@ -33,7 +33,7 @@ Ends = tuple[End, End]
 NO_ENDS = End(math.nan, math.nan), End(math.nan, math.nan)
 
 
-class Moments(NamedTuple):
+class Accuracy(NamedTuple):
     """A value's standard error and bias, and the Monte Carlo standard error of each."""
 
     standard_error: float
@@ -63,24 +63,24 @@ class Replicates:
         self.failed = len(values) - len(self.ordered)
 
     @cached_property
-    def moments(self) -> Moments:
+    def accuracy(self) -> Accuracy:
         """Computed in units of the range, so that no power overflows or underflows."""
         count = len(self.ordered)
         if count < 2:
-            return Moments(math.nan, math.nan, math.nan, math.nan)
+            return Accuracy(math.nan, math.nan, math.nan, math.nan)
         least, most = self.ordered.item(0), self.ordered.item(-1)
         unit = most - least
         if not math.isfinite(unit):
-            return Moments(math.inf, math.nan, least + most - self.estimate, math.nan)
+            return Accuracy(math.inf, math.nan, least + most - self.estimate, math.nan)
         if unit == 0:
-            return Moments(0.0, 0.0, self.scale * (least - self.estimate), 0.0)
+            return Accuracy(0.0, 0.0, self.scale * (least - self.estimate), 0.0)
         middle = self.ordered.item(count // 2)
         scaled = (self.ordered - middle) / unit
         mean = float(scaled.sum()) / count
         squares = np.square(scaled - mean)
         second, fourth = float(squares.sum()), float(np.square(squares).sum())
         spread = unit * math.sqrt(second / (count - 1))
-        return Moments(
+        return Accuracy(
             standard_error=spread,
             standard_error_error=spread * math.sqrt(max(fourth / second**2 - 1 / count, 0)) / 2,
             bias=self.scale * (middle - self.estimate + unit * mean),
@@ -98,7 +98,7 @@ class Replicates:
     def normal(self, level: float) -> Ends:
         """The estimate, plus or minus z standard errors."""
         z = -_NORMAL.inv_cdf((1 - level) / 2)
-        margin, error = z * self.moments.standard_error, z * self.moments.standard_error_error
+        margin, error = z * self.accuracy.standard_error, z * self.accuracy.standard_error_error
         return End(self.estimate - margin, error), End(self.estimate + margin, error)
 
     def bca(self, level: float, acceleration: float) -> Ends | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..draws.schemes import Scheme, as_scheme
 from ..errors import ReplicateError
-from ..evaluation.deletion import BUNDLES, Jackknife
+from ..evaluation.deletion import BUNDLES, LeaveOneOut
 from ..evaluation.experiment import Experiment
 from ..evaluation.reweighted import Reweighted
 from ..inference.stopping import Precise
@@ -148,7 +148,7 @@ def _default_interval(scheme: Scheme, experiment: Experiment) -> str:
 
 def _acceleration(call: Call, experiment: Reweighted, *, now: bool) -> tuple[Any, list[str]]:
     """BCa's constants or a function that gives them, and notes. None if every row is needed."""
-    deletions, key = Jackknife.of(experiment.binding, experiment.units), call.key("bundles")
+    deletions, key = LeaveOneOut.of(experiment.binding, experiment.units), call.key("bundles")
     if not now:
         return call.later(lambda runner: deletions.acceleration(runner, key)), []
     try:

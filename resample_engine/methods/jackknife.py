@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..evaluation.deletion import Jackknife
+from ..evaluation.deletion import LeaveOneOut
 from ..results.bootstrap import JackknifeResult
 from ..scheduler import Runner
 from .call import Call, form_of, together_of
@@ -56,7 +56,7 @@ def jackknife(
         ).loaded("a jackknife has a value for each row")
         binding = call.binding
         deletions, estimates, clusters = (
-            Jackknife.of(binding),
+            LeaveOneOut.of(binding),
             binding.estimate,
             binding.data.clusters,
         )

@@ -15,7 +15,7 @@ import numpy as np
 from ..caching import cached_property
 from ..errors import InputError, check_choice, check_count
 from . import plots
-from .table import Table, listing
+from .table import TextTable, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,7 +87,7 @@ class Result(ABC):
         """The columns of `to_frame()` after ``name``."""
 
     @abstractmethod
-    def _table(self) -> Table:
+    def _table(self) -> TextTable:
         """The summary that is printed."""
 
     @abstractmethod

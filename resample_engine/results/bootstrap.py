@@ -12,10 +12,10 @@ import numpy as np
 from ..caching import cached_property
 from ..errors import InputError, check_choice
 from ..inference import jackknife
-from ..inference.intervals import MOST_FAILED, End, Ends, Moments, Replicates
+from ..inference.intervals import MOST_FAILED, Accuracy, End, Ends, Replicates
 from . import plots
 from .estimates import HEADER, NO_BOUNDS, Bounds, EstimateResult
-from .table import MONTE_CARLO, Table, cut_line
+from .table import MONTE_CARLO, TextTable, cut_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -82,8 +82,8 @@ class BootstrapResult(EstimateResult):
         return Replicates(self.estimates.item(j), self.replicates[:, j], self.scale)
 
     @cached_property
-    def _summaries(self) -> list[Moments]:
-        return [self._value(j).moments for j in range(len(self.names))]
+    def _summaries(self) -> list[Accuracy]:
+        return [self._value(j).accuracy for j in range(len(self.names))]
 
     def _bounds(self, level: float, method: str | None) -> list[Bounds]:
         if method is not None and check_choice("method", method, METHODS) in _NEEDS:
@@ -152,8 +152,8 @@ class BootstrapResult(EstimateResult):
         errors = {f"{name}_mc_error": column for name, column in self._monte_carlo().items()}
         return super()._columns() | errors
 
-    def _table(self) -> Table:
-        return Table(
+    def _table(self) -> TextTable:
+        return TextTable(
             above=[self._run_line()],
             header=HEADER,
             rows=self._rows(self._monte_carlo()["standard_error"]),
@@ -233,10 +233,10 @@ class JackknifeResult(EstimateResult):
             )
         return notes
 
-    def _table(self) -> Table:
+    def _table(self) -> TextTable:
         unit = "rows" if self.labels is None else "groups"
         run = f"{self.n_resamples:,} {unit} left out in turn"
-        return Table(
+        return TextTable(
             above=["; ".join(filter(None, [self.details, run]))],
             header=HEADER,
             rows=self._rows([0.0] * len(self.names)),

@@ -12,7 +12,7 @@ from ..caching import cached_property
 from ..inference import pvalues
 from . import plots
 from .base import ReplicatedResult
-from .table import MONTE_CARLO, MOST_ROWS, Table, cut_line, number, probability
+from .table import MONTE_CARLO, MOST_ROWS, TextTable, cut_line, number, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -149,7 +149,7 @@ class TestResult(ReplicatedResult):
             return np.arange(len(self.names))
         return np.lexsort((self.tails.pvalues, self._adjusted[0]))[:most]
 
-    def _table(self) -> Table:
+    def _table(self) -> TextTable:
         shown = self._shown(MOST_ROWS)
 
         def cells(word: Callable[..., str], *columns: np.ndarray) -> list[str]:
@@ -165,7 +165,7 @@ class TestResult(ReplicatedResult):
         if self.classical is not None:
             columns["classical p"] = cells(probability, self.classical)
         exact = f"all {self.n_resamples:,} arrangements"
-        return Table(
+        return TextTable(
             above=[
                 "; ".join(filter(None, [self.details, exact])) if self.exact else self._run_line(),
                 f"Null hypothesis: {self.null.rstrip('.')}. Alternative: {self.alternative}.",

@@ -15,7 +15,7 @@ from ..inference.pvalues import proportion_error
 from . import plots
 from .base import Result
 from .interval import Interval
-from .table import MONTE_CARLO, Table, probability
+from .table import MONTE_CARLO, TextTable, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,9 +92,9 @@ class PowerResult(Result):
             "power_mc_error": self.largest_error,
         }
 
-    def _table(self) -> Table:
+    def _table(self) -> TextTable:
         ends = [f"{end:.4f}" for end in self.confidence_interval()]
-        return Table(
+        return TextTable(
             above=[self._run_line("simulations")],
             header=("alpha", "power", "95% low", "95% high"),
             rows=[[f"{self.alpha:g}", probability(self.power, self.largest_error), *ends]],

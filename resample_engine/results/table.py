@@ -15,7 +15,7 @@ MONTE_CARLO = "± is the Monte Carlo standard error."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class TextTable:
     """Cells of text under headings. The first column is set left and the others right."""
 
     header: Sequence[str]

@@ -13,7 +13,7 @@ from ..caching import cached_property
 from ..errors import InputError
 from . import plots
 from .base import Result
-from .table import MONTE_CARLO, MOST_ROWS, Table, cut_line, number, with_error
+from .table import MONTE_CARLO, MOST_ROWS, TextTable, cut_line, number, with_error
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -176,7 +176,7 @@ class ValidationResult(Result):
             "score_mc_error": self._monte_carlo,
         }
 
-    def _table(self) -> Table:
+    def _table(self) -> TextTable:
         errors = self._errors.tolist()
         columns = {
             "": list(self.names),
@@ -195,7 +195,7 @@ class ValidationResult(Result):
             ]
         repeats = len(self.repeat_scores)
         run = self.details + f", {repeats:,} repeats" * (repeats > 1)
-        return Table(
+        return TextTable(
             above=[run + f"; seed {self.seed}" * self.random],
             header=list(columns),
             rows=list(zip(*columns.values()))[:MOST_ROWS],

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import resample_engine as rs
 from resample_engine.batch import objects
-from resample_engine.batch.literal import Call, arguments, parse
+from resample_engine.batch.literal import WrittenCall, arguments, parse
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from resample_engine.batch.literal import Call, arguments, parse
         ("driver's age,owner's age", ("driver's age", "owner's age")),
         (
             "ols(y ~ C(g) + I(x == 1), weights=w)",
-            Call("ols", ("y ~ C(g) + I(x == 1)",), {"weights": "w"}),
+            WrittenCall("ols", ("y ~ C(g) + I(x == 1)",), {"weights": "w"}),
         ),
     ],
 )
@@ -51,7 +51,7 @@ def test_slips_are_refused(words):
 
 
 def made(name, *words):
-    return objects.statistic(Call(name, *arguments(words)), compare=True)
+    return objects.statistic(WrittenCall(name, *arguments(words)), compare=True)
 
 
 def test_commas_compare_models_unless_the_parameter_takes_a_list():
@@ -65,7 +65,9 @@ def test_commas_compare_models_unless_the_parameter_takes_a_list():
 
 def test_without_annotations_commas_compare_and_brackets_make_a_list():
     def echo(word):
-        return objects.statistic(Call("f", *arguments([word])), compare=True, factory=lambda k: [k])
+        return objects.statistic(
+            WrittenCall("f", *arguments([word])), compare=True, factory=lambda k: [k]
+        )
 
     assert echo("k=1,2") == [[1], [2]]
     assert echo("k=[1,2]") == [[1, 2]]

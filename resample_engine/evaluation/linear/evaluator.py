@@ -16,7 +16,7 @@ from ...errors import InputError
 from ..evaluator import WIDEST, Arguments, Evaluator
 from ..moments import check_magnitude
 from .coordinates import Coordinates, Regression
-from .fixed import Design, FixedFit, RowsNeeded
+from .fixed import FixedDesign, FixedFit, RowsNeeded
 from .summed import LinearReducer, coefficients, robust_errors
 
 
@@ -38,7 +38,7 @@ class LinearEvaluator(Evaluator):
     @cached_property
     def fit(self) -> FixedFit:
         """The fit to the data as given."""
-        design = Design.of(self.coordinates, self.rows, self.dataset.clusters)
+        design = FixedDesign.of(self.coordinates, self.rows, self.dataset.clusters)
         return FixedFit(design, self.rows.y[None])
 
     @cached_property
@@ -95,11 +95,11 @@ class LinearEvaluator(Evaluator):
     def arguments(self, draw: Draw) -> Arguments:
         if draw.weights is not None:
             rows = self.rows.scaled(np.sqrt(draw.weights))
-            design = Design.of(self.coordinates, rows, self.dataset.clusters, draw.weights)
+            design = FixedDesign.of(self.coordinates, rows, self.dataset.clusters, draw.weights)
         elif draw.rows is not None:
             rows, copies = self.rows.take(draw.rows), draw.copies
             clusters = None if copies is None else Labels(copies, range(copies.max() + 1))
-            design = Design.of(self.coordinates, rows, clusters)
+            design = FixedDesign.of(self.coordinates, rows, clusters)
         else:
             return (self.fit,)
         return (FixedFit(design, rows.y[None]),)

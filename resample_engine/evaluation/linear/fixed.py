@@ -58,7 +58,7 @@ class ClassicalErrors:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class FixedDesign:
     """A factored design, and what turns its effects (q.T @ y) into reported coefficients.
 
     Attributes
@@ -86,7 +86,7 @@ class Design:
         rows: Regression,
         clusters: Labels | None = None,
         counts: np.ndarray | None = None,
-    ) -> Design:
+    ) -> FixedDesign:
         ones = np.ones(len(rows)) if rows.root is None else rows.root
         factored = Factored.of(rows.x, math.sqrt(ones @ ones / len(ones)) or 1.0)
         loadings = coordinates.report @ factored.inverse
@@ -95,7 +95,7 @@ class Design:
             coordinates, factored, loadings + 0 * offset[:, None], offset, ones, clusters, counts
         )
 
-    def only(self, chosen: list[int]) -> Design:
+    def only(self, chosen: list[int]) -> FixedDesign:
         """The same design, reporting fewer coefficients."""
         narrow = replace(self, loadings=self.loadings[chosen], offset=self.offset[chosen])
         narrow.__dict__["leverage"] = self.leverage
@@ -156,7 +156,9 @@ def inflation(leverage: np.ndarray) -> np.ndarray:
 class FixedFit(ClassicalErrors):
     """A `Fit` of the responses q @ base + errors, for each row of `errors`."""
 
-    def __init__(self, design: Design, errors: np.ndarray, base: np.ndarray | float = 0.0) -> None:
+    def __init__(
+        self, design: FixedDesign, errors: np.ndarray, base: np.ndarray | float = 0.0
+    ) -> None:
         self.design, self.loadings = design, design.loadings
         self._errors, self._moved = errors, errors @ design.q
         self.effects = self._moved + base
@@ -235,12 +237,12 @@ class ClusterSums:
         k × rank × clusters: how a change of effects changes each cluster's scores.
     """
 
-    design: Design
+    design: FixedDesign
     effects: np.ndarray
     overlap: np.ndarray
 
     @classmethod
-    def of(cls, design: Design, residuals: np.ndarray, grams: np.ndarray) -> ClusterSums:
+    def of(cls, design: FixedDesign, residuals: np.ndarray, grams: np.ndarray) -> ClusterSums:
         """`grams` holds each cluster's q.T @ q."""
         assert design.clusters is not None
         codes, count = design.clusters.codes, design.clusters.count

@@ -18,7 +18,7 @@ from ..routes import Route, along, in_tiles, tile_size
 from ..values import Values
 from .coordinates import Regression
 from .evaluator import LinearEvaluator
-from .fixed import ClusterSums, Design, FixedFit, inflation, squares
+from .fixed import ClusterSums, FixedDesign, FixedFit, inflation, squares
 from .summed import coefficients
 
 
@@ -32,7 +32,7 @@ class Base:
         rank × d, orthonormal: the directions of effects that the null takes away.
     """
 
-    design: Design
+    design: FixedDesign
     effects: np.ndarray
     residuals: np.ndarray
     removed: np.ndarray
@@ -43,7 +43,7 @@ class Base:
 
     @classmethod
     def without(
-        cls, fit: FixedFit, zero: Sequence[int] | None, design: Design | None = None
+        cls, fit: FixedFit, zero: Sequence[int] | None, design: FixedDesign | None = None
     ) -> Base:
         """The least-squares fit with those reported coefficients 0, or with no slopes at all."""
         effects = fit.effects[0]

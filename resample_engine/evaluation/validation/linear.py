@@ -18,13 +18,13 @@ from ...scheduler import Runner, check_cancelled
 from ..evaluator import read_features
 from ..linear.coordinates import Coordinates, Regression
 from ..linear.evaluator import LinearEvaluator
-from ..linear.fixed import Design, squares
+from ..linear.fixed import FixedDesign, squares
 from ..linear.qr import estimable
 from ..linear.summed import LinearReducer, SummedFit
 from ..moments import CANCELLATION
 from .models import pilot_rows, shown_to
 from .response import Response
-from .study import Fits, Rows, Study
+from .study import CachedRows, Fits, Study
 from .summing import Summer
 
 
@@ -65,15 +65,15 @@ class _Basis:
     form: Linear
     coordinates: Coordinates
 
-    def of(self, rows: Rows) -> Regression:
+    def of(self, rows: CachedRows) -> Regression:
         """The rows in these coordinates, with their weights but not scaled by them."""
         return rows.once(self, self._read)
 
-    def scaled(self, rows: Rows) -> Regression:
+    def scaled(self, rows: CachedRows) -> Regression:
         regression = self.of(rows)
         return replace(regression, root=None).scaled(regression.root)
 
-    def whitened(self, reducer: LinearReducer, rows: Rows) -> np.ndarray:
+    def whitened(self, reducer: LinearReducer, rows: CachedRows) -> np.ndarray:
         return np.ascontiguousarray(reducer.whiten(self.scaled(rows)))
 
     def converted(self, raw: Regression) -> Regression:
@@ -105,7 +105,7 @@ class _Solved:
     def refit(self, fold: int, coordinates: Coordinates, rows: Regression) -> None:
         width = self.solutions.shape[1]
         narrow = replace(coordinates, report=coordinates.report[:, :width])
-        factored = Design.of(narrow, replace(rows, x=rows.x[:, :width])).factored
+        factored = FixedDesign.of(narrow, replace(rows, x=rows.x[:, :width])).factored
         effects = rows.y @ factored.q
         self.solutions[fold], self.nulls[fold] = factored.inverse @ effects, factored.null
         self.rss[fold] = squares(rows.y - factored.q @ effects)
@@ -225,7 +225,7 @@ class _Coefficients(Fits):
     null: np.ndarray
     nulls: dict[int, np.ndarray]
 
-    def held_out(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
+    def held_out(self, rows: CachedRows, labels: np.ndarray) -> np.ndarray:
         x = self._design(rows)
         values = fold_predictions(np.ascontiguousarray(x.T), self.solutions, labels)
         for fold, null in self.nulls.items():
@@ -241,14 +241,14 @@ class _Coefficients(Fits):
         return determined and self.response.squared
 
     def add_errors(
-        self, rows: Rows, labels: np.ndarray, observed: np.ndarray, totals: np.ndarray
+        self, rows: CachedRows, labels: np.ndarray, observed: np.ndarray, totals: np.ndarray
     ) -> np.ndarray:
         columns = np.ascontiguousarray(self._design(rows).T)
         return fold_errors(columns, self.solutions, labels, observed, totals)
 
-    def by(self, fold: int, rows: Rows) -> np.ndarray:
+    def by(self, fold: int, rows: CachedRows) -> np.ndarray:
         values = self._design(rows) @ self.solutions[fold]
         return self.response.encoded(values, self.basis.form.name)
 
-    def _design(self, rows: Rows) -> np.ndarray:
+    def _design(self, rows: CachedRows) -> np.ndarray:
         return self.basis.of(rows).x[:, : self.solutions.shape[1]]

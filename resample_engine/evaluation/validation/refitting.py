@@ -27,7 +27,7 @@ from ..evaluator import read_features
 from ..routes import blaming, spans
 from .models import learns, prepared, shown_to
 from .response import Response, raw_response
-from .study import Fits, Rows, Study
+from .study import CachedRows, Fits, Study
 
 Predictor = Callable[[np.ndarray], np.ndarray]
 """From the positions of rows to their predictions."""
@@ -83,12 +83,12 @@ class Learner:
 
     def _least_squares(self, model: Linear, train: np.ndarray) -> tuple[Predictor, int]:
         from ..linear.coordinates import Coordinates, Regression  # They load LAPACK.
-        from ..linear.fixed import Design
+        from ..linear.fixed import FixedDesign
 
         raw = Regression.read(model, self.table.take(train))
         coordinates = Coordinates.of(model, raw)
         rows = coordinates(raw)
-        factored = Design.of(coordinates, rows).factored
+        factored = FixedDesign.of(coordinates, rows).factored
         solution = factored.inverse @ (rows.y @ factored.q)
 
         def predict(test: np.ndarray) -> np.ndarray:
@@ -195,5 +195,5 @@ class Refitter:
 class _Predictions(Fits):
     values: np.ndarray
 
-    def held_out(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
+    def held_out(self, rows: CachedRows, labels: np.ndarray) -> np.ndarray:
         return self.values

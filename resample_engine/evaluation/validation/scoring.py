@@ -15,7 +15,7 @@ from ...inference.metrics import CELL, Custom, Folds, Metric
 from ...scheduler import check_cancelled
 from ..pieces import Piece, Share, shares
 from .response import Response
-from .study import Fits, Rows, Study, labels_of
+from .study import CachedRows, Fits, Study, labels_of
 
 MOST_TRAINING_ROWS = 10**7
 """Past this many rows in a repeat's training sets, only some, and at least ten, are scored."""
@@ -144,13 +144,13 @@ class _Sheet:
         Whether a row was ever held out and not predicted.
     """
 
-    rows: Rows
+    rows: CachedRows
     observed: np.ndarray
     totals: np.ndarray
     failed: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows, observed: np.ndarray, fits: list[list[Fits]]) -> _Sheet:
+    def of(cls, rows: CachedRows, observed: np.ndarray, fits: list[list[Fits]]) -> _Sheet:
         n = len(observed)
         return cls(rows, observed, np.zeros((len(fits[0]) + 1, n)), np.zeros(n, bool))
 
@@ -227,7 +227,7 @@ class _Scorer:
     def _of_piece(self, piece: Piece) -> Ledger:
         splits = self.splits
         assert isinstance(splits, Random)
-        sheet = _Sheet.of(Rows(piece.table), self.response.observed(piece.table), self.fits)
+        sheet = _Sheet.of(CachedRows(piece.table), self.response.observed(piece.table), self.fits)
         clusters = None if piece.clusters is None else Folds(piece.clusters, splits.units.count)
         return self.ledger(sheet, partial(labels_of, piece, splits), clusters)
 

@@ -21,7 +21,7 @@ Made = TypeVar("Made")
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class CachedRows:
     """A table, and what has been made from it, such as a design that serves many fits."""
 
     table: Table
@@ -56,8 +56,8 @@ class Study:
         return at_hand(self.data)
 
     @cached_property
-    def rows(self) -> Rows:
-        return Rows(self.dataset.table)
+    def rows(self) -> CachedRows:
+        return CachedRows(self.dataset.table)
 
     @cached_property
     def observed(self) -> np.ndarray:
@@ -102,7 +102,7 @@ class Fits:
     training: np.ndarray | None
     complexity: float | None
 
-    def held_out(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
+    def held_out(self, rows: CachedRows, labels: np.ndarray) -> np.ndarray:
         """Each row's prediction by the fit of its label, or NaN."""
         raise NotImplementedError
 
@@ -112,12 +112,12 @@ class Fits:
         return False
 
     def add_errors(
-        self, rows: Rows, labels: np.ndarray, observed: np.ndarray, totals: np.ndarray
+        self, rows: CachedRows, labels: np.ndarray, observed: np.ndarray, totals: np.ndarray
     ) -> np.ndarray:
         """Add each held-out row's squared error to its total, and return each fold's sum."""
         raise NotImplementedError
 
-    def by(self, fold: int, rows: Rows) -> np.ndarray:
+    def by(self, fold: int, rows: CachedRows) -> np.ndarray:
         """Every row's prediction by one fold's fit. Only fits without `training` are asked."""
         raise NotImplementedError
 

@@ -19,7 +19,7 @@ from .study import Fits, Study
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class Scores:
     """The fields of a `ValidationResult` that follow from the fits."""
 
     scores: np.ndarray
@@ -31,7 +31,7 @@ class Summary:
     failed: int
 
 
-def summarise(fitters: Fitters, fits: list[list[Fits]]) -> Summary:
+def summarise(fitters: Fitters, fits: list[list[Fits]]) -> Scores:
     study, metric = fitters.study, fitters.study.response.metric
     ledger = score(study, fits)
     pooled, unit = ledger.cells[:, :, -1], study.response.unit
@@ -53,7 +53,7 @@ def summarise(fitters: Fitters, fits: list[list[Fits]]) -> Summary:
     def jackknifed() -> np.ndarray:
         return jackknifed_losses(study, fits).errors(np.ones(len(scores)))
 
-    return Summary(
+    return Scores(
         scores=scores,
         train_scores=train_scores,
         errors=jackknifed if isinstance(metric, Custom) else ledger.losses.errors(slopes * unit),

@@ -23,7 +23,7 @@ from ..routes import spans
 from ..tally import Tally
 from .models import shown_to
 from .response import Response
-from .study import Fits, Rows, Study, labels_of
+from .study import CachedRows, Fits, Study, labels_of
 
 MOST_SUMS = 2**23
 """How many sums are held at once: repeats × folds × features."""
@@ -42,7 +42,7 @@ class Summer:
     """
 
     name: str
-    read: Callable[[Rows], np.ndarray]
+    read: Callable[[CachedRows], np.ndarray]
     of_runs: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
     width: int
 
@@ -91,7 +91,7 @@ class Summer:
         out = np.zeros((stop - start, len(repeats), splits.folds + 1, self.width + 1))
         for total, share in zip(out, parts[start:stop]):
             for piece in share.pieces():
-                matrix = self.read(Rows(piece.table))
+                matrix = self.read(CachedRows(piece.table))
                 for sums, repeat in zip(total, repeats):
                     sums += self._by_fold(matrix, labels_of(piece, splits, repeat), splits.folds)
         return out
@@ -145,7 +145,7 @@ class SumsFitter:
         return self.evaluator.on(Dataset(shown_to(self.model, table), Request()))
 
 
-def _read(reducer: Reducer, model: Model, rows: Rows) -> np.ndarray:
+def _read(reducer: Reducer, model: Model, rows: CachedRows) -> np.ndarray:
     return reducer.read(shown_to(model, rows.table))
 
 
@@ -161,7 +161,7 @@ def _feature_sums(
 
 
 def _ones_and_deviations(
-    read: Callable[[Rows], np.ndarray], origin: np.ndarray, rows: Rows
+    read: Callable[[CachedRows], np.ndarray], origin: np.ndarray, rows: CachedRows
 ) -> np.ndarray:
     matrix = read(rows)
     columns = np.empty((len(matrix), len(origin) + 1))
@@ -186,7 +186,7 @@ class _Values(Fits):
     response: Response
     values: np.ndarray
 
-    def held_out(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
+    def held_out(self, rows: CachedRows, labels: np.ndarray) -> np.ndarray:
         out = self.response.blank(len(labels))
         order, bounds = sorted_by_label(labels, len(self.values) + 1)
         for fold in np.flatnonzero(np.diff(bounds[:-1])).tolist():
@@ -194,10 +194,10 @@ class _Values(Fits):
             out[test] = self._predict(fold, rows, test)
         return out
 
-    def by(self, fold: int, rows: Rows) -> np.ndarray:
+    def by(self, fold: int, rows: CachedRows) -> np.ndarray:
         return self._predict(fold, rows, slice(None))
 
-    def _predict(self, fold: int, rows: Rows, test: np.ndarray | slice) -> np.ndarray:
+    def _predict(self, fold: int, rows: CachedRows, test: np.ndarray | slice) -> np.ndarray:
         model = self.model
         if model.features is None:
             given = shown_to(model, rows.table).take(test).copy()
