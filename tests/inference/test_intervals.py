@@ -42,7 +42,7 @@ def test_extreme_units_change_nothing(rng, unit):
     left_out = leave_one_out(np.array([0.0] * 9 + [1.0] * 3)) * unit
     assert acceleration(np.r_[left_out, np.nan][:, None]) == pytest.approx([1 / 18])
     draws = rng.normal(size=99)
-    error = Replicates(0.0, draws * unit**2).moments.standard_error
+    error = Replicates(0.0, draws * unit**2).accuracy.standard_error
     assert error / unit**2 == pytest.approx(draws.std(ddof=1))
 
 
@@ -61,6 +61,6 @@ def test_monte_carlo_errors_match_the_spread_of_repeated_runs(rng):
     for _ in range(400):
         value = Replicates(8.0, rng.gamma(8, size=1999))
         ends = *value.percentile(0.95), *value.bca(0.9, 0.05), *value.normal(0.95)
-        runs.append([end[:2] for end in ends] + [value.moments[:2], value.moments[2:]])
+        runs.append([end[:2] for end in ends] + [value.accuracy[:2], value.accuracy[2:]])
     reported, errors = np.array(runs).T
     assert errors.mean(axis=1) == pytest.approx(reported.std(axis=1), rel=0.15)
