@@ -1,10 +1,12 @@
 """How time and memory change with workers, rows and resamples, and what a call costs at least."""
 
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -58,14 +60,23 @@ def workers():
             )
 
 
-def cluster():
+@contextmanager
+def local_cluster():
     from distributed import Client, LocalCluster
 
-    job = partial(bootstrap, np.random.default_rng(0).normal(size=10**6), "mean")
-    count = 40_000 * CORES
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=CORES, **options) as local,
+        Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def cluster():
+    job = partial(bootstrap, np.random.default_rng(0).normal(size=10**6), "mean")
+    count = 45_000 * CORES
     threads = once(partial(job, n_resamples=count, workers=CORES))
-    with LocalCluster(n_workers=CORES, **options) as local, Client(local) as client:
+    with local_cluster() as client:
         job(client=client, n_resamples=999)
         ratio = once(partial(job, n_resamples=count, client=client)) / threads
     yield (
@@ -73,6 +84,32 @@ def cluster():
         f"{ratio:.2f} times as long",
         "1.15",
     )
+
+
+def interfaces():
+    """The same jobs from a CSV file, through each way in."""
+    jobs = {
+        "bootstrap": (rs.bootstrap, "ols"),
+        "permute": (rs.permutation_test, "breusch_pagan"),
+        "cv": (rs.cross_validate, "ols"),
+    }
+    with tempfile.TemporaryDirectory() as folder, local_cluster() as client:
+        for n, (command, (call, plugin)) in itertools.product((500, 200_000), jobs.items()):
+            frame, formula, _, _ = goals.regression(np.random.default_rng(n), n, 3)
+            frame.to_csv(path := str(Path(folder, "data.csv")), index=False)
+            arguments = path, getattr(rp, plugin)(formula)
+            ways = (
+                partial(call, *arguments, workers=CORES, progress=False),
+                partial(rs.run, {"job": rs.Job(call, *arguments)}, workers=CORES, progress=False),
+                partial(call, *arguments, client=client, progress=False),
+                partial(python, "-m", "resample_engine", command, path, plugin, formula),
+            )
+            times = " / ".join(duration(best_time(way, 0.3)) for way in ways)
+            yield (
+                f"Python / batch / cluster / command line: {command} {plugin}, n = {n:,}",
+                times,
+                "",
+            )
 
 
 def growth():
@@ -150,7 +187,7 @@ def fixed_costs():
 
 def main(only=""):
     print_header("Measure", "Result", "Goal")
-    for part in workers, cluster, growth, disk, fixed_costs:
+    for part in workers, cluster, interfaces, growth, disk, fixed_costs:
         if only in part.__name__:
             for row in part():
                 print_row(*row)

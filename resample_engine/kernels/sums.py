@@ -17,11 +17,17 @@ from .weights import (
     ROW,
     SIZE,
     SLOT,
+    aligned,
     choose,
     draw_indices,
     fill_weights,
     scratch,
 )
+
+
+@helper
+def _columns(width: int) -> np.ndarray:
+    return aligned(width * BLOCK).reshape(width, BLOCK)
 
 
 @helper
@@ -83,7 +89,7 @@ def tile_sums(
     """
     width = features.shape[1]
     out, begun = np.empty((slots, totals.shape[1], width)), np.zeros(slots, np.bool_)
-    words, memory, product = scratch(), np.empty(height * BLOCK), np.empty((height, width))
+    words, memory, product = scratch(), aligned(height * BLOCK), np.empty((height, width))
     whole = np.empty(BLOCK)
     for j in range(len(blocks)):
         size, low, held = blocks[j, SIZE], blocks[j, LOW], blocks[j, HIGH] - blocks[j, LOW]
@@ -136,7 +142,7 @@ def split_sums(
     """
     width = on.shape[1]
     out = np.zeros((totals.shape[1], 2, width))
-    words, on_block, off_block = scratch(), np.empty((width, BLOCK)), np.empty((width, BLOCK))
+    words, on_block, off_block = scratch(), _columns(width), _columns(width)
     same = on.ctypes.data == off.ctypes.data
     for j in range(len(blocks)):
         size = blocks[j, SIZE]

@@ -165,9 +165,17 @@ def fill_weights(
 
 
 @helper
+def aligned(size: int) -> np.ndarray:
+    """Memory that starts on a cache line, so that no SIMD load straddles two."""
+    memory = np.empty(size + 8)
+    skip = (64 - np.int64(memory.ctypes.data) % 64) // 8
+    return memory[skip : skip + size]
+
+
+@helper
 def scratch() -> np.ndarray:
     """Room for two blocks' worth of draws, which is 64 sd too many, and then for the counts."""
-    return np.empty(2 * BLOCK, np.uint64)
+    return aligned(2 * BLOCK).view(np.uint64)
 
 
 @kernel
