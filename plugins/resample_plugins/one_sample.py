@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -138,7 +139,12 @@ def kurtosis(column: Columns = None) -> rs.Moments:
 @rs.statistic
 def median(column: Columns = None) -> rs.Quantile:
     """The median."""
-    return rs.Quantile(**_of_sample(column), q=[0.5], imposed="the median is 0")
+    return rs.Quantile(
+        **_of_sample(column),
+        q=[0.5],
+        impose_null=partial(_mirrored, 0.5),
+        imposed="the median is 0",
+    )
 
 
 @rs.statistic
@@ -159,7 +165,26 @@ def quantile(column: Columns = None, q: float | Sequence[float] = 0.5) -> rs.Qua
         prefixes = [f"{c} " for c in measured] if "names" in fields or measured[1:] else [""]
         return {"names": [f"{prefix}{level:.12g}" for prefix in prefixes for level in levels]}
 
-    return rs.Quantile(**fields, q=levels, prepare=named if np.ndim(q) else None, learns=False)
+    return rs.Quantile(
+        **fields,
+        q=levels,
+        prepare=named if np.ndim(q) else None,
+        learns=False,
+        impose_null=None if levels[1:] or levels[0] in (0, 1) else partial(_mirrored, levels[0]),
+    )
+
+
+def _mirrored(q: float, responses: np.ndarray) -> list[np.ndarray]:
+    """Each column with its `q` quantile at 0, and the gaps above and below that swapped.
+
+    The test then agrees with the percentile interval. A plain shift would follow the basic
+    interval, and reject 20% of true medians of 15 values at the 5% level.
+    """
+    n, mirrored = len(responses), np.empty_like(responses)
+    ranks = np.arange(n)
+    for j, order in enumerate(responses.argsort(axis=0, kind="stable").T):
+        mirrored[order, j] = -np.interp(ranks + (2 * q - 1) * (n - 1), ranks, responses[order, j])
+    return [mirrored - np.quantile(mirrored, q, axis=0)]
 
 
 @rs.statistic
