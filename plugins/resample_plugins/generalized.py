@@ -165,7 +165,9 @@ class _Glm:
                 "separation: the predictors, or a category, pick out rows that are all of one "
                 "class or all 0. Merge or drop such terms, or use a penalised estimator."
             )
-        basis, start, names = full.basis, full.axes @ full.theta, self.design.names
+        basis = full.basis
+        start = full.axes @ full.theta
+        names = self.design.names
         slopes = slice(int(self.design.intercept and len(names) > 1), None)
 
         def features(rows: Any) -> np.ndarray:

@@ -73,7 +73,9 @@ def _not_a_model(fitted: Any, test: Any) -> NoReturn:
 
 def _of_model(model: rs.Model, data: Any, shown: Any, **fields: Any) -> dict[str, Any]:
     """The fields that make the predictions at `shown` the model's values."""
-    predict, probabilities, statistic = model.predict, model.probabilities, model.statistic
+    predict = model.predict
+    probabilities = model.probabilities
+    statistic = model.statistic
     if model.classifier and probabilities is not None:
         classes = classes_of(model.observed(data), data[model.target])
         if len(classes) == 2:

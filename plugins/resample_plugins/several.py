@@ -79,10 +79,8 @@ def levene(formula: str | None = None, *, center: str = "median") -> rs.Samples:
 
     def equally_spread(*groups: np.ndarray) -> list[np.ndarray]:
         each = exchangeable(*groups)
-        spreads, pooled = (
-            [np.abs(g).mean(axis=0) for g in each],
-            np.abs(np.vstack(each)).mean(axis=0),
-        )
+        spreads = [np.abs(g).mean(axis=0) for g in each]
+        pooled = np.abs(np.vstack(each)).mean(axis=0)
         if not np.all(spreads):
             raise rs.InputError(
                 "A group is constant, so it cannot be given the others' spread. "

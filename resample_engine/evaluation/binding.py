@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -109,7 +110,7 @@ class Binding:
     def estimate(self) -> np.ndarray:
         """The values on the data as given. One that is undefined is refused."""
         evaluator = self.evaluator
-        values = self._on_disk(evaluator.form.finish) if self.on_disk else evaluator.estimate
+        values = self._from_totals(evaluator.form.finish) if self.on_disk else evaluator.estimate
         if np.isnan(values).any():
             names = [name for name, value in zip(evaluator.values.names, values) if np.isnan(value)]
             raise InputError(
@@ -123,14 +124,14 @@ class Binding:
     def standard_error(self) -> np.ndarray:
         """The form's own standard errors on the data as given."""
         if self.on_disk:
-            return self._on_disk(self.evaluator.form.standard_error)
+            return self._from_totals(self.evaluator.form.standard_error)
         return self.evaluator.plain(AS_GIVEN, errors=True)[len(self.estimate) :]
 
     def classical(self, alternative: str) -> np.ndarray | None:
         return self.evaluator.classical(alternative, self._arguments if self.on_disk else None)
 
-    def _on_disk(self, function: object) -> np.ndarray:
-        assert callable(function)
+    def _from_totals(self, function: Callable[..., object] | None) -> np.ndarray:
+        assert function is not None
         with np.errstate(all="ignore"):
             return self.evaluator.shaped(function(*self._arguments))
 

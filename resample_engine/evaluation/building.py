@@ -35,13 +35,11 @@ def weighted_route(name: str, evaluator: Evaluator, draws: Any, errors: bool) ->
     plain, n = plainly(evaluator, draws, errors), evaluator.dataset.n
     tiles = partial(_drawn_rows, draws) if draws.keeps_places else None
     if isinstance(evaluator, QuantileEvaluator):
-        return along(
-            in_tiles(name, partial(_quantiles, evaluator, draws, errors), tile_size(n), 3e-9 * n)
-        )
+        compute = partial(_quantiles, evaluator, draws, errors)
+        return along(in_tiles(name, compute, tile_size(n), 3e-9 * n))
     if isinstance(evaluator, LinearEvaluator):
-        plan = gram_plan(name, evaluator, draws, errors) or drawn_plan(
-            name, evaluator, tiles, errors
-        )
+        plan = gram_plan(name, evaluator, draws, errors)
+        plan = plan or drawn_plan(name, evaluator, tiles, errors)
         if plan:
             return with_second_look(name, along(plan), lambda: plain)
     if tiles and evaluator.takes_tiles:
@@ -60,19 +58,14 @@ def changed_route(name: str, evaluator: Evaluator, draws: Any, errors: bool) -> 
         plan = drawn_plan(name, evaluator, draws.tile if evaluator.rereads else None, errors)
     elif evaluator.reads_tiles:
         compute = partial(_read_together, evaluator, draws.tile, errors)
-        return along(
-            replace(
-                in_tiles(name, compute, tile_size(evaluator.matrix.size, 16), None), holds_gil=True
-            )
-        )
+        plan = in_tiles(name, compute, tile_size(evaluator.matrix.size, 16), None)
+        return along(replace(plan, holds_gil=True))
     elif evaluator.reducer is not None and not evaluator.reducer.too_wide:
         size = tile_size(evaluator.dataset.n * evaluator.reducer.width)
         plan = in_tiles(name, partial(_summed_anew, evaluator, draws.tile, errors), size, None)
-    return (
-        with_second_look(name, along(plan), lambda: plain)
-        if plan
-        else along(one_by_one(name, plain))
-    )
+    if plan:
+        return with_second_look(name, along(plan), lambda: plain)
+    return along(one_by_one(name, plain))
 
 
 def _drawn_rows(draws: Any, start: int, stop: int) -> Draw:

@@ -73,11 +73,8 @@ class LeaveOneOut(Experiment):
         if self._tally is not None:
             return self.checked(self._subtracted, always=True)
         # A tile must lose all its rows from one group, so it is cut where the group changes.
-        cuts = (
-            []
-            if evaluator.groups is None
-            else (np.flatnonzero(np.diff(evaluator.groups)) + 1).tolist()
-        )
+        groups = evaluator.groups
+        cuts = [] if groups is None else (np.flatnonzero(np.diff(groups)) + 1).tolist()
         if evaluator.takes_tiles and self.units.clusters is None and self.binding.sizes.min() > 1:
             tiles = partial(_without_rows, evaluator)
             return along(by_tiles(self.name, evaluator, self.draws, tiles, False, cuts))

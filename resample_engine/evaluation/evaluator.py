@@ -113,10 +113,8 @@ class Reducer:
             ]
             above, below = (values.many(self.form.finish(*end), len(sums)) for end in ends)  # type: ignore[misc]
             slopes[(..., *place)] = (above - below) / (2e-4 * spread) if spread else 0
-        effects = (
-            slopes.reshape(*slopes.shape[:2], -1) @ clusters.reshape(*clusters.shape[:-2], -1).mT
-        )
-        return effects, np.ones(len(sums))
+        slopes = slopes.reshape(*slopes.shape[:2], -1)
+        return slopes @ clusters.reshape(*clusters.shape[:-2], -1).mT, np.ones(len(sums))
 
 
 class Evaluator:
@@ -210,9 +208,8 @@ class Evaluator:
             return np.full(len(self.values.names) * (1 + errors), np.nan)
         bound = self
         if draw.changed:
-            bound = self.on(
-                replace(self.dataset, table=self.dataset.table.with_columns(draw.changed))
-            )
+            table = self.dataset.table.with_columns(draw.changed)
+            bound = self.on(replace(self.dataset, table=table))
             draw = replace(draw, changed={})
         outputs = bound.outputs(self.functions(errors), draw, i)
         return np.concatenate([self.shaped(output) for output in outputs])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -44,6 +45,11 @@ class Experiment:
         return self.binding.standard_error()
 
     @property
+    def rescaling(self) -> tuple[float, float]:
+        """The estimate's spread over the replicates', and a resample's size over the data's."""
+        return 1.0, 1.0
+
+    @property
     def notes(self) -> list[str]:
         """What the reader should know about the draws."""
         return []
@@ -61,7 +67,8 @@ class Experiment:
         return replace(self, binding=self.binding.loaded("this needs the rows of a resample"))
 
     def stage(self, errors: bool) -> str:
-        return self.name + " with errors" * errors
+        """The name of a pass over the replicates."""
+        return f"{self.name} with errors" if errors else self.name
 
     def checked(
         self, fast: Route, errors: bool = False, width: int | None = None, *, always: bool = False
@@ -70,7 +77,7 @@ class Experiment:
         if not (always or self.binding.evaluator.cancels):
             return fast
 
-        def plain() -> Any:
+        def plain() -> Callable[[int], np.ndarray]:
             return plainly(self.loaded.binding.evaluator, self.loaded.draws, errors)
 
         return with_second_look(self.stage(errors), fast, plain, width)

@@ -91,7 +91,9 @@ class MomentReducer(Reducer):
         return summaries, np.logical_or.reduce(cancelled)
 
     def _summary(self, sums: np.ndarray, n: np.ndarray) -> tuple[Summary, np.ndarray]:
-        sums, n, m = np.ascontiguousarray(sums), np.ascontiguousarray(n), len(self.origin)
+        sums = np.ascontiguousarray(sums)
+        n = np.ascontiguousarray(n)
+        m = len(self.origin)
         tolerance = CANCELLATION ** (2 / self.order)
         (offset, *central), cancelled = central_moments(sums, n, self.origin, self.order, tolerance)
         comoments = None

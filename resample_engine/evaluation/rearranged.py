@@ -126,7 +126,9 @@ class Relabelled(Rearranged):
     def route(self, errors: bool = False) -> Route:
         if self._reducer is None:
             return super().route()
-        binding, orders, units = self.binding, self.draws.orders, self.draws.orders.units
+        binding = self.binding
+        orders = self.draws.orders
+        units = self.draws.orders.units
         sizes = None if units.clusters else binding.sizes
         shape = self._reducer, binding.evaluator.values, len(binding.sizes), sizes
         if orders.subsets is not None:

@@ -33,13 +33,17 @@ class Refitted(Experiment):
     responses: NewResponses
 
     @staticmethod
-    def of(name: str, binding: Binding, scheme: NewResponse, key: int) -> Refitted:
+    def of(name: str, binding: Binding, scheme: NewResponse, key: int, *, null: bool = False) -> Refitted:
+        """With `null`, errors are added to a mean of 0, or to the one mean of several groups."""
         binding = binding.loaded("the residual and wild schemes need all rows at once")
         evaluator = binding.evaluator
         linear = (
             evaluator if isinstance(evaluator, LinearEvaluator) else _group_means(evaluator, scheme)
         )
-        noise, bases = noise_of(scheme, key, binding, [Base.full(linear.fit)])
+        base = Base.full(linear.fit)
+        if null:
+            base = Base.without(linear.fit, [0] if evaluator.n_groups == 1 else None)
+        noise, bases = noise_of(scheme, key, binding, [base])
         linear.check_residuals()
         responses = NewResponses(name, linear, evaluator.values, bases, noise)
         return (Refitted if linear is evaluator else AboutMeans)(name, binding, responses)
@@ -65,7 +69,9 @@ class AboutMeans(Refitted):
         return _NewColumn(self.responses)
 
     def route(self, errors: bool = False) -> Route:
-        name, evaluator, draws = self.stage(errors), self.binding.evaluator, self.draws
+        name = self.stage(errors)
+        evaluator = self.binding.evaluator
+        draws = self.draws
         if not (errors and (by_cluster := self._by_cluster)):
             return changed_route(name, evaluator, draws, errors)
         size = tile_size(evaluator.dataset.n * evaluator.n_groups)

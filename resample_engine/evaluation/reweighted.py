@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,7 @@ from .clustered import clustered
 from .evaluator import AS_GIVEN
 from .experiment import Experiment
 from .linear.evaluator import LinearEvaluator
-from .routes import Route, along, in_tiles, tile_size
+from .routes import Draws, Route, along, in_tiles, tile_size
 from .samples import QuantileEvaluator
 from .tally import Tally, held_features, summed
 
@@ -79,7 +78,8 @@ class Reweighted(Experiment):
     def of(cls, name: str, binding: Binding, scheme: Reweighting, key: int) -> Reweighted:
         if isinstance(scheme, Blocks):
             binding = binding.loaded("a block bootstrap needs the rows in order")
-        experiment, evaluator = cls(name, binding, scheme, key), binding.evaluator
+        experiment = cls(name, binding, scheme, key)
+        evaluator = binding.evaluator
         if isinstance(evaluator, QuantileEvaluator) and _Ranked.suits(experiment):
             return _Ranked(name, binding, scheme, key)
         if experiment.weights.fractional and not evaluator.takes_weights:
@@ -97,7 +97,7 @@ class Reweighted(Experiment):
         return self.scheme.draws(self.key, *units_of(binding.data), binding.evaluator.series)
 
     @property
-    def draws(self) -> Any:
+    def draws(self) -> Draws:
         return self.weights
 
     @property
@@ -113,13 +113,10 @@ class Reweighted(Experiment):
         evaluator = self.binding.evaluator
         if not super().has_errors or isinstance(self.scheme, Blocks):
             return False
-        if (
-            self.units.clusters is None
-            or evaluator.reducer is None
-            or isinstance(evaluator.form, Linear)
-        ):
+        if self.units.clusters is None or isinstance(evaluator.form, Linear):
             return True
-        return evaluator.reducer.width * evaluator.n_groups <= MOST_DELTAS
+        reducer = evaluator.reducer
+        return reducer is None or reducer.width * evaluator.n_groups <= MOST_DELTAS
 
     @property
     def notes(self) -> list[str]:
@@ -140,18 +137,19 @@ class Reweighted(Experiment):
         if tally is None:
             return weighted_route(name, self.loaded.binding.evaluator, self.loaded.weights, errors)
         if not errors or self.units.clusters is None:
-            return self.checked(
-                summed(name, self.binding.data, tally, self.weights, self._features(tally)), errors
-            )
-        k, by_cluster, weights = len(tally.values.names), self._by_cluster, self.weights
+            fast = summed(name, self.binding.data, tally, self.weights, self._features(tally))
+            return self.checked(fast, errors)
+        return self._with_cluster_errors(name, tally)
+
+    def _with_cluster_errors(self, name: str, tally: Tally) -> Route:
+        by_cluster, weights = self._by_cluster, self.weights
+        k = len(tally.values.names)
         size = tile_size(self.units.count * k, 1024)
         fast = along(in_tiles(name, lambda a, b: by_cluster(weights.tile(a, b)), size, None))
         # Only a linear form's plain computation knows of clusters; other forms keep these errors.
-        return (
-            self.checked(fast, True)
-            if isinstance(tally.reducer.form, Linear)
-            else self.checked(fast, False, k)
-        )
+        if isinstance(tally.reducer.form, Linear):
+            return self.checked(fast, errors=True)
+        return self.checked(fast, width=k)
 
     def standard_error(self) -> np.ndarray:
         if self._tally(True) is None:
@@ -176,8 +174,8 @@ class Reweighted(Experiment):
         return tally_of(self.binding, self.units, counted=counted, errors=errors and not clustered)
 
     def _features(self, tally: Tally) -> np.ndarray | None:
-        binding, always = self.binding, isinstance(self.weights, Runs)
-        return held_features(binding.data, binding.evaluator, tally, self.units, always)
+        always = isinstance(self.weights, Runs)
+        return held_features(self.binding.data, self.binding.evaluator, tally, self.units, always)
 
     @cached_property
     def _by_cluster(self) -> Callable[[np.ndarray], np.ndarray]:
@@ -194,9 +192,8 @@ class _Ranked(Reweighted):
     def suits(experiment: Reweighted) -> bool:
         """Whether each group is one column of iid rows."""
         evaluator = experiment.binding.evaluator
-        iid = experiment.scheme == IID and not (
-            evaluator.dataset.strata or experiment.units.clusters
-        )
+        structured = evaluator.dataset.strata or experiment.units.clusters
+        iid = experiment.scheme == IID and not structured
         return iid and evaluator.matrix.shape[1] == 1 and evaluator.form.standard_error is None
 
     @property

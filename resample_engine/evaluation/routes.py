@@ -110,9 +110,8 @@ def by_tiles(
     def compute(start: int, stop: int) -> np.ndarray:
         inner = cuts[bisect(cuts, start) : bisect(cuts, stop - 1)]
         pieces = []
-        for low, high in (
-            span for a, b in pairwise([start, *inner, stop]) for span in spans(a, b, size)
-        ):
+        tiles = (span for a, b in pairwise([start, *inner, stop]) for span in spans(a, b, size))
+        for low, high in tiles:
             try:
                 with blaming(name, low, high):
                     pieces.append(evaluator.tile(tile(low, high), high - low, errors))
@@ -139,7 +138,9 @@ def with_second_look(
     def route(runner: Runner, start: int, stop: int) -> np.ndarray:
         out = fast(runner, start, stop)
         again = np.flatnonzero(np.isnan(out[:, 0]))
-        if not len(again) or not len(again := again[np.isnan(out[again, :width]).all(axis=1)]):
+        if len(again):
+            again = again[np.isnan(out[again, :width]).all(axis=1)]
+        if not len(again):
             return out
         try:
             replicate = plain()

@@ -168,11 +168,9 @@ def held_features(
     data: Dataset | Stored, evaluator: Evaluator, tally: Tally, units: Units, always: bool = False
 ) -> np.ndarray | None:
     """Each unit's features, unless the units are rows and too many to hold them for."""
-    small = isinstance(data, Dataset) and (always or data.n * tally.width <= AT_ONCE)
-    if small:
-        return units.add_up(
-            tally.features(evaluator.dataset.table, evaluator.groups, evaluator.matrix)
-        )
+    if isinstance(data, Dataset) and (always or data.n * tally.width <= AT_ONCE):
+        features = tally.features(evaluator.dataset.table, evaluator.groups, evaluator.matrix)
+        return units.add_up(features)
     if units.clusters is None:
         return None
     total = np.zeros((units.count, tally.width))

@@ -64,10 +64,8 @@ def acceleration(pieces: list[Spread]) -> np.ndarray:
     with np.errstate(all="ignore"):
         whole = pieces[0] if len(pieces) == 1 else _merged(pieces)
         shrink = np.where(whole.count > 0, 1 / whole.count - 1, 0)
-        squares, cubes = (
-            (shrink**2 * whole.squares).sum(axis=0),
-            (shrink**3 * whole.cubes).sum(axis=0),
-        )
+        squares = (shrink**2 * whole.squares).sum(axis=0)
+        cubes = (shrink**3 * whole.cubes).sum(axis=0)
         varies = whole.unit > 16 * EPSILON * np.abs(whole.mean).max(axis=0)
         return np.where(varies, cubes / (6 * squares**1.5), np.nan)
 

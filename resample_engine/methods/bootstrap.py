@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, together_of
 from .run import Run, check_rule
 from .schemes import experiment_of
+
+Deferred = np.ndarray | Callable[[], np.ndarray]
+"""An array, or a function that computes it when the result is first asked for it."""
 
 
 def bootstrap(
@@ -81,7 +85,8 @@ def bootstrap(
     >>> [round(12 * end, 6) for end in result.confidence_interval()]
     [1.0, 7.0]
     """
-    n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
+    n_resamples = check_resamples(n_resamples)
+    form = form_of(statistic, data)
     scheme = as_scheme(scheme, strata=strata, groups=groups)
     check_rule(until, BootstrapResult)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
@@ -101,25 +106,32 @@ def bootstrap(
 
 
 def _run(call: Call, scheme: Scheme) -> Run:
-    experiment, estimates = experiment_of(scheme, call), call.binding.estimate
-    method, acceleration, notes = _default_interval(scheme, experiment), None, experiment.notes
-    scale, share = experiment.rescaling if isinstance(experiment, Reweighted) else (1.0, 1.0)
+    """The route to the replicates, and how to make a result of them."""
+    experiment = experiment_of(scheme, call)
+    evaluator = call.binding.evaluator
+    estimates = call.binding.estimate
+    method = _default_interval(scheme, experiment)
+    notes = experiment.notes
+    scale, share = experiment.rescaling
+    acceleration = None
     if scheme.interval == "bca" and isinstance(experiment, Reweighted):
         acceleration, remarks = _acceleration(call, experiment, now=method == "bca")
         method = "percentile" if acceleration is None else method
         notes += remarks
-    k, studentized, evaluator = len(estimates), method == "studentized", call.binding.evaluator
+    # A replicate's row is its k values, followed for a studentized interval by their errors.
+    k = len(estimates)
+    studentized = method == "studentized"
 
     def errors_of(rows: np.ndarray) -> np.ndarray:
         return np.vstack([experiment.standard_error(), rows[:, k:] * math.sqrt(share)])
 
     def build(rows: np.ndarray, origin: Run) -> BootstrapResult:
-        errors: Any = None
+        errors: Deferred | None = None
         if studentized:
             errors = errors_of(rows)
         elif experiment.has_errors:
             errors = call.later(
-                lambda runner: errors_of(experiment.route(True)(runner, 0, len(rows)))
+                lambda runner: errors_of(experiment.route(errors=True)(runner, 0, len(rows)))
             )
         remark = evaluator.form.remark
         own = [remark(evaluator.dataset.table.view(), rows[:, :k])] if remark else []
@@ -132,10 +144,11 @@ def _run(call: Call, scheme: Scheme) -> Run:
             scale=scale,
             acceleration=acceleration,
             errors=errors,
+            symmetric=call.binding.data.clusters is not None,
         )
 
     width = k * (1 + studentized)
-    return Run(call.runner, experiment.route(studentized), width, build, experiment.resample)
+    return Run(call.runner, experiment.route(errors=studentized), width, build, experiment.resample)
 
 
 def _default_interval(scheme: Scheme, experiment: Experiment) -> str:
@@ -146,9 +159,12 @@ def _default_interval(scheme: Scheme, experiment: Experiment) -> str:
     return "bca" if scheme.interval == "bca" and preferred != "percentile" else "percentile"
 
 
-def _acceleration(call: Call, experiment: Reweighted, *, now: bool) -> tuple[Any, list[str]]:
+def _acceleration(
+    call: Call, experiment: Reweighted, *, now: bool
+) -> tuple[Deferred | None, list[str]]:
     """BCa's constants or a function that gives them, and notes. None if every row is needed."""
-    deletions, key = LeaveOneOut.of(experiment.binding, experiment.units), call.key("bundles")
+    deletions = LeaveOneOut.of(experiment.binding, experiment.units)
+    key = call.key("bundles")
     if not now:
         return call.later(lambda runner: deletions.acceleration(runner, key)), []
     try:
@@ -162,4 +178,4 @@ def _acceleration(call: Call, experiment: Reweighted, *, now: bool) -> tuple[Any
         f"BCa's acceleration is approximate: it comes from leaving out {BUNDLES} random bundles "
         "of the data in turn, instead of single rows."
     )
-    return values, [approximate] * deletions.bundled
+    return values, [approximate] if deletions.bundled else []

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..contract.forms import Form
+from ..contract.forms import Form, Moments
 from ..contract.models import Model
 from ..data.dataset import Dataset
-from ..draws.schemes import Parametric, Scheme, Subsample, as_scheme
+from ..draws.schemes import IID, Parametric, Scheme, Subsample, Wild, as_scheme
 from ..errors import InputError
-from ..evaluation.evaluator import Evaluator
+from ..evaluation.evaluator import AS_GIVEN, Evaluator
+from ..evaluation.experiment import Experiment
+from ..evaluation.refitted import Refitted
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
@@ -21,12 +23,6 @@ from .hypotheses import Hypothesis, alternative_of, stand_in_for
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
 from .schemes import experiment_of
-
-_NOT_STUDENTIZED = (
-    "The statistic is not divided by its standard error, so with this few rows or groups the test "
-    "rejects too often. A studentized one, such as t_stat, holds its level better."
-)
-
 
 def bootstrap_test(
     data: Any,
@@ -51,6 +47,7 @@ def bootstrap_test(
     A regression is refitted with each coefficient in turn held at 0, and that coefficient's robust
     t is resampled, by default with wild weights. For other statistics the first sample is shifted
     until the statistic is 0 (Efron and Tibshirani, 1993, chapter 16), by default with iid draws.
+    Means with `groups` get wild weights on their residuals under the null instead.
     Unlike a permutation test, this does not assume that the samples have one shape.
 
     The parameters, and the errors raised, are those of `bootstrap` and `permutation_test`.
@@ -65,7 +62,7 @@ def bootstrap_test(
     """
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
     alternative = alternative_of(form, alternative)
-    scheme = _scheme_for(form, scheme, strata=strata, groups=groups)
+    given, scheme = scheme, _scheme_for(form, scheme, strata=strata, groups=groups)
     check_rule(until, TestResult)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
         call = Call.open(
@@ -85,8 +82,11 @@ def bootstrap_test(
             groups=groups,
             nan_policy=nan_policy,
         ).loaded("imposing the null hypothesis needs all rows at once")
-        test = _of_regression if tested_by(call.binding.evaluator.form) else _of_samples
-        return test(call, scheme, alternative).start(n_resamples, until)
+        if tested_by(call.binding.evaluator.form):
+            run = _of_regression(call, scheme, alternative)
+        else:
+            run = _of_samples(call, None if given is None else scheme, alternative)
+        return run.start(n_resamples, until)
 
 
 def _scheme_for(form: Form, given: str | Scheme | None, **options: Any) -> Scheme:
@@ -111,7 +111,7 @@ def _of_regression(call: Call, scheme: Scheme, alternative: str) -> Run:
     return test.normal_errors() if tested_by(form) == "normality" else test.bootstrap(scheme)
 
 
-def _of_samples(call: Call, scheme: Scheme, alternative: str) -> Run:
+def _of_samples(call: Call, scheme: Scheme | None, alternative: str) -> Run:
     evaluator = call.binding.evaluator
     form, dataset, stand_in = evaluator.form, evaluator.dataset, None
     # Scores that were learned from the data, such as ranks, hold for rearrangements alone.
@@ -128,15 +128,49 @@ def _of_samples(call: Call, scheme: Scheme, alternative: str) -> Run:
         )
     else:
         imposed = _shifted_to_zero(evaluator)
-    experiment = experiment_of(scheme, hypothesis.call.with_data(imposed))
-    few = (call.binding.sizes.min() if dataset.clusters is None else dataset.clusters.count) < 50
+    of_means = stand_in is None and _means_agree(evaluator, imposed)
+    if scheme is None:
+        scheme = Wild() if of_means and dataset.clusters and not dataset.strata else IID
+    if of_means and isinstance(scheme, Wild):
+        # Residuals about the null's mean hold the level even if one cluster outweighs the rest.
+        experiment: Experiment = Refitted.of(call.title, call.binding, scheme, call.key(), null=True)
+        notes = experiment.notes
+    else:
+        experiment = experiment_of(scheme, hypothesis.call.with_data(imposed))
+        notes = experiment.notes + _cautions(call, experiment)
     return hypothesis.run(
         experiment.route(),
         partial(experiment.resample, altered=True),
         str(scheme),
         null=hypothesis.in_words(form.imposed) or f"{form.name} is 0 in the population",
-        notes=experiment.notes + [_NOT_STUDENTIZED] * bool(few and experiment.has_errors),
+        notes=notes,
     )
+
+
+def _means_agree(evaluator: Evaluator, imposed: Dataset) -> bool:
+    """Whether the null says that one column's mean is 0, or that its groups' means are equal."""
+    form, dataset = evaluator.form, evaluator.dataset
+    if not isinstance(form, Moments) or form.features or len(dataset.responses) > 1 or dataset.pairs:
+        return False
+    values = imposed.table.numbers(imposed.responses)[:, 0]
+    means = [values[rows].mean() for rows in evaluator.members(AS_GIVEN)]
+    return bool(np.ptp(means if len(means) > 1 else [0, *means]) <= 1e-6 * np.ptp(values))
+
+
+def _cautions(call: Call, experiment: Experiment) -> list[str]:
+    """Where drawing from shifted data is known to reject too often."""
+    clusters = call.binding.data.clusters
+    if clusters is not None and (clusters.count < 50 or clusters.uneven):
+        return [
+            "With few groups, or groups of very unequal sizes, this test rejects too often. "
+            "rs.permutation_test holds its level, and so does scheme='wild' for means."
+        ]
+    if experiment.has_errors and call.binding.sizes.min() < 50:
+        return [
+            "The statistic is not divided by its standard error, so with this few rows the test "
+            "rejects too often. A studentized one, such as t_stat, holds its level better."
+        ]
+    return []
 
 
 @np.errstate(all="ignore")
@@ -156,7 +190,9 @@ def _shifted_to_zero(evaluator: Evaluator) -> Dataset:
 
     if len(start) == len(spread) and np.isfinite(start).all():
         guess = (other.mean(axis=0)[: len(start)] if other.size else 0) - first.mean(axis=0)
-        before, shift, last = np.zeros(len(start)), np.where(guess == 0, spread, guess), start
+        before = np.zeros(len(start))
+        shift = np.where(guess == 0, spread, guess)
+        last = start
         size = np.abs([at(spread / 8) - start, start - at(-spread / 8)]).max(axis=0)
         for _ in range(60):
             value = at(shift)

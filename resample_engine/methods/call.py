@@ -119,17 +119,15 @@ class Call:
         seed = runner.begin(
             seed, lambda: {"data": opened.identity(), "plugin": form, "options": named}
         )
-        return cls(
-            f"{kind} of {form.name}", Binding.of(form, opened, key_of(seed, "plugin")), seed, runner
-        )
+        binding = Binding.of(form, opened, key_of(seed, "plugin"))
+        return cls(f"{kind} of {form.name}", binding, seed, runner)
 
     def key(self, purpose: str = "draws") -> int:
         return key_of(self.seed, purpose)
 
     def with_data(self, dataset: Dataset | Stored, form: Form | None = None) -> Call:
-        return replace(
-            self, binding=Binding.of(form or self.binding.form, dataset, self.key("plugin"))
-        )
+        binding = Binding.of(form or self.binding.form, dataset, self.key("plugin"))
+        return replace(self, binding=binding)
 
     def loaded(self, reason: str) -> Call:
         return replace(self, binding=self.binding.loaded(reason))

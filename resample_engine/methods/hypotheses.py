@@ -52,7 +52,9 @@ class Hypothesis:
     def of(cls, call: Call, alternative: str, stand_in: Call | None = None) -> Hypothesis:
         """The test of `call`'s statistic, through that of `stand_in` if there is one."""
         asked, tested = call.binding, (stand_in or call).binding
-        estimates, observed, values = asked.estimate, tested.estimate, tested.evaluator.values
+        estimates = asked.estimate
+        observed = tested.estimate
+        values = tested.evaluator.values
         classical = asked.classical("two-sided" if alternative == "absolute" else alternative)
         if len(observed) < len(estimates):
             kept = [asked.evaluator.values.names.index(name) for name in values.names]

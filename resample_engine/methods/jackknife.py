@@ -55,12 +55,10 @@ def jackknife(
             nan_policy=nan_policy,
         ).loaded("a jackknife has a value for each row")
         binding = call.binding
-        deletions, estimates, clusters = (
-            LeaveOneOut.of(binding),
-            binding.estimate,
-            binding.data.clusters,
-        )
-        notes = [_ROUGH] * (binding.evaluator.form.interval == "percentile")
+        deletions = LeaveOneOut.of(binding)
+        estimates = binding.estimate
+        clusters = binding.data.clusters
+        notes = [_ROUGH] if binding.evaluator.form.interval == "percentile" else []
 
         def build(rows: np.ndarray, origin: Run) -> JackknifeResult:
             return JackknifeResult(

@@ -95,7 +95,9 @@ def _usual(dataset: Dataset, form: Form) -> Hashable:
 def _experiment(call: Call, permute: Any, most: int) -> tuple[Rearranged, str]:
     """The experiment that `permute` names, and the word for it."""
     dataset = call.binding.evaluator.dataset
-    table, responses, by = dataset.table, dataset.responses, dataset.request.by_columns
+    table = dataset.table
+    responses = dataset.responses
+    by = dataset.request.by_columns
     shared = call.title, call.binding, call.key(), most
 
     def shuffled(columns: tuple[Hashable, ...]) -> Shuffled:

@@ -94,7 +94,9 @@ class RegressionTest:
 
     def freedman_lane(self, most: int, *, flip: bool) -> Run:
         """Rearrange the residuals of the fit under the null, add them to it, and refit."""
-        data, key, bases = self.evaluator.dataset, self._call.key(), self._bases
+        data = self.evaluator.dataset
+        key = self._call.key()
+        bases = self._bases
         # No ordering of residuals tests a mean, and none of whole groups tests a slope within them.
         of_level = any((np.abs(b.design.constant_effects @ b.removed) > 1e-6).any() for b in bases)
         if flip or of_level or (data.clusters is not None and bases[0].removed.size):
@@ -118,7 +120,9 @@ class RegressionTest:
 
     def normal_errors(self) -> Run:
         """Refit to new normal errors. Drawn residuals would keep the shape under test."""
-        data, fit, key = self.evaluator.dataset, self.evaluator.fit, self._call.key()
+        data = self.evaluator.dataset
+        fit = self.evaluator.fit
+        key = self._call.key()
         if data.clusters is not None or data.strata is not None:
             raise InputError(
                 f"{self.evaluator.form.name} is tested against independent errors of one variance, "
@@ -196,10 +200,8 @@ class RegressionTest:
 
     def _shifted_t(self, scheme: Scheme) -> Any:
         """Under each null the coefficients just shift, so one bootstrap of the data serves all."""
-        with_errors, estimate = (
-            experiment_of(scheme, self._call).route(True),
-            self._call.binding.estimate,
-        )
+        with_errors = experiment_of(scheme, self._call).route(True)
+        estimate = self._call.binding.estimate
 
         def route(runner: Runner, start: int, stop: int) -> np.ndarray:
             values, errors = np.hsplit(with_errors(runner, start, stop), 2)

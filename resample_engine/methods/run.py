@@ -33,6 +33,8 @@ class Run:
         The numbers that `route` gives for each replicate.
     build
         Makes the result from those rows, with `origin` as a keyword.
+    rebuild
+        `rebuild(i, name)` gives the data of replicate i.
     count
         The number of all arrangements, if the run is to enumerate them.
     rows
@@ -52,13 +54,13 @@ class Run:
         n = self.count or n
         self._check_room(n)
         if until is None or self.count:
-            run = self._reaching(self.runner, n)
-            return run.build(run.rows, origin=run)
+            return self._reaching(self.runner, n)._result()
         run = self
         with self.runner.heading_for(n):
             for count in looks(n):
                 run = run._reaching(self.runner, count)
-                if until.met(result := run.build(run.rows, origin=run)):
+                result = run._result()
+                if until.met(result):
                     break
         return replace(result, remarks=(*result.remarks, until.note(result)))
 
@@ -69,15 +71,17 @@ class Run:
         assert self.rows is not None
         self._check_room(len(self.rows) + n)
         with self.runner.again() as runner:
-            run = self._reaching(runner, len(self.rows) + n)
-            return run.build(run.rows, origin=run)
+            return self._reaching(runner, len(self.rows) + n)._result()
 
     def _reaching(self, runner: Runner, count: int) -> Run:
+        """The same run with its first `count` replicates computed."""
         if self.rows is None:
             return replace(self, rows=self.route(runner, 0, count))
-        return replace(
-            self, rows=np.concatenate([self.rows, self.route(runner, len(self.rows), count)])
-        )
+        more = self.route(runner, len(self.rows), count)
+        return replace(self, rows=np.concatenate([self.rows, more]))
+
+    def _result(self) -> Any:
+        return self.build(self.rows, origin=self)
 
     def _check_room(self, n: int) -> None:
         if n * self.width > MOST_VALUES:

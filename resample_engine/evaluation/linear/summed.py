@@ -57,7 +57,9 @@ class LinearReducer(Reducer):
     def of(cls, form: Linear, fit: FixedFit) -> LinearReducer | None:
         """None if the design is too ill-conditioned to be whitened accurately."""
         design = fit.design
-        coordinates, factored, rank = design.coordinates, design.factored, design.factored.rank
+        coordinates = design.coordinates
+        factored = design.factored
+        rank = design.factored.rank
         upper = np.linalg.qr(factored.r).R if rank else factored.r
         if not rank or (upper.diagonal() ** 2 < 1e-20 * squares(upper.T)).any():
             return None

@@ -182,7 +182,9 @@ class LeverageFitter(LinearFitter):
 
     def _solved(self, repeat: int) -> _Solved:
         fit, y = self.pilot.fit, self.pilot.rows.y
-        design, n, rows = fit.design, len(y), np.argsort(self.study.splits.labels(repeat))
+        design = fit.design
+        n = len(y)
+        rows = np.argsort(self.study.splits.labels(repeat))
         residuals, room = fit.residuals[0, rows], 1 - design.leverage[rows]
         held_out = residuals / np.maximum(room, CANCELLATION)
         solutions = (fit.effects - design.q[rows] * held_out[:, None]) @ design.factored.inverse.T

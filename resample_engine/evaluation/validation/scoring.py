@@ -117,7 +117,9 @@ def jackknifed_losses(study: Study, fits: list[list[Fits]]) -> Losses:
     Each row, or cluster, is left out alone if the calls are few and quick. Otherwise they go in
     at least 20 bundles, which are the same for any seed.
     """
-    metric, n, clusters = study.response.metric, study.data.n, study.data.clusters
+    metric = study.response.metric
+    n = study.data.n
+    clusters = study.data.clusters
     assert isinstance(metric, Custom)
     count = max(20, min(2000, 2 * 10**7 // n) // (len(fits) * len(fits[0])))
     units = np.arange(n) if clusters is None else clusters.codes
@@ -233,7 +235,9 @@ class _Scorer:
 
     def _training(self, repeat: int, sheet: _Sheet, labels: np.ndarray) -> np.ndarray:
         """Models × folds cells. It takes a prediction of every row by each fold."""
-        splits, metric, fits = self.splits, self.response.metric, self.fits[repeat]
+        splits = self.splits
+        metric = self.response.metric
+        fits = self.fits[repeat]
         cells = np.full((len(fits), splits.folds, CELL), np.nan)
         wanting = [m for m, each in enumerate(fits) if each.training is None]
         step = max(1, splits.folds // max(10, MOST_TRAINING_ROWS // self.n))

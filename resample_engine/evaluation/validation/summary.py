@@ -76,7 +76,9 @@ def _training(ledger: Ledger, fits: list[list[Fits]]) -> np.ndarray:
 
 def _corrected(study: Study, model: Linear | Model, out_of_bag: float) -> tuple[float, ...]:
     """The .632+ score, the score of the fit to all rows, and the slope in the out-of-bag loss."""
-    metric, observed, rows = study.response.metric, study.observed, np.arange(study.data.n)
+    metric = study.response.metric
+    observed = study.observed
+    rows = np.arange(study.data.n)
     predict, _ = Learner.of(model, study).fit(rows, library_seed(study.key, -1))
     if predict is None:
         raise NoScore(f"{model.name} cannot be fitted to all rows, which the .632+ estimate needs.")
