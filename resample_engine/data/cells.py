@@ -190,7 +190,10 @@ def _cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
 
 def _blank_out(text: Any, marks: Iterable[str]) -> Any:
     missing = pc.is_in(text, pa.array(list(marks), pa.string()))
-    return pc.if_else(missing, None, text) if _count(missing) else text
+    if not _count(missing):
+        return text
+    # An array of nulls, because with a single null Arrow 18 garbles a sliced column of text.
+    return pc.if_else(missing, pa.nulls(len(text), pa.string()), text)
 
 
 def _count(mask: pa.ChunkedArray) -> int:
