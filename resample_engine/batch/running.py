@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..results.base import Result
-from ..scheduler import Runner
+from ..scheduler import Runner, check_seed
 from ..scheduler.local import available_cores
 from .folder import Folder
 from .job import Job
@@ -76,7 +76,7 @@ def run(
     with contextlib.ExitStack() as stack:
         folder = None if out is None else stack.enter_context(Folder.open(out))
         last = folder and folder.last_seed()
-        seed = _as_int(last if seed is None else seed)
+        seed = check_seed(last if seed is None else seed)
         pool = stack.enter_context(Pool.open(workers, client, progress))
         planned = _plan(jobs, seed)
         if folder is not None:
@@ -84,10 +84,6 @@ def run(
         pieces = [piece for piece in planned.values() if isinstance(piece, JobPiece)]
         done = {piece.key: outcome for piece, outcome in pool.run(pieces, lambda _: None)}
         return Batch(planned | done, seed=seed, reused=[])
-
-
-def _as_int(seed: Any) -> int:
-    return Runner().begin(seed, dict)
 
 
 def _check_jobs(jobs: object) -> None:
@@ -108,7 +104,7 @@ def _plan(jobs: Mapping[str, Job], seed: int) -> dict[Key, Any]:
     for name, job in jobs.items():
         try:
             own = job.options.get("seed")
-            own = seed_of(seed, name) if own is None else _as_int(own)
+            own = seed_of(seed, name) if own is None else check_seed(own)
             planned |= {piece.key: piece for piece in pieces_of(name, job, files.data(job), own)}
         except Exception as error:
             planned[Key(name)] = error

@@ -19,7 +19,7 @@ MAX_SPLINE_DF = 500
 MAX_DEPTH = 100
 
 # Operators and elementwise functions go by the name of their NumPy function.
-ARITHMETIC = {
+ARITHMETIC: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "subtract",
     ast.Mult: "multiply",
@@ -30,8 +30,12 @@ ARITHMETIC = {
     ast.USub: "negative",
     ast.UAdd: "positive",
 }
-LOGIC = {ast.BitAnd: "logical_and", ast.BitOr: "logical_or", ast.Invert: "logical_not"}
-COMPARISONS = {
+LOGIC: dict[type, str] = {
+    ast.BitAnd: "logical_and",
+    ast.BitOr: "logical_or",
+    ast.Invert: "logical_not",
+}
+COMPARISONS: dict[type, str] = {
     ast.Eq: "eq",
     ast.NotEq: "ne",
     ast.Lt: "lt",
@@ -39,7 +43,7 @@ COMPARISONS = {
     ast.Gt: "gt",
     ast.GtE: "ge",
 }
-OPERATORS: dict[type, str] = {**ARITHMETIC, **LOGIC, **COMPARISONS}  # type: ignore[dict-item]
+OPERATORS = ARITHMETIC | LOGIC | COMPARISONS
 ELEMENTWISE = (
     "log", "log1p", "log2", "log10", "exp", "sqrt", "square", "reciprocal", "abs", "sin", "cos",
 )  # fmt: skip

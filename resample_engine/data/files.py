@@ -77,7 +77,16 @@ def load(
         raise InputError(f"{file}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def parquet_files(path: Path) -> list[Path]:
+def open_parquet(path: Path) -> Any:
+    """A file or folder as an Arrow dataset. A folder such as year=2020 gives a column."""
+    import pyarrow.dataset
+
+    files = [file.as_posix() for file in _parquet_files(path)]
+    base = path if path.is_dir() else path.parent
+    return pyarrow.dataset.dataset(files, partitioning="hive", partition_base_dir=base.as_posix())
+
+
+def _parquet_files(path: Path) -> list[Path]:
     """The data files at `path` in natural order, in which part.2 comes before part.10."""
     if not path.is_dir():
         return [path]
@@ -109,11 +118,7 @@ def _read(path: Path, sheet: str | int | None, columns: list[str] | None) -> pd.
 
 
 def _read_parquet(path: Path, columns: list[str] | None) -> pd.DataFrame:
-    import pyarrow.dataset
-
-    files = [str(file) for file in parquet_files(path)]
-    base = str(path if path.is_dir() else files[0])
-    dataset = pyarrow.dataset.dataset(files, partitioning="hive", partition_base_dir=base)
+    dataset = open_parquet(path)
     # pandas stores an unnamed index as a column of its own.
     names = [name for name in dataset.schema.names if not re.fullmatch(r"__\w*index\w*__", name)]
     found = names if columns is None else [find_column(name, names) for name in columns]

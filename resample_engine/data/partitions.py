@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import InputError
-from .files import PARQUET, parquet_files
+from .files import PARQUET, open_parquet
 
 BATCH_ROWS = 2**20
 BATCH_VALUES = 2**22
@@ -70,10 +70,8 @@ def _parquet_source(path: Path) -> Source:
 
     if not path.exists():
         raise InputError(f"There is no file or folder {str(path)!r}.")
-    paths = [file.as_posix() for file in parquet_files(path)]
-    base = path if path.is_dir() else path.parent
     try:
-        dataset = ds.dataset(paths, partitioning="hive", partition_base_dir=base.as_posix())
+        dataset = open_parquet(path)
         fragments = {fragment.path: fragment for fragment in dataset.get_fragments()}
         files = [
             _File(
@@ -81,7 +79,7 @@ def _parquet_source(path: Path) -> Source:
                 [group.num_rows for group in fragments[name].row_groups],
                 ds.get_partition_keys(fragments[name].partition_expression),
             )
-            for name in paths
+            for name in dataset.files
         ]
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{str(path)!r} cannot be read as Parquet: {error}") from error

@@ -150,8 +150,9 @@ def _from_samples(data: tuple[Any, ...], request: Request) -> Table:
         raise InputError("Each sample of a tuple must be one-dimensional. Pass a table by itself.")
     sizes = [len(sample) for sample in samples]
     if not request.together:
-        columns = {VALUES: _end_to_end(samples), SAMPLE: np.arange(len(sizes)).repeat(sizes)}
-        return Table(columns, Stacked(layouts), (VALUES,), (VALUES,))  # type: ignore[arg-type]
+        which = np.arange(len(sizes)).repeat(sizes)
+        columns: dict[Hashable, Column] = {VALUES: _end_to_end(samples), SAMPLE: which}
+        return Table(columns, Stacked(layouts), (VALUES,), (VALUES,))
     if len(set(sizes)) > 1:
         raise InputError(f"Paired samples must have one length, but these have {sizes}.")
     indexes = [sample.index for sample in data if isinstance(sample, pd.Series)]
@@ -235,9 +236,9 @@ def _paired_in_order(dataset: Dataset) -> Dataset:
         )
     response, group = table.measured[0], request.by_columns[0]
     rows = [np.flatnonzero(by.codes == g) for g in range(2)]
-    labels = tuple(Role(str(level)) for level in by.levels)
+    labels: tuple[Hashable, ...] = tuple(Role(str(level)) for level in by.levels)
     columns = {label: table.columns[response][r] for label, r in zip(labels, rows)}
     levels = table.columns[group][[r[0] for r in rows]]
-    paired = Table(columns, Long((Sample(),) * 2, response, group, levels), labels, labels)  # type: ignore[arg-type]
+    paired = Table(columns, Long((Sample(),) * 2, response, group, levels), labels, labels)
     note = f"Rows were paired in their order within each level of {group}."
     return Dataset(paired, replace(request, by=None), (note,))

@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ..data.table import Draw
+from ..draws.series import Runs
+from ..draws.weights import Weights
 from .evaluator import Evaluator
 from .linear.drawn import drawn_plan
 from .linear.evaluator import LinearEvaluator
 from .linear.grams import gram_plan
 from .routes import (
+    ColumnDraws,
     Route,
+    WeightDraws,
     along,
     by_tiles,
     in_tiles,
@@ -30,10 +33,12 @@ from .tally import Tally
 Tiles = Callable[[int, int], Draw]
 
 
-def weighted_route(name: str, evaluator: Evaluator, draws: Any, errors: bool) -> Route:
-    """For draws of weights, such as `Weights`, `Runs` or `Deletions`."""
+def weighted_route(name: str, evaluator: Evaluator, draws: WeightDraws, errors: bool) -> Route:
+    """The quickest route for draws of weights."""
     plain, n = plainly(evaluator, draws, errors), evaluator.dataset.n
-    tiles = partial(_drawn_rows, draws) if draws.keeps_places else None
+    tiles = None
+    if isinstance(draws, Weights | Runs) and draws.keeps_places:
+        tiles = partial(_drawn_rows, draws)
     if isinstance(evaluator, QuantileEvaluator):
         compute = partial(_quantiles, evaluator, draws, errors)
         return along(in_tiles(name, compute, tile_size(n), 3e-9 * n))
@@ -47,8 +52,8 @@ def weighted_route(name: str, evaluator: Evaluator, draws: Any, errors: bool) ->
     return along(one_by_one(name, plain))
 
 
-def changed_route(name: str, evaluator: Evaluator, draws: Any, errors: bool) -> Route:
-    """For draws that change columns, such as `Flip`, `Relabel` or `Shuffle`."""
+def changed_route(name: str, evaluator: Evaluator, draws: ColumnDraws, errors: bool) -> Route:
+    """The quickest route for draws that change columns."""
     plain, plan = plainly(evaluator, draws, errors), None
     if not draws.has_tiles:
         return along(one_by_one(name, plain))
@@ -68,12 +73,12 @@ def changed_route(name: str, evaluator: Evaluator, draws: Any, errors: bool) -> 
     return along(one_by_one(name, plain))
 
 
-def _drawn_rows(draws: Any, start: int, stop: int) -> Draw:
+def _drawn_rows(draws: Weights | Runs, start: int, stop: int) -> Draw:
     return Draw(rows=draws.rows(start, stop))
 
 
 def _quantiles(
-    evaluator: QuantileEvaluator, draws: Any, errors: bool, start: int, stop: int
+    evaluator: QuantileEvaluator, draws: WeightDraws, errors: bool, start: int, stop: int
 ) -> np.ndarray:
     arguments = evaluator.weighted(draws.units.on_rows(draws.tile(start, stop)))
     outputs = [function(*arguments) for function in evaluator.functions(errors)]

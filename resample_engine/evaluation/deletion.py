@@ -38,8 +38,6 @@ class Deletions:
     units: Units
     bundles: np.ndarray
 
-    keeps_places = False
-
     def tile(self, start: int, stop: int) -> np.ndarray:
         return (self.bundles != np.arange(start, stop)[:, None]).astype(float)
 

@@ -12,6 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from ..data.table import Draw
+from ..draws.units import Units
 from ..errors import InputError, ReplicateError
 from ..scheduler import Plan, Runner, check_cancelled
 from .evaluator import Evaluator
@@ -26,7 +27,28 @@ CACHE = 2**16
 
 
 class Draws(Protocol):
+    """The resamples of a run, any of which can be made on its own."""
+
     def draw(self, i: int) -> Draw: ...
+
+
+class WeightDraws(Draws, Protocol):
+    """Draws that weight the units: `Weights`, `Runs` and `Deletions`."""
+
+    @property
+    def units(self) -> Units: ...
+
+    def tile(self, start: int, stop: int) -> np.ndarray:
+        """Replicates × units."""
+
+
+class ColumnDraws(Draws, Protocol):
+    """Draws that change columns, such as `Flip`, `Relabel` and `Shuffle`."""
+
+    @property
+    def has_tiles(self) -> bool: ...
+
+    def tile(self, start: int, stop: int) -> Draw: ...
 
 
 def along(plan: Plan) -> Route:

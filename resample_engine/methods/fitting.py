@@ -16,6 +16,7 @@ from ..data.dataset import Request
 from ..data.reading import read
 from ..evaluation.binding import evaluator_of
 from ..evaluation.evaluator import read_features
+from ..evaluation.linear.evaluator import LinearEvaluator
 from ..evaluation.validation.models import check_model
 from ..evaluation.validation.response import raw_response
 from ..evaluation.values import Values
@@ -74,7 +75,8 @@ def fit(data: pd.DataFrame, model: Any, *, seed: int = 0, groups: Any = None) ->
     model = model.prepared(table.view())
     if isinstance(model, Linear):
         evaluator = evaluator_of(model, dataset)
-        return Fitted(model, lambda: evaluator.estimate, partial(_least_squares, evaluator))
+        assert isinstance(evaluator, LinearEvaluator)
+        return Fitted(model, lambda: evaluator.estimate, evaluator.predict)
     if model.fit is None:
         state = evaluator_of(model.statistic, dataset).estimate
     elif model.features is None:
@@ -90,10 +92,3 @@ def fit(data: pd.DataFrame, model: Any, *, seed: int = 0, groups: Any = None) ->
         partial(model.predict, state),
         model.probabilities and partial(model.probabilities, state),
     )
-
-
-def _least_squares(evaluator: Any, features: np.ndarray) -> np.ndarray:
-    coordinates, factored = evaluator.coordinates, evaluator.fit.design.factored
-    x = coordinates.design(features)
-    values = x @ (factored.inverse @ evaluator.fit.effects[0]) + coordinates.level
-    return np.where(factored.estimable(x), values, np.nan)

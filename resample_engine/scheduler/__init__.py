@@ -4,7 +4,7 @@ The scheduler knows no statistics. A method hands a `Plan` to a `Runner` and rea
 """
 
 from .plan import Plan
-from .runner import Runner
+from .runner import Runner, check_seed
 from .task import check_cancelled
 
-__all__ = ["Plan", "Runner", "check_cancelled"]
+__all__ = ["Plan", "Runner", "check_cancelled", "check_seed"]

@@ -105,7 +105,7 @@ class Runner:
         `job` returns a dict of named parts, such as data, plugin and options. A checkpoint of a
         run that drew its own seed gives that seed again.
         """
-        number = _as_int(seed)
+        number = check_seed(seed)
         if self._folder is None:
             return number
         from .checkpoint import Checkpoint
@@ -271,7 +271,8 @@ class Runner:
             self._connection, self._checkpoint, self._streams = None, None, []
 
 
-def _as_int(seed: object) -> int:
+def check_seed(seed: object) -> int:
+    """`seed` as an int. Without one, it is drawn."""
     if seed is None:
         return int.from_bytes(os.urandom(8)) >> 1
     if isinstance(seed, int | Integral) and not isinstance(seed, bool) and int(seed) >= 0:

@@ -83,7 +83,11 @@ def is_installed(module_name: str | None) -> bool:
 def _own_modules(names: tuple[str, ...]) -> list[str]:
     """The user's own modules. A package with compiled parts cannot travel, so it is left out."""
     own = {name: sys.modules.get(name) for name in names if not is_installed(name)}
-    paths = {name: _location(m) for name, m in own.items() if getattr(m, "__name__", "") == name}  # type: ignore[arg-type]
+    paths = {
+        name: _location(module)
+        for name, module in own.items()
+        if module is not None and getattr(module, "__name__", "") == name
+    }
     compiled = {
         name.split(".")[0] for name, path in paths.items() if path.endswith((".so", ".pyd"))
     }

@@ -104,6 +104,13 @@ class LinearEvaluator(Evaluator):
             return (self.fit,)
         return (FixedFit(design, rows.y[None]),)
 
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """The fit's values at other rows of the design. NaN where the data do not determine one."""
+        factored = self.fit.design.factored
+        x = self.coordinates.design(features)
+        values = x @ (factored.inverse @ self.fit.effects[0]) + self.coordinates.level
+        return np.where(factored.estimable(x), values, np.nan)
+
     def check_residuals(self) -> None:
         """Refuse a design whose residuals cannot show the errors, whatever the response is."""
         fit, clusters = self.fit, self.dataset.clusters

@@ -6,20 +6,21 @@ This serves designs too wide to hold every row's cross-products, and errors that
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ...kernels.sums import labelled_sums
 from ...scheduler import Plan
-from ..routes import in_tiles, tile_size
+from ..routes import WeightDraws, in_tiles, tile_size
 from ..values import Values
 from .evaluator import LinearEvaluator
 from .fixed import cluster_factor
 from .summed import LinearReducer, SummedFit, robust_errors
 
 
-def gram_plan(name: str, evaluator: LinearEvaluator, draws: Any, errors: bool) -> Plan | None:
+def gram_plan(
+    name: str, evaluator: LinearEvaluator, draws: WeightDraws, errors: bool
+) -> Plan | None:
     """The plan, if the form's functions can do without residuals."""
     if evaluator.reducer is None or (errors and evaluator.form.standard_error is not robust_errors):
         return None
@@ -32,7 +33,7 @@ def _tile(
     reducer: LinearReducer,
     values: Values,
     columns: np.ndarray,
-    draws: Any,
+    draws: WeightDraws,
     errors: bool,
     start: int,
     stop: int,
@@ -48,7 +49,7 @@ def _tile(
     if errors and clusters is None:
         effects = fit.row_influence(columns, hc3=True)
         found.append(np.sqrt((effects * effects) @ weights[..., None])[..., 0])
-    elif errors:
+    elif errors and clusters is not None:
         found.append(_cluster_errors(fit, columns, clusters.codes[drawn], on_units))
     return np.where(fit.suspect[:, None], np.nan, np.hstack(found))
 

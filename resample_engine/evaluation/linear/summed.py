@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ...caching import cached_property
+from ...contract.arguments import Fit
 from ...contract.models import Linear
 from ...data.table import Table
 from ...kernels.least_squares import back_solve, cholesky, forward_solve, products
@@ -125,12 +126,12 @@ class LinearReducer(Reducer):
         return fit.loadings @ fit.inverse_factors @ scores, (fit.n - 1) / (fit.n - fit.rank)
 
 
-def coefficients(fit: Any) -> np.ndarray:
+def coefficients(fit: Fit) -> np.ndarray:
     """The `finish` of a `Linear` form that has none of its own."""
     return fit.coefficients
 
 
-def robust_errors(fit: Any) -> np.ndarray:
+def robust_errors(fit: Fit) -> np.ndarray:
     """The standard errors of `coefficients`."""
     return fit.robust_errors
 

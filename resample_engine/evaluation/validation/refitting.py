@@ -24,6 +24,8 @@ from ...kernels.folds import sorted_by_label
 from ...scheduler import Plan, Runner
 from ..binding import evaluator_of
 from ..evaluator import read_features
+from ..linear.coordinates import Coordinates, Regression
+from ..linear.fixed import FixedDesign
 from ..routes import blaming, spans
 from .models import learns, prepared, shown_to
 from .response import Response, raw_response
@@ -82,9 +84,6 @@ class Learner:
         return out
 
     def _least_squares(self, model: Linear, train: np.ndarray) -> tuple[Predictor, int]:
-        from ..linear.coordinates import Coordinates, Regression  # They load LAPACK.
-        from ..linear.fixed import FixedDesign
-
         raw = Regression.read(model, self.table.take(train))
         coordinates = Coordinates.of(model, raw)
         rows = coordinates(raw)
