@@ -66,9 +66,14 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
+        announcer = _Announcer("compiling for this machine, once only.")
     except RuntimeError:  # No cache folder is writable.
         compiled = numba.njit(**_OPTIONS)(function)
-    with event.install_listener("numba:compile", _Announcer()):
+        announcer = _Announcer(
+            "compiling for this run, as no cache folder is writable. "
+            "Set NUMBA_CACHE_DIR to one that is, to compile once only."
+        )
+    with event.install_listener("numba:compile", announcer):
         compiled.compile(signature)
     compiled.disable_compile()
     return compiled
@@ -79,10 +84,13 @@ class _Announcer(event.Listener):
 
     announced = False
 
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
     def on_start(self, event: object) -> None:
         if not _Announcer.announced:
             _Announcer.announced = True
-            print("resample-engine: compiling for this machine, once only.", file=sys.stderr)
+            print(f"resample-engine: {self.reason}", file=sys.stderr)
 
     def on_end(self, event: object) -> None:
         pass
