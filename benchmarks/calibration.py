@@ -202,15 +202,6 @@ def subsampled(trial):
     return interval(scheme=rs.Subsample(len(trial.samples[0]) // 3))(trial)
 
 
-def as_regression(trial):
-    """The wild cluster test of a mean as an intercept, or of a difference as a slope."""
-    y = np.concatenate(trial.samples)
-    table = pd.DataFrame({"y": y, "first": np.arange(len(y)) < len(trial.samples[0])})
-    model = rp.ols("y ~ 1" if trial.name == "mean" else "y ~ first")
-    test = rs.bootstrap_test(table, model, n_resamples=RESAMPLES, **trial.options)
-    return last(test.pvalue)
-
-
 def scipy_bca(trial):
     return stats.bootstrap(
         trial.samples,
@@ -356,7 +347,7 @@ CLUSTERED_INTERVALS = Intervals(
     CLUSTERED,
     [
         Column("default", interval()),
-        Column("BCa", interval("bca"), LINEAR),
+        Column("BCa", interval("bca"), SMOOTH),
         Column("percentile", interval("percentile"), SMOOTH),
         Column("wild, Webb", interval(scheme=WEBB), ("slope",)),
         Column("jackknife", interval(call=rs.jackknife), SMOOTH),
@@ -393,7 +384,7 @@ CLUSTERED_TESTS = Tests(
         Column("permutation", pvalue(rs.permutation_test), LINEAR),
         Column("bootstrap", pvalue(rs.bootstrap_test)),
         Column("bootstrap, t", pvalue(rs.bootstrap_test, T_STAT), MEANS),
-        Column("as regression", as_regression, MEANS),
+        Column("bootstrap, iid", pvalue(rs.bootstrap_test, scheme="iid"), MEANS),
         Column("wild, Webb", pvalue(rs.bootstrap_test, scheme=WEBB), ("slope",)),
         Column("classical", classical_pvalue),
     ],

@@ -34,6 +34,7 @@ def assert_near(share, least, most):
         (study.SCHEME_INTERVALS, "slope", "heteroscedastic", 50, "wild", 0.92),
         (study.CLUSTERED_INTERVALS, "mean", "equal clusters", 50, "default", 0.95),
         (study.CLUSTERED_INTERVALS, "slope", "unequal clusters", 50, "jackknife", 0.94),
+        (study.CLUSTERED_INTERVALS, "slope", "unequal clusters", 500, "default", 0.93),
         (study.SERIES_INTERVALS, "mean", "autocorrelated", 500, "stationary", 0.91),
     ],
     ids=title,
@@ -52,6 +53,8 @@ def test_intervals_cover_the_true_value(table, statistic, shape, n, method, leas
         (study.INDEPENDENT_TESTS, "correlation", "heteroscedastic", "permutation"),
         (study.INDEPENDENT_TESTS, "slope", "heteroscedastic", "permutation"),
         (study.CLUSTERED_TESTS, "slope", "equal clusters", "bootstrap"),
+        (study.CLUSTERED_TESTS, "mean", "unequal clusters", "bootstrap"),
+        (study.CLUSTERED_TESTS, "difference", "unequal clusters", "bootstrap, t"),
     ],
     ids=title,
 )

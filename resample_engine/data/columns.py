@@ -123,6 +123,11 @@ class Labels:
     def sizes(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=self.count)
 
+    def uneven(self, counts: np.ndarray | None = None) -> bool:
+        """Whether some level has twice its share of the rows, of which each code has `counts`."""
+        sizes = np.bincount(self.codes, counts)
+        return bool(sizes.max() >= 2 * sizes.mean())
+
     def shared(self, values: np.ndarray) -> np.ndarray | None:
         """The one value that each level's rows share, or None if some level's rows differ."""
         each = np.empty(self.count, values.dtype)

@@ -33,7 +33,9 @@ class Refitted(Experiment):
     responses: NewResponses
 
     @staticmethod
-    def of(name: str, binding: Binding, scheme: NewResponse, key: int, *, null: bool = False) -> Refitted:
+    def of(
+        name: str, binding: Binding, scheme: NewResponse, key: int, *, null: bool = False
+    ) -> Refitted:
         """With `null`, errors are added to a mean of 0, or to the one mean of several groups."""
         binding = binding.loaded("the residual and wild schemes need all rows at once")
         evaluator = binding.evaluator
@@ -58,6 +60,10 @@ class Refitted(Experiment):
     def notes(self) -> list[str]:
         pooled = self.responses.noise.units is None
         return [] if pooled else self.responses.evaluator.exactly_fitted_note()
+
+    @property
+    def blind(self) -> np.ndarray | bool:
+        return self.responses.noise.units is not None and self.responses.evaluator.exactly_fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +98,10 @@ class AboutMeans(Refitted):
     @property
     def notes(self) -> list[str]:
         return self.responses.evaluator.exactly_fitted_note()
+
+    @property
+    def blind(self) -> bool:
+        return bool(self.notes)
 
     @cached_property
     def _by_cluster(self) -> Callable[[Draw], np.ndarray] | None:

@@ -127,11 +127,11 @@ class Replicates:
         extra = slope**2 * share * (1 - share) - 2 * slope * (min(p, share) - p * share)
         return _end(self.ordered, p, extra)
 
-    def studentized(self, level: float, errors: np.ndarray) -> Ends | None:
+    def studentized(self, level: float, errors: np.ndarray, symmetric: bool = False) -> Ends | None:
         """The bootstrap-t interval. `errors` is the data's standard error, then each replicate's.
 
         A replicate with no standard error to speak of has an infinite t, unless it ties with the
-        estimate.
+        estimate. A `symmetric` interval takes both ends from the quantile of |t| (Hall, 1988).
         """
         error = errors.item(0)
         if not 0 < error < math.inf or not math.isfinite(self.estimate):
@@ -141,9 +141,12 @@ class Replicates:
             # A variance that should be 0 is left at about epsilon, so its root at about 1e-8.
             t = shifts / np.where(errors[1:] < 1e-7 * error, 0.0, errors[1:])
         t[np.abs(shifts) <= tie_tolerance(self.ordered, self.estimate)] = 0.0
-        ordered = _ordered(t)
+        ordered = _ordered(np.abs(t) if symmetric else t)
         if len(ordered) < (1 - MOST_FAILED) * len(self.ordered):
             return None
+        if symmetric:
+            end = _end(ordered, level)
+            return _pivot(self.estimate, error, (End(-end.value, end.error, end.rank), end))
         tail = (1 - level) / 2
         return _pivot(self.estimate, error, (_end(ordered, tail), _end(ordered, 1 - tail)))
 

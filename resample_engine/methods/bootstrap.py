@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..contract.forms import Form
+from ..data.columns import Labels
 from ..draws.schemes import Scheme, as_scheme
 from ..errors import ReplicateError
 from ..evaluation.deletion import BUNDLES, LeaveOneOut
@@ -118,6 +120,9 @@ def _run(call: Call, scheme: Scheme) -> Run:
         acceleration, remarks = _acceleration(call, experiment, now=method == "bca")
         method = "percentile" if acceleration is None else method
         notes += remarks
+    mismatch = _mismatch(scheme, evaluator.form)
+    withheld = bool(mismatch) or experiment.blind
+    notes = notes + mismatch + _too_few_groups(call.binding.data.clusters)
     # A replicate's row is its k values, followed for a studentized interval by their errors.
     k = len(estimates)
     studentized = method == "studentized"
@@ -142,6 +147,7 @@ def _run(call: Call, scheme: Scheme) -> Run:
             replicates=np.ascontiguousarray(rows[:, :k]),
             method=method,
             scale=scale,
+            withheld=withheld,
             acceleration=acceleration,
             errors=errors,
             symmetric=call.binding.data.clusters is not None,
@@ -152,11 +158,41 @@ def _run(call: Call, scheme: Scheme) -> Run:
 
 
 def _default_interval(scheme: Scheme, experiment: Experiment) -> str:
-    preferred = experiment.binding.evaluator.form.interval
-    clustered = scheme.interval == "bca" and experiment.binding.data.clusters is not None
+    preferred, clusters = (
+        experiment.binding.evaluator.form.interval,
+        experiment.binding.data.clusters,
+    )
+    clustered = scheme.interval == "bca" and clusters is not None
     if (clustered or "studentized" in (scheme.interval, preferred)) and experiment.has_errors:
         return "studentized"
-    return "bca" if scheme.interval == "bca" and preferred != "percentile" else "percentile"
+    # One large cluster decides BCa's corrections, and they then do harm.
+    unfit = preferred == "percentile" or (
+        clusters is not None and clusters.uneven(experiment.binding.data.counts)
+    )
+    return "bca" if scheme.interval == "bca" and not unfit else "percentile"
+
+
+def _mismatch(scheme: Scheme, form: Form) -> list[str]:
+    """Why the replicates do not show the statistic's sampling error, if they do not."""
+    if form.grows and not scheme.keeps_size:
+        fault, instead = "grows with the number of rows", "'iid'"
+    elif form.ordered and not scheme.keeps_order:
+        fault, instead = "depends on the order of the rows", "rs.Blocks()"
+    else:
+        return []
+    return [
+        f"The statistic {form.name} {fault}, which the scheme '{scheme}' does not keep. "
+        f"Use scheme={instead}."
+    ]
+
+
+def _too_few_groups(clusters: Labels | None) -> list[str]:
+    if clusters is None or clusters.count >= 5:
+        return []
+    return [
+        f"With only {clusters.count} groups, a bootstrap has few distinct resamples and its "
+        "interval can be far too narrow. rs.jackknife gives a t interval that allows for that."
+    ]
 
 
 def _acceleration(

@@ -24,6 +24,7 @@ from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
 from .schemes import experiment_of
 
+
 def bootstrap_test(
     data: Any,
     statistic: Any,
@@ -133,7 +134,9 @@ def _of_samples(call: Call, scheme: Scheme | None, alternative: str) -> Run:
         scheme = Wild() if of_means and dataset.clusters and not dataset.strata else IID
     if of_means and isinstance(scheme, Wild):
         # Residuals about the null's mean hold the level even if one cluster outweighs the rest.
-        experiment: Experiment = Refitted.of(call.title, call.binding, scheme, call.key(), null=True)
+        experiment: Experiment = Refitted.of(
+            call.title, call.binding, scheme, call.key(), null=True
+        )
         notes = experiment.notes
     else:
         experiment = experiment_of(scheme, hypothesis.call.with_data(imposed))
@@ -150,7 +153,12 @@ def _of_samples(call: Call, scheme: Scheme | None, alternative: str) -> Run:
 def _means_agree(evaluator: Evaluator, imposed: Dataset) -> bool:
     """Whether the null says that one column's mean is 0, or that its groups' means are equal."""
     form, dataset = evaluator.form, evaluator.dataset
-    if not isinstance(form, Moments) or form.features or len(dataset.responses) > 1 or dataset.pairs:
+    if (
+        not isinstance(form, Moments)
+        or form.features
+        or len(dataset.responses) > 1
+        or dataset.pairs
+    ):
         return False
     values = imposed.table.numbers(imposed.responses)[:, 0]
     means = [values[rows].mean() for rows in evaluator.members(AS_GIVEN)]
@@ -160,7 +168,7 @@ def _means_agree(evaluator: Evaluator, imposed: Dataset) -> bool:
 def _cautions(call: Call, experiment: Experiment) -> list[str]:
     """Where drawing from shifted data is known to reject too often."""
     clusters = call.binding.data.clusters
-    if clusters is not None and (clusters.count < 50 or clusters.uneven):
+    if clusters is not None and (clusters.count < 50 or clusters.uneven()):
         return [
             "With few groups, or groups of very unequal sizes, this test rejects too often. "
             "rs.permutation_test holds its level, and so does scheme='wild' for means."

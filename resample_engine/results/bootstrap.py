@@ -47,6 +47,9 @@ class BootstrapResult(EstimateResult):
     ----------
     method
         The default interval.
+    withheld
+        Whether the scheme fails to show the error of each value, or of all. Such a value has no
+        default interval.
     scale
         The factor that takes a subsample's deviation from the estimate to the full sample's.
     acceleration
@@ -54,12 +57,16 @@ class BootstrapResult(EstimateResult):
     errors
         The statistic's own standard errors, B + 1 by k: on the data, and then in each replicate,
         on the scale of the full sample. None if it has none.
+    symmetric
+        Whether the studentized interval is the symmetric one, as it is for clusters.
     """
 
     method: str
+    withheld: np.ndarray | bool = False
     scale: float = 1.0
     acceleration: np.ndarray | Callable[[], np.ndarray] | None = None
     errors: np.ndarray | Callable[[], np.ndarray] | None = None
+    symmetric: bool = False
 
     @property
     def monte_carlo_error(self) -> dict[str, Any]:
@@ -95,8 +102,8 @@ class BootstrapResult(EstimateResult):
     def _bounds_of(self, j: int, level: float, asked: str | None) -> Bounds:
         """The interval by the method asked for or, where that is undefined, the next best."""
         value = self._value(j)
-        too_few = not asked and value.failed > MOST_FAILED * self.n_resamples
-        if too_few or not len(value.ordered) or math.isnan(value.estimate):
+        unfit = self._withheld[j] or value.failed > MOST_FAILED * self.n_resamples
+        if (unfit and not asked) or not len(value.ordered) or math.isnan(value.estimate):
             return NO_BOUNDS
         for method in dict.fromkeys([asked or self.method, "bca"]):
             ends = self._ends(value, j, level, method)
@@ -110,11 +117,24 @@ class BootstrapResult(EstimateResult):
         if method not in _NEEDS:
             return getattr(value, method)(level)
         needed = self._available(_NEEDS[method][0])
-        return None if needed is None else getattr(value, method)(level, needed.T[j])
+        if needed is None:
+            return None
+        if method == "bca":
+            return value.bca(level, needed[j])
+        return value.studentized(level, needed[:, j], self.symmetric)
 
     @property
     def _unsteady(self) -> list[bool]:
         return [min(low.rank, high.rank) < FEWEST_BEYOND for low, high, _ in self._usual]
+
+    @cached_property
+    def _withheld(self) -> np.ndarray:
+        return np.full(len(self.names), self.withheld)
+
+    @property
+    def _missed(self) -> list[bool]:
+        pairs = zip(self.estimates, self._usual, strict=True)
+        return [estimate < low.value or estimate > high.value for estimate, (low, high, _) in pairs]
 
     def _monte_carlo(self) -> dict[str, list[float]]:
         return {
@@ -127,9 +147,11 @@ class BootstrapResult(EstimateResult):
     def _notes(self) -> list[str]:
         notes = super()._notes()
         methods = np.array([bounds.method for bounds in self._usual])
-        if withheld := self._listing(methods == "none"):
+        if withheld := self._listing(self._withheld):
+            notes.append(f"No interval is given for {withheld}, nor does the standard error apply.")
+        if failed := self._listing((methods == "none") & ~self._withheld):
             notes.append(
-                f"No interval is given for {withheld}: over {MOST_FAILED:.0%} of the replicates "
+                f"No interval is given for {failed}: over {MOST_FAILED:.0%} of the replicates "
                 "failed, as when a rare category is not drawn, and an interval from the rest would "
                 "be too narrow. Merge rare categories, or for a regression use "
                 "scheme='residual', which keeps every row."
@@ -141,6 +163,11 @@ class BootstrapResult(EstimateResult):
             notes.append(
                 f"Too few resamples for a steady 95% interval of {unsteady}: an end lies among "
                 f"the {FEWEST_BEYOND} most extreme replicates. Raise n_resamples, or extend()."
+            )
+        if self.scale != 1.0 and (missed := self._listing(self._missed)):
+            notes.append(
+                f"The interval of {missed} misses the estimate, so the statistic seems to change "
+                "with the number of rows, and subsamples do not show its error. Use scheme='iid'."
             )
         if infinite := self._listing([s.standard_error == math.inf for s in self._summaries]):
             notes.append(

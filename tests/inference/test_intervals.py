@@ -64,3 +64,10 @@ def test_monte_carlo_errors_match_the_spread_of_repeated_runs(rng):
         runs.append([end[:2] for end in ends] + [value.accuracy[:2], value.accuracy[2:]])
     reported, errors = np.array(runs).T
     assert errors.mean(axis=1) == pytest.approx(reported.std(axis=1), rel=0.15)
+
+
+def test_a_symmetric_studentized_interval_takes_both_ends_from_the_absolute_t(rng):
+    values, errors = rng.exponential(size=999), rng.uniform(0.5, 2, 1000)
+    margin = errors[0] * np.sort(np.abs(values - 1) / errors[1:])[949]
+    ends = Replicates(1.0, values, 1.0).studentized(0.95, errors, symmetric=True)
+    assert [end.value for end in ends] == pytest.approx([1 - margin, 1 + margin])
