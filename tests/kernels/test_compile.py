@@ -1,17 +1,17 @@
+from types import SimpleNamespace
+
 import numba
 
 from resample_engine.kernels import compile as compiling
 
 
 def test_without_a_cache_folder_a_kernel_still_runs_and_names_the_way_out(monkeypatch, capsys):
-    njit = numba.njit
-
     def without_a_folder(cache=False, **options):
         if cache:
             raise RuntimeError("cannot cache function: no locator available")
-        return njit(**options)
+        return numba.njit(**options)
 
-    monkeypatch.setattr(numba, "njit", without_a_folder)
+    monkeypatch.setattr(compiling, "numba", SimpleNamespace(njit=without_a_folder))
     monkeypatch.setattr(compiling._Announcer, "announced", False)
 
     @compiling.kernel
