@@ -118,11 +118,8 @@ def _alternatives(given: Any, hint: Any, compare: bool) -> list[Any]:
     if not isinstance(value, list) or not value:
         return [value]
     if hint is _UNSTATED:  # bare commas compare, and square brackets make a list
-        several = (
-            compare
-            and isinstance(given, tuple)
-            and not any(isinstance(v, WrittenCall) for v in given)
-        )
+        plain = isinstance(given, tuple) and not any(isinstance(v, WrittenCall) for v in given)
+        several = compare and plain
     else:
         several = not _fits(value, hint) and all(_fits(item, hint) for item in value)
     return value if several else [value]

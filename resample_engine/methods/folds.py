@@ -75,7 +75,7 @@ class Folding:
 
     def notes(self, response: Response, data: Dataset | Stored) -> list[str]:
         by_class = self._random and data.strata is None and response.classes is not None
-        return ["The splits are stratified by class."] * by_class
+        return ["The splits are stratified by class."] if by_class else []
 
     def splits(self, key: int, response: Response, data: Dataset | Stored) -> Splits:
         if isinstance(self.cv, Real):

@@ -14,7 +14,7 @@ from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, require_plain_responses
 from .hypotheses import Hypothesis, alternative_of, stand_in_for
-from .permute import for_tuple, rearrange
+from .rearranging import for_tuple, rearrange
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
 

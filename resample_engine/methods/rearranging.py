@@ -64,11 +64,10 @@ def rearrange(hypothesis: Hypothesis, form: Form, permute: Hashable, most: int) 
     else:
         _check_useful(form, kind)
     shift = f", once {form.mu:g} is taken from the first" if form.mu else ""
-    null = (
-        _NULLS[kind].format(mu=form.mu, shift=shift)
-        if kind in _NULLS
-        else f"{kind} is unrelated to the others"
-    )
+    if kind in _NULLS:
+        null = _NULLS[kind].format(mu=form.mu, shift=shift)
+    else:
+        null = f"{kind} is unrelated to the others"
     intended = usual in (permute, kind) or (form.permute is None and kind in _NULLS)
     return hypothesis.run(
         experiment.route(),
