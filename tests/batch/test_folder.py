@@ -27,7 +27,7 @@ def test_the_folder_holds_results_plots_a_table_and_the_seeds(table, tmp_path):
     manifest = json.loads((tmp_path / "manifest.json").read_text())
     assert manifest["seed"] == batch.seed
     assert manifest["versions"]["numpy"] == np.__version__
-    saved = pd.read_csv(tmp_path / "results.csv", float_precision="round_trip")
+    saved = pd.read_csv(tmp_path / "results.csv", converters={"low": float})
     assert saved.low.tolist() == batch.to_frame().low.tolist()
     for entry in manifest["jobs"]:
         file = tmp_path / entry["file"]
