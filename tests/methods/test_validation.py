@@ -386,3 +386,33 @@ def test_unshuffled_folds_on_a_real_file(reference, expected):
     result = rs.cross_validate(reference / "cdc_complete.csv", model, cv=selection.KFold(5))
     found = [*result.fold_scores, result.score]
     assert found == pytest.approx([*value["folds"], value["pooled"]], rel=1e-8)
+
+
+@pytest.mark.parametrize("metric", [sk.roc_auc_score, sk.log_loss, sk.brier_score_loss])
+def test_a_metric_of_probabilities_is_given_probabilities(data, metric):
+    data["high"], folds = (data.y > data.y.median()).astype(int), np.arange(N) % 4
+    chances = selection.cross_val_predict(
+        LogisticRegression(),
+        data[["x"]],
+        data.high,
+        cv=selection.PredefinedSplit(folds),
+        method="predict_proba",
+    )
+    model = rp.estimator(LogisticRegression(), "high ~ x")
+    result = rs.cross_validate(data, model, cv=folds, metric=metric)
+    assert result.score == pytest.approx(metric(data.high, chances[:, 1]))
+
+
+@pytest.mark.parametrize("chances", [{"b": 0.9, "a": 0.1}, {"c": 0.7, "a": 0.2, "b": 0.1}])
+def test_probabilities_follow_their_classes_in_any_order_of_categories(chances):
+    labels = [*chances, *[next(iter(chances))] * 2] * 3
+    data = pd.DataFrame({"g": pd.Categorical(labels, list(chances))})
+    model = rs.Model(
+        target="g",
+        classifier=True,
+        fit=len,
+        predict=lambda fitted, test: ["a"] * len(test),
+        probabilities=lambda fitted, test: {c: np.full(len(test), p) for c, p in chances.items()},
+    )
+    result = rs.cross_validate(data, model, cv=3, metric=sk.log_loss, seed=1)
+    assert result.score == pytest.approx(-np.log([chances[label] for label in labels]).mean())

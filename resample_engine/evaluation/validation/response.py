@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,7 +27,17 @@ def metric_of(given: Any) -> Metric:
         return METRICS[check_choice("metric", given, METRICS)]
     name = name_of(given)
     higher = getattr(given, "higher_is_better", name.endswith("_score"))
-    return Custom(name, given, higher_is_better=bool(higher))
+    metric = Custom(name, given, higher_is_better=bool(higher))
+    return replace(metric, takes="probabilities") if _asks_for_chances(given) else metric
+
+
+def _asks_for_chances(function: Callable[..., Any]) -> bool:
+    """Whether its second parameter is named as in scikit-learn's metrics of probabilities."""
+    try:
+        second = list(inspect.signature(function).parameters)[1]
+    except (TypeError, ValueError, IndexError):
+        return False
+    return second in ("y_score", "y_proba", "y_prob")
 
 
 def raw_response(model: Predictive, table: Table) -> Column:
@@ -81,8 +92,9 @@ class Response:
             found = "is a measurement" if measured else "has only one"
             raise InputError(f"The response {name} must have two or more classes, but {found}.")
         if isinstance(metric, Custom):
-            of_codes = partial(_with_labels, metric.loss, classes.to_numpy())
-            metric = replace(metric, loss=of_codes, takes="classes")
+            takes = "classes" if metric.takes == "numbers" else metric.takes
+            of_codes = partial(_with_labels, metric.loss, classes.to_numpy(), takes)
+            metric = replace(metric, loss=of_codes, takes=takes)
         elif metric.takes == "numbers" and len(classes) > 2:
             raise InputError(
                 f"metric={metric.name!r} has no meaning for the {len(classes)} classes of {name}. "
@@ -159,7 +171,7 @@ class Response:
         metric = self.metric
         if isinstance(metric, Custom):
             better = "higher" if metric.higher_is_better else "lower"
-            given = "" if self.classes is None else " It is given classes, not probabilities."
+            given = " It is given classes, not probabilities." * (metric.takes == "classes")
             return [f"A {better} {metric.name} is taken to be better.{given}"]
         if self.classes is not None and metric.takes == "numbers":
             return [f"The {metric.name} is that of the predicted probability of {self.classes[1]}."]
@@ -192,5 +204,18 @@ def _about(metric: Metric, origin: float) -> Metric:
     return metric if metric.origin is None else replace(metric, origin=origin)
 
 
-def _with_labels(function: Callable[..., Any], labels: np.ndarray, *codes: np.ndarray) -> Any:
-    return function(*(labels[each.astype(int)] for each in codes))
+def _with_labels(
+    function: Callable[..., Any],
+    labels: np.ndarray,
+    takes: str,
+    observed: np.ndarray,
+    predicted: np.ndarray,
+) -> Any:
+    """Probabilities go in the order of the sorted labels, where scikit-learn looks for them."""
+    if takes == "classes":
+        given = labels[predicted.astype(int)]
+    elif predicted.ndim > 1:
+        given = predicted[:, labels.argsort()]
+    else:
+        given = predicted if labels[0] < labels[1] else 1 - predicted
+    return function(labels[observed.astype(int)], given)
