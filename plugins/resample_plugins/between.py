@@ -38,6 +38,7 @@ def difference(statistic: Any, by: Hashable = None) -> rs.Form:
     splits_table = by is not None and not is_formula(by)
     fields = {"by": by, "columns": inner.columns} if splits_table else of_groups(by)
     fields |= {"n_groups": TWO, "imposed": f"the groups have the same {inner.name}"}
+    fields |= {"grows": inner.grows, "ordered": inner.ordered}
     if _serves_both_groups(inner, by):
         return _paired_off(inner, {key: v for key, v in fields.items() if v is not None})
     plain = callable(statistic) and isinstance(inner, rs.Rows)

@@ -31,6 +31,7 @@ def breusch_pagan(formula: str | rs.Linear) -> rs.Linear:
     return of_fit(
         least_squares(formula, weighted=False),
         finish=lambda fit: _koenker(fit)[0],
+        grows=True,
         classical_pvalue=lambda fit, side: chi2_pvalue(*_koenker(fit), side),
         tested="residuals",
         alternative="greater",
@@ -74,10 +75,7 @@ def durbin_watson(formula: str | rs.Linear) -> rs.Linear:
         learn,
         finish=_durbin_watson,
         tested="residuals",
-        remark=lambda data, distribution: (
-            "Drawing rows or residuals one by one breaks their order, so only scheme=rs.Blocks() "
-            "gives an interval for this statistic."
-        ),
+        ordered=True,
         null="the errors of neighbouring rows are independent",
     )
 

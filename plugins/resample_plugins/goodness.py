@@ -28,10 +28,10 @@ def _overall_pvalue(fit: rs.Fit, alternative: str) -> np.ndarray:
     return f_pvalue(_overall_f(fit), fit.rank - fit.intercept, fit.n - fit.rank, alternative)
 
 
-def _of_all_slopes(formula: str | rs.Linear, finish: Callable[[rs.Fit], Any]) -> rs.Linear:
+def _of_all_slopes(formula: str | rs.Linear, **fields: Any) -> rs.Linear:
     return of_fit(
         least_squares(formula),
-        finish=finish,
+        **fields,
         classical_pvalue=_overall_pvalue,
         alternative="greater",
         null=_NO_SLOPES,
@@ -55,7 +55,7 @@ def r_squared(formula: str | rs.Linear, *, adjusted: bool = False) -> rs.Linear:
         share = fit.ess / (fit.ess + fit.rss)
         return 1 - (1 - share) * (fit.n - fit.intercept) / (fit.n - fit.rank) if adjusted else share
 
-    return _of_all_slopes(formula, finish)
+    return _of_all_slopes(formula, finish=finish)
 
 
 @rs.statistic
@@ -76,7 +76,7 @@ def f_stat(formula: str | rs.Linear, *, reduced: str | rs.Linear | None = None) 
     17.578
     """
     if reduced is None:
-        return _of_all_slopes(formula, _overall_f)
+        return _of_all_slopes(formula, finish=_overall_f, grows=True)
     full, small = least_squares(formula), least_squares(reduced)
     same = full.response_name == small.response_name and small.weights in (None, full.weights)
     if not same or not set(small.columns or ()) <= set(full.columns or ()):
@@ -94,6 +94,7 @@ def f_stat(formula: str | rs.Linear, *, reduced: str | rs.Linear | None = None) 
         learn,
         learns=any(model.prepare is not None and model.learns for model in (full, small)),
         finish=_wald_f,
+        grows=True,
         classical_pvalue=lambda fit, side: f_pvalue(
             _wald_f(fit), fit.coefficients.shape[1], fit.n - fit.rank, side
         ),
@@ -145,6 +146,7 @@ def coefficient_t(formula: str | rs.Linear, *, robust: bool = False) -> rs.Linea
         finish=lambda fit: (
             fit.coefficients / (fit.robust_errors if robust else fit.classical_errors)
         ),
+        grows=True,
         classical_pvalue=coefficient_pvalues,
     )
 
@@ -159,7 +161,7 @@ def _criterion(
         return unit * (deviance + penalty(fit.n) * fit.rank)
 
     model = least_squares(formula, weighted=False)
-    return of_fit(model, finish=finish, alternative="less", null=_NO_SLOPES)
+    return of_fit(model, finish=finish, grows=True, alternative="less", null=_NO_SLOPES)
 
 
 @rs.statistic

@@ -105,7 +105,7 @@ def t_stat(
     # Only a statistic that estimates each group's variance tests the means alone when permuted.
     robust = not (equal_var or contrast.sigma)
     fields = _of_differences(formula) if paired else _of_samples(formula)
-    fields |= {"mu": mu, "null": words if robust else None, "imposed": words}
+    fields |= {"mu": mu, "null": words if robust else None, "imposed": words, "grows": True}
     if trim:
         return rs.Samples(**fields, **through(partial(trimmed, trim), contrast.t, contrast.pvalue))
     if paired:

@@ -94,6 +94,7 @@ def mann_whitney(formula: str | None = None) -> rs.Samples:
         _u,
         **fields,
         n_groups=TWO,
+        grows=True,
         classical_pvalue=_u_pvalue,
         refuses={"signs"},
         permuted=rs.Sums(
@@ -151,6 +152,7 @@ def wilcoxon(formula: Columns = None, *, mu: float = 0) -> rs.Samples:
         _positive_rank_sum,
         **of_pairs(formula),
         mu=check_number("mu", mu),
+        grows=True,
         classical_pvalue=_signed_rank_pvalue,
         permuted=rs.Sums(prepare=_positive_ranks, finish=lambda sums, n: sums[:, 0]),
         impose_null=no_null_to_impose,

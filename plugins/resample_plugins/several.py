@@ -42,6 +42,7 @@ def anova(formula: str | None = None) -> rs.Moments:
     return rs.Moments(
         **of_groups(formula),
         n_groups=SEVERAL,
+        grows=True,
         finish=_f,
         classical_pvalue=_f_pvalue,
         alternative="greater",
@@ -92,6 +93,7 @@ def levene(formula: str | None = None, *, center: str = "median") -> rs.Samples:
         **of_groups(formula),
         **through(distances, _f, _f_pvalue),
         n_groups=SEVERAL,
+        grows=True,
         alternative="greater",
         refuses={"signs"},
         exchangeable=exchangeable,

@@ -57,6 +57,9 @@ class Form:
         Called like `finish`, with the alternative as a last argument.
     interval
         The default interval method, where BCa does not suit the statistic.
+    grows, ordered
+        Whether the statistic grows with the number of rows, as a total or a test statistic does,
+        and whether it depends on their order. A scheme that changes either gives it no interval.
     permute, alternative
         The defaults of a test.
     refuses
@@ -102,6 +105,8 @@ class Form:
     standard_error: Callable[..., Any] | None = None
     classical_pvalue: Callable[..., Any] | None = None
     interval: str | None = None
+    grows: bool = False
+    ordered: bool = False
 
     permute: Hashable | None = None
     alternative: str = "two-sided"

@@ -35,6 +35,16 @@ class Scheme:
     def __str__(self) -> str:
         return type(self).__name__.lower()
 
+    @property
+    def keeps_size(self) -> bool:
+        """Whether a resample has as many rows, or groups, as the data."""
+        return True
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether neighbours in a resample depend on each other as they do in the data."""
+        return False
+
 
 class Reweighting(Scheme):
     """A scheme that draws rows or clusters."""
@@ -64,6 +74,10 @@ class Exchangeable(Reweighting):
     def interval(self) -> str:  # type: ignore[override]
         return "percentile" if self.law == DIRICHLET else "bca"
 
+    @property
+    def keeps_size(self) -> bool:
+        return self.law != POISSON
+
     def draws(self, key: int, units: Units, slots: np.ndarray | None, series: object) -> Weights:
         totals = None if self.law == POISSON else units.sizes.astype(float)
         return Weights(self.law, key, units, totals, slots)
@@ -85,6 +99,8 @@ class Subsample(Reweighting):
     """
 
     size: int
+
+    keeps_size: ClassVar = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", check_count("size", self.size))
@@ -133,6 +149,7 @@ class Blocks(Reweighting):
     length: float | None = None
     kind: str = "stationary"
 
+    keeps_order: ClassVar = True
     refuses: ClassVar = {"groups": "blocks are cut from one series; name several with strata="}
 
     def __post_init__(self) -> None:
@@ -237,6 +254,7 @@ class Parametric(Scheme):
 
     simulate: Callable[[Any, np.random.Generator], Any]
 
+    keeps_order: ClassVar = True
     refuses: ClassVar = dict.fromkeys(("strata", "groups"), "simulate decides how rows are made")
 
     def __post_init__(self) -> None:

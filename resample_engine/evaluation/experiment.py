@@ -54,6 +54,11 @@ class Experiment:
         """What the reader should know about the draws."""
         return []
 
+    @property
+    def blind(self) -> np.ndarray | bool:
+        """Whether the draws miss a part of each value's error. The notes say why."""
+        return False
+
     def resample(self, i: int, name: str | None = None, *, altered: bool = False) -> Any:
         """Replicate i in the user's form. `altered` says that the responses are not the user's."""
         loaded = self.loaded

@@ -132,6 +132,11 @@ class Reweighted(Experiment):
             )
         return notes
 
+    @property
+    def blind(self) -> np.ndarray | bool:
+        linear = self._keeping_every_row
+        return linear is not None and linear.exactly_fitted
+
     def route(self, errors: bool = False) -> Route:
         name, tally = self.stage(errors), self._tally(errors)
         if tally is None:

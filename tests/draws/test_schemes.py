@@ -156,3 +156,56 @@ def test_the_default_interval_suits_the_scheme(options, method):
 def test_a_scheme_that_cannot_work_is_refused(make, words):
     with pytest.raises(rs.InputError, match=words):
         rs.bootstrap(Y, "mean", scheme=make())
+
+
+TABLE = pd.DataFrame({"y": Y, "x": np.sqrt(np.arange(N)), "g": np.arange(N) % 2})
+TABLE["team"] = np.arange(N) // 5
+
+
+@pytest.mark.parametrize(
+    ("statistic", "unsuited", "suited"),
+    [
+        (rp.t_stat("y ~ g"), rs.Subsample(10), "iid"),
+        (rp.aic("y ~ x"), rs.Subsample(10), "residual"),
+        (rp.mann_whitney("y ~ g"), "poisson", "iid"),
+        (rp.difference(rp.t_stat("y"), by="g"), rs.Subsample(10), "iid"),
+        (rp.durbin_watson("y ~ x"), "iid", rs.Blocks(5)),
+    ],
+)
+def test_a_scheme_that_changes_what_a_statistic_depends_on_gives_no_interval(
+    statistic, unsuited, suited
+):
+    result = rs.bootstrap(TABLE, statistic, scheme=unsuited, n_resamples=199, seed=1)
+    assert result.confidence_interval().method == "none"
+    assert any("does not keep" in note for note in result.notes)
+    result = rs.bootstrap(TABLE, statistic, scheme=suited, n_resamples=199, seed=1)
+    assert np.isfinite([*result.confidence_interval()]).all()
+
+
+def test_subsamples_of_a_total_are_noted():
+    result = rs.bootstrap(Y, np.sum, scheme=rs.Subsample(8), n_resamples=199, seed=1)
+    assert any("misses the estimate" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("scheme", ["wild", "bayesian"])
+@pytest.mark.parametrize(
+    ("formula", "groups", "kept"),
+    [
+        ("y ~ x + C(team)", "team", ["x"]),
+        ("y ~ x + I(team == 3)", "team", ["Intercept", "x"]),
+        ("y ~ x + I(x == 0)", None, ["Intercept", "x"]),
+    ],
+)
+def test_a_coefficient_that_rests_on_one_row_or_group_has_no_interval(
+    formula, groups, kept, scheme, tmp_path
+):
+    options = {"scheme": scheme, "groups": groups, "n_resamples": 199, "seed": 1}
+    rs.bootstrap(TABLE, rp.ols(formula), **options).save(tmp_path / "result")
+    result = rs.open_result(tmp_path / "result")
+    assert result.confidence_interval().low.dropna().index.tolist() == kept
+    assert any("fitted exactly" in note for note in result.notes)
+
+
+def test_very_few_groups_are_noted():
+    notes = rs.bootstrap(TABLE, rp.mean("y"), groups="g", n_resamples=199, seed=1).notes
+    assert any("only 2 groups" in note for note in notes)

@@ -128,14 +128,27 @@ class LinearEvaluator(Evaluator):
             )
 
     def exactly_fitted_note(self) -> list[str]:
-        """For a scheme that takes each row's error from its own residual."""
-        exact = np.count_nonzero(self.fit.design.leverage > 1 - 1e-10)
-        note = (
-            f"{exact:,} of the rows are fitted exactly whatever their response, as the one member "
-            "of a category is. This scheme leaves their error out, so intervals that rest on them "
-            "are too narrow. Merge rare categories, or use a regression with scheme='residual'."
-        )
-        return [note] if exact else []
+        """For a scheme that takes each row's or cluster's error from its own residuals."""
+        lone = len(self.fit.design.lone)
+        if self.dataset.clusters is None:
+            note = (
+                f"{lone:,} of the rows are fitted exactly whatever their response, as the one "
+                "member of a category is. This scheme leaves their error out, and so that of any "
+                "value that rests on them. Merge rare categories, or use a regression with "
+                "scheme='residual'."
+            )
+        else:
+            note = (
+                f"{lone:,} of the groups have a part that is fitted exactly whatever their "
+                "response, as a group with a dummy of its own does. This scheme leaves that error "
+                "out, and so that of any value that rests on it."
+            )
+        return [note] if lone else []
+
+    @property
+    def exactly_fitted(self) -> np.ndarray | bool:
+        """Which values are coefficients whose error such a scheme leaves out."""
+        return self.form.finish is coefficients and self.fit.design.rests_on_lone
 
     def _check_units(self) -> None:
         """The coefficients' variances, and a finish's sums of squared squares, must be floats."""

@@ -111,6 +111,24 @@ class FixedDesign:
         return leverage if self.counts is None else leverage / self.counts
 
     @cached_property
+    def lone(self) -> list[np.ndarray]:
+        """For each row or cluster that alone decides some effects, orthonormal rows for those."""
+        if self.clusters is None:
+            return list(self.q[self.leverage > 1 - 1e-10, None])
+        codes, found = self.clusters.codes, []
+        # The leverages add up to the rank, so few clusters can have a whole 1.
+        for code in np.flatnonzero(np.bincount(codes, self.leverage) > 1 - 1e-10):
+            _, shares, effects = np.linalg.svd(self.q[codes == code], full_matrices=False)
+            found.append(effects[shares**2 > 1 - 1e-10])
+        return [effects for effects in found if len(effects)]
+
+    @property
+    def rests_on_lone(self) -> np.ndarray:
+        """k: whether a coefficient could not be estimated without some one row or cluster."""
+        effects = np.vstack([self.q[:0], *self.lone])
+        return squares(self.loadings @ effects.T) > 1e-12 * squares(self.loadings)
+
+    @cached_property
     def directions(self) -> np.ndarray:
         """k × n: each coefficient as a weighted sum of the responses."""
         return self.loadings @ self.q.T
