@@ -50,8 +50,8 @@ def check_count(option: str, given: object, least: int = 1, most: int | None = N
     raise InputError(f"{option}={given!r} must be a whole number {span}.")
 
 
-def check_fraction(option: str, given: object) -> float:
+def check_fraction(option: str, given: object, typical: float = 0.05) -> float:
     """`given` as a float, if it lies strictly between 0 and 1."""
     if not isinstance(given, Real) or not 0 < float(given) < 1:
-        raise InputError(f"{option}={given!r} must be a number between 0 and 1, such as 0.05.")
+        raise InputError(f"{option}={given!r} must be a number between 0 and 1, such as {typical}.")
     return float(given)

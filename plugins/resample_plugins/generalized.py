@@ -83,7 +83,7 @@ def _likelier(classes: list[Any], fitted: Solution, x: np.ndarray) -> np.ndarray
 
 
 @rs.model
-def glm(formula: str, *, family: str, link: str | None = None) -> rs.Model | rs.Linear:
+def glm(formula: str, family: str, *, link: str | None = None) -> rs.Model | rs.Linear:
     """A generalized linear model, by maximum likelihood. It predicts the response's mean.
 
     A replicate with no finite estimate, such as one with only zero counts in a category, fails.

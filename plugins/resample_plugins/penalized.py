@@ -15,7 +15,7 @@ from .regression import ols
 
 
 @rs.model
-def ridge(formula: str, *, alpha: float = 1.0) -> rs.Model | rs.Linear:
+def ridge(formula: str, alpha: float = 1.0) -> rs.Model | rs.Linear:
     """Ridge regression: it minimises the residual sum of squares plus alpha × the squared slopes.
 
     As in scikit-learn, the intercept is not penalised and the predictors are not rescaled. To put

@@ -21,7 +21,7 @@ MAX_TERMS = 2_000
 
 
 @rs.model
-def polynomial(formula: str, *, degree: int) -> rs.Linear:
+def polynomial(formula: str, degree: int) -> rs.Linear:
     """Least squares on every product of the predictors up to a total degree.
 
     The coefficients are those of raw powers, lowest first: ``Intercept``, ``x``, ``z``, ``x^2``,

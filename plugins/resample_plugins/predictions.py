@@ -56,7 +56,7 @@ def prediction(model: str | rs.Linear | rs.Model, at: Any = None) -> rs.Linear |
 
     learns = given is None or (base.prepare is not None and base.learns)
     if isinstance(base, rs.Linear):
-        return of_fit(base, learn, learns=learns)
+        return of_fit(base, learn, learns=learns, null="the fitted value is 0")
 
     def prepare(data: Any) -> dict[str, Any]:
         prepared = base.prepared(data)

@@ -24,7 +24,7 @@ _ROUNDING = 4 * np.finfo(float).eps
 
 @rs.model
 def step(
-    formula: str, *, bins: int | None = None, cuts: str | Sequence[float] = "width"
+    formula: str, bins: int | None = None, *, cuts: str | Sequence[float] = "width"
 ) -> rs.Linear | rs.Model:
     """A step function: the mean of the first bin, and each other bin's difference from it.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar
@@ -43,7 +44,11 @@ def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyF
 
     @functools.wraps(factory)
     def named(*args: Arguments.args, **kwargs: Arguments.kwargs) -> AnyForm:
-        form = factory(*args, **kwargs)
+        try:
+            form = factory(*args, **kwargs)
+        except TypeError:
+            _check_arguments(factory, args, kwargs)
+            raise
         if not isinstance(form, Form):
             raise InputError(
                 f"The plugin {factory.__name__} returned {type(form).__name__}; it must return a "
@@ -62,6 +67,16 @@ def model(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyForm]
     plugin = statistic(factory)
     vars(plugin).update(kind="model")
     return plugin
+
+
+def _check_arguments(factory: Factory, args: Iterable[Any], kwargs: dict[str, Any]) -> None:
+    signature = inspect.signature(factory)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+        usage = f"{factory.__name__}{inspect.Signature(plain)}"
+        raise InputError(f"Wrong arguments for {usage}: {error}.") from None
 
 
 def _brief(value: Any) -> str:

@@ -114,18 +114,7 @@ REGISTRY = Registry()
 
 def build(name: str, /, *args: Any, **kwargs: Any) -> Form:
     """Call the plugin that is registered as `name`."""
-    factory = REGISTRY.find(name).factory
-    try:
-        return factory(*args, **kwargs)
-    except TypeError:
-        signature = inspect.signature(factory)
-        try:
-            signature.bind(*args, **kwargs)
-        except TypeError as error:
-            plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-            usage = f"{name}({', '.join(map(str, plain))})"
-            raise InputError(f"Wrong arguments for {usage}: {error}.") from None
-        raise
+    return REGISTRY.find(name).factory(*args, **kwargs)
 
 
 def register(module: object) -> None:

@@ -171,9 +171,10 @@ class RegressionTest:
 
     @property
     def _null(self) -> str:
-        if self.chosen is not None:
-            return "the coefficient is 0, whatever the other terms' are"
         form = self.evaluator.form
+        if self.chosen is not None:
+            usual_null = "the coefficient is 0, whatever the other terms' are"
+            return self.hypothesis.in_words(form.null) or usual_null
         usual = {"residuals": "the errors are exchangeable", "normality": "the errors are normal"}
         return self.hypothesis.in_words(form.null) or usual.get(
             str(tested_by(form)), "the tested coefficients are all 0"

@@ -83,7 +83,8 @@ class EstimateResult(ReplicatedResult):
             says which was used.
         """
         usual = method is None and level == LEVEL
-        bounds = self._usual if usual else self._bounds(check_fraction("level", level), method)
+        checked = LEVEL if usual else check_fraction("level", level, LEVEL)
+        bounds = self._usual if usual else self._bounds(checked, method)
         lows, highs, methods = zip(*bounds)
         label: Any = methods[0]
         if len(set(methods)) > 1:

@@ -143,6 +143,17 @@ class TestResult(ReplicatedResult):
         }
         return {name: column for name, column in columns.items() if column is not None}
 
+    def _notes(self) -> list[str]:
+        notes = super()._notes()
+        if self.alternative == "absolute":
+            below, above = (self.replicates < 0).any(axis=0), (self.replicates > 0).any(axis=0)
+            if one_signed := self._listing(below != above):
+                notes.append(
+                    f"Under the null hypothesis {one_signed} is never on the other side of 0, so "
+                    "alternative='absolute' counts one tail only. For both, use 'two-sided'."
+                )
+        return notes
+
     def _shown(self, most: int) -> np.ndarray:
         """The positions of all values or, if there are too many, of the most significant."""
         if len(self.names) <= most:

@@ -62,7 +62,7 @@ class PowerResult(Result):
 
     def confidence_interval(self, level: float = 0.95) -> Interval:
         """The Clopper-Pearson interval for the power, which is all Monte Carlo error."""
-        level = check_fraction("level", level)
+        level = check_fraction("level", level, 0.95)
         low, high = proportion_interval(*self._counts, level)
         return Interval(
             low=low, high=high, level=level, method="clopper-pearson", low_error=0.0, high_error=0.0

@@ -127,3 +127,8 @@ def test_a_faulty_module_is_refused_and_leaves_no_trace(given, words):
 def test_what_is_not_a_statistic_is_refused_with_the_way_out(statistic, words):
     with pytest.raises(rs.InputError, match=words):
         rs.bootstrap([1, 2, 3], statistic)
+
+
+def test_wrong_arguments_of_a_plugin_are_refused_with_its_signature():
+    with pytest.raises(rs.InputError, match=r"polynomial\(formula, degree\).*'degree'"):
+        rp.polynomial("y ~ x")

@@ -401,3 +401,17 @@ def test_pictures_hold_the_fit(data):
 def test_bad_arguments_are_refused(data, make, message):
     with pytest.raises(rs.InputError, match=message):
         rs.bootstrap(data, make(), **FEW)
+
+
+def test_a_models_one_setting_may_come_by_position():
+    table = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 4, 9, 16]})
+    assert_allclose(rs.evaluate(table, rp.polynomial("y ~ x", 2)), [0, 0, 1], atol=1e-10)
+    assert_allclose(rs.evaluate(table, rp.step("y ~ x", 2)), [2.5, 10])
+    assert_allclose(rs.evaluate(table, rp.ridge("y ~ x", 5)), [1.25, 2.5])
+    assert_allclose(rs.evaluate(table, rp.glm("y ~ 1", "poisson")), np.log(7.5))
+
+
+def test_the_null_of_a_prediction_is_about_the_fitted_value():
+    table = pd.DataFrame({"x": [1, 2, 3, 4, 5], "y": [1, 4, 9, 16, 20]})
+    test = rs.permutation_test(table, rp.prediction("y ~ x", at=[3]))
+    assert test.null == "the fitted value is 0"

@@ -85,3 +85,9 @@ def test_constant_and_undefined_values_do_not_cost_the_others_power(rng):
     null = np.c_[rng.normal(size=99), np.full(99, 0.3), np.full(99, np.nan)]
     result = tested([9, 0.1 + 0.2, np.nan], null, exact=False)
     np.testing.assert_allclose(result.adjusted_pvalue, [0.01, 1, np.nan])
+
+
+@pytest.mark.parametrize(("replicates", "noted"), [([0, 1, 5, 9], True), ([-9, -1, 1, 9], False)])
+def test_absolute_is_noted_where_it_counts_one_tail_only(replicates, noted):
+    notes = tested(9, replicates, "absolute").notes
+    assert any("one tail only" in note for note in notes) == noted
