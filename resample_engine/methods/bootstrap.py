@@ -19,8 +19,8 @@ from ..inference.stopping import Precise
 from ..results.bootstrap import BootstrapResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, together_of
+from .experiments import experiment_of
 from .run import Run, check_rule
-from .schemes import experiment_of
 
 Deferred = np.ndarray | Callable[[], np.ndarray]
 """An array, or a function that computes it when the result is first asked for it."""

@@ -19,10 +19,10 @@ from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, require_plain_responses, together_of
+from .experiments import experiment_of
 from .hypotheses import Hypothesis, alternative_of, stand_in_for
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
-from .schemes import experiment_of
 
 
 def bootstrap_test(

@@ -26,9 +26,9 @@ from ..evaluation.refitted import noise_of, residual_units
 from ..evaluation.values import Values
 from ..scheduler import Runner
 from .call import Call
+from .experiments import experiment_of
 from .hypotheses import Hypothesis
 from .run import Run
-from .schemes import experiment_of
 
 
 def tested_by(form: Form) -> str | None:
