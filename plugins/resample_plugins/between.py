@@ -12,7 +12,7 @@ import numpy as np
 
 import resample_engine as rs
 
-from .inputs import TWO, is_formula, of_groups
+from .inputs import TWO, check_column, is_formula, of_groups
 
 
 @rs.statistic
@@ -33,6 +33,7 @@ def difference(statistic: Any, by: Hashable = None) -> rs.Form:
     >>> rs.evaluate(([1, 5, 9], [1, 2, 6]), difference("median"))
     3.0
     """
+    check_column("by", by)
     inner = rs.as_form(statistic, one_sample=True)
     _check(inner, by)
     splits_table = by is not None and not is_formula(by)

@@ -29,6 +29,11 @@ def check_option(option: str, given: Any, known: Sequence[Any]) -> None:
         raise rs.InputError(f"{option}={given!r} must be one of {', '.join(map(repr, known))}.")
 
 
+def check_column(option: str, given: Any) -> None:
+    if not isinstance(given, Hashable):
+        raise rs.InputError(f"{option} must be a column's name. Put its values in the table.")
+
+
 def is_formula(argument: Any) -> bool:
     return isinstance(argument, str) and "~" in argument
 

@@ -13,7 +13,7 @@ import resample_engine as rs
 from .classical import t_pvalue
 from .columns import ratio_error
 from .contrasts import WELCH
-from .inputs import ONE, Columns, check_number, matrix_of, of_columns
+from .inputs import ONE, Columns, check_column, check_number, matrix_of, of_columns
 from .summaries import centred, middle, trimmed
 
 UNTESTABLE = {"signs", "pairings"}
@@ -34,6 +34,7 @@ def mean(column: Columns = None, *, weights: Hashable = None) -> rs.Moments:
     3.0
     """
     if weights is not None:
+        check_column("weights", weights)
         return _weighted_mean(column, weights)
     return rs.Moments(
         **_of_sample(column),

@@ -12,6 +12,7 @@ import resample_engine as rs
 
 from .classical import t_pvalue
 from .designs import of_response, residual_picture
+from .inputs import check_column
 
 
 def coefficient_pvalues(fit: rs.Fit, alternative: str) -> np.ndarray:
@@ -38,8 +39,7 @@ def ols(formula: str, *, weights: Hashable = None) -> rs.Linear:
     {'Intercept': 0.5, 'x': 2.2}
     """
     parsed = rs.Formula(formula)
-    if not isinstance(weights, Hashable):
-        raise rs.InputError("weights must be a column's name. Put the weights in the table.")
+    check_column("weights", weights)
 
     def prepare(data: Any) -> dict[str, Any]:
         design = parsed.design(data)

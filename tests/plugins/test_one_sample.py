@@ -84,3 +84,16 @@ def test_shuffling_a_column_is_refused():
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises(rs.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda values: rp.mean("y", weights=values),
+        lambda values: rp.ols("y ~ 1", weights=values),
+        lambda values: rp.difference("mean", by=values),
+    ],
+)
+def test_values_in_place_of_a_columns_name_are_refused(build):
+    with pytest.raises(rs.InputError, match="must be a column's name"):
+        build(np.ones(3))
