@@ -32,12 +32,13 @@ def metric_of(given: Any) -> Metric:
 
 
 def _asks_for_chances(function: Callable[..., Any]) -> bool:
-    """Whether its second parameter is named as in scikit-learn's metrics of probabilities."""
+    """Whether it or its second parameter is named as scikit-learn's for probabilities are."""
     try:
         second = list(inspect.signature(function).parameters)[1]
     except (TypeError, ValueError, IndexError):
         return False
-    return second in ("y_score", "y_proba", "y_prob")
+    # Older releases, such as 1.6, call the probabilities of a log loss y_pred.
+    return second in ("y_score", "y_proba", "y_prob") or "log_loss" in name_of(function)
 
 
 def raw_response(model: Predictive, table: Table) -> Column:
