@@ -141,10 +141,14 @@ def test_an_exception_comes_back_with_its_cause_and_traceback():
 
 
 def test_warm_processes_serve_a_later_map_and_outputs_that_cannot_travel_are_made_here(
-    monkeypatch, wait_until
+    monkeypatch, wait_until, tmp_path
 ):
+    parent, joined = os.getpid(), tmp_path / "joined"
+
     def job(item):
-        hold_gil(1)
+        if os.getpid() != parent:
+            joined.touch()
+        hold_gil(1 if joined.exists() else 20)  # so that a busy machine's processes come in time
         print(end="", flush=True)
         return item(), os.getpid(), threading.Lock() if item() == 599 else None
 
