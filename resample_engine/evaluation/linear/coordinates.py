@@ -144,4 +144,4 @@ def _scale(column: np.ndarray, centre: float) -> float:
     if not deviations.any():
         deviations = np.abs(column - centre)
     moving = deviations[deviations > 0]
-    return 2.0 ** np.frexp(typical(moving))[1] if len(moving) else 1.0
+    return float(2.0 ** np.frexp(typical(moving))[1]) if len(moving) else 1.0

@@ -140,7 +140,7 @@ class Refitter:
     def fit(self, runner: Runner, repeats: range) -> list[list[Fits]]:
         folds, count = self.splits.folds, len(self.learners)
         longest = max(np.bincount(self.splits.labels(r))[:folds].max() for r in repeats)
-        compute = partial(self._units, PREDICTIONS + longest * math.prod(self.response.shape))
+        compute = partial(self._units, PREDICTIONS + int(longest) * math.prod(self.response.shape))
         plan = Plan("cross-validation", compute, holds_gil=True, unit="fits")
         numbers = runner.collect(plan, repeats.start * folds * count, repeats.stop * folds * count)
         by_repeat = numbers.reshape(len(repeats), folds, count, -1)
