@@ -128,16 +128,16 @@ def growth():
 
 
 STREAM = """
-import resource, sys, time, resample_engine as rs, resample_plugins as rp
+import sys, time, resample_engine as rs, resample_plugins as rp
 rs.bootstrap([1, 2, 3], "mean")
 start = time.process_time()
 rs.bootstrap(sys.argv[1], rp.mean("x"), n_resamples=999, seed=1, workers=2).confidence_interval()
-print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(time.process_time() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
 def disk():
-    """In a process of its own, so that the peak is that of the job."""
+    """In a process of its own, so that the peak is that of the job. It needs Linux."""
     rng = np.random.default_rng(0)
     x = rng.gamma(2, size=10**7)
     in_memory = best_time(partial(bootstrap, x, "mean", n_resamples=999, workers=1)) / len(x)

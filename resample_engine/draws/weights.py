@@ -33,7 +33,7 @@ _WIDE = 256
 
 def tile_height(width: int) -> int:
     """How many replicates a tile has. Each tile repacks the features, so wide ones get more."""
-    return 16 if width < 16 else 32 if width < _WIDE else 256
+    return 16 if width < 16 else 32 if width < 48 else 128 if width < _WIDE else 256
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -63,8 +62,7 @@ def changed_route(name: str, evaluator: Evaluator, draws: ColumnDraws, errors: b
         plan = drawn_plan(name, evaluator, draws.tile if evaluator.rereads else None, errors)
     elif evaluator.reads_tiles:
         compute = partial(_read_together, evaluator, draws.tile, errors)
-        plan = in_tiles(name, compute, tile_size(evaluator.matrix.size, 16), None)
-        return along(replace(plan, holds_gil=True))
+        return along(in_tiles(name, compute, tile_size(evaluator.matrix.size, 16), None))
     elif evaluator.reducer is not None and not evaluator.reducer.too_wide:
         size = tile_size(evaluator.dataset.n * evaluator.reducer.width)
         plan = in_tiles(name, partial(_summed_anew, evaluator, draws.tile, errors), size, None)

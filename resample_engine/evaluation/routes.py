@@ -22,8 +22,8 @@ Route = Callable[[Runner, int, int], np.ndarray]
 
 Compute = Callable[[int, int], np.ndarray]
 
-CACHE = 2**16
-"""How many numbers a tile should hold, to stay in a core's cache."""
+TILE = 2**19
+"""How many numbers a tile holds: enough that threads spend little time waiting for the GIL."""
 
 
 class Draws(Protocol):
@@ -55,7 +55,7 @@ def along(plan: Plan) -> Route:
     return lambda runner, start, stop: runner.advance(plan, start, stop)
 
 
-def tile_size(cells: int, most: int = 256, room: int = CACHE) -> int:
+def tile_size(cells: int, most: int = 256, room: int = TILE) -> int:
     """How many replicates of `cells` numbers make a tile. It depends on the data alone."""
     return min(most, 1 << (max(1, room // max(1, cells)).bit_length() - 1))
 
@@ -73,7 +73,7 @@ def joined(pieces: list[np.ndarray]) -> np.ndarray:
 
 def in_tiles(name: str, compute: Compute, size: int, seconds: float | None) -> Plan:
     """A plan that always computes whole tiles, since BLAS's bits depend on the shapes."""
-    return Plan(name, partial(_whole_tiles, name, compute, size), size, seconds)
+    return Plan(name, partial(_whole_tiles, name, compute, size), size, seconds, holds_gil=True)
 
 
 def _whole_tiles(name: str, compute: Compute, size: int, start: int, stop: int) -> np.ndarray:
@@ -126,7 +126,7 @@ def by_tiles(
     cuts: Sequence[int] = (),
 ) -> Plan:
     """A plan that hands tiles of resamples to a function of samples. No tile spans a cut."""
-    size = tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown), 1024)
+    size = tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown), 1024, 2**16)
     one = plainly(evaluator, draws, errors)
 
     def compute(start: int, stop: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Least squares from cross-products, for a batch of resamples.
+"""Least squares for a batch of resamples: from cross-products, and on their residuals.
 
 Cross-products are packed: the lower triangle, row by row, with the response last.
 """
@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from .compile import Integers, Matrix, Stack, Vector, helper, kernel, summing
+from .compile import Integers, Matrix, Output, Stack, Vector, helper, kernel, summing
+from .weights import add_up
 
 
 @summing
@@ -163,3 +164,44 @@ def independent_rows(rows: Matrix, tolerance: float) -> np.ndarray:
             independent[r] = True
             rank += 1
     return independent
+
+
+@summing
+def _weighted_squares(values: np.ndarray, weights: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i] * values[i] * weights[i]
+    return total
+
+
+@kernel
+def squares_by(rows: Matrix, weights: Matrix) -> np.ndarray:
+    """(rows * rows) @ weights.T, without the temporary."""
+    out = np.empty((len(rows), len(weights)))
+    for b in range(len(rows)):
+        for j in range(len(weights)):
+            out[b, j] = _weighted_squares(rows[b], weights[j])
+    return out
+
+
+@kernel
+def subtract_from(values: Matrix, out: Output) -> np.ndarray:
+    """Sets `out` to `values` - `out`, and returns the sum of squares of each of its rows."""
+    squares = np.empty(len(out))
+    for b in range(len(out)):
+        for i in range(out.shape[1]):
+            out[b, i] = values[b, i] - out[b, i]
+        squares[b] = _long_dot(out[b], out[b], out.shape[1])
+    return squares
+
+
+@kernel
+def centred(rows: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row less its mean, with the means and the sums of squares that are left."""
+    out, means, squares = np.empty(rows.shape), np.empty(len(rows)), np.empty(len(rows))
+    for b in range(len(rows)):
+        mean = means[b] = add_up(rows[b]) / rows.shape[1]
+        for i in range(rows.shape[1]):
+            out[b, i] = rows[b, i] - mean
+        squares[b] = _long_dot(out[b], out[b], rows.shape[1])
+    return out, means, squares

@@ -10,6 +10,10 @@ from typing import Any
 
 from .blas import OneThread
 
+# Tiles are made and freed thousands of times a second. Until it has seen a large block freed,
+# glibc hands each one back to the system, and the page faults can double the time of a run.
+bytes(30 << 20)
+
 
 class Cancelled(BaseException):
     """Ends a task that nobody waits for. Not an `Exception`, so that no handler mistakes it."""

@@ -65,4 +65,4 @@ def drawn_plan(
         found = np.hstack([evaluator.values.many(f(fit), stop - start) for f in functions])
         return np.where(fit.suspect[:, None], np.nan, found)
 
-    return in_tiles(name, compute, tile_size(evaluator.matrix.size, 64), None)
+    return in_tiles(name, compute, tile_size(evaluator.matrix.size), None)

@@ -1,4 +1,8 @@
-"""Fits of many responses on one design, which is factored once."""
+"""Fits of many responses on one design, which is factored once.
+
+Products over the rows use `np.dot` or a kernel. The `@` operator keeps the GIL when its result is
+small, however long the rows are.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +15,7 @@ import numpy as np
 
 from ...caching import cached_property
 from ...data.columns import Labels
+from ...kernels.least_squares import centred, squares_by, subtract_from
 from ...kernels.sums import labelled_sums
 from .coordinates import Coordinates, Regression
 from .qr import Factored
@@ -31,12 +36,9 @@ def cluster_factor(
 
 def explained_share(values: np.ndarray, project: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """R² of each row of `values`. `project` gives rows' coordinates in an orthonormal design."""
-    n = values.shape[1]
-    mean = values @ np.full(n, 1 / n)
-    centred = values - mean[:, None]
-    total = squares(centred)
-    varies = total > n * (100 * ROUNDING * mean) ** 2
-    return np.where(varies, squares(project(centred)) / total, np.nan)
+    deviations, mean, total = centred(np.ascontiguousarray(values, float))
+    varies = total > values.shape[1] * (100 * ROUNDING * mean) ** 2
+    return np.where(varies, squares(project(deviations)) / total, np.nan)
 
 
 class ClassicalErrors:
@@ -106,6 +108,10 @@ class FixedDesign:
         return self.factored.q
 
     @cached_property
+    def total_weight(self) -> float:
+        return float(self.ones @ self.ones)
+
+    @cached_property
     def leverage(self) -> np.ndarray:
         leverage = np.einsum("ij,ij->i", self.q, self.q)
         return leverage if self.counts is None else leverage / self.counts
@@ -142,7 +148,7 @@ class FixedDesign:
     @cached_property
     def constant_effects(self) -> np.ndarray:
         """The unit vector of a constant response's effects, or zeros without an intercept."""
-        return self.ones @ self.q / math.sqrt(self.ones @ self.ones) * self.coordinates.constant
+        return self.ones @ self.q / math.sqrt(self.total_weight) * self.coordinates.constant
 
     @cached_property
     def with_constant(self) -> np.ndarray:
@@ -159,10 +165,13 @@ class FixedDesign:
 
     def rounding(self, effects: np.ndarray) -> np.ndarray:
         """B × k: the error that rounding may leave in a coefficient."""
+        level, lengths = self._rounding_scales
+        return (np.sqrt(squares(effects)) + level)[:, None] * lengths
+
+    @cached_property
+    def _rounding_scales(self) -> tuple[float, np.ndarray]:
         level = 0.05 * abs(self.coordinates.level) * self.ones.max()
-        return ROUNDING * np.outer(
-            np.sqrt(squares(effects)) + level, np.sqrt(squares(self.loadings))
-        )
+        return level, ROUNDING * np.sqrt(squares(self.loadings))
 
 
 def inflation(leverage: np.ndarray) -> np.ndarray:
@@ -178,7 +187,7 @@ class FixedFit(ClassicalErrors):
         self, design: FixedDesign, errors: np.ndarray, base: np.ndarray | float = 0.0
     ) -> None:
         self.design, self.loadings = design, design.loadings
-        self._errors, self._moved = errors, errors @ design.q
+        self._errors, self._moved = np.ascontiguousarray(errors), np.dot(errors, design.q)
         self.effects = self._moved + base
         size = errors.shape[1] if design.counts is None else design.counts.sum()
         self.n = np.full(len(errors), float(size))
@@ -208,7 +217,7 @@ class FixedFit(ClassicalErrors):
     def robust_errors(self) -> np.ndarray:
         design, residuals = self.design, self._residuals[0]
         if design.clusters is None:
-            return np.sqrt((residuals * residuals) @ design.hc3.T)
+            return np.sqrt(squares_by(residuals, design.hc3))
         codes, count = design.clusters.codes, design.clusters.count
         variances = np.empty((len(residuals), len(self.loadings)))
         weights = np.ones(count)
@@ -221,16 +230,16 @@ class FixedFit(ClassicalErrors):
 
     def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:
         basis = self.design.with_constant
-        return explained_share(values, lambda rows: rows @ basis), basis.shape[1] - 1
+        return explained_share(values, lambda rows: np.dot(rows, basis)), basis.shape[1] - 1
 
     @cached_property
     def _residuals(self) -> tuple[np.ndarray, np.ndarray]:
-        residuals = self._moved @ self.design.q.T
-        np.subtract(self._errors, residuals, out=residuals)
-        rss, ones = squares(residuals), self.design.ones
-        size = squares(self.effects) + (0.02 * self.design.coordinates.level) ** 2 * (ones @ ones)
+        residuals = np.dot(self._moved, self.design.q.T)
+        rss, level = subtract_from(self._errors, residuals), self.design.coordinates.level
+        size = squares(self.effects) + (0.02 * level) ** 2 * self.design.total_weight
         perfect = rss <= ROUNDING**2 * size
-        residuals[perfect], rss[perfect] = 0, 0
+        if perfect.any():
+            residuals[perfect], rss[perfect] = 0, 0
         return residuals, rss
 
 

@@ -26,7 +26,7 @@ def gram_plan(
         return None
     columns = np.ascontiguousarray(evaluator.matrix.T)
     compute = partial(_tile, evaluator.reducer, evaluator.values, columns, draws, errors)
-    return in_tiles(name, compute, tile_size(columns.size, 64), None)
+    return in_tiles(name, compute, tile_size(columns.size, 64, 2**17), None)
 
 
 def _tile(

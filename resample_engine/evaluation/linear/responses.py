@@ -111,7 +111,7 @@ class NewResponses:
             compute = partial(_by_cluster, sums, self.noise, functions)
             seconds = 1e-9 * clusters.count * (rank + 4) * len(self.values.names)
             return along(in_tiles(name, compute, tile_size(clusters.count, 1024), seconds))
-        # Each tile reads all of the design, so a wide one gets a tile too large for the cache.
+        # Each tile reads all of the design, so a wide one gets a larger tile.
         size = max(tile_size(n), tile_size(n, min(32, 1 << rank.bit_length() >> 1), 2**22))
         compute = partial(_by_row, self.bases, self.noise, functions, self.values)
         return along(in_tiles(name, compute, size, 3e-9 * n * len(self.bases)))

@@ -65,7 +65,7 @@ class LinearReducer(Reducer):
         if not rank or (upper.diagonal() ** 2 < 1e-20 * squares(upper.T)).any():
             return None
         exact = int(factored.kept[: coordinates.indicators].sum())
-        total = design.ones @ design.ones
+        total = design.total_weight
         square = np.linalg.inv(upper) * math.sqrt(total)
         square[:, :exact] = np.eye(rank, exact)
         whitener = np.zeros((len(factored.kept), rank))
