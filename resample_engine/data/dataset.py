@@ -78,7 +78,7 @@ class Request:
     def grouping(self, table: Table) -> Any:
         """The label of each row's group, if there are groups to compare."""
         if isinstance(self.by, Formula):
-            return as_column(self.by.grouping(table.view()))
+            return as_column(self.by.grouping(replace(table, shown=self.by_columns).view()))
         return table.columns.get(SAMPLE if self.by is None else self.by)
 
 

@@ -19,7 +19,7 @@ from .streams import library_seed
 from .units import Units
 from .weights import SUBSET, Weights
 
-REMEMBERED_LABELS = 2**16
+REMEMBERED_LABELS = 2**21
 
 
 class Splits:

@@ -83,6 +83,7 @@ class Tally:
         """The values of a batch of sums. A row is all NaN where the sums cannot be trusted."""
         form = self.reducer.form
         with np.errstate(all="ignore"):
+            np.setbufsize(1024)  # Longer rows are broadcast without a copy. The block resets it.
             arguments, suspect = self.reducer.arguments(*self.unpack(raw))
             functions: list[Any] = [form.finish, form.standard_error][: 1 + self.errors]
             found = [self.values.many(function(*arguments), len(raw)) for function in functions]

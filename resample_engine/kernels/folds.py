@@ -1,13 +1,9 @@
 """The loops of cross-validation: rows sorted into folds, and sums and predictions by fold."""
 
-from typing import Annotated
-
-import numba
 import numpy as np
 
-from .compile import Integers, Matrix, Vector, helper, kernel, summing
-
-Writable = Annotated[np.ndarray, numba.float64[::1]]
+from .compile import Integers, Matrix, Output, Vector, helper, kernel, summing
+from .weights import aligned
 
 _BATCH = 128
 
@@ -62,7 +58,7 @@ def run_products(matrix: Matrix, rows: Integers, bounds: Integers) -> np.ndarray
     """The packed cross-products of each run of `rows`. Batches are transposed, to allow SIMD."""
     width = matrix.shape[1]
     out = np.zeros((len(bounds) - 1, width * (width + 1) // 2))
-    batch = np.empty((width, _BATCH + 8))  # The padding keeps columns apart in the cache.
+    batch = aligned(width * (_BATCH + 8)).reshape(width, -1)  # Padded, to spread it in the cache.
     for run in range(len(out)):
         for first in range(bounds[run], bounds[run + 1], _BATCH):
             size = min(_BATCH, bounds[run + 1] - first)
@@ -90,24 +86,74 @@ def fold_predictions(columns: Matrix, coefficients: Matrix, labels: Integers) ->
     return out
 
 
+@helper
+def _places(labels: np.ndarray, places: np.ndarray, bounds: np.ndarray) -> None:
+    """Sets each row's place in order of label, and where each label's run starts."""
+    bounds.fill(0)
+    for i in range(len(labels)):
+        places[i] = bounds[np.uint64(labels[i] + 1)]
+        bounds[np.uint64(labels[i] + 1)] += 1
+    for label in range(1, len(bounds)):
+        bounds[label] += bounds[label - 1]
+    for i in range(len(labels)):
+        places[i] += bounds[np.uint64(labels[i])]
+
+
+@summing
+def _squared_errors(
+    batch: np.ndarray, coefficients: np.ndarray, first: int, squares: np.ndarray
+) -> float:
+    """Sets and sums the `squares` of a run from `first`. The batch's last row is the response."""
+    observed, total = batch[len(batch) - 1, first:], 0.0
+    for i in range(len(squares)):
+        squares[i] = observed[i]
+    for c in range(len(coefficients)):
+        column, coefficient = batch[c, first:], coefficients[c]
+        for i in range(len(squares)):
+            squares[i] -= column[i] * coefficient
+    for i in range(len(squares)):
+        squares[i] *= squares[i]
+        total += squares[i]
+    return total
+
+
 @kernel
 def fold_errors(
-    columns: Matrix, coefficients: Matrix, labels: Integers, observed: Vector, totals: Writable
+    columns: Matrix,
+    coefficients: Matrix,
+    ends: Integers,
+    labels: Integers,
+    observed: Vector,
+    totals: Output,
 ) -> np.ndarray:
-    """The squared errors of `fold_predictions`: added to each row's total, and summed by label.
+    """The squared errors of several models: added to each row's total, and summed by label.
 
-    The last label, that of rows which are not held out, is passed over.
+    Each model's `coefficients` stand side by side, up to its entry of `ends`. The last label, that
+    of rows which are not held out, is passed over. Batches are sorted by label, to allow SIMD.
     """
     count = len(coefficients) - 1
-    out = np.zeros((_banks(count), count))
-    for i in range(len(labels)):
-        if labels[i] < count:
-            label, error = np.uint64(labels[i]), observed[i]
-            for c in range(coefficients.shape[1]):
-                error -= columns[c, i] * coefficients[label, c]
-            out[np.uint64(i & (len(out) - 1)), label] += error * error
-            totals[i] += error * error
-    return _merged(out)
+    size = min(len(labels), max(4096, 8 * count))
+    out, bounds = np.zeros((len(ends), count)), np.empty(count + 2, np.int64)
+    batch = aligned((len(columns) + 1) * (size + 8)).reshape(-1, size + 8)
+    squares = aligned(size)
+    places = np.empty(size, np.uint32)
+    for first in range(0, len(labels), max(1, size)):
+        own = labels[first : first + size]
+        _places(own, places, bounds)
+        for c in range(len(batch)):
+            values = columns[c, first:] if c < len(columns) else observed[first:]
+            for i in range(len(own)):
+                batch[c, places[i]] = values[i]
+        squares[bounds[count] :].fill(0)
+        for m in range(len(ends)):
+            for label in range(count):
+                low, high = bounds[label], bounds[label + 1]
+                fit = coefficients[label, ends[m - 1] if m else 0 : ends[m]]
+                out[m, label] += _squared_errors(batch, fit, low, squares[low:high])
+            total = totals[m, first:]
+            for i in range(len(own)):
+                total[i] += squares[places[i]]
+    return out
 
 
 @kernel

@@ -7,6 +7,7 @@ those rows where a matrix product needs five multiplications.
 import numpy as np
 
 from .compile import Matrix, Output, helper, kernel
+from .weights import aligned
 
 _BITS = 5
 _TABLES = 4
@@ -30,7 +31,9 @@ def subset_sums(flags: Matrix, features: Matrix, out: Output) -> None:
     for b in range(len(flags)):
         for i in range(len(features)):
             codes[i // _BITS, b] |= np.uint8(flags[b, i]) << i % _BITS
-    tables, sums = np.zeros((_TABLES, 1 << _BITS, _COLUMNS)), np.empty((len(flags), _COLUMNS))
+    tables = aligned((_TABLES << _BITS) * _COLUMNS).reshape(_TABLES, 1 << _BITS, _COLUMNS)
+    sums = aligned(len(flags) * _COLUMNS).reshape(len(flags), _COLUMNS)
+    tables.fill(0)
     for column in range(0, features.shape[1], _COLUMNS):
         width = min(_COLUMNS, features.shape[1] - column)
         sums.fill(0)

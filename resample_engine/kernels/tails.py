@@ -2,35 +2,62 @@
 
 import numpy as np
 
-from .compile import Integers, Matrix, Vector, kernel
+from .compile import Integers, Matrix, Vector, helper, kernel
+
+_ROWS = 4
+"""How many replicates are taken at once, so that each column's totals are fetched less often."""
+
+
+@helper
+def _value(replicates: np.ndarray, b: int, j: int) -> float:
+    """NaN past the last replicate."""
+    value = replicates[np.uint64(min(b, len(replicates) - 1)), j]
+    return value if b < len(replicates) else np.nan
 
 
 @kernel
 def tail_counts(replicates: Matrix, least: Vector, most: Vector, absolute: bool) -> np.ndarray:
     """For each column, how many values reach `least`, are at most `most`, and are not NaN."""
-    above, below, usable = np.zeros(len(least)), np.zeros(len(least)), np.zeros(len(least))
-    for b in range(len(replicates)):
+    out = np.zeros((3, len(least)))
+    for first in range(0, len(replicates), _ROWS):
         for j in range(len(least)):
-            value = abs(replicates[b, j]) if absolute else replicates[b, j]
-            above[j] += value >= least[j]
-            below[j] += value <= most[j]
-            usable[j] += value == value
-    return np.stack((above, below, usable))
+            above = below = usable = 0.0
+            for b in range(_ROWS):
+                value = _value(replicates, first + b, j)
+                value = abs(value) if absolute else value
+                above += value >= least[j]
+                below += value <= most[j]
+                usable += value == value
+            out[0, j] += above
+            out[1, j] += below
+            out[2, j] += usable
+    return out
 
 
 @kernel
 def finite_sums(replicates: Matrix, centre: Vector, scale: Vector) -> np.ndarray:
     """For each column's finite values, centred and scaled: their count, sum and sum of squares."""
-    counts, sums, squares = np.zeros(len(centre)), np.zeros(len(centre)), np.zeros(len(centre))
-    for b in range(len(replicates)):
+    out = np.zeros((3, len(centre)))
+    for first in range(0, len(replicates), _ROWS):
         for j in range(len(centre)):
-            value = (replicates[b, j] - centre[j]) * scale[j]
-            finite = abs(value) < np.inf
-            value = value if finite else 0.0
-            counts[j] += finite
-            sums[j] += value
-            squares[j] += value * value
-    return np.stack((counts, sums, squares))
+            count = total = squares = 0.0
+            for b in range(_ROWS):
+                value = (_value(replicates, first + b, j) - centre[j]) * scale[j]
+                finite = abs(value) < np.inf
+                value = value if finite else 0.0
+                count += finite
+                total += value
+                squares += value * value
+            out[0, j] += count
+            out[1, j] += total
+            out[2, j] += squares
+    return out
+
+
+@helper
+def _step(largest: float, score: float, least: float) -> tuple[float, int]:
+    largest = score if score > largest else largest
+    return largest, int((largest >= least) & (score == score))
 
 
 @kernel
@@ -41,14 +68,18 @@ def step_down_hits(
 
     A score is (replicate - mean) × scale. A replicate in which the column is NaN does not count.
     """
-    hits, scores = np.zeros(len(order), np.int64), np.empty(len(mean))
-    for b in range(len(replicates)):
-        for j in range(len(mean)):
-            score = (replicates[b, j] - mean[j]) * scale[j]
-            scores[j] = abs(score) if absolute else score
-        largest = -np.inf
+    hits, scores = np.zeros(len(order), np.int64), np.empty((_ROWS, len(mean)))
+    for first in range(0, len(replicates), _ROWS):
+        for b in range(_ROWS):
+            for j in range(len(mean)):
+                score = (_value(replicates, first + b, j) - mean[j]) * scale[j]
+                scores[b, j] = abs(score) if absolute else score
+        p = q = r = s = -np.inf
         for j in range(len(order)):
-            score = scores[np.uint64(order[j])]
-            largest = score if score > largest else largest
-            hits[j] += (largest >= least[j]) & (score == score)
+            column = np.uint64(order[j])
+            p, p_hit = _step(p, scores[0, column], least[j])
+            q, q_hit = _step(q, scores[1, column], least[j])
+            r, r_hit = _step(r, scores[2, column], least[j])
+            s, s_hit = _step(s, scores[3, column], least[j])
+            hits[j] += p_hit + q_hit + r_hit + s_hit
     return hits

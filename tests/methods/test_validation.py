@@ -295,6 +295,15 @@ def test_a_wild_outlier_among_many_rows(rng, wild):
             assert result.predictions[degree][test].tolist() == pytest.approx(exact, rel=1e-7)
 
 
+@pytest.mark.parametrize("cv", [7, rs.Holdout(0.3)])
+def test_many_rows_are_scored_as_their_predictions_say(rng, cv):
+    data = pd.DataFrame(rng.normal(size=(9001, 3)), columns=["x", "z", "y"])
+    models = [rp.ols(f"y ~ {terms}") for terms in ("x + z", "x", "z + x:z", "1")]
+    result = rs.cross_validate(data, models, cv=cv, seed=1)
+    errors = result.predictions.sub(data.y, axis=0) ** 2
+    assert result.score.to_numpy() == pytest.approx(errors.mean().to_numpy(), rel=1e-12)
+
+
 def test_designs_that_differ_in_a_few_of_many_rows_are_not_taken_as_nested(rng):
     data = pd.DataFrame(rng.normal(size=(20_000, 3)), columns=["x", "z", "y"])
     data["cleaned"] = data.x.where(data.index != 11, 0.0)

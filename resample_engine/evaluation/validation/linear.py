@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -238,15 +240,23 @@ class _Coefficients(Fits):
         return self.response.encoded(values, self.basis.form.name)
 
     @property
-    def adds_errors(self) -> bool:
+    def family(self) -> _Basis | None:
         determined = not any(null.size for null in (self.null, *self.nulls.values()))
-        return determined and self.response.squared
+        return self.basis if determined and self.response.squared else None
 
+    @classmethod
     def add_errors(
-        self, rows: CachedRows, labels: np.ndarray, observed: np.ndarray, totals: np.ndarray
+        cls,
+        family: Sequence[Self],
+        rows: CachedRows,
+        labels: np.ndarray,
+        observed: np.ndarray,
+        totals: np.ndarray,
     ) -> np.ndarray:
-        columns = np.ascontiguousarray(self._design(rows).T)
-        return fold_errors(columns, self.solutions, labels, observed, totals)
+        solutions = [each.solutions for each in family]
+        widths = np.array([each.shape[1] for each in solutions])
+        columns = np.ascontiguousarray(family[0].basis.of(rows).x[:, : widths.max()].T)
+        return fold_errors(columns, np.hstack(solutions), widths.cumsum(), labels, observed, totals)
 
     def by(self, fold: int, rows: CachedRows) -> np.ndarray:
         values = self._design(rows) @ self.solutions[fold]

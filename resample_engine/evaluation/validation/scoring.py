@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import groupby
 
 import numpy as np
 
@@ -158,7 +159,7 @@ class _Sheet:
 
     def score(self, metric: Metric, fits: list[Fits], folds: Folds) -> np.ndarray:
         """Enter one repeat, and return its cells: models × (folds + 1)."""
-        if all(each.adds_errors for each in fits):
+        if all(each.family is not None for each in fits):
             return self._score_at_once(metric, fits, folds)
         used, predictions = self.predict(fits, folds)
         observed, folds = self.observed[used], Folds(folds.labels[used], folds.count)
@@ -194,10 +195,13 @@ class _Sheet:
         self.totals[-1] += (
             1 if folds.sizes.sum() == len(self.failed) else folds.labels < folds.count
         )
-        losses = [
-            each.add_errors(self.rows, folds.labels, self.observed, totals)
-            for each, totals in zip(fits, self.totals)
-        ]
+        losses: list[np.ndarray] = []
+        for _, members in groupby(fits, lambda each: each.family):
+            family = list(members)
+            totals = self.totals[len(losses) : len(losses) + len(family)]
+            losses.extend(
+                family[0].add_errors(family, self.rows, folds.labels, self.observed, totals)
+            )
         return np.array([metric.cells(each, self.observed, folds) for each in losses])
 
 

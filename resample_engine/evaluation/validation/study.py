@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -107,14 +107,20 @@ class Fits:
         raise NotImplementedError
 
     @property
-    def adds_errors(self) -> bool:
-        """Whether `add_errors` applies, for which every held-out row must have a prediction."""
-        return False
+    def family(self) -> Hashable | None:
+        """What fits share if `add_errors` can take them together, or None if it does not apply."""
+        return None
 
+    @classmethod
     def add_errors(
-        self, rows: CachedRows, labels: np.ndarray, observed: np.ndarray, totals: np.ndarray
+        cls,
+        family: Sequence[Self],
+        rows: CachedRows,
+        labels: np.ndarray,
+        observed: np.ndarray,
+        totals: np.ndarray,
     ) -> np.ndarray:
-        """Add each held-out row's squared error to its total, and return each fold's sum."""
+        """For each fit, add each held-out row's squared error to its total, and sum by fold."""
         raise NotImplementedError
 
     def by(self, fold: int, rows: CachedRows) -> np.ndarray:
