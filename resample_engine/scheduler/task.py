@@ -9,10 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .blas import OneThread
-
-# Tiles are made and freed thousands of times a second. Until it has seen a large block freed,
-# glibc hands each one back to the system, and the page faults can double the time of a run.
-bytes(30 << 20)
+from .heap import keeping_tiles
 
 
 class Cancelled(BaseException):
@@ -73,7 +70,7 @@ def attempt(
     is_cancelled: Callable[[], bool] | None = None,
 ) -> Outcome:
     """Like `call`, but timed, on one BLAS thread, and with any exception returned."""
-    with OneThread():
+    with OneThread(), keeping_tiles():
         wall, cpu = time.perf_counter(), time.thread_time()
         try:
             value = call(compute, arguments, is_cancelled)
