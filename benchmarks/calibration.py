@@ -7,224 +7,26 @@ import warnings
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-import pandas as pd
-from scipy import signal, stats
 
 import resample_engine as rs
 import resample_plugins as rp
 
 from .timing import print_header, print_row
+from .trials import (
+    STATISTICS,
+    Trial,
+    classical_interval,
+    classical_pvalue,
+    interval,
+    pvalue,
+    scipy_bca,
+    scipy_permutation,
+    subsampled,
+)
 
-RESAMPLES = 999
 SIMULATIONS = {15: 1000, 50: 1000, 500: 400}
-CLUSTERS = {15: 5, 50: 10, 500: 25}
-
-
-# The data. Every law has mean 0 and variance 1.
-
-
-def lognormal(rng, n):
-    return (rng.lognormal(size=n) - np.exp(0.5)) / np.sqrt(np.e * (np.e - 1))
-
-
-def autoregression(rng, n, rho=0.6):
-    shocks = rng.normal(size=n)
-    shocks[1:] *= np.sqrt(1 - rho**2)
-    return signal.lfilter([1], [1, -rho], shocks)
-
-
-@dataclass(frozen=True)
-class Shape:
-    """How data are made. With `imbalance`, the k-th cluster's size is about k ** -imbalance."""
-
-    law: Callable = lambda rng, n: rng.normal(size=n)
-    median: float = 0.0
-    heteroscedastic: bool = False
-    imbalance: float | None = None
-
-    def groups(self, n):
-        if self.imbalance is None:
-            return None
-        count = CLUSTERS[n]
-        shares = np.cumsum(np.arange(1.0, count + 1) ** -self.imbalance)
-        spare = np.round((n - count) * shares / shares[-1]).astype(int)
-        return np.repeat(np.arange(count), 1 + np.diff(spare, prepend=0))
-
-    def draw(self, rng, n, groups):
-        values = self.law(rng, n)
-        if groups is None:
-            return values
-        return (values + self.law(rng, groups[-1] + 1)[groups]) / np.sqrt(2)
-
-
-SHAPES = {
-    "normal": Shape(),
-    "skewed": Shape(lognormal, median=(1 - np.exp(0.5)) / np.sqrt(np.e * (np.e - 1))),
-    "heavy-tailed": Shape(lambda rng, n: rng.standard_t(3, n) / np.sqrt(3)),
-    "heteroscedastic": Shape(heteroscedastic=True),
-    "equal clusters": Shape(imbalance=0),
-    "unequal clusters": Shape(imbalance=1.3),
-    "autocorrelated": Shape(autoregression),
-}
-
-
-def one_sample(shape, rng, n, groups, truth):
-    return (truth + shape.draw(rng, n, groups),)
-
-
-def about_median(shape, rng, n, groups, truth):
-    return one_sample(shape, rng, n, groups, truth - shape.median)
-
-
-def two_samples(shape, rng, n, groups, truth):
-    first = np.arange(n) < n // 3 if groups is None else groups % 2 == 1
-    a, b = shape.draw(rng, n, groups)[first], shape.draw(rng, n, groups)[~first]
-    return truth + a * (3 if shape.heteroscedastic else 1), b
-
-
-def pairs(shape, rng, n, groups, truth):
-    """`truth` is both the correlation and the slope."""
-    x, errors = shape.draw(rng, n, groups), shape.draw(rng, n, groups)
-    return x, truth * x + np.sqrt(1 - truth**2) * errors * (x if shape.heteroscedastic else 1)
-
-
-# The statistics, for the engine and for SciPy.
-
-
-def difference(a, b, axis):
-    return a.mean(axis) - b.mean(axis)
-
-
-def centred_products(x, y, axis):
-    x, y = x - x.mean(axis, keepdims=True), y - y.mean(axis, keepdims=True)
-    return [np.vecdot(a, b, axis=axis) for a, b in [(x, x), (x, y), (y, y)]]
-
-
-def correlation(x, y, axis):
-    xx, xy, yy = centred_products(x, y, axis)
-    return xy / np.sqrt(xx * yy)
-
-
-def slope(x, y, axis):
-    xx, xy, _ = centred_products(x, y, axis)
-    return xy / xx
-
-
-@dataclass(frozen=True)
-class SlopeTest:
-    """`linregress`, with the interface of SciPy's other tests."""
-
-    x: np.ndarray
-    y: np.ndarray
-
-    @property
-    def pvalue(self):
-        return stats.linregress(self.x, self.y).pvalue
-
-    def confidence_interval(self):
-        fit = stats.linregress(self.x, self.y)
-        margin = stats.t.ppf(0.975, len(self.x) - 2) * fit.stderr
-        return fit.slope - margin, fit.slope + margin
-
-
-@dataclass(frozen=True)
-class Statistic:
-    simulate: Callable
-    plugin: object
-    function: Callable
-    classical: Callable
-
-
-STATISTICS = {
-    "mean": Statistic(one_sample, rp.mean(), np.mean, lambda y: stats.ttest_1samp(y, 0)),
-    "median": Statistic(about_median, rp.median(), np.median, stats.quantile_test),
-    "difference": Statistic(
-        two_samples,
-        rp.mean_difference(),
-        difference,
-        lambda a, b: stats.ttest_ind(a, b, equal_var=False),
-    ),
-    "correlation": Statistic(pairs, rp.correlation(), correlation, stats.pearsonr),
-    "slope": Statistic(pairs, rp.ols("y ~ x"), slope, SlopeTest),
-}
-
-
-class Trial:
-    """One simulated data set, and the calls that are made on it."""
-
-    def __init__(self, statistic, shape, n, truth, rng):
-        self.name, self.statistic, self.runs = statistic, STATISTICS[statistic], {}
-        self.groups = SHAPES[shape].groups(n)
-        self.samples = self.statistic.simulate(SHAPES[shape], rng, n, self.groups, truth)
-        if statistic == "difference" and self.groups is not None:  # In the samples' order.
-            self.groups = self.groups[np.argsort(self.groups % 2 == 0, kind="stable")]
-        self.seed = int(rng.integers(2**62))
-        self.options = {"groups": self.groups, "seed": self.seed, "workers": 1, "progress": False}
-
-    @cached_property
-    def data(self):
-        if self.name == "slope":
-            return pd.DataFrame(dict(zip("xy", self.samples)))
-        return self.samples if len(self.samples) > 1 else self.samples[0]
-
-    def run(self, call, plugin=None, **options):
-        """The call's result, made once however many intervals are read from it."""
-        key = call, id(plugin), repr(options)
-        if key not in self.runs:
-            count = {} if call is rs.jackknife else {"n_resamples": RESAMPLES}
-            plugin = plugin or self.statistic.plugin
-            self.runs[key] = call(self.data, plugin, **self.options, **count, **options)
-        return self.runs[key]
-
-
-# The methods. Each takes a trial, and gives an interval's ends or a p-value.
-
-
-def last(value):
-    """A regression's slope, or the only value."""
-    return value.iloc[-1] if isinstance(value, pd.Series) else value
-
-
-def interval(method=None, call=rs.bootstrap, **options):
-    return lambda trial: [
-        last(end) for end in trial.run(call, **options).confidence_interval(method=method)
-    ]
-
-
-def pvalue(call, plugin=None, **options):
-    return lambda trial: last(trial.run(call, plugin, **options).pvalue)
-
-
-def subsampled(trial):
-    return interval(scheme=rs.Subsample(len(trial.samples[0]) // 3))(trial)
-
-
-def scipy_bca(trial):
-    return stats.bootstrap(
-        trial.samples,
-        trial.statistic.function,
-        paired=trial.statistic.simulate is pairs,
-        n_resamples=RESAMPLES,
-        rng=trial.seed,
-    ).confidence_interval
-
-
-def scipy_permutation(trial):
-    function = trial.statistic.function
-    return stats.permutation_test(
-        trial.samples, function, n_resamples=RESAMPLES, rng=trial.seed
-    ).pvalue
-
-
-def classical_interval(trial):
-    return trial.statistic.classical(*trial.samples).confidence_interval()
-
-
-def classical_pvalue(trial):
-    return trial.statistic.classical(*trial.samples).pvalue
 
 
 @dataclass(frozen=True)
