@@ -3,6 +3,7 @@
 import numpy as np
 
 from .compile import Integers, Matrix, Output, Vector, helper, kernel, summing
+from .least_squares import long_dot
 from .weights import aligned
 
 _BATCH = 128
@@ -45,14 +46,6 @@ def sorted_by_label(labels: Integers, count: int) -> tuple[np.ndarray, np.ndarra
     return rows, bounds
 
 
-@summing
-def _dot(batch: np.ndarray, a: int, b: int, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += batch[a, i] * batch[b, i]
-    return total
-
-
 @kernel
 def run_products(matrix: Matrix, rows: Integers, bounds: Integers) -> np.ndarray:
     """The packed cross-products of each run of `rows`. Batches are transposed, to allow SIMD."""
@@ -69,7 +62,7 @@ def run_products(matrix: Matrix, rows: Integers, bounds: Integers) -> np.ndarray
             at = np.uint64(0)
             for a in range(width):
                 for b in range(a + 1):
-                    out[run, at] += _dot(batch, a, b, size)
+                    out[run, at] += long_dot(batch[a], batch[b], size)
                     at += np.uint64(1)
     return out
 

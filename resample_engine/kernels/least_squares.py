@@ -12,7 +12,7 @@ from .weights import add_up
 
 
 @summing
-def _long_dot(a: np.ndarray, b: np.ndarray, size: int) -> float:
+def long_dot(a: np.ndarray, b: np.ndarray, size: int) -> float:
     total = 0.0
     for i in range(size):
         total += a[i] * b[i]
@@ -23,7 +23,7 @@ def _long_dot(a: np.ndarray, b: np.ndarray, size: int) -> float:
 def _dot(a: np.ndarray, i: int, b: np.ndarray, j: int, size: int) -> float:
     """The product of the first `size` entries of a[i] and b[j]."""
     if size > 16:
-        return _long_dot(a[i], b[j], size)
+        return long_dot(a[i], b[j], size)
     total = 0.0
     for c in range(size):
         total += a[i, c] * b[j, c]
@@ -191,7 +191,7 @@ def subtract_from(values: Matrix, out: Output) -> np.ndarray:
     for b in range(len(out)):
         for i in range(out.shape[1]):
             out[b, i] = values[b, i] - out[b, i]
-        squares[b] = _long_dot(out[b], out[b], out.shape[1])
+        squares[b] = long_dot(out[b], out[b], out.shape[1])
     return squares
 
 
@@ -203,5 +203,5 @@ def centred(rows: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         mean = means[b] = add_up(rows[b]) / rows.shape[1]
         for i in range(rows.shape[1]):
             out[b, i] = rows[b, i] - mean
-        squares[b] = _long_dot(out[b], out[b], rows.shape[1])
+        squares[b] = long_dot(out[b], out[b], rows.shape[1])
     return out, means, squares
