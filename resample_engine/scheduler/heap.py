@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import platform
 from collections.abc import Iterator
@@ -33,6 +34,10 @@ def keeping_tiles() -> Iterator[None]:
 
 
 def _set_limits(trim: int, mmap: int) -> None:
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_TRIM, trim)
-    mallopt(_MMAP, mmap)
+    _libc().mallopt(_TRIM, trim)
+    _libc().mallopt(_MMAP, mmap)
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)

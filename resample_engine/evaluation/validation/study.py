@@ -108,7 +108,10 @@ class Fits:
 
     @property
     def family(self) -> Hashable | None:
-        """What fits share if `add_errors` can take them together, or None if it does not apply."""
+        """What fits share if `add_errors` can take them together.
+
+        None if it does not apply, as when some held-out row may have no prediction.
+        """
         return None
 
     @classmethod
