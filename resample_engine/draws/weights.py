@@ -24,16 +24,20 @@ from ..kernels.weights import (
 from .streams import generator
 from .units import Units
 
-__all__ = ["COIN", "DIRICHLET", "MULTINOMIAL", "POISSON", "SUBSET", "Weights", "tile_height"]
+__all__ = ["COIN", "DIRICHLET", "MULTINOMIAL", "POISSON", "SUBSET", "Weights", "tile_shape"]
 
 # Up to this many features, a pass over the block for each beats a product of matrices.
 _FEW = {MULTINOMIAL: 2, SUBSET: 8, COIN: 8}
-_WIDE = 256
+_WIDE = 240
 
 
-def tile_height(width: int) -> int:
-    """How many replicates a tile has. Each tile repacks the features, so wide ones get more."""
-    return 16 if width < 16 else 32 if width < 48 else 128 if width < _WIDE else 256
+def tile_shape(width: int) -> tuple[int, int]:
+    """The replicates and the rows in one product of weights with features.
+
+    OpenBLAS multiplies up to a million triples of entries in place, at half the cost. Beyond that
+    it repacks both sides, which a large tile repays.
+    """
+    return (64, 64) if width < _WIDE else (256, 512)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,11 +153,11 @@ class Weights:
     def _by_tiles(
         self, features: np.ndarray, start: int, stop: int, slots: int, complement: bool
     ) -> np.ndarray:
-        height = tile_height(features.shape[1])
+        height, _ = shape = tile_shape(features.shape[1])
         first, end = start // height * height, -(-stop // height) * height
         totals = self._block_totals(first, end)
         out = tile_sums(
-            self.law, self.key, first, self._blocks, totals, features, slots, complement, height
+            self.law, self.key, first, self._blocks, totals, features, slots, complement, *shape
         )
         return out[:, start - first : stop - first].swapaxes(0, 1)
 

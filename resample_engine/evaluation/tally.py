@@ -15,7 +15,7 @@ from ..data.stored import Stored
 from ..data.table import Table
 from ..draws.series import Runs
 from ..draws.units import Units
-from ..draws.weights import Weights, tile_height
+from ..draws.weights import Weights, tile_shape
 from ..kernels.sums import labelled_sums
 from ..scheduler import Plan, Runner
 from .evaluator import Evaluator, Reducer
@@ -223,14 +223,14 @@ def summed(
     compute = partial(_at_once, name, tally, weights, tally.arrange(weights, features))
     seconds = weights.seconds(tally.width) + 5e-9 * tally.width
     grain = tally.batch if seconds * tally.batch < 2e-3 else 1
-    return along(Plan(name, compute, max(grain, tile_height(tally.width)), seconds))
+    return along(Plan(name, compute, max(grain, tile_shape(tally.width)[0]), seconds))
 
 
 def _batch(tally: Tally, weights: Weights | Runs) -> int:
     """How many replicates one call of a kernel makes: few enough to fit, and to end soon."""
     quick = tile_size(int(weights.seconds(tally.width) * 1e9), 2**14, 10**8)
     fitting = min(weights.batch, tile_size(tally.width, 2**14, 2**18))
-    return max(tile_height(tally.width), min(quick, fitting))
+    return max(tile_shape(tally.width)[0], min(quick, fitting))
 
 
 def _at_once(

@@ -11,6 +11,7 @@ from .compile import IntegerMatrix, Integers, Matrix, helper, kernel, summing
 from .random import open_stream
 from .weights import (
     BLOCK,
+    DIRICHLET,
     HIGH,
     LOW,
     PLACE,
@@ -20,7 +21,8 @@ from .weights import (
     aligned,
     choose,
     draw_indices,
-    fill_weights,
+    fill_counts,
+    fill_shares,
     scratch,
 )
 
@@ -82,38 +84,49 @@ def tile_sums(
     slots: int,
     complement: bool,
     height: int,
+    length: int,
 ) -> np.ndarray:
     """Sums of many features, as a tile of weights times a block: slots × replicates × features.
 
-    The replicates must be whole tiles of `height`. With `complement`, a weight w becomes 1 - w.
+    The replicates must be whole tiles of `height`, which are multiplied `length` rows at a time.
+    With `complement`, a weight w becomes 1 - w.
     """
     width = features.shape[1]
-    out, begun = np.empty((slots, totals.shape[1], width)), np.zeros(slots, np.bool_)
-    words, memory, product = scratch(), aligned(height * BLOCK), np.empty((height, width))
-    whole = np.empty(BLOCK)
+    out, product = np.zeros((slots, totals.shape[1], width)), np.empty((height, width))
+    words, strip = scratch(), aligned(height * length)
+    stride = blocks[:, SIZE].max() + 64  # Rows a power of two apart would share cache lines.
+    counts = np.empty((height, stride), np.uint8)
+    shares = np.empty((height, stride * (law == DIRICHLET)))
     for j in range(len(blocks)):
-        size, low, held = blocks[j, SIZE], blocks[j, LOW], blocks[j, HIGH] - blocks[j, LOW]
-        rows = features[blocks[j, ROW] : blocks[j, ROW] + held]
-        tile = memory[: height * held].reshape(height, held)
-        sums = out[blocks[j, SLOT]]
-        for first in range(0, len(sums), height):
+        size, low, high = blocks[j, SIZE], blocks[j, LOW], blocks[j, HIGH]
+        rows = features[blocks[j, ROW] : blocks[j, ROW] + high - low]
+        for first in range(0, totals.shape[1], height):
             for t in range(height):
                 stream = open_stream(key, start + first + t, blocks[j, PLACE])
-                weights = tile[t] if held == size else whole[:size]
-                fill_weights(law, stream, totals[j, first + t], words, weights)
-                if held < size or complement:
-                    for i in range(held):
-                        tile[t, i] = 1 - weights[low + i] if complement else weights[low + i]
-            if begun[blocks[j, SLOT]]:
-                np.dot(tile, rows, product)
-                _add(product.ravel(), sums[first : first + height].ravel())
-            else:
-                np.dot(tile, rows, sums[first : first + height])
-        begun[blocks[j, SLOT]] = True
-    for slot in range(slots):
-        if not begun[slot]:
-            out[slot].fill(0)
+                if law == DIRICHLET:
+                    fill_shares(stream, totals[j, first + t], shares[t, :size])
+                else:
+                    fill_counts(law, stream, int(totals[j, first + t]), words, counts[t, :size])
+            sums = out[blocks[j, SLOT], first : first + height].ravel()
+            for at in range(0, len(rows), length):
+                part = rows[at : at + length]
+                weights = strip[: height * len(part)].reshape(height, len(part))
+                if law == DIRICHLET:
+                    _cut(shares, low + at, complement, weights)
+                else:
+                    _cut(counts, low + at, complement, weights)
+                np.dot(weights, part, product)
+                _add(product.ravel(), sums)
     return out
+
+
+@helper
+def _cut(tile: np.ndarray, first: int, complement: bool, out: np.ndarray) -> None:
+    """The columns of `tile` from `first` on."""
+    for t in range(len(out)):
+        for i in range(out.shape[1]):
+            weight = np.float64(tile[t, np.uint64(first + i)])
+            out[t, i] = 1 - weight if complement else weight
 
 
 @helper

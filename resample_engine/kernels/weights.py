@@ -127,29 +127,15 @@ def draw_indices(stream: Stream, draws: int, size: int, words: np.ndarray) -> np
 
 
 @helper
-def fill_weights(
-    law: int, stream: Stream, total: float, words: np.ndarray, out: np.ndarray
-) -> None:
-    """One replicate's weights on one block. `words` is scratch space, a word per draw."""
+def fill_counts(law: int, stream: Stream, total: int, words: np.ndarray, out: np.ndarray) -> None:
+    """One replicate's whole weights on one block, as bytes, which stay in the nearest cache."""
     size = len(out)
     if law == MULTINOMIAL:
-        # Counted in bytes, which stay in the nearest cache.
-        indices, counts = (
-            draw_indices(stream, int(total), size, words),
-            words[BLOCK:].view(np.uint8),
-        )
+        indices = draw_indices(stream, total, size, words)
         for i in range(size):
-            counts[i] = 0
-        for i in range(int(total)):
-            counts[indices[i]] += np.uint8(1)
-        for i in range(size):
-            out[i] = counts[i]
-    elif law == DIRICHLET:
-        for i in range(size):
-            out[i] = exponential(stream, i)
-        factor = total / add_up(out)
-        for i in range(size):
-            out[i] *= factor
+            out[i] = 0
+        for i in range(total):
+            out[indices[i]] += np.uint8(1)
     elif law == POISSON:
         fill_words(stream, words, (size + 1) // 2)
         halves = words.view(np.uint32)
@@ -159,9 +145,24 @@ def fill_weights(
                 count = np.int32(count + (halves[i] > _POISSON_STEPS[k]))
             out[i] = count
     else:
-        flags = choose(law, stream, int(total), size, words)
-        for i in range(size):
-            out[i] = flags[i]
+        copy(choose(law, stream, total, size, words)[:size], out)
+
+
+@helper
+def fill_shares(stream: Stream, total: float, out: np.ndarray) -> None:
+    """One replicate's Dirichlet weights on one block."""
+    for i in range(len(out)):
+        out[i] = exponential(stream, i)
+    factor = total / add_up(out)
+    for i in range(len(out)):
+        out[i] *= factor
+
+
+@helper
+def copy(values: np.ndarray, out: np.ndarray) -> None:
+    """Into the start of `out`. Unlike assigning to a slice, this compiles to SIMD."""
+    for i in range(len(values)):
+        out[i] = values[i]
 
 
 @helper
@@ -174,8 +175,8 @@ def aligned(size: int) -> np.ndarray:
 
 @helper
 def scratch() -> np.ndarray:
-    """Room for two blocks' worth of draws, which is 64 sd too many, and then for the counts."""
-    return aligned(2 * BLOCK).view(np.uint64)
+    """Room for two blocks' worth of draws, which is 64 sd too many."""
+    return aligned(BLOCK).view(np.uint64)
 
 
 @kernel
@@ -184,15 +185,17 @@ def row_weights(
 ) -> np.ndarray:
     """The weights themselves: replicates × the caller's rows."""
     out = np.empty((totals.shape[1], blocks[-1, ROW] + blocks[-1, HIGH] - blocks[-1, LOW]))
-    words, weights = scratch(), np.empty(BLOCK)
+    words, counts, shares = scratch(), np.empty(BLOCK, np.uint8), np.empty(BLOCK)
     for b in range(len(out)):
         for j in range(len(blocks)):
-            stream = open_stream(key, start + b, blocks[j, PLACE])
-            fill_weights(law, stream, totals[j, b], words, weights[: blocks[j, SIZE]])
-            held = weights[blocks[j, LOW] : blocks[j, HIGH]]
-            target = out[b, blocks[j, ROW] :]
-            for i in range(len(held)):
-                target[i] = held[i]
+            stream, size = open_stream(key, start + b, blocks[j, PLACE]), blocks[j, SIZE]
+            held, target = slice(blocks[j, LOW], blocks[j, HIGH]), out[b, blocks[j, ROW] :]
+            if law == DIRICHLET:
+                fill_shares(stream, totals[j, b], shares[:size])
+                copy(shares[held], target)
+            else:
+                fill_counts(law, stream, int(totals[j, b]), words, counts[:size])
+                copy(counts[held], target)
     return out
 
 
