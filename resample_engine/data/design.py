@@ -99,7 +99,7 @@ class Design:
     def __call__(self, data: pd.DataFrame) -> np.ndarray:
         values = evaluate_all(list(self._coders), data, self._learned)
         read = {f: coder.read(f, found) for (f, coder), found in zip(self._coders.items(), values)}
-        matrix = np.empty((len(data), len(self.names)))
+        matrix = np.empty((len(data), len(self.names)), order="F")  # It is filled by columns.
         start = int(self.intercept)
         matrix[:, :start] = 1
         for block in self._blocks:

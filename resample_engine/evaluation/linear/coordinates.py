@@ -82,16 +82,17 @@ class Coordinates:
     def of(cls, form: Linear, raw: Regression) -> Coordinates:
         x, p = raw.x, raw.x.shape[1]
         few = x[:: len(x) // 128 + 1]
-        binary = np.array([_binary(few[:, j]) and _binary(x[:, j]) for j in range(p)])
+        binary = _binary(few)
+        binary[binary] = _binary(x[:, binary])
         ones = _constant_combination(x, few, binary)
         constant = bool(ones.any())
         first = np.arange(p) == (ones != 0).argmax() if constant else np.zeros(p, bool)
         order = np.lexsort((~binary, ~first))
         exact = (binary | first)[order]
         centre = np.where(exact, 0.0, typical(few)[order] * constant)
-        scale = np.array(
-            [1.0 if exact[j] else _scale(x[:, c], centre[j]) for j, c in enumerate(order)]
-        )
+        scale = np.where(exact, 1.0, _scales(np.abs(few[:, order] - centre)))
+        for j in np.flatnonzero(scale == 0):
+            scale[j] = _scales(np.abs(x[:, order[j], None] - centre[j]))[0] or 1.0
         back = (np.eye(p)[:, order] - np.outer(ones, centre)) / scale
         if constant:
             back[:, 0] = ones
@@ -118,8 +119,8 @@ class Coordinates:
         return Regression(self.design(raw.x), raw.y - self.level).scaled(raw.root)
 
 
-def _binary(column: np.ndarray) -> bool:
-    return bool(((column == 0) | (column == 1)).all())
+def _binary(x: np.ndarray) -> np.ndarray:
+    return ((x == 0) | (x == 1)).all(axis=0)
 
 
 def _constant_combination(x: np.ndarray, few: np.ndarray, binary: np.ndarray) -> np.ndarray:
@@ -138,10 +139,9 @@ def _constant_combination(x: np.ndarray, few: np.ndarray, binary: np.ndarray) ->
     return np.zeros(x.shape[1])
 
 
-def _scale(column: np.ndarray, centre: float) -> float:
-    """A power of two near the typical deviation from `centre` that is not zero."""
-    deviations = np.abs(column[:: len(column) // 128 + 1] - centre)
-    if not deviations.any():
-        deviations = np.abs(column - centre)
-    moving = deviations[deviations > 0]
-    return float(2.0 ** np.frexp(typical(moving))[1]) if len(moving) else 1.0
+def _scales(deviations: np.ndarray) -> np.ndarray:
+    """For each column, a power of two near its typical entry that is not zero. 0 if it has none."""
+    middle = (len(deviations) - 1) - (np.count_nonzero(deviations, axis=0) - 1) // 2
+    ordered = np.sort(deviations, axis=0)
+    sizes = ordered[np.minimum(middle, len(ordered) - 1), np.arange(len(middle))]
+    return np.ldexp(np.sign(sizes), np.frexp(sizes)[1])
