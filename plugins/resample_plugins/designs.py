@@ -74,22 +74,55 @@ class Basis:
 
     @classmethod
     def of(cls, x: np.ndarray) -> Basis:
-        few = np.sort(x[:: len(x) // 128 + 1], axis=0)
-        centre = few[len(few) // 2] * (x[:, 0] == 1).all()
-        centre[0] = 0
+        centre = _centre(x)
         columns = np.subtract(x, centre, order="F")
-        scale = np.abs(columns).max(axis=0)
-        scale[scale == 0] = 1
+        scale = _largest(columns)
         _, sizes, axes = np.linalg.svd(np.linalg.qr(columns / scale, mode="r"))
         rank = np.count_nonzero(sizes > 1e-12 * sizes[0])
         return cls(centre, scale, axes[:rank].T * (len(x) ** 0.5 / sizes[:rank]), axes[rank:].T)
 
+    @classmethod
+    def unmixed(cls, x: np.ndarray) -> Basis:
+        """The columns, standardised by a few rows. They may be correlated, or even collinear."""
+        centre, identity = _centre(x), np.eye(x.shape[1])
+        return cls(centre, _largest(_few(x) - centre), identity, identity[:, :0])
+
+    @property
+    def offset(self) -> bool:
+        """Whether some column is so far from 0 that it costs digits unless it is centred."""
+        return bool((np.abs(self.centre) > 1e3 * self.scale).any())
+
     def standard(self, x: np.ndarray) -> np.ndarray:
         """It is linear in `x`, so a row of the identity stands for a coefficient."""
-        return (x - x[:, :1] * self.centre) / self.scale
+        columns = np.multiply.outer(-self.centre, x[:, 0])
+        columns += x.T
+        columns /= self.scale[:, None]
+        return columns.T
+
+    def original(self, theta: np.ndarray) -> np.ndarray:
+        """The design's own coefficients, from those in this basis."""
+        coefficients = self.whitener @ theta / self.scale
+        coefficients[0] -= self.centre @ coefficients
+        return coefficients
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self.standard(x) @ self.whitener
+
+
+def _few(x: np.ndarray) -> np.ndarray:
+    return x[:: len(x) // 128 + 1]
+
+
+def _centre(x: np.ndarray) -> np.ndarray:
+    few = np.sort(_few(x), axis=0)
+    centre = few[len(few) // 2] * (x[:, 0] == 1).all()
+    centre[0] = 0
+    return centre
+
+
+def _largest(columns: np.ndarray) -> np.ndarray:
+    sizes = np.abs(columns).max(axis=0)
+    return np.where(sizes > 0, sizes, 1.0)
 
 
 def estimable(rows: np.ndarray, null: np.ndarray) -> np.ndarray:

@@ -12,9 +12,10 @@ import numpy as np
 import resample_engine as rs
 
 from .classical import t_pvalue
-from .designs import UNRELATED, Basis, classes_of, of_response
-from .newton import INVERSE_GAMMA, LOG_GAMMA, LOGIT, POISSON, Family, Solution, solve
+from .designs import UNRELATED, classes_of, of_response
+from .families import INVERSE_GAMMA, LOG_GAMMA, LOGIT, POISSON, Family
 from .regression import ols
+from .solutions import Solution, fit, fit_weighted, fit_whitened, fits_without
 
 _LINKS: dict[str, dict[str, Any]] = {
     "gaussian": {"identity": None},
@@ -146,19 +147,15 @@ class _Glm:
             "features": self.design,
             "names": names,
             "complexity": len(names),
-            "fit": self.fit,
+            "fit": lambda x, y: fit(self.family, x, self.numbers(y)),
+            "without": lambda x, y: fits_without(self.family, x, self.numbers(y)),
             "coefficients": Solution.coefficients,
             "statistic": rs.Weighted(prepare=self._as_statistic, names=names),
         }
 
-    def fit(self, x: np.ndarray, y: np.ndarray) -> Solution | None:
-        basis = Basis.of(x)
-        rows = np.column_stack([basis(x), self.numbers(y)])
-        return solve(self.family, basis, rows, np.ones(len(x)))
-
     def _as_statistic(self, data: Any) -> dict[str, Any]:
         """Every replicate uses the basis of the data as given, and starts from their fit."""
-        full = self.fit(self.design(data), self.parsed.outcome(data))
+        full = fit_whitened(self.family, self.design(data), self.numbers(self.parsed.outcome(data)))
         if full is None:
             raise rs.InputError(
                 f"{self.parsed.text!r} has no finite estimate on these data. The usual cause is "
@@ -176,13 +173,13 @@ class _Glm:
 
         def of(value: Callable[..., Any], start: np.ndarray | None) -> Callable[..., Any]:
             def function(rows: np.ndarray, weights: np.ndarray, *more: str) -> Any:
-                solution = solve(self.family, basis, rows, weights, start)
+                solution = fit_weighted(self.family, basis, rows, weights, start)
                 return None if solution is None else value(solution, *more)
 
             return function
 
         weighted = rs.Weighted(of(Solution.coefficients, start), features=features)
-        robust_z = of(lambda fit: (fit.coefficients() / fit.robust_errors())[slopes], None)
+        robust_z = of(lambda s: (s.coefficients() / s.robust_errors())[slopes], None)
         return {
             "features": features,
             "finish": weighted.finish,
@@ -191,6 +188,6 @@ class _Glm:
             "permuted": replace(weighted, finish=robust_z, names=names[slopes]),
         }
 
-    def _wald_pvalues(self, fit: Solution, alternative: str) -> np.ndarray:
-        z = fit.coefficients() / fit.classical_errors(dispersed=self.dispersed)
+    def _wald_pvalues(self, solution: Solution, alternative: str) -> np.ndarray:
+        z = solution.coefficients() / solution.classical_errors(dispersed=self.dispersed)
         return t_pvalue(z, np.inf, alternative)

@@ -51,6 +51,7 @@ def ridge(formula: str, alpha: float = 1.0) -> rs.Model | rs.Linear:
             "features": design,
             "names": design.names,
             "statistic": of_moments(parsed, design, finish),
+            "penalty": [0.0] * design.intercept + [alpha] * (len(design.names) - design.intercept),
             # Below that of least squares, and falling as the penalty grows.
             "complexity": len(design.names) - alpha / (1 + alpha),
         }

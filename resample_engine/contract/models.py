@@ -74,6 +74,10 @@ class Model(Predictive):
         `fit(train)` returns the fitted model, or `None` if the fit failed. With `features` it is
         `fit(X, y)`. A parameter `seed` gets an int that follows from the run's seed, and one named
         `groups` gets the training rows' cluster labels, or `None`.
+    without
+        A faster way to the same fits, for a model with `features` whose fits can share work.
+        `without(X, y)` gets all rows, read-only. It returns a function that takes the positions of
+        some rows, and returns what `fit` would on the others. `predict` then gets all of `X`.
     predict
         `predict(fitted, test)` returns a prediction for each row, or NaN where there is none.
         With `features`, `test` is the held-out rows of that array.
@@ -88,6 +92,10 @@ class Model(Predictive):
         A faster form of the same values, used in place of `fit` wherever the model is a statistic.
         If there is no `fit`, its values are the fitted model that `predict` gets. A `Sums` or
         `Moments` is then cross-validated from sums, on data of any size.
+    penalty
+        For ridge regression: a number for each column of `features`. It promises that the fit is
+        least squares with each squared coefficient penalised by its number, and that `predict`
+        multiplies out. The model is then cross-validated as a `Linear` one is.
 
     Examples
     --------
@@ -102,8 +110,10 @@ class Model(Predictive):
     """
 
     fit: Callable[..., Any] | None = None
+    without: Callable[[Any, Any], Callable[[Any], Any]] | None = None
     predict: Callable[[Any, Data], Any] | None = None
     probabilities: Callable[[Any, Data], Any] | None = None
     classifier: bool = False
     coefficients: Callable[[Any], Any] | None = None
     statistic: Form | None = None
+    penalty: Sequence[float] | None = None

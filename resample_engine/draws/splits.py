@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from ..caching import cached_property
 from ..errors import InputError, check_count, check_fraction
+from ..kernels.folds import of_others, sorted_by_label
 from ..kernels.orders import dealt
 from .schemes import IID
 from .streams import library_seed
@@ -20,6 +21,9 @@ from .units import Units
 from .weights import SUBSET, Weights
 
 REMEMBERED_LABELS = 2**21
+
+SumRuns = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From a list of rows, and where each run of them starts and the last ends, to each run's sums."""
 
 
 class Splits:
@@ -51,6 +55,13 @@ class Splits:
 
     def test(self, repeat: int, fold: int) -> np.ndarray:
         return np.flatnonzero(self.labels(repeat) == fold)
+
+    def training_sums(self, repeat: int, of_runs: SumRuns) -> np.ndarray:
+        """The sums of each fold's training rows."""
+        if not self.complementary or self.folds == 1:
+            trains = (self.train(repeat, fold) for fold in range(self.folds))
+            return np.vstack([of_runs(train, np.array([0, len(train)])) for train in trains])
+        return of_others(of_runs(*sorted_by_label(self.labels(repeat), self.folds + 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +147,38 @@ class Labelled(Splits):
 
     def labels(self, repeat: int) -> np.ndarray:
         return self.codes
+
+
+@dataclass(frozen=True, eq=False)
+class _Expanding(Splits):
+    """The last rows of `n` are `folds` test sets of one `size`. Each trains on those before it."""
+
+    n: int
+    folds: int
+    size: int
+    gap: int
+    words: str
+
+    repeats = 1
+    complementary = False
+
+    def labels(self, repeat: int) -> np.ndarray:
+        sizes = np.diff(self._starts, prepend=0, append=self.n)
+        return np.roll(np.arange(self.folds + 1), 1).repeat(sizes)
+
+    def train(self, repeat: int, fold: int) -> np.ndarray:
+        return np.arange(self._starts[fold] - self.gap)
+
+    def test(self, repeat: int, fold: int) -> np.ndarray:
+        return np.arange(self._starts[fold], self._starts[fold] + self.size)
+
+    def training_sums(self, repeat: int, of_runs: SumRuns) -> np.ndarray:
+        bounds = np.append(0, self._starts - self.gap)
+        return of_runs(np.arange(bounds[-1]), bounds).cumsum(axis=0)
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.arange(self.n - self.folds * self.size, self.n, self.size)
 
 
 class Listed(Splits):
@@ -268,8 +311,7 @@ class Rolling:
         first = n - self.n_splits * size
         if not size or first <= self.gap:
             raise InputError(f"{n} rows are too few for {self}. Use fewer splits or a smaller gap.")
-        pairs = [(slice(at - self.gap), slice(at, at + size)) for at in range(first, n, size)]
-        return Listed(pairs, n, f"{self.n_splits} rolling splits")
+        return _Expanding(n, self.n_splits, size, self.gap, f"{self.n_splits} rolling splits")
 
 
 @dataclass(frozen=True)

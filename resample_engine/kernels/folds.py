@@ -6,7 +6,7 @@ from .compile import Integers, Matrix, Output, Vector, helper, kernel, summing
 from .least_squares import long_dot
 from .weights import aligned
 
-_BATCH = 128
+_BATCH = 256
 
 
 @helper
@@ -46,24 +46,69 @@ def sorted_by_label(labels: Integers, count: int) -> tuple[np.ndarray, np.ndarra
     return rows, bounds
 
 
+@helper
+def _add_products(batch: np.ndarray, size: int, out: np.ndarray) -> None:
+    at = np.uint64(0)
+    for a in range(len(batch)):
+        for b in range(a + 1):
+            out[at] += long_dot(batch[a], batch[b], size)
+            at += np.uint64(1)
+
+
 @kernel
-def run_products(matrix: Matrix, rows: Integers, bounds: Integers) -> np.ndarray:
-    """The packed cross-products of each run of `rows`. Batches are transposed, to allow SIMD."""
-    width = matrix.shape[1]
-    out = np.zeros((len(bounds) - 1, width * (width + 1) // 2))
+def run_products(columns: Matrix, last: Vector, rows: Integers, bounds: Integers) -> np.ndarray:
+    """The packed cross-products of `columns` and a `last` one, for each run of `rows`.
+
+    The runs advance together, in rounds, so that shuffled folds find their rows in the cache.
+    """
+    width, runs = len(columns) + 1, len(bounds) - 1
+    out = np.zeros((runs, width * (width + 1) // 2))
     batch = aligned(width * (_BATCH + 8)).reshape(width, -1)  # Padded, to spread it in the cache.
-    for run in range(len(out)):
-        for first in range(bounds[run], bounds[run + 1], _BATCH):
-            size = min(_BATCH, bounds[run + 1] - first)
-            for i in range(size):
-                row = np.uint64(rows[np.uint64(first + i)])
+    rounds = 1 + len(rows) // (4 * _BATCH * runs)
+    for turn in range(rounds):
+        for run in range(runs):
+            own = rows[bounds[run] : bounds[run + 1]]
+            batches = -(-len(own) // _BATCH)
+            for j in range(batches * turn // rounds, batches * (turn + 1) // rounds):
+                taken = own[j * _BATCH : (j + 1) * _BATCH]
                 for a in range(width):
-                    batch[a, i] = matrix[row, a]
-            at = np.uint64(0)
-            for a in range(width):
-                for b in range(a + 1):
-                    out[run, at] += long_dot(batch[a], batch[b], size)
-                    at += np.uint64(1)
+                    values = columns[a] if a < len(columns) else last
+                    for i in range(len(taken)):
+                        batch[a, i] = values[np.uint64(taken[i])]
+                _add_products(batch, len(taken), out[run])
+    return out
+
+
+@kernel
+def of_others(sums: Matrix) -> np.ndarray:
+    """For each row but the last, the sum of all the others. A total less its own would cancel."""
+    count, width = len(sums) - 1, sums.shape[1]
+    out, earlier = np.empty((count, width)), np.zeros(width)
+    for k in range(count - 1, -1, -1):
+        for j in range(width):
+            out[k, j] = sums[k + 1, j] + (out[k + 1, j] if k + 1 < count else 0.0)
+    for k in range(count):
+        for j in range(width):
+            out[k, j] += earlier[j]
+            earlier[j] += sums[k, j]
+    return out
+
+
+@kernel
+def average_losses(totals: Output, factor: float) -> np.ndarray:
+    """Sets the rows of `totals` to `factor` × their means, and their counts, last, to 1 or 0.
+
+    It returns the packed cross-products of the result.
+    """
+    width = len(totals)
+    out, batch = np.zeros(width * (width + 1) // 2), np.empty((width, _BATCH + 8))
+    for first in range(0, totals.shape[1], _BATCH):
+        counts = totals[width - 1, first : first + _BATCH]
+        for a in range(width):
+            values, scale = totals[a, first:], factor if a < width - 1 else 1.0
+            for i in range(len(counts)):
+                batch[a, i] = values[i] = values[i] * scale / max(counts[i], 1.0)
+        _add_products(batch, len(counts), out)
     return out
 
 

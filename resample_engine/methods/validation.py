@@ -19,7 +19,7 @@ from ..data.stored import Stored
 from ..draws.streams import key_of
 from ..errors import InputError
 from ..evaluation.validation.fitters import Fitters
-from ..evaluation.validation.models import check_model
+from ..evaluation.validation.models import check_model, viewed
 from ..evaluation.validation.response import Response, metric_of
 from ..evaluation.validation.study import Fits, Study, at_hand
 from ..evaluation.validation.summary import summarise
@@ -165,6 +165,8 @@ def _study(
             data = data.load("a cv other than a number or rs.Holdout needs all rows at once")
         elif classifier or metric.takes != "numbers" or not metric.additive:
             data = data.load("a classifier, or a metric of your own, needs all rows at once")
+    if isinstance(data, Dataset):
+        data = replace(data, table=viewed(data.table))
     response = Response.of(models, metric, at_hand(data).table)
     split = partial(folding.splits, key_of(seed, "folds"), response)
     return Study(data, split(data), response, key_of(seed, "plugin"), split)

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ...contract.forms import Moments, Sums
 from ...contract.models import Linear, Model
 from ...data.dataset import Dataset
 from ...scheduler import Runner
 from ..binding import evaluator_of
-from ..evaluator import Evaluator
-from .models import learns, pilot_rows, prepared
+from ..evaluator import read_features
+from .linear import LeverageFitter, LinearFitter, RidgeFitter
+from .models import is_least_squares, learns, pilot_rows, prepared, shown_to
 from .refitting import Refitter
+from .solving import Basis
 from .study import Fits, Fitter, Study
 from .summing import MOST_SUMS, SumsFitter
 
@@ -33,7 +37,9 @@ class Fitters:
         table = study.dataset.table
         ready = [model if learns(model) else prepared(model, table) for model in models]
         summable = {m: model for m, model in enumerate(ready) if _sums_suffice(model)}
-        assignments = _by_sums(summable, study) + _by_least_squares(summable, study)
+        linear = {m: model for m, model in summable.items() if is_least_squares(model)}
+        others = {m: model for m, model in summable.items() if m not in linear}
+        assignments = _by_sums(others, study) + _by_least_squares(linear, study)
         taken = {m for members, _ in assignments for m in members}
         if rest := [m for m in range(len(models)) if m not in taken]:
             if not isinstance(study.data, Dataset):
@@ -52,54 +58,78 @@ class Fitters:
 
 def _sums_suffice(model: Linear | Model) -> bool:
     """Whether a training set's sums are all that fitting `model` needs."""
-    if learns(model) or isinstance(model, Linear):
+    if learns(model) or is_least_squares(model):
         return not learns(model)
+    assert isinstance(model, Model)
     statistic = model.statistic
     return model.fit is None and isinstance(statistic, Sums | Moments) and not learns(statistic)
 
 
-def _serves(evaluator: Evaluator, study: Study) -> bool:
-    """Whether the evaluator's sums hold for all the study's rows, and are not too many."""
-    reducer = evaluator.reducer
-    if reducer is None or reducer.width * study.splits.folds > 4 * MOST_SUMS:
-        return False
-    return isinstance(study.data, Dataset) or evaluator.streams
+def _are_few(width: int, study: Study) -> bool:
+    """Whether that many sums can be held for each fold."""
+    return width * study.splits.folds <= 4 * MOST_SUMS
 
 
 def _by_sums(models: dict[int, Linear | Model], study: Study) -> list[Assignment]:
     found: list[Assignment] = []
     for m, model in models.items():
-        if isinstance(model, Model):
-            evaluator = evaluator_of(model, pilot_rows(model, study.dataset))
-            if evaluator.reducer is not None and _serves(evaluator, study):
-                fitter = SumsFitter(_name(m, model), study, model, evaluator, evaluator.reducer)
-                found.append(([m], fitter))
+        assert isinstance(model, Model)
+        evaluator = evaluator_of(model, pilot_rows(model, study.dataset))
+        reducer, holds = evaluator.reducer, isinstance(study.data, Dataset) or evaluator.streams
+        if reducer is not None and holds and _are_few(reducer.width, study):
+            found.append(([m], SumsFitter(_name(m, model), study, model, evaluator, reducer)))
     return found
 
 
 def _by_least_squares(models: dict[int, Linear | Model], study: Study) -> list[Assignment]:
-    """The widest design goes first, and takes with it those that are its leading columns."""
-    linear = {m: model for m, model in models.items() if isinstance(model, Linear)}
-    if not linear:
-        return []
-    from .linear import LeverageFitter, LinearFitter, nested_width, pilot  # They load LAPACK.
-
+    """The widest design goes first, and takes with it those that can share its sums."""
     in_memory, found = isinstance(study.data, Dataset), []
     singly = in_memory and study.splits.complementary and study.splits.folds == study.data.n
-    waiting = sorted(linear, key=lambda m: len(linear[m].names or ()))
+    waiting = sorted(models, key=lambda m: len(models[m].names or ()))
     while waiting:
         m = waiting.pop()
-        first = pilot(linear[m], study.dataset, exact=singly)
-        widths = {m: first.raw.x.shape[1]}
-        if not singly:
-            if not _serves(first, study):
+        basis, penalised = Basis.of(models[m], study.rows), isinstance(models[m], Model)
+        kind = RidgeFitter if penalised else LeverageFitter if singly else LinearFitter
+        widths = {m: basis.width}
+        if kind is not LeverageFitter:
+            if not _are_few(basis.unwhitened.width, study):
                 continue
-            widths |= {o: width for o in waiting if (width := nested_width(linear[o], first))}
+            alike = {o: models[o] for o in waiting if _could_share(models[o], models[m])}
+            widths |= _nested_widths(alike, basis, study.dataset)
             waiting = [other for other in waiting if other not in widths]
-        kind, members = LeverageFitter if singly else LinearFitter, [linear[o] for o in widths]
-        fitter: Fitter = kind(_name(m, linear[m]), study, first, members, list(widths.values()))
+        members = [models[o] for o in widths]
+        fitter: Fitter = kind(_name(m, models[m]), study, basis, members, list(widths.values()))
         found.append((list(widths), fitter))
     return found
+
+
+def _could_share(model: Linear | Model, larger: Linear | Model) -> bool:
+    """By their names, one design is leading columns of the other, or with penalties, all of it."""
+    names, all_names = list(model.names or ()), list(larger.names or ())
+    if not names or names != all_names[: len(names)]:
+        return False
+    if isinstance(model, Linear) and isinstance(larger, Linear):
+        return model.weights == larger.weights
+    return isinstance(model, Model) and isinstance(larger, Model) and names == all_names
+
+
+def _nested_widths(
+    models: dict[int, Linear | Model], larger: Basis, dataset: Dataset
+) -> dict[int, int]:
+    """The widths of those designs that are leading columns of `larger` in a sample of the rows."""
+    if not models:
+        return {}
+    table, coordinates, widths = pilot_rows(larger.form, dataset).table, larger.coordinates, {}
+    whole = read_features(larger.form, table)
+    for m, model in models.items():
+        x = read_features(model, shown_to(model, table))
+        width = x.shape[1]
+        # A constant that later columns help to make up cannot stand in for the first.
+        own_constant = not coordinates.constant or (x == x[0]).all(axis=0).any()
+        in_place = (coordinates.order[:width] < width).all()
+        if own_constant and in_place and np.array_equal(x, whole[:, :width]):
+            widths[m] = width
+    return widths
 
 
 def _name(m: int, model: Linear | Model) -> str:

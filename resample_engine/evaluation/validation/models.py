@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
+import pandas as pd
+
+from ...caching import cached_property
 from ...contract.forms import Form
 from ...contract.models import Linear, Model, Predictive
+from ...data.columns import Column, as_column
 from ...data.dataset import Dataset
 from ...data.layouts import Frame
 from ...data.sampling import telling_rows
@@ -46,6 +51,11 @@ def learns(form: Form) -> bool:
     return form.prepare is not None and form.learns
 
 
+def is_least_squares(model: Linear | Model) -> bool:
+    """Whether it is, with or without a penalty, once it is prepared."""
+    return isinstance(model, Linear) or model.penalty is not None
+
+
 def prepared(model: SomeModel, table: Table) -> SomeModel:
     if model.prepare is None:
         return model
@@ -55,18 +65,54 @@ def prepared(model: SomeModel, table: Table) -> SomeModel:
 
 def pilot_rows(model: Predictive, dataset: Dataset) -> Dataset:
     """What `model` sees of enough rows to choose centres and scales by, and to find its rank."""
-    table, wanted = shown_to(model, dataset.table), max(PILOT_ROWS, 8 * len(model.names or ()))
+    table: Table = shown_to(model, dataset.table)
+    wanted = max(PILOT_ROWS, 8 * len(model.names or ()))
     if len(table) > 4 * wanted:
         shown = [table.columns[label] for label in table.shown]
         table = table.take(telling_rows(shown, len(table), wanted))
     return replace(dataset, table=table)
 
 
-def shown_to(model: Predictive, table: Table) -> Table:
+@dataclass(frozen=True, eq=False)
+class Viewed(Table):
+    """A table that makes its view, and each response, only once. On few rows they take longest."""
+
+    def view(self) -> Any:
+        view = self._view
+        return view.copy(deep=False) if isinstance(view, pd.DataFrame) else view.copy()
+
+    def response(self, function: Callable[[Any], Any]) -> Column:
+        if function not in self._responses:
+            self._responses[function] = as_column(function(self.view()))
+        return self._responses[function]
+
+    @cached_property
+    def _view(self) -> Any:
+        return super().view()
+
+    @cached_property
+    def _responses(self) -> dict[Any, Column]:
+        return {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Viewed, (self.columns, self.layout, self.shown, self.measured, self.relabelled)
+
+
+def viewed(table: Table) -> Viewed:
+    return (
+        table
+        if isinstance(table, Viewed)
+        else Viewed(*(getattr(table, f.name) for f in fields(table)))
+    )
+
+
+def shown_to(model: Predictive, table: Table) -> Viewed:
     """The table with only the columns that `model` uses, out of all that a list of models does."""
     if model.columns is None:
-        return table
+        return viewed(table)
     shown, layout = tuple(dict.fromkeys(model.columns)), table.layout
     if isinstance(layout, Frame) and not layout.picked:
         layout = replace(layout, picked=True)
-    return Table(table.columns, layout, shown, shown)
+    elif shown == table.shown == table.measured:
+        return viewed(table)
+    return Viewed(table.columns, layout, shown, shown)

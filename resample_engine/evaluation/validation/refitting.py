@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...caching import cached_property
-from ...contract.functions import call_with
+from ...contract.functions import call_with, parameters
 from ...contract.models import Linear, Model, Predictive
 from ...data.columns import Column
 from ...data.dataset import Dataset, Request
@@ -24,11 +24,11 @@ from ...kernels.folds import sorted_by_label
 from ...scheduler import Plan, Runner
 from ..binding import evaluator_of
 from ..evaluator import read_features
-from ..linear.coordinates import Coordinates, Regression
-from ..linear.fixed import FixedDesign
+from ..linear.qr import estimable
 from ..routes import blaming, spans
-from .models import learns, prepared, shown_to
+from .models import is_least_squares, learns, prepared, shown_to
 from .response import Response, raw_response
+from .solving import Basis
 from .study import CachedRows, Fits, Study
 
 Predictor = Callable[[np.ndarray], np.ndarray]
@@ -55,12 +55,38 @@ class Learner:
 
     def fit(self, train: np.ndarray, seed: int) -> tuple[Predictor | None, float | None]:
         """The fit to the rows `train`, or None if it failed; and its complexity."""
-        model = prepared(self.model, self.table.take(train)) if learns(self.model) else self.model
-        if isinstance(model, Linear):
-            predict, rank = self._least_squares(model, train)
+        model = self.model
+        if learns(model) or is_least_squares(model):
+            table = self.table.take(train)
+            model = prepared(model, table)
+        if is_least_squares(model):
+            predict, rank = self._least_squares(model, train, table)
             return predict, rank if model.complexity is None else model.complexity
-        fitted = self._fitted(model, train, seed)
-        return None if fitted is None else partial(self._predict, model, fitted), model.complexity
+        assert isinstance(model, Model)
+        return self._predictor(model, self._fitted(model, train, seed)), model.complexity
+
+    @property
+    def shares_work(self) -> bool:
+        """Whether `fit_without` applies."""
+        model = self.model
+        return isinstance(model, Model) and model.without is not None and not learns(model)
+
+    def fit_without(self, test: np.ndarray) -> tuple[Predictor | None, float | None]:
+        """`fit`, to all rows but `test`."""
+        assert isinstance(self.model, Model)
+        return self._predictor(self.model, self._without(test)), self.model.complexity
+
+    def _predictor(self, model: Model, fitted: Any) -> Predictor | None:
+        if fitted is None:
+            return None
+        if self.shares_work:  # Predicting all rows is then allowed, and saves copying any.
+            return partial(self.response.predicted(model, fitted, self._matrix).take, axis=0)
+        return partial(self._predict, model, fitted)
+
+    @cached_property
+    def _without(self) -> Callable[[np.ndarray], Any]:
+        assert isinstance(self.model, Model) and self.model.without is not None
+        return self.model.without(self._matrix, np.array(self._raw_response))
 
     def _fitted(self, model: Model, train: np.ndarray, seed: int) -> Any:
         if model.fit is None:
@@ -68,37 +94,45 @@ class Learner:
         given = [self._given(model, train)]
         if model.features is not None:
             given.append(np.asarray(self._raw_response[train]))
-        if self.clusters is not None:
-            groups = self.clusters[train]
-        else:  # In a bootstrap resample, copies of one row must stay together just as clusters do.
-            groups = train if np.bincount(train).max() > 1 else None
+        groups = self._groups(train) if "groups" in parameters(model.fit) else None
         return call_with(model.fit, *given, seed=seed, groups=groups)
+
+    def _groups(self, train: np.ndarray) -> np.ndarray | None:
+        """In a bootstrap resample, copies of one row must stay together just as clusters do."""
+        if self.clusters is not None:
+            return self.clusters[train]
+        return train if np.bincount(train).max() > 1 else None
 
     def _predict(self, model: Model, fitted: Any, rows: np.ndarray) -> np.ndarray:
         test = self._given(model, rows)
-        if model.features is None or np.isfinite(test).all():
+        if model is self.model or model.features is None or np.isfinite(test).all():
             return self.response.predicted(model, fitted, test)
         out, known = self.response.blank(len(rows)), np.isfinite(test).all(axis=1)
         if known.any():
             out[known] = self.response.predicted(model, fitted, test[known])
         return out
 
-    def _least_squares(self, model: Linear, train: np.ndarray) -> tuple[Predictor, int]:
-        raw = Regression.read(model, self.table.take(train))
-        coordinates = Coordinates.of(model, raw)
-        rows = coordinates(raw)
-        factored = FixedDesign.of(coordinates, rows).factored
-        solution = factored.inverse @ (rows.y @ factored.q)
+    def _least_squares(
+        self, model: Linear | Model, train: np.ndarray, table: Table
+    ) -> tuple[Predictor, int]:
+        rows = CachedRows(table)
+        basis = Basis.of(model, rows)
+        solved, coordinates = basis.solve(model, rows), basis.coordinates
+        solution, null = solved.solutions[0], solved.nulls.get(0, np.empty((basis.width, 0)))
 
         def predict(test: np.ndarray) -> np.ndarray:
-            features = raw.x if test is train else self._features(model, test)
-            x = rows.x if test is train and rows.root is None else coordinates.design(features)
+            if test is train:
+                return self.response.encoded(
+                    basis.read(rows).x @ solution + coordinates.level, model.name
+                )
+            features = self._features(model, test)
+            x = coordinates.design(features)
             values = x @ solution + coordinates.level
-            if test is not train:
-                values[~(factored.estimable(x) & np.isfinite(features).all(axis=1))] = np.nan
+            if null.size or not np.isfinite(features).all():
+                values[~(estimable(x, null) & np.isfinite(features).all(axis=1))] = np.nan
             return self.response.encoded(values, model.name)
 
-        return predict, factored.rank
+        return predict, basis.width - null.shape[1]
 
     def _given(self, model: Model, rows: np.ndarray) -> Any:
         """What the model's functions get of those rows."""
@@ -109,17 +143,25 @@ class Learner:
     def _features(self, model: Predictive, rows: np.ndarray) -> np.ndarray:
         """They may be NaN, for a level or a range that the training rows lack."""
         if model is self.model or model.features is None:
-            return self._matrix.take(rows, axis=0)
+            return take_rows(self._matrix, rows)
         features = model.features(self.table.take(rows).view())
         return np.require(features, float, "W").reshape(len(rows), -1)
 
     @cached_property
     def _matrix(self) -> np.ndarray:
-        return np.ascontiguousarray(read_features(self.model, self.table))
+        """Read-only, since it is shared by all folds."""
+        matrix = read_features(self.model, self.table).view()
+        matrix.flags.writeable = False
+        return matrix
 
     @cached_property
     def _raw_response(self) -> Column:
         return raw_response(self.model, self.table)
+
+
+def take_rows(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """In the matrix's own layout. `take` would first copy all of one that goes by columns."""
+    return matrix.take(rows, axis=0) if matrix.flags.c_contiguous else matrix.T.take(rows, axis=1).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +208,11 @@ class Refitter:
     def _fill(self, numbers: np.ndarray, learner: Learner, split: int) -> None:
         repeat, fold = divmod(split, self.splits.folds)
         train, test = self.splits.train(repeat, fold), self.splits.test(repeat, fold)
-        predict, complexity = learner.fit(train, library_seed(self.key, split))
+        # With fewer folds, a fit to all rows costs more than it saves.
+        if learner.shares_work and self.splits.complementary and self.splits.folds > 2:
+            predict, complexity = learner.fit_without(test)
+        else:
+            predict, complexity = learner.fit(train, library_seed(self.key, split))
         numbers[COMPLEXITY] = np.nan if complexity is None else complexity
         if predict is None or not len(test):
             return

@@ -44,7 +44,7 @@ def _asks_for_chances(function: Callable[..., Any]) -> bool:
 def raw_response(model: Predictive, table: Table) -> Column:
     if model.response is None:
         return table.columns[model.target]
-    values = as_column(model.response(shown_to(model, table).view()))
+    values = shown_to(model, table).response(model.response)
     return values[:, 0] if values.ndim > 1 else values
 
 

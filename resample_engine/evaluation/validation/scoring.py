@@ -13,7 +13,9 @@ import numpy as np
 from ...data.dataset import Dataset
 from ...draws.splits import Random, Splits
 from ...inference.metrics import CELL, Custom, Folds, Metric
+from ...kernels.folds import average_losses
 from ...scheduler import check_cancelled
+from ..moments import unpack
 from ..pieces import Piece, Share, shares
 from .response import Response
 from .study import CachedRows, Fits, Study, labels_of
@@ -38,10 +40,9 @@ class Losses:
     @classmethod
     def of(cls, totals: np.ndarray, clusters: Folds | None, unit: float) -> Losses:
         """From (M + 1) × rows `totals`, whose last row counts the repeats. They are overwritten."""
-        totals[:-1] *= 1 / unit / np.maximum(totals[-1], 1)
-        np.sign(totals[-1], out=totals[-1])
+        products = average_losses(totals, 1 / unit)
         if clusters is None:
-            return cls(totals @ totals.T, False)
+            return cls(unpack(products, len(totals)), False)
         return cls(np.column_stack([clusters.sums(row) for row in totals]), True)
 
     def __add__(self, other: Losses) -> Losses:

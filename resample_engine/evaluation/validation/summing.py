@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from ...data.dataset import Dataset, Request
 from ...data.stored import Stored
 from ...data.table import Draw, Table
 from ...draws.splits import Random, Splits
-from ...kernels.folds import run_products, sorted_by_label
+from ...kernels.folds import of_others, run_products, sorted_by_label
 from ...kernels.sums import labelled_sums
 from ...scheduler import Plan, Runner
 from ..evaluator import Evaluator, Reducer, read_features
+from ..linear.coordinates import Regression
 from ..moments import MomentReducer, unpack
 from ..pieces import Share, shares
 from ..routes import spans
@@ -28,6 +30,9 @@ from .study import CachedRows, Fits, Study, labels_of
 MOST_SUMS = 2**23
 """How many sums are held at once: repeats × folds × features."""
 
+WIDE = 48
+"""From this many columns on, BLAS makes cross-products sooner than the kernel does."""
+
 
 @dataclass(frozen=True, eq=False)
 class Summer:
@@ -36,14 +41,14 @@ class Summer:
     Attributes
     ----------
     read
-        Gives a matrix with a row for each of the rows.
+        What is summed of the rows.
     of_runs
-        `of_runs(matrix, rows, bounds)` gives `width` sums for each run of the listed rows.
+        `of_runs(read, rows, bounds)` gives `width` sums for each run of the listed rows.
     """
 
     name: str
-    read: Callable[[CachedRows], np.ndarray]
-    of_runs: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+    read: Callable[[CachedRows], Any]
+    of_runs: Callable[[Any, np.ndarray, np.ndarray], np.ndarray]
     width: int
 
     def training_sums(
@@ -61,17 +66,9 @@ class Summer:
         plan = Plan(self.name, compute, seconds=seconds, unit="repeats")
         return runner.collect(plan, start, stop)
 
-    def _of_repeats(self, matrix: np.ndarray, splits: Splits, start: int, stop: int) -> np.ndarray:
-        out = np.empty((stop - start, splits.folds, self.width + 1))
-        for repeat, _ in spans(start, stop, 1):
-            sums = out[repeat - start]
-            if splits.complementary:
-                sums[:] = _others(self._by_fold(matrix, splits.labels(repeat), splits.folds))
-                continue
-            for fold in range(splits.folds):
-                train = splits.train(repeat, fold)
-                sums[fold] = self._sized(matrix, train, np.array([0, len(train)]))
-        return out
+    def _of_repeats(self, read: Any, splits: Splits, start: int, stop: int) -> np.ndarray:
+        of_runs = partial(self._sized, read)
+        return np.array([splits.training_sums(r, of_runs) for r, _ in spans(start, stop, 1)])
 
     def _on_disk(self, study: Study, runner: Runner, start: int, stop: int) -> list[np.ndarray]:
         splits = study.splits
@@ -83,7 +80,7 @@ class Summer:
         for chunk in runner.stream(plan, 0, len(parts)):
             for sums in chunk:
                 total += sums
-        return [_others(sums) for sums in total]
+        return [of_others(sums) for sums in total]
 
     def _of_parts(
         self, splits: Random, parts: list[Share], repeats: range, start: int, stop: int
@@ -91,24 +88,30 @@ class Summer:
         out = np.zeros((stop - start, len(repeats), splits.folds + 1, self.width + 1))
         for total, share in zip(out, parts[start:stop]):
             for piece in share.pieces():
-                matrix = self.read(CachedRows(piece.table))
+                read = self.read(CachedRows(piece.table))
                 for sums, repeat in zip(total, repeats):
-                    sums += self._by_fold(matrix, labels_of(piece, splits, repeat), splits.folds)
+                    labels = labels_of(piece, splits, repeat)
+                    sums += self._sized(read, *sorted_by_label(labels, splits.folds + 1))
         return out
 
-    def _by_fold(self, matrix: np.ndarray, labels: np.ndarray, folds: int) -> np.ndarray:
-        """The last sums are those of the rows that are not held out."""
-        return self._sized(matrix, *sorted_by_label(labels, folds + 1))
-
-    def _sized(self, matrix: np.ndarray, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-        return np.column_stack([self.of_runs(matrix, rows, bounds), np.diff(bounds)])
+    def _sized(self, read: Any, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        return np.column_stack([self.of_runs(read, rows, bounds), np.diff(bounds)])
 
 
-def _others(sums: np.ndarray) -> np.ndarray:
-    """For each fold, the sum of the later and earlier ones. The total less its own would cancel."""
-    others = np.cumsum(sums[:0:-1], axis=0)[::-1].copy()
-    others[1:] += np.cumsum(sums[:-2], axis=0)
-    return others
+def cross_products(read: Regression, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Those of the design and then the response, packed, for each run of the listed rows."""
+    columns, last = np.ascontiguousarray(read.x.T), np.ascontiguousarray(read.y)
+    if len(columns) < WIDE:
+        return run_products(columns, last, rows, bounds)
+    lower = np.tri(len(columns) + 1, dtype=bool)
+    out = np.zeros((len(bounds) - 1, np.count_nonzero(lower)))
+    for total, run in zip(out, np.split(rows, bounds[1:-1])):
+        for low, high in spans(0, len(run), 2048):
+            batch = np.empty((len(lower), high - low))
+            columns.take(run[low:high], axis=1, out=batch[:-1], mode="clip")  # So, unbuffered.
+            batch[-1] = last[run[low:high]]
+            total += np.dot(batch, batch.T)[lower]
+    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,19 +165,18 @@ def _feature_sums(
 
 def _ones_and_deviations(
     read: Callable[[CachedRows], np.ndarray], origin: np.ndarray, rows: CachedRows
-) -> np.ndarray:
+) -> Regression:
     matrix = read(rows)
-    columns = np.empty((len(matrix), len(origin) + 1))
-    columns[:, 0] = 1
-    # NumPy is slow where its innermost loop is short.
-    np.subtract(matrix, origin, out=columns[:, 1:], order="F" if len(origin) < 8 else "K")
-    return columns
+    columns = np.ones((len(origin) + 1, len(matrix)))
+    np.subtract(matrix.T, origin[:, None], out=columns[1:])
+    return Regression(columns[:-1].T, columns[-1])
 
 
-def _second_moments(columns: np.ndarray, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+def _second_moments(read: Regression, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """The sums of a `MomentReducer`'s features, without making each row's cross-products."""
-    products = unpack(run_products(columns, rows, bounds), columns.shape[1])
-    cross, lower = products[:, 1:, 1:], np.tri(columns.shape[1] - 1, dtype=bool)
+    count = read.x.shape[1]
+    products = unpack(cross_products(read, rows, bounds), count + 1)
+    cross, lower = products[:, 1:, 1:], np.tri(count, dtype=bool)
     return np.hstack([products[:, 0, 1:], cross.diagonal(axis1=1, axis2=2), cross[:, lower]])
 
 

@@ -1,0 +1,224 @@
+"""Least squares on training sets: from their cross-products, or where those cancel, from rows.
+
+The cross-products are first taken of the design's own columns, centred. Whitening costs a QR and a
+product with every row, so it is kept for designs that turn out to need it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ...caching import cached_property
+from ...contract.models import Linear, Model
+from ...data.table import Table
+from ...errors import InputError
+from ...inference.metrics import CELL, LOSS, ROWS, SQUARES
+from ...kernels.least_squares import back_solve
+from ..linear.coordinates import Coordinates, Regression
+from ..linear.fixed import FixedDesign, FixedFit, squares
+from ..linear.summed import LinearReducer, SummedFit
+from ..moments import CANCELLATION
+from .models import PILOT_ROWS, shown_to
+from .study import CachedRows
+from .summing import cross_products
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A design, the coordinates in which it is fitted, and the mean of any weights."""
+
+    form: Linear
+    coordinates: Coordinates
+    weight: float
+
+    @classmethod
+    def of(cls, model: Linear | Model, rows: CachedRows) -> Basis:
+        form = model if isinstance(model, Linear) else _unpenalised(model)
+        raw = Regression.read(form, shown_to(form, rows.table))
+        weight = 1.0 if raw.root is None else float(squares(raw.root)) / len(raw)
+        basis = cls(form, Coordinates.of(form, raw), weight)
+        rows.once(basis, lambda table: basis._converted(raw))
+        return basis
+
+    @property
+    def width(self) -> int:
+        return len(self.coordinates.order)
+
+    @cached_property
+    def unwhitened(self) -> LinearReducer:
+        """Its columns are exact, so unlike whitened ones they may be small in a training set."""
+        coordinates, zeros = self.coordinates, np.zeros(self.width)
+        return LinearReducer(
+            self.form,
+            (self.width + 1) * (self.width + 2) // 2,
+            coordinates,
+            coordinates.indicators,
+            whitener=np.eye(self.width),
+            solution=zeros,
+            start=zeros,
+            report=coordinates.report,
+            estimate=coordinates.offset,
+            weight=1e-6 * self.weight,
+            perfect=False,
+        )
+
+    def read(self, rows: CachedRows) -> Regression:
+        """The rows in these coordinates, with their weights but not scaled by them."""
+        return rows.once(self, self._read)
+
+    def scaled(self, rows: CachedRows) -> Regression:
+        regression = self.read(rows)
+        return replace(regression, root=None).scaled(regression.root)
+
+    def whitened(self, reducer: LinearReducer, rows: CachedRows) -> Regression:
+        columns = np.asfortranarray(reducer.whiten(self.scaled(rows)))
+        return Regression(columns[:, :-1], columns[:, -1])
+
+    def sums(self, rows: CachedRows) -> tuple[np.ndarray, np.ndarray]:
+        """The unwhitened cross-products of all `rows`, and their number, as a batch of one."""
+        n = len(rows.table)
+        return cross_products(self.scaled(rows), np.arange(n), np.array([0, n])), np.full(
+            1, n * 1.0
+        )
+
+    def solve(self, model: Linear | Model, rows: CachedRows) -> Solved:
+        """The fit of `model` to all `rows`, as that of one fold."""
+        sums = self.sums(rows)
+        if isinstance(model, Linear):
+            solved = Solved.of(self.unwhitened.fit(*sums), self.width)
+        else:
+            solved = Penalty.of(model, self.coordinates).solve(self.unwhitened, *sums)
+        if solved.suspect[0]:
+            solved.refit(0, self.coordinates, self.scaled(rows))
+        return solved
+
+    def factored(self, rows: Regression) -> FixedFit:
+        """The fit to scaled `rows`, by QR."""
+        return FixedFit(FixedDesign.of(self.coordinates, rows), rows.y[None])
+
+    def pilot(self, rows: CachedRows) -> FixedFit:
+        """A fit to whiten by: to a sample with each column's extremes, if it has full rank."""
+        scaled, wanted = self.scaled(rows), max(PILOT_ROWS, 8 * self.width)
+        if len(scaled) > 4 * wanted:
+            extremes = [f(c) for c in (*scaled.x.T, scaled.y) for f in (np.argmin, np.argmax)]
+            sample = np.union1d(np.arange(0, len(scaled), len(scaled) // wanted), extremes)
+            if (fit := self.factored(scaled.take(sample))).design.factored.kept.all():
+                return fit
+        return self.factored(scaled)
+
+    def _read(self, table: Table) -> Regression:
+        return self._converted(Regression.read(self.form, shown_to(self.form, table)))
+
+    def _converted(self, raw: Regression) -> Regression:
+        return replace(self.coordinates(replace(raw, root=None)), root=raw.root)
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """For each fold: the solution, the residual and total sums of squares, and the rows.
+
+    Attributes
+    ----------
+    rank
+        That of a fold with no entry in `nulls`, which holds the other folds' null spaces.
+    suspect
+        Which folds have yet to be found from their rows.
+    """
+
+    solutions: np.ndarray
+    rank: int
+    rss: np.ndarray
+    tss: np.ndarray
+    n: np.ndarray
+    suspect: np.ndarray
+    nulls: dict[int, np.ndarray] = field(default_factory=dict)
+    penalty: Penalty | None = None
+
+    @classmethod
+    def of(cls, fit: SummedFit, width: int) -> Solved:
+        """For the first `width` columns, whose Cholesky factor is a leading block of the fit's."""
+        whitener = fit.reducer.whitener[:width]
+        rank = int(whitener.any(axis=1).sum())
+        whitener, effects = whitener[:, :rank], np.ascontiguousarray(fit.effects[:, :rank])
+        nulls = {fold: whitener @ _null(fit.factors[fold], rank) for fold in fit.lacking.tolist()}
+        solutions = back_solve(fit.factors, effects) @ whitener.T
+        rss, tss = fit.rss + squares(fit.effects[:, rank:]), fit.rss + fit.ess
+        nulls = {fold: null for fold, null in nulls.items() if null.size}
+        return cls(solutions, rank, rss, tss, fit.n, fit.suspect, nulls)
+
+    @property
+    def all_lacking(self) -> bool:
+        return len(self.nulls) == len(self.n)
+
+    def cells(self) -> np.ndarray:
+        cells = np.zeros((len(self.n), CELL))
+        cells[:, LOSS], cells[:, ROWS], cells[:, SQUARES] = self.rss, self.n, self.tss
+        return cells
+
+    def refit(self, fold: int, coordinates: Coordinates, rows: Regression) -> None:
+        width = self.solutions.shape[1]
+        narrow = replace(coordinates, report=coordinates.report[:, :width])
+        own = replace(rows, x=rows.x[:, :width])
+        fitted = own if self.penalty is None else self.penalty.appended(own)
+        factored = FixedDesign.of(narrow, fitted).factored
+        effects = fitted.y @ factored.q
+        self.solutions[fold] = factored.inverse @ effects
+        self.rss[fold] = squares(rows.y - factored.q[: len(rows)] @ effects)
+        self.tss[fold] = squares(rows.y - rows.y.mean())
+        self.nulls.pop(fold, None)
+        if factored.null.size:
+            self.nulls[fold] = factored.null
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """A ridge penalty, as further rows of the design and then the response."""
+
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, model: Any, coordinates: Coordinates) -> Penalty:
+        penalty, count = np.asarray(model.penalty, float), len(coordinates.report)
+        if penalty.shape != (count,) or not (penalty >= 0).all():
+            raise InputError(
+                f"The penalty of {model.name} must be {count} numbers of at least 0, one for each "
+                f"of its features, not {model.penalty!r:.60}."
+            )
+        rows = np.column_stack([coordinates.report, -coordinates.offset])
+        return cls(rows * np.sqrt(penalty)[:, None])
+
+    def appended(self, rows: Regression) -> Regression:
+        x, y = self.rows[:, :-1], self.rows[:, -1]
+        return Regression(np.vstack([rows.x, x]), np.append(rows.y, y))
+
+    def solve(self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray) -> Solved:
+        """From unwhitened `sums`. A residual sum of squares is NaN where it would cancel."""
+        width = len(self.rows)
+        fit = replace(reducer, indicators=0).fit(sums + self._products, n)
+        solutions, total, square = fit.change, sums[:, -1 - width], sums[:, -1]
+        rss = fit.rss - squares(solutions @ self.rows[:, :-1].T - self.rows[:, -1])
+        rss[rss < CANCELLATION * (square + self._products[-1])] = np.nan
+        return Solved(solutions, width, rss, square - total**2 / n, n, fit.suspect, penalty=self)
+
+    @cached_property
+    def _products(self) -> np.ndarray:
+        return (self.rows.T @ self.rows)[np.tri(len(self.rows) + 1, dtype=bool)]
+
+
+def _unpenalised(model: Model) -> Linear:
+    shared = "name", "columns", "features", "names", "target", "response"
+    return Linear(**{name: getattr(model, name) for name in shared})
+
+
+def _null(factor: np.ndarray, rank: int) -> np.ndarray:
+    """rank × aliased: each aliased column less the combination of earlier ones that it equals."""
+    from scipy.linalg import solve_triangular
+
+    lower = factor[:rank, :rank].copy()
+    aliased = np.flatnonzero(lower.diagonal() == 0)
+    lower[aliased, aliased] = 1
+    null = solve_triangular(lower.T, np.eye(rank)[:, aliased], check_finite=False)
+    return np.where(np.abs(null) < 1e-9, 0, null)
