@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar
 
 import pluggy
@@ -56,7 +56,8 @@ def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyF
             )
         words = [*map(_brief, args), *(f"{key}={_brief(value)}" for key, value in kwargs.items())]
         call = f"({', '.join(words)})" if words else ""
-        return replace(form, name=factory.__name__ + call)
+        vars(form := copy.copy(form)).update(name=factory.__name__ + call)
+        return form
 
     vars(named).update(is_plugin=True, kind="statistic")
     return named

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..caching import cached_property
+from ..scheduler import map_nearby
 from .columns import Labels, Role, as_column
 from .formula import Formula
 from .layouts import SAMPLE, Stacked
@@ -133,7 +134,8 @@ class Dataset:
 
     def map(self, name: str, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         """One pass over the parts. It is too quick to be worth sending anywhere."""
-        return map(function, items)
+        parts = list(items)
+        return map_nearby(function, parts, 0.01 * len(parts))
 
     @cached_property
     def by(self) -> Labels | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,17 +10,19 @@ import numpy as np
 from ..caching import cached_property
 from ..data.table import Draw
 from ..draws.arrangements import Orders
+from ..draws.schemes import IID
 from ..draws.units import Units, inverse
 from ..inference.acceleration import Spread, acceleration
-from ..scheduler import Runner
+from ..kernels.deletions import ONE_GROUP, dominant_sizes, sums_without
+from ..scheduler import Runner, map_nearby
 from .binding import Binding
 from .building import weighted_route
 from .evaluator import AS_GIVEN, Evaluator
 from .experiment import Experiment
 from .moments import CANCELLATION
 from .pieces import Share, shares
-from .reweighted import tally_of, units_of
-from .routes import Route, along, by_tiles, joined, spans, tile_size
+from .reweighted import Reweighted
+from .routes import Route, along, by_tiles, joined, tile_size
 from .tally import Tally, group_sums, held_features
 
 MOST_DELETIONS = 1000
@@ -48,18 +49,23 @@ class Deletions:
 
 @dataclass(frozen=True, eq=False)
 class LeaveOneOut(Experiment):
-    """The leave-one-out values. Where there are sums, they are the total less the unit's."""
+    """The values without each of `bootstrap`'s units. Sums are the total less the unit's."""
 
-    units: Units
+    bootstrap: Reweighted
 
     @classmethod
-    def of(cls, binding: Binding, units: Units | None = None) -> LeaveOneOut:
-        return cls(f"jackknife of {binding.form.name}", binding, units or units_of(binding.data)[0])
+    def of(cls, binding: Binding, bootstrap: Reweighted | None = None) -> LeaveOneOut:
+        name = f"jackknife of {binding.form.name}"
+        return cls(name, binding, bootstrap or Reweighted(name, binding, IID, 0))
+
+    @property
+    def units(self) -> Units:
+        return self.bootstrap.units
 
     @property
     def bundled(self) -> bool:
         """Whether `acceleration` is approximate."""
-        return self._tally is None and self.units.count > MOST_DELETIONS
+        return self.bootstrap.tally is None and self.units.count > MOST_DELETIONS
 
     @property
     def draws(self) -> Deletions:
@@ -68,7 +74,7 @@ class LeaveOneOut(Experiment):
     def route(self, errors: bool = False) -> Route:
         """For data in memory, or clusters."""
         evaluator = self.binding.evaluator
-        if self._tally is not None:
+        if self.bootstrap.tally is not None:
             return self.checked(self._subtracted, always=True)
         # A tile must lose all its rows from one group, so it is cut where the group changes.
         groups = evaluator.groups
@@ -84,7 +90,7 @@ class LeaveOneOut(Experiment):
 
     def acceleration(self, runner: Runner, key: int) -> np.ndarray:
         """BCa's constant for each value."""
-        binding, units, tally = self.binding, self.units, self._tally
+        binding, units, tally = self.binding, self.units, self.bootstrap.tally
         if self.bundled:
             # Dealt in a random order within each stratum, so each bundle is a stratified sample.
             order = units.sorted(Orders(key, units).tile(0, 1)[0])
@@ -92,27 +98,17 @@ class LeaveOneOut(Experiment):
             bundles[order] = np.arange(len(order)) % BUNDLES
             route = weighted_route(self.name, binding.evaluator, Deletions(units, bundles), False)
             return acceleration([Spread.of(route(runner, 0, BUNDLES), None)])
-        if tally is None or self._features is not None:
+        if tally is None or self.bootstrap.features is not None:
             return acceleration([Spread.of(self.route()(runner, 0, units.count), units.strata)])
-        total = np.column_stack([binding.totals[:, : tally.reducer.width], binding.sizes])
-        found = binding.data.map(
-            self.name, partial(_spreads, tally, total), shares(binding.data, units, tally.width)
-        )
+        total = binding.totals[:, : tally.reducer.width]
+        total = total if tally.sizes is not None else np.column_stack([total, binding.sizes])
+        spreads = partial(_spreads, _Totals.of(tally, total, binding.sizes))
+        found = binding.data.map(self.name, spreads, shares(binding.data, units, tally.width))
         return acceleration([spread for spreads in found for spread in spreads])
 
-    @cached_property
-    def _tally(self) -> Tally | None:
-        return tally_of(self.binding, self.units, counted=True)
-
-    @cached_property
-    def _features(self) -> np.ndarray | None:
-        assert self._tally is not None
-        return held_features(self.binding.data, self.binding.evaluator, self._tally, self.units)
-
     def _subtracted(self, runner: Runner, start: int, stop: int) -> np.ndarray:
-        binding, tally = self.binding, self._tally
+        binding, tally, features = self.binding, self.bootstrap.tally, self.bootstrap.features
         assert tally is not None
-        features = self._features
         if features is None:
             features = held_features(
                 binding.data, binding.evaluator, tally, self.units, always=True
@@ -120,14 +116,38 @@ class LeaveOneOut(Experiment):
         assert features is not None
         groups = None if tally.spread else binding.evaluator.groups
         total = group_sums(features, groups, tally.n_groups)
-        values = joined(list(_without_each(tally, total, features, groups)))
         # Taking away a unit that makes up nearly all of some sum leaves only rounding error.
-        size = np.abs(features)
-        dominant = size > (1 - CANCELLATION) * (np.ones(len(size)) @ size)
-        if dominant.any():
-            alone = np.count_nonzero(features, axis=0) == 1
-            values = np.where(dominant[:, ~alone].any(axis=1)[:, None], np.nan, values)
-        return values[start:stop]
+        limits = dominant_sizes(features, 1 - CANCELLATION)
+        return _Totals(tally, total, binding.sizes, limits).less_each(features, groups)[start:stop]
+
+
+@dataclass(frozen=True, eq=False)
+class _Totals:
+    """The sums and sizes of the groups. A unit with a feature over its `limits` gets NaN."""
+
+    tally: Tally
+    sums: np.ndarray
+    sizes: np.ndarray
+    limits: np.ndarray
+
+    @classmethod
+    def of(cls, tally: Tally, sums: np.ndarray, sizes: np.ndarray) -> _Totals:
+        return cls(tally, np.ascontiguousarray(sums), sizes, np.full(sums.shape[1], np.inf))
+
+    def less_each(self, features: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+        """The values without each of the units that have these features."""
+        size = tile_size(self.sums.size, 2**15, 2**18)
+
+        def tile(first: int) -> np.ndarray:
+            units = slice(first, first + size)
+            own = ONE_GROUP if groups is None else groups[units]
+            sums, sizes, over = sums_without(
+                self.sums, self.sizes, features[units], own, self.limits
+            )
+            return self.tally.evaluate(sums, sizes, over)
+
+        firsts = range(0, len(features), size)
+        return joined(list(map_nearby(tile, firsts, 1e-8 * len(features) * self.sums.size)))
 
 
 def _without_rows(evaluator: Evaluator, start: int, stop: int) -> Draw:
@@ -138,21 +158,9 @@ def _without_rows(evaluator: Evaluator, start: int, stop: int) -> Draw:
     return Draw(rows=order[places + (places >= inverse(order)[start:stop, None])])
 
 
-def _without_each(
-    tally: Tally, total: np.ndarray, features: np.ndarray, groups: np.ndarray | None
-) -> Iterator[np.ndarray]:
-    for low, high in spans(0, len(features), tile_size(total.size, 2**13)):
-        rest = total[None].repeat(high - low, axis=0)
-        if groups is None:
-            rest[:, 0] -= features[low:high]
-        else:
-            rest[np.arange(high - low), groups[low:high]] -= features[low:high]
-        yield tally.evaluate(rest)
-
-
-def _spreads(tally: Tally, total: np.ndarray, share: Share) -> list[Spread]:
+def _spreads(totals: _Totals, share: Share) -> list[Spread]:
     found = []
     for piece in share.pieces():
-        values = _without_each(tally, total, tally.features(piece.table, None), piece.groups)
-        found.append(Spread.of(joined(list(values)), piece.units.strata))
+        values = totals.less_each(totals.tally.features(piece.table, None), piece.groups)
+        found.append(Spread.of(values, piece.units.strata))
     return found

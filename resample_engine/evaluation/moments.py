@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -35,7 +37,8 @@ class SumsEvaluator(Evaluator):
 
 def typical(matrix: np.ndarray) -> np.ndarray:
     """A value from the middle of each column, which no outlier moves. It looks at a few rows."""
-    few = np.sort(matrix[:: len(matrix) // 128 + 1], axis=0)
+    few = matrix[:: len(matrix) // 128 + 1].copy()
+    few.sort(axis=0)
     return few[len(few) // 2]
 
 
@@ -50,7 +53,9 @@ def check_magnitude(spread: np.ndarray | float, power: int, name: str) -> None:
 
 def _beyond_floats(spread: np.ndarray | float, power: int) -> float:
     limit = 10.0 ** (280 // power)
-    return next((s for s in np.ravel(spread).tolist() if s and not 1 / limit < s < limit), 0.0)
+    return next(
+        (s for s in np.asarray(spread).ravel().tolist() if s and not 1 / limit < s < limit), 0.0
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +93,7 @@ class MomentReducer(Reducer):
 
     def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray | bool]:
         summaries, cancelled = zip(*map(self._summary, sums.swapaxes(0, 1), n.T))
-        return summaries, np.logical_or.reduce(cancelled)
+        return summaries, reduce(or_, cancelled)
 
     def _summary(self, sums: np.ndarray, n: np.ndarray) -> tuple[Summary, np.ndarray]:
         sums = np.ascontiguousarray(sums)
@@ -119,7 +124,7 @@ class MomentsEvaluator(Evaluator):
     def reducer(self) -> MomentReducer:
         if self.form.order not in (1, 2, 3, 4):
             raise InputError(f"{self.form.name} has order={self.form.order!r}; use 1 to 4.")
-        origin = typical(self.matrix).copy()
+        origin = typical(self.matrix)
         check_magnitude(np.abs(self.matrix - origin).max(axis=0), self.form.order, self.form.name)
         return MomentReducer.of(self.form, origin, self.form.order)
 
@@ -149,7 +154,6 @@ class MomentsEvaluator(Evaluator):
             power = power * deviations
             central[order] = (weights @ power / n)[None]
         comoments = ((deviations.T * weights) @ deviations / n)[None] if self.form.cross else None
-        summary = Summary(np.array([[n]]), origin, (own - origin + mean)[None], central, comoments)
         if self.n_groups > 1:
-            return summary
-        return replace(summary, origin=own, offset=mean[None])
+            own, mean = origin, own - origin + mean
+        return Summary(np.array([[n]]), own, mean[None], central, comoments)

@@ -138,13 +138,23 @@ class Reweighted(Experiment):
         return linear is not None and linear.exactly_fitted
 
     def route(self, errors: bool = False) -> Route:
-        name, tally = self.stage(errors), self._tally(errors)
+        name, tally = self.stage(errors), self._tally(True) if errors else self.tally
         if tally is None:
             return weighted_route(name, self.loaded.binding.evaluator, self.loaded.weights, errors)
-        if not errors or self.units.clusters is None:
-            fast = summed(name, self.binding.data, tally, self.weights, self._features(tally))
-            return self.checked(fast, errors)
-        return self._with_cluster_errors(name, tally)
+        if errors and self.units.clusters is not None:
+            return self._with_cluster_errors(name, tally)
+        features = self._features(tally) if errors else self.features
+        return self.checked(summed(name, self.binding.data, tally, self.weights, features), errors)
+
+    @cached_property
+    def tally(self) -> Tally | None:
+        """How the values are summed, if they are."""
+        return self._tally(False)
+
+    @cached_property
+    def features(self) -> np.ndarray | None:
+        """Each unit's terms of those sums, if they are held."""
+        return None if self.tally is None else self._features(self.tally)
 
     def _with_cluster_errors(self, name: str, tally: Tally) -> Route:
         by_cluster, weights = self._by_cluster, self.weights
@@ -185,9 +195,8 @@ class Reweighted(Experiment):
     @cached_property
     def _by_cluster(self) -> Callable[[np.ndarray], np.ndarray]:
         """From weights on the clusters to the values and their cluster-robust errors."""
-        tally = self._tally(True)
-        assert tally is not None
-        return clustered(tally, np.asarray(self._features(tally)), self.units)
+        assert self.tally is not None and self.features is not None
+        return clustered(self.tally, self.features, self.units)
 
 
 class _Ranked(Reweighted):

@@ -159,7 +159,7 @@ def with_second_look(
 
     def route(runner: Runner, start: int, stop: int) -> np.ndarray:
         out = fast(runner, start, stop)
-        again = np.flatnonzero(np.isnan(out[:, 0]))
+        again = np.isnan(out[:, 0]).nonzero()[0]
         if len(again):
             again = again[np.isnan(out[again, :width]).all(axis=1)]
         if not len(again):

@@ -72,23 +72,33 @@ class Tally:
     def sums(self, weights: Any, arranged: Any, start: int, stop: int) -> np.ndarray:
         return weights.sums(arranged, start, stop)
 
-    def unpack(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The kernels' output as sums, B × G × m, and sizes, B × G."""
+    def unpack(
+        self, raw: np.ndarray, sizes: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The kernels' output as sums, B × G × m, and sizes, B × G: as summed, or as given."""
         sums = raw.reshape(len(raw), self.n_groups, -1)
         if self.sizes is None:
             return sums[..., :-1], sums[..., -1]
-        return sums, self.sizes[None].repeat(len(raw), axis=0)
+        return sums, self.sizes[None].repeat(len(raw), axis=0) if sizes is None else sizes
 
-    def evaluate(self, raw: np.ndarray) -> np.ndarray:
+    @np.errstate(all="ignore")
+    def evaluate(
+        self, raw: np.ndarray, sizes: np.ndarray | None = None, doubtful: np.ndarray | None = None
+    ) -> np.ndarray:
         """The values of a batch of sums. A row is all NaN where the sums cannot be trusted."""
-        form = self.reducer.form
-        with np.errstate(all="ignore"):
-            np.setbufsize(1024)  # Longer rows are broadcast without a copy. The block resets it.
-            arguments, suspect = self.reducer.arguments(*self.unpack(raw))
-            functions: list[Any] = [form.finish, form.standard_error][: 1 + self.errors]
-            found = [self.values.many(function(*arguments), len(raw)) for function in functions]
+        form, count = self.reducer.form, len(raw)
+        if self.reducer.width > 1024:
+            np.setbufsize(1024)  # Longer rows are broadcast without a copy. errstate resets it.
+        arguments, suspect = self.reducer.arguments(*self.unpack(raw, sizes))
+        functions: list[Any] = [form.finish, form.standard_error][: 1 + self.errors]
+        found = [self.values.many(function(*arguments), count) for function in functions]
         out = np.hstack(found) if self.errors else found[0]
-        return np.where(np.reshape(suspect, (-1, 1)), np.nan, out) if np.any(suspect) else out
+        suspect = suspect if doubtful is None else suspect | doubtful
+        return (
+            np.where(np.reshape(suspect, (-1, 1)), np.nan, out)
+            if np.count_nonzero(suspect)
+            else out
+        )
 
     @property
     def batch(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +44,7 @@ class Values:
             count = len(keys)
         else:
             shape, keys = _numbers(output).shape[batch:], None
-            count = int(np.prod(shape)) if shape else 1
+            count = math.prod(shape)
             if count == 1 and form.names is None:
                 return cls((form.name,), True)
             places = (", ".join(map(str, place)) for place in np.ndindex(shape))
@@ -97,6 +98,8 @@ def _labelled(output: Any, batch: bool) -> Any:
 
 
 def _numbers(output: Any) -> np.ndarray:
+    if type(output) is np.ndarray and output.dtype == np.float64:
+        return output
     if isinstance(output, np.ma.MaskedArray):
         output = np.ma.filled(output.astype(float), np.nan)
     elif isinstance(output, pd.Series | pd.DataFrame) or output is pd.NA:

@@ -30,18 +30,25 @@ def _dot(a: np.ndarray, i: int, b: np.ndarray, j: int, size: int) -> float:
     return total
 
 
-@kernel
-def products(columns: Matrix) -> np.ndarray:
+def products(columns: np.ndarray) -> np.ndarray:
     """Each row's packed cross-products."""
     width = columns.shape[1]
-    out = np.empty((len(columns), width * (width + 1) // 2))
+    out = np.empty(
+        (len(columns), width * (width + 1) // 2)
+    )  # Unlike Numba, it asks for huge pages.
+    _fill_products(columns, out)
+    return out
+
+
+@kernel
+def _fill_products(columns: Matrix, out: Output) -> None:
+    width = columns.shape[1]
     for i in range(len(columns)):
         at = np.uint64(0)
         for a in range(width):
             for b in range(a + 1):
                 out[i, at] = columns[i, a] * columns[i, b]
                 at += np.uint64(1)
-    return out
 
 
 @kernel

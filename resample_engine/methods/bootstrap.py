@@ -199,7 +199,7 @@ def _acceleration(
     call: Call, experiment: Reweighted, *, now: bool
 ) -> tuple[Deferred | None, list[str]]:
     """BCa's constants or a function that gives them, and notes. None if every row is needed."""
-    deletions = LeaveOneOut.of(experiment.binding, experiment.units)
+    deletions = LeaveOneOut.of(experiment.binding, experiment)
     key = call.key("bundles")
     if not now:
         return call.later(lambda runner: deletions.acceleration(runner, key)), []

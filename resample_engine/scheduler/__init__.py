@@ -3,8 +3,9 @@
 The scheduler knows no statistics. A method hands a `Plan` to a `Runner` and reads arrays back.
 """
 
+from .nearby import map_nearby
 from .plan import Plan
 from .runner import Runner, check_seed
 from .task import check_cancelled
 
-__all__ = ["Plan", "Runner", "check_cancelled", "check_seed"]
+__all__ = ["Plan", "Runner", "check_cancelled", "check_seed", "map_nearby"]

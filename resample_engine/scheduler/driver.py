@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -41,7 +41,7 @@ class Backend(Protocol):
         """Cancel what is left and release everything."""
 
 
-def drive(backend: Backend, pace: Pace, advance: Callable[[int], None]) -> Iterator[Any]:
+def drive(backend: Backend, pace: Pace, advance: Callable[[int], None]) -> Generator[Any]:
     """Each task's value, in order. `advance` hears of finished units, and of 0 while waiting.
 
     Exceptions keep their place in the order too, so the one raised is that of the first unit to

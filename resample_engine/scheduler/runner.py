@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import InputError, RunError, check_count
-from . import clients
+from . import clients, nearby
 from .blas import OneThread
 from .driver import drive
-from .local import INLINE_SECONDS, Local, available_cores
+from .local import INLINE_SECONDS, Local
 from .pace import Pace
 from .plan import ItemPlan, Plan
 from .progress import Progress
@@ -70,7 +70,7 @@ class Runner:
         self._client_is_optional = False
         self._connection: Any = None
         self._checkpoint: Checkpoint | None = None
-        self._limits: list[OneThread] = []
+        self._limits: list[tuple[OneThread, int | None]] = []
         self._streams: list[Generator[Any]] = []
         self._horizon: int | None = None
         self._ahead: dict[str, tuple[Generator[Any], list[np.ndarray]]] = {}
@@ -78,11 +78,13 @@ class Runner:
     def __enter__(self) -> Runner:
         limit = OneThread()
         limit.__enter__()
-        self._limits.append(limit)
+        self._limits.append((limit, nearby.workers.get()))
+        nearby.workers.set(self._workers)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        limit = self._limits.pop()
+        limit, outer = self._limits.pop()
+        nearby.workers.set(outer)
         try:
             if not self._limits and (self._streams or self._checkpoint or self._connection):
                 self._release()
@@ -225,9 +227,7 @@ class Runner:
             return
         client = self._connect()
         if client is None:
-            # Within a task, ours or the user's, the other cores are spoken for.
-            nested = inside_task() or (self._workers is None and clients.inside_dask_task())
-            backend = Local(plan, 1 if nested else self._workers or available_cores())
+            backend = Local(plan, nearby.cores(self._workers))
             yield from drive(backend, Pace(plan, start, stop), progress.advance)
         else:
             from .cluster import Cluster
