@@ -55,7 +55,8 @@ def anova(formula: str | None = None) -> rs.Moments:
 def _about_median(samples: np.ndarray) -> np.ndarray:
     """Each row less its median, such that the two middle values get exactly opposite deviations."""
     n = samples.shape[1]
-    low, high = np.hsplit(np.sort(samples)[:, [(n - 1) // 2, n // 2]], 2)
+    parted = np.partition(samples, n // 2)
+    low, high = parted[:, : (n + 1) // 2].max(axis=1, keepdims=True), parted[:, n // 2, None]
     deviations = samples - low
     deviations -= (high - low) / 2
     return deviations

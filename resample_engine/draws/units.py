@@ -10,7 +10,7 @@ from ..caching import cached_property
 from ..data.columns import Labels
 from ..errors import InputError
 from ..kernels.sums import labelled_sums
-from ..kernels.weights import BLOCK
+from ..kernels.weights import block_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,19 +82,9 @@ class Units:
 
     def blocks(self, slots: np.ndarray | None = None) -> np.ndarray:
         """The table of blocks that the kernels take. `slots` names each stratum's sum."""
-        if len(self.sizes) == 1 and self.held is None and (n := self.count) <= BLOCK:
-            return np.array([[0, 0, n, 0, n, 0, n, 0, 0]])
-        held = self.sizes if self.held is None else self.held
-        first = np.zeros_like(held) if self.before is None else self.before
-        counts = np.where(held > 0, (first + held - 1) // BLOCK - first // BLOCK + 1, 0)
-        stratum = np.arange(len(held)).repeat(counts)
-        first, end, extent = first[stratum], (first + held)[stratum], self.sizes[stratum]
-        start = (first // BLOCK + ranks_within(counts)) * BLOCK
-        size = np.minimum(BLOCK, extent - start)
-        low, high = np.maximum(first - start, 0), np.minimum(end - start, size)
-        origin, row = self.bounds[stratum], np.cumsum(high - low) - (high - low)
-        slot = np.zeros_like(stratum) if slots is None else slots[stratum]
-        return np.stack([stratum, origin, extent, origin + start, size, low, high, row, slot], 1)
+        zeros = np.zeros(len(self.sizes), np.int64)
+        before, held = (zeros, self.sizes) if self.held is None else (self.before, self.held)
+        return block_table(self.sizes, before, held, zeros if slots is None else slots)
 
     def add_up(self, features: np.ndarray) -> np.ndarray:
         """Each unit's sums of its rows' features."""

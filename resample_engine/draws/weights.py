@@ -26,8 +26,8 @@ from .units import Units
 
 __all__ = ["COIN", "DIRICHLET", "MULTINOMIAL", "POISSON", "SUBSET", "Weights", "tile_shape"]
 
-# Up to this many features, a pass over the block for each beats a product of matrices.
-_FEW = {MULTINOMIAL: 2, SUBSET: 8, COIN: 8}
+# With up to this many features, a pass over the flags for each beats a product of matrices.
+_FEW = 8
 _WIDE = 240
 
 
@@ -98,12 +98,14 @@ class Weights:
     def sums(self, features: np.ndarray, start: int, stop: int) -> np.ndarray:
         """Weighted sums of arranged features: replicates × slots × features."""
         slots = 1 if self.slots is None else int(self.slots.max()) + 1
-        if features.shape[1] <= _FEW.get(self.law, 0):
-            if self.law == MULTINOMIAL:
-                totals = self._block_totals(start, stop)
-                return gather_sums(self.key, start, self._blocks, totals, features, slots)
-            if slots == 1:
-                return self.split(features, features, start, stop)[:, :1]
+        # A tile of weights pays from three features up, or from more if the blocks are short.
+        gathered = min(16, 2 + 64 * len(self._blocks) / len(features))
+        if self.law == MULTINOMIAL and features.shape[1] <= gathered:
+            totals = self._block_totals(start, stop)
+            sums = gather_sums(self.key, start, self._blocks, totals, features, slots)
+            return np.ascontiguousarray(sums.transpose(2, 0, 1)[: stop - start])
+        if self.law in (SUBSET, COIN) and features.shape[1] <= _FEW and slots == 1:
+            return self.split(features, features, start, stop)[:, :1]
         return self._by_tiles(features, start, stop, slots, complement=False)
 
     def split(
@@ -118,7 +120,7 @@ class Weights:
 
         If the two are one and its `total` is given, the second may be found by subtraction.
         """
-        if on.shape[1] <= _FEW[self.law]:
+        if on.shape[1] <= _FEW:
             totals = self._block_totals(start, stop)
             return split_sums(self.law, self.key, start, self._blocks, totals, on, off)
         out = np.empty((2, stop - start, on.shape[1]))

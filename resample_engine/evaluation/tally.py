@@ -26,6 +26,9 @@ from .values import Values
 AT_ONCE = 2**23
 """Features of up to this many numbers are made once. Larger ones are made a piece at a time."""
 
+REPAID = 512
+"""A task that reads a part and makes its features sums them for about this many replicates."""
+
 
 @dataclass(frozen=True, eq=False)
 class Tally:
@@ -172,7 +175,8 @@ class TwoSides(Tally):
         return [weights.arrange(side) for side in np.hsplit(features, 2)]
 
     def sums(self, weights: Weights, arranged: Any, start: int, stop: int) -> np.ndarray:
-        return weights.split(arranged[0], arranged[1], start, stop).sum(axis=1)
+        sides = weights.split(arranged[0], arranged[1], start, stop)
+        return sides[:, 0] + sides[:, 1]
 
 
 def held_features(
@@ -229,7 +233,10 @@ def summed(
     """The route over the `held_features`, or without them over the data's parts."""
     if features is None:
         assert isinstance(weights, Weights)
-        return partial(_by_parts, name, tally, weights, shares(data, weights.units, tally.width))
+        # A part on disk may be costly to read, so it is shared among fewer tasks.
+        parts = shares(data, weights.units, tally.width)
+        tasks = -(-(96 if isinstance(data, Dataset) else 8) // len(parts))
+        return partial(_by_parts, name, tally, weights, parts, tasks)
     compute = partial(_at_once, name, tally, weights, tally.arrange(weights, features))
     seconds = weights.seconds(tally.width) + 5e-9 * tally.width
     grain = tally.batch if seconds * tally.batch < 2e-3 else 1
@@ -255,22 +262,24 @@ def _by_parts(
     tally: Tally,
     weights: Weights,
     parts: list[Share],
+    tasks: int,
     runner: Runner,
     start: int,
     stop: int,
 ) -> np.ndarray:
-    """Each task loads one part and sums it for many replicates. The parts are added in order."""
+    """Up to `tasks` tasks load each part, and sum it for many replicates. Parts add in order."""
     values = []
     for low, high in spans(start, stop, tile_size(tally.width * tally.n_groups, 2**16, 2**21)):
-        # A few parts are shared out by replicates too, so that there is work for several cores.
-        cuts = min(4, -(-8 // len(parts)), -(-(high - low) // 256))
-        step = -(-(high - low) // (cuts * 32)) * 32
+        cuts = min(tasks, -(-(high - low) // REPAID))
+        height = tile_shape(tally.width)[0]
+        step = -(-(high - low) // (cuts * height)) * height
+        cuts = -(-(high - low) // step)
         compute = partial(_part_sums, tally, weights, parts, low, step, cuts)
         seconds = weights.seconds(tally.width) * step / len(parts)
-        plan = Plan(f"{name}, {low} to {high}", compute, seconds=seconds, unit="parts")
+        plan = Plan(f"{name}, {low} to {high} by {step}", compute, seconds=seconds, unit="parts")
         total: list[Any] = [0.0] * cuts
-        tasks = (sums for chunk in runner.stream(plan, 0, len(parts) * cuts) for sums in chunk)
-        for task, sums in enumerate(tasks):
+        found = (sums for chunk in runner.stream(plan, 0, len(parts) * cuts) for sums in chunk)
+        for task, sums in enumerate(found):
             total[task % cuts] += sums
         values.append(tally.finish(name, np.concatenate(total)[: high - low], low))
     return joined(values)

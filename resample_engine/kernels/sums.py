@@ -12,7 +12,9 @@ from .random import open_stream
 from .weights import (
     BLOCK,
     DIRICHLET,
+    EXTENT,
     HIGH,
+    LANES,
     LOW,
     PLACE,
     ROW,
@@ -21,10 +23,14 @@ from .weights import (
     aligned,
     choose,
     draw_indices,
+    draw_together,
     fill_counts,
     fill_shares,
     scratch,
 )
+
+_SHORT = 256
+"""A stratum with fewer rows does not fill the SIMD lanes, so replicates fill them instead."""
 
 
 @helper
@@ -55,21 +61,45 @@ def _gather(column: np.ndarray, indices: np.ndarray, draws: int) -> float:
     return (a + b) + (c + d)
 
 
+@helper
+def _gather_together(column: np.ndarray, indices: np.ndarray, draws: int, out: np.ndarray) -> None:
+    """Adds to `out` the draws of each of the replicates that `draw_together` served."""
+    for t in range(0, LANES, 4):
+        a = b = c = d = 0.0
+        for i in range(draws):
+            a += column[indices[i, t]]
+            b += column[indices[i, t + 1]]
+            c += column[indices[i, t + 2]]
+            d += column[indices[i, t + 3]]
+        out[t] += a
+        out[t + 1] += b
+        out[t + 2] += c
+        out[t + 3] += d
+
+
 @kernel
 def gather_sums(
     key: int, start: int, blocks: IntegerMatrix, totals: Matrix, features: Matrix, slots: int
 ) -> np.ndarray:
-    """Multinomial sums of a few features, draw by draw: replicates × slots × features."""
-    width = features.shape[1]
-    out = np.zeros((totals.shape[1], slots, width))
+    """Multinomial sums of a few features, draw by draw: slots × features × replicates."""
+    width, count = features.shape[1], totals.shape[1]
+    out = np.zeros((slots, width, count + LANES))
     words, columns = scratch(), np.empty((width, BLOCK))
+    together = words.view(np.uint32).reshape(-1, LANES)
     for j in range(len(blocks)):
         _load(features, blocks[j], columns)
-        for b in range(len(out)):
-            stream, draws = open_stream(key, start + b, blocks[j, PLACE]), int(totals[j, b])
-            indices = draw_indices(stream, draws, blocks[j, SIZE], words)
+        sums, place, size = out[blocks[j, SLOT]], blocks[j, PLACE], blocks[j, SIZE]
+        if blocks[j, EXTENT] < _SHORT:  # A whole stratum, so its total is always the same.
+            for b in range(0, count, LANES):
+                draw_together(key, start + b, place, int(totals[j, b]), size, together)
+                for c in range(width):
+                    _gather_together(columns[c], together, int(totals[j, b]), sums[c, b:])
+            continue
+        for b in range(count):
+            draws = int(totals[j, b])
+            indices = draw_indices(open_stream(key, start + b, place), draws, size, words)
             for c in range(width):
-                out[b, blocks[j, SLOT], c] += _gather(columns[c], indices, draws)
+                sums[c, b] += _gather(columns[c], indices, draws)
     return out
 
 

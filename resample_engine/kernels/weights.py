@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from .compile import IntegerMatrix, Matrix, Vector, helper, kernel, summing
+from .compile import IntegerMatrix, Integers, Matrix, Vector, helper, kernel, summing
 from .random import (
     Stream,
     beta,
@@ -24,6 +24,7 @@ from .random import (
 )
 
 BLOCK = 4096
+LANES = 16
 
 # The laws of the weights.
 MULTINOMIAL, SUBSET, DIRICHLET, POISSON, COIN = range(5)
@@ -37,17 +38,33 @@ _POISSON_STEPS = np.cumsum([2**32 / math.e / math.factorial(k) for k in range(12
 
 
 @kernel
+def block_table(sizes: Integers, before: Integers, held: Integers, slots: Integers) -> np.ndarray:
+    """The `blocks` of a caller that holds, of each stratum's rows, `held` after `before`."""
+    out = np.empty((2 * len(sizes) + held.sum() // BLOCK, 9), np.int64)
+    count = origin = row = 0
+    for s in range(len(sizes)):
+        end = before[s] + held[s] if held[s] else 0
+        for start in range(before[s] // BLOCK * BLOCK, end, BLOCK):
+            size = min(BLOCK, sizes[s] - start)
+            low, high = max(before[s] - start, 0), min(end - start, size)
+            block = s, origin, sizes[s], origin + start, size, low, high, row, slots[s]
+            for column in range(9):
+                out[count, column] = block[column]
+            count, row = count + 1, row + high - low
+        origin += sizes[s]
+    return out[:count]
+
+
+@kernel
 def block_totals(
     law: int, key: int, start: int, stop: int, blocks: IntegerMatrix, totals: Vector
 ) -> np.ndarray:
     """Each block's share of its stratum's total, for each replicate: blocks × replicates."""
     out = np.empty((len(blocks), stop - start))
     # The path from the root: each node's first row, its end, and its total in every replicate.
-    lows, highs, shares = (
-        np.empty(48, np.int64),
-        np.empty(48, np.int64),
-        np.empty((48, stop - start)),
-    )
+    levels = 2 + int(math.log2(1 + blocks[:, EXTENT].max() // BLOCK))
+    lows, highs = np.empty(levels, np.int64), np.empty(levels, np.int64)
+    shares = np.empty((levels, stop - start))
     depth = 0
     for j in range(len(blocks)):
         place = blocks[j, PLACE]
@@ -124,6 +141,16 @@ def draw_indices(stream: Stream, draws: int, size: int, words: np.ndarray) -> np
     for i in range(draws):
         indices[i] = short_index(indices[i], size)
     return indices
+
+
+@helper
+def draw_together(key: int, first: int, place: int, draws: int, size: int, out: np.ndarray) -> None:
+    """`draw_indices` for the replicates from `first`, each in a column of `out`."""
+    for i in range((draws + 1) // 2):
+        for t in range(LANES):
+            bits = word(open_stream(key, first + t, place), i)
+            out[2 * i, t] = short_index(np.uint32(bits), size)
+            out[2 * i + 1, t] = short_index(np.uint32(bits >> np.uint64(32)), size)
 
 
 @helper
