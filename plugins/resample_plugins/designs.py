@@ -133,7 +133,9 @@ def estimable(rows: np.ndarray, null: np.ndarray) -> np.ndarray:
 
 def classes_of(labels: Any, column: Any) -> list[Any]:
     """The distinct `labels`: in their `column`'s order if it is a Categorical, or else sorted."""
-    found = set(np.asarray(labels).tolist())
+    import pandas as pd
+
+    found = set(pd.unique(np.ravel(labels)).tolist())
     ordered = [level for level in getattr(column.dtype, "categories", ()) if level in found]
     return ordered if len(ordered) == len(found) else sorted(found)
 
@@ -151,9 +153,11 @@ def of_moments(
             f"{parsed.text!r} has {len(design.names) - first:,} columns of predictors, and this "
             f"model takes from 1 to {MAX_SUMMED - first:,}. For more, use estimator."
         )
+    target, *others = parsed.response_columns
     form = rs.Moments(
         features=lambda data: np.hstack([design(data)[:, first:], parsed.response(data)]),
         cross=True,
+        last_from=target if not others and target not in parsed.predictor_columns else None,
         finish=finish,
         names=design.names,
     )

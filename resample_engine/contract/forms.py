@@ -179,10 +179,14 @@ class Moments(Form):
         `classical_pvalue` get at least the second.
     cross
         Whether the second moments include covariances.
+    last_from
+        The column that the last feature is made from, if it needs no other and no other feature
+        uses it. Shuffling that column then changes only the last feature's covariances.
     """
 
     order: int = 2
     cross: bool = False
+    last_from: Hashable | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

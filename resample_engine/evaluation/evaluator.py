@@ -145,7 +145,7 @@ class Evaluator:
 
     @cached_property
     def matrix(self) -> np.ndarray:
-        return self.read(self.dataset.table)
+        return np.ascontiguousarray(self.read(self.dataset.table))  # Resamples take whole rows.
 
     @cached_property
     def reducer(self) -> Reducer | None:

@@ -22,6 +22,7 @@ from ..kernels.sums import moved_sums
 from .building import changed_route
 from .evaluator import Reducer
 from .experiment import Experiment
+from .moments import MomentReducer
 from .routes import Route, along, in_tiles, tile_size
 from .tally import Tally, TwoGroups, TwoSides, held_features, summed
 
@@ -96,6 +97,31 @@ class Shuffled(Rearranged):
     def draws(self) -> Shuffle:
         table = self.binding.evaluator.dataset.table
         return Shuffle.of(table, self.columns, self._units(), self.key, self.most)
+
+    def route(self, errors: bool = False) -> Route:
+        evaluator, reducer = self.binding.evaluator, self._reducer
+        if errors or evaluator.n_groups > 1 or not isinstance(reducer, MomentReducer):
+            return super().route(errors)
+        form = reducer.form
+        if not (form.cross and form.order == 2 and list(self.columns) == [form.last_from]):
+            return super().route()
+        matrix, n = evaluator.matrix, evaluator.dataset.n
+        tally = Tally(reducer, evaluator.values, 1, self.binding.sizes)
+        given = reducer.summed(matrix[None], np.ones((1, n)))[0]
+        columns = np.ascontiguousarray((matrix - reducer.origin).T)
+        compute = partial(_with_last_shuffled, tally, given, columns, self.draws)
+        size = tile_size(max(n, reducer.width))
+        return self.checked(along(in_tiles(self.name, compute, size, None)))
+
+
+def _with_last_shuffled(
+    tally: Tally, given: np.ndarray, columns: np.ndarray, draws: Shuffle, start: int, stop: int
+) -> np.ndarray:
+    """The `given` sums of moments end with the last column's products, which alone change."""
+    sums = given.repeat(stop - start, axis=0)
+    shuffled = columns[-1].take(draws.sources(start, stop)[0])
+    sums[:, -len(columns) : -1] = np.dot(shuffled, columns[:-1].T)
+    return tally.evaluate(sums)
 
 
 @dataclass(frozen=True, eq=False)

@@ -386,3 +386,16 @@ def test_importing_the_plugins_loads_no_heavy_library():
     heavy = {"pandas", "scipy", "numba", "statsmodels", "sklearn"}
     code = f"import sys, resample_plugins; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"strata": "c"}, {"groups": "g"}, {"permute": "x"}],
+    ids=lambda options: "".join(options),
+)
+@pytest.mark.parametrize("formula", ["np.log(t) ~ x + c", "I(t - z) ~ x + c", "t ~ 0 + x + z"])
+def test_shuffled_ridge_is_ridge_on_the_shuffled_rows(data, formula, options):
+    model = rp.ridge(formula)
+    test = rs.permutation_test(data, model, **FEW, **{"permute": "t"} | options)
+    wanted = rs.evaluate(test.resample(5), model).drop("Intercept", errors="ignore")
+    assert_allclose(test.null_distribution[5], wanted)
