@@ -30,7 +30,7 @@ SPLITTERS = {
     "hold-out": (rs.Holdout(0.25), selection.ShuffleSplit(1, test_size=0.25, random_state=1)),
     "rolling": (rs.Rolling(5), selection.TimeSeriesSplit(5)),
     "KFold": (selection.KFold(5), selection.KFold(5)),
-    "ShuffleSplit": (selection.ShuffleSplit(5, train_size=0.5, random_state=1),) * 2,
+    "ShuffleSplit": (selection.ShuffleSplit(5, train_size=0.5, test_size=0.2, random_state=1),) * 2,
 }
 
 SCORINGS = {

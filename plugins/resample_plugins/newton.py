@@ -73,8 +73,10 @@ class Likelihood:
 
     def gram(self, values: np.ndarray | float) -> np.ndarray:
         """The design's cross-products, with the rows weighted by `values` too."""
-        scaled = self.z * np.sqrt(self.weights * values)
-        return np.dot(scaled, scaled.T)
+        weights, size = self.weights * values, max(1024, 2**16 // len(self.z))
+        pieces = (slice(first, first + size) for first in range(0, len(weights), size))
+        empty = np.zeros((len(self.z),) * 2)
+        return sum((_gram(self.z[:, rows], weights[rows]) for rows in pieces), empty)
 
     def at(self, theta: np.ndarray, eta: np.ndarray | None = None) -> Point:
         eta = theta @ self.z if eta is None else eta
@@ -124,8 +126,8 @@ class Likelihood:
         return point
 
     def _is_quick(self, reach: float, rate: float) -> bool:
-        """Whether to go on, given that a new Hessian costs a step for each 12 columns."""
-        return rate < 0.5 and reach * rate ** (4 + len(self.z) / 12) < _ERROR
+        """Whether to go on, given that a new Hessian costs about √columns steps."""
+        return rate < 0.5 and reach * rate ** (2 + math.sqrt(len(self.z))) < _ERROR
 
     def _moved(self, point: Point, step: np.ndarray, change: np.ndarray, reach: float) -> Point:
         """The step is halved until it lowers the loss, as it must if short or still downhill."""
@@ -140,3 +142,10 @@ class Likelihood:
             return True
         after, before = (self.family.loss(p.eta, self.y) @ self.weights for p in (moved, point))
         return bool(after <= before)
+
+
+def _gram(z: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    if len(z) < 16:  # BLAS's symmetric product is slow on so few columns.
+        return (z * weights) @ z.T
+    scaled = z * np.sqrt(weights)
+    return np.dot(scaled, scaled.T)

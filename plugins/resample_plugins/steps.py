@@ -102,9 +102,11 @@ def _binned(parsed: rs.Formula, cuts: np.ndarray, limits: np.ndarray) -> dict[st
     """The fields of a fit on fixed bins. `limits` are the `cuts` with room for rounding."""
 
     def features(data: Any) -> np.ndarray:
-        design = np.eye(len(limits) + 1)
-        design[:, 0] = 1
-        return design.take(limits.searchsorted(parsed.predictors(data)[:, 0]), axis=0)
+        above = parsed.predictors(data)[:, 0] > limits[:, None]
+        above[:-1] ^= above[1:]
+        design = np.ones((len(limits) + 1, len(data)))
+        design[1:] = above
+        return design.T
 
     edges = [*_distinct_labels(cuts), "inf"]
     names = ["Intercept", *(f"{parsed.terms[0]}({a}, {b}]" for a, b in pairwise(edges))]

@@ -223,7 +223,11 @@ class Listed(Splits):
 
     def train(self, repeat: int, fold: int) -> np.ndarray:
         train = self._trains[repeat * self.folds + fold]
-        return np.delete(np.arange(self._n), self.test(repeat, fold)) if train is None else train
+        if train is not None:
+            return train
+        others = np.ones(self._n, bool)
+        others[self.test(repeat, fold)] = False
+        return np.flatnonzero(others)
 
     def test(self, repeat: int, fold: int) -> np.ndarray:
         return self._tests[repeat * self.folds + fold]
