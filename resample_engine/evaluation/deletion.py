@@ -11,13 +11,12 @@ from ..caching import cached_property
 from ..data.table import Draw
 from ..draws.arrangements import Orders
 from ..draws.schemes import IID
-from ..draws.units import Units, inverse
+from ..draws.units import Units, stable_order
 from ..inference.acceleration import Spread, acceleration
 from ..kernels.deletions import ONE_GROUP, dominant_sizes, sums_without
 from ..scheduler import Runner, map_nearby
 from .binding import Binding
 from .building import weighted_route
-from .evaluator import AS_GIVEN, Evaluator
 from .experiment import Experiment
 from .moments import CANCELLATION
 from .pieces import Share, shares
@@ -73,16 +72,25 @@ class LeaveOneOut(Experiment):
 
     def route(self, errors: bool = False) -> Route:
         """For data in memory, or clusters."""
-        evaluator = self.binding.evaluator
         if self.bootstrap.tally is not None:
             return self.checked(self._subtracted, always=True)
-        # A tile must lose all its rows from one group, so it is cut where the group changes.
-        groups = evaluator.groups
-        cuts = [] if groups is None else (np.flatnonzero(np.diff(groups)) + 1).tolist()
-        if evaluator.takes_tiles and self.units.clusters is None and self.binding.sizes.min() > 1:
-            tiles = partial(_without_rows, evaluator)
-            return along(by_tiles(self.name, evaluator, self.draws, tiles, False, cuts))
-        return weighted_route(self.name, evaluator, self.draws, False)
+        return self._built(self.draws)
+
+    def _built(self, draws: Deletions) -> Route:
+        """The route that builds what is left of the data, in tiles if it can."""
+        evaluator = self.binding.evaluator
+        if evaluator.takes_tiles and self.units.clusters is None:
+            groups = np.zeros_like(draws.bundles) if evaluator.groups is None else evaluator.groups
+            count, cells = evaluator.n_groups, int(draws.bundles.max()) + 1
+            lost = np.bincount(draws.bundles * count + groups, minlength=cells * count)
+            lost = lost.reshape(cells, count)
+            if (lost < self.binding.sizes).all():
+                # A tile's resamples have groups of the same sizes, so it is cut where those change.
+                cuts = (np.flatnonzero(np.diff(lost, axis=0).any(axis=1)) + 1).tolist()
+                order = stable_order(groups, count)
+                tiles = partial(_without, order, draws.bundles[order])
+                return along(by_tiles(self.name, evaluator, draws, tiles, False, cuts))
+        return weighted_route(self.name, evaluator, draws, False)
 
     @cached_property
     def loaded(self) -> LeaveOneOut:
@@ -96,7 +104,7 @@ class LeaveOneOut(Experiment):
             order = units.sorted(Orders(key, units).tile(0, 1)[0])
             bundles = np.empty_like(order)
             bundles[order] = np.arange(len(order)) % BUNDLES
-            route = weighted_route(self.name, binding.evaluator, Deletions(units, bundles), False)
+            route = self._built(Deletions(units, bundles))
             return acceleration([Spread.of(route(runner, 0, BUNDLES), None)])
         if tally is None or self.bootstrap.features is not None:
             return acceleration([Spread.of(self.route()(runner, 0, units.count), units.strata)])
@@ -150,12 +158,10 @@ class _Totals:
         return joined(list(map_nearby(tile, firsts, 1e-8 * len(features) * self.sums.size)))
 
 
-def _without_rows(evaluator: Evaluator, start: int, stop: int) -> Draw:
-    """The rows without each of these, sorted by group, so that groups keep their places."""
-    n = evaluator.dataset.n
-    order = np.concatenate([np.arange(n)[rows] for rows in evaluator.members(AS_GIVEN)])
-    places = np.arange(n - 1)
-    return Draw(rows=order[places + (places >= inverse(order)[start:stop, None])])
+def _without(rows: np.ndarray, bundles: np.ndarray, start: int, stop: int) -> Draw:
+    """`rows`, which are sorted by group, without each of these bundles."""
+    kept = bundles != np.arange(start, stop)[:, None]
+    return Draw(rows=np.broadcast_to(rows, kept.shape)[kept].reshape(stop - start, -1))
 
 
 def _spreads(totals: _Totals, share: Share) -> list[Spread]:

@@ -99,19 +99,24 @@ class RowsEvaluator(Evaluator):
 
     def _frames(self, draws: Draw, count: int) -> Iterator[pd.DataFrame]:
         """A tile's resamples of a table, from one frame: that is quicker than assembling each."""
+        rows = (
+            np.tile(np.arange(self.dataset.n), count) if draws.rows is None else draws.rows.ravel()
+        )
+        frames, n = self._take(rows), len(rows) // count
+        for label, values in draws.changed.items():
+            frames[label] = values.ravel()
         for t in range(count):
-            if draws.rows is None:
-                resample = self._frame.copy()
-                for label, values in draws.changed.items():
-                    resample[label] = values[t]
-            else:
-                resample = self._frame.take(draws.rows[t])
-                resample.index = pd.RangeIndex(draws.rows.shape[1])
+            resample = frames.iloc[t * n : (t + 1) * n]
+            resample.index = pd.RangeIndex(n)
             yield resample
 
     @cached_property
-    def _frame(self) -> pd.DataFrame:
-        return self.dataset.table.copy().copy()  # The second copy gathers columns of one type.
+    def _take(self) -> Callable[[np.ndarray], pd.DataFrame]:
+        frame = self.dataset.table.copy().copy()  # The second copy gathers columns of one type.
+        if not (frame.dtypes == np.float64).all():
+            return frame.take
+        block, labels = frame.to_numpy().T, frame.columns  # NumPy takes rows four times as fast.
+        return lambda rows: pd.DataFrame(block.take(rows, axis=1).T, columns=labels, copy=False)
 
     def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
         keywords: dict[str, Any] = {}
