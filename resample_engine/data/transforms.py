@@ -161,7 +161,7 @@ def _stateful(call: Operation, x: np.ndarray, state: dict[str, Any]) -> Any:
     if call.learns and not state and call.function != "center":
         # With fewer, the transform would divide by rounding error.
         needed = options.get("degree", 1) + 1 if call.function == "poly" else 2
-        if (distinct := len(pd.unique(x))) < needed:
+        if len(set(x[:100].tolist())) < needed and (distinct := len(pd.unique(x))) < needed:
             raise ValueError(f"it needs {needed} distinct values, and there are {distinct}.")
     values = TRANSFORMS[call.function](x, _state=state, **options)
     values = getattr(values, "__wrapped__", values)
