@@ -31,31 +31,30 @@ class Point(NamedTuple):
 class Start(NamedTuple):
     """A point, with the lower Cholesky factor of the Hessian there.
 
-    `least` is about its smallest eigenvalue, as a share of the largest `size` of a Hessian so far.
+    Attributes
+    ----------
+    size
+        That of the largest Hessian so far.
+    singular, clear
+        Whether the Hessian is of no use, and whether it surely determines every coefficient.
     """
 
     point: Point
     factor: np.ndarray
     size: float
-    least: float
+    singular: bool
+    clear: bool
 
     @classmethod
     def of(cls, point: Point, hessian: np.ndarray, size: float = 0.0) -> Start:
         from scipy.linalg.lapack import dpocon, dpotrf
 
-        size = max(float(hessian.diagonal().max()), size)
+        own = float(hessian.diagonal().max())
         factor, failed = dpotrf(hessian.T, lower=True, clean=False)
-        usable = not failed and 0 < size < math.inf
-        return cls(point, factor, size, dpocon(factor, size, uplo="L")[0] if usable else 0.0)
-
-    @property
-    def clear(self) -> bool:
-        """Whether the rows surely determine every coefficient."""
-        return self.least > 1e-9
-
-    @property
-    def singular(self) -> bool:
-        return not self.least > 1e-14
+        if failed or not 0 < own < math.inf:
+            return cls(point, factor, size, singular=True, clear=False)
+        least, size = own * dpocon(factor, own, uplo="L")[0], max(own, size)
+        return cls(point, factor, size, not least > 1e-14 * own, least > 1e-9 * size)
 
 
 @dataclass(frozen=True, eq=False)

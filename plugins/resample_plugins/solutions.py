@@ -155,13 +155,13 @@ def fits_without(
         point = whole.at(full.theta)
         hessian = whole.gram(point.curvature)
 
-    @np.errstate(all="ignore")
     def without(rows: np.ndarray) -> Solution | None:
         rest = replace(whole, weights=whole.weights.copy())
         rest.weights[rows] = 0
-        theirs = whole.take(rows).gram(point.curvature[rows])
-        start = Start.of(point, hessian - theirs, hessian.diagonal().max())
-        theta = rest.maximum(start) if start.clear else None
+        with np.errstate(all="ignore"):
+            theirs = whole.take(rows).gram(point.curvature[rows])
+            start = Start.of(point, hessian - theirs, hessian.diagonal().max())
+            theta = rest.maximum(start) if start.clear else None
         return anew(rows) if theta is None else replace(full, likelihood=rest, theta=theta)
 
     return without

@@ -32,9 +32,8 @@ def _sizes(labels: np.ndarray, count: int) -> np.ndarray:
     return _merged(out)
 
 
-@kernel
-def sorted_by_label(labels: Integers, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in order of label, and where each label's run starts, followed by the end."""
+@helper
+def _sorted(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     sizes, bounds = _sizes(labels, count), np.zeros(count + 1, np.int64)
     for label in range(count):
         bounds[label + 1] = bounds[label] + sizes[label]
@@ -44,6 +43,12 @@ def sorted_by_label(labels: Integers, count: int) -> tuple[np.ndarray, np.ndarra
         rows[np.uint64(places[own])] = i
         places[own] += 1
     return rows, bounds
+
+
+@kernel
+def sorted_by_label(labels: Integers, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in order of label, and where each label's run starts, followed by the end."""
+    return _sorted(labels, count)
 
 
 @helper
@@ -124,31 +129,19 @@ def fold_predictions(columns: Matrix, coefficients: Matrix, labels: Integers) ->
     return out
 
 
-@helper
-def _places(labels: np.ndarray, places: np.ndarray, bounds: np.ndarray) -> None:
-    """Sets each row's place in order of label, and where each label's run starts."""
-    bounds.fill(0)
-    for i in range(len(labels)):
-        places[i] = bounds[np.uint64(labels[i] + 1)]
-        bounds[np.uint64(labels[i] + 1)] += 1
-    for label in range(1, len(bounds)):
-        bounds[label] += bounds[label - 1]
-    for i in range(len(labels)):
-        places[i] += bounds[np.uint64(labels[i])]
-
-
 @summing
 def _squared_errors(
     batch: np.ndarray, coefficients: np.ndarray, first: int, squares: np.ndarray
 ) -> float:
     """Sets and sums the `squares` of a run from `first`. The batch's last row is the response."""
-    observed, total = batch[len(batch) - 1, first:], 0.0
+    observed, column, coefficient = batch[len(batch) - 1, first:], batch[0, first:], coefficients[0]
     for i in range(len(squares)):
-        squares[i] = observed[i]
-    for c in range(len(coefficients)):
+        squares[i] = observed[i] - column[i] * coefficient
+    for c in range(1, len(coefficients)):
         column, coefficient = batch[c, first:], coefficients[c]
         for i in range(len(squares)):
             squares[i] -= column[i] * coefficient
+    total = 0.0
     for i in range(len(squares)):
         squares[i] *= squares[i]
         total += squares[i]
@@ -171,26 +164,23 @@ def fold_errors(
     """
     count = len(coefficients) - 1
     size = min(len(labels), max(4096, 8 * count))
-    out, bounds = np.zeros((len(ends), count)), np.empty(count + 2, np.int64)
+    out, squares = np.zeros((len(ends), count)), aligned(size)
     batch = aligned((len(columns) + 1) * (size + 8)).reshape(-1, size + 8)
-    squares = aligned(size)
-    places = np.empty(size, np.uint32)
     for first in range(0, len(labels), max(1, size)):
-        own = labels[first : first + size]
-        _places(own, places, bounds)
+        order, bounds = _sorted(labels[first : first + size], count + 1)
+        held = order[: bounds[count]].astype(np.uint32)
         for c in range(len(batch)):
             values = columns[c, first:] if c < len(columns) else observed[first:]
-            for i in range(len(own)):
-                batch[c, places[i]] = values[i]
-        squares[bounds[count] :].fill(0)
+            for i in range(len(held)):
+                batch[c, i] = values[held[i]]
         for m in range(len(ends)):
             for label in range(count):
                 low, high = bounds[label], bounds[label + 1]
                 fit = coefficients[label, ends[m - 1] if m else 0 : ends[m]]
                 out[m, label] += _squared_errors(batch, fit, low, squares[low:high])
             total = totals[m, first:]
-            for i in range(len(own)):
-                total[i] += squares[places[i]]
+            for i in range(len(held)):
+                total[held[i]] += squares[i]
     return out
 
 

@@ -12,6 +12,8 @@ from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import resample_engine as rs
 import resample_plugins as rp
@@ -425,3 +427,64 @@ def test_probabilities_follow_their_classes_in_any_order_of_categories(chances):
     )
     result = rs.cross_validate(data, model, cv=3, metric=sk.log_loss, seed=1)
     assert result.score == pytest.approx(-np.log([chances[label] for label in labels]).mean())
+
+
+@pytest.mark.parametrize("cv", [3, rs.Holdout(0.2), rs.Rolling(3, gap=5)])
+@pytest.mark.parametrize(("n", "p"), [(9000, 2), (5000, 60), (40, 60)])
+@pytest.mark.parametrize("terms", ["1", "0 + g"])
+def test_ridge_and_least_squares_on_long_and_wide_designs(rng, n, p, terms, cv):
+    data = pd.DataFrame(rng.normal(3, 1, size=(n, p))).add_prefix("x")
+    formula, data["g"] = f"y ~ {terms} + {' + '.join(data)}", np.arange(n) % 2 == 0
+    data["g"], data["y"] = data.g.astype(str), data.x0 + rng.normal(50, 1, size=n)
+    x, y, alphas = rs.Formula(formula).design(data)(data), data.y.to_numpy(), [1e-3, 30, 0]
+    x, alphas = x[:, terms == "1" :], alphas[: 2 + (n > p)]
+    models = [rp.ridge(formula, alpha=alpha) for alpha in alphas]
+    result = rs.cross_validate(data, models, cv=cv, metric="r2", seed=1)
+    for m, alpha in enumerate(alphas):
+        ridge = Ridge(alpha, fit_intercept=terms == "1", solver="svd")
+        found = selection.cross_validate(ridge, x, y, cv=splits_of(result), return_train_score=True)
+        assert result.fold_scores.iloc[:, m].tolist() == pytest.approx(found["test_score"])
+        assert result.train_score.iloc[m] == pytest.approx(found["train_score"].mean())
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z + I(x + z)", "y ~ scale(x) + scale(z) + I(x + z)"])
+def test_a_penalty_too_small_for_the_sums_is_applied_to_the_rows(data, formula):
+    result = rs.cross_validate(data, [rp.ridge(formula, 1e-12), rp.ols("y ~ x + z")], seed=1)
+    np.testing.assert_allclose(*result.predictions.to_numpy().T, rtol=1e-7)
+    assert result.train_score.iloc[0] == pytest.approx(result.train_score.iloc[1])
+
+
+def test_ridge_learns_its_scales_from_the_training_rows(data):
+    result = rs.cross_validate(data, rp.ridge("y ~ scale(x, ddof=0) + scale(z, ddof=0)", 9), seed=1)
+    pipeline, x = make_pipeline(StandardScaler(), Ridge(9)), data[["x", "z"]]
+    wanted = selection.cross_val_predict(pipeline, x, data.y, cv=splits_of(result))
+    assert result.predictions == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("penalty", [[1.0], [1.0, -1.0]])
+def test_a_penalty_needs_a_number_for_each_feature(data, penalty):
+    with pytest.raises(rs.InputError, match="must be 2 numbers of at least 0"):
+        rs.cross_validate(data, replace(rp.ridge("y ~ x").prepared(data), penalty=penalty))
+
+
+@pytest.mark.parametrize("n", [60, 9000])
+def test_columns_that_all_rows_alias_do_not_count(rng, n):
+    data = pd.DataFrame({"x": rng.normal(size=n), "y": rng.normal(size=n), "g": np.arange(n) % 4})
+    formulas = "C(g) + x", "C(g) + I(g > 1) + x", "C(g) + x + I(3 * x)"
+    result = rs.cross_validate(data, [rp.ols(f"y ~ {f}") for f in formulas], repeats=2, seed=1)
+    assert result.complexities.tolist() == [5, 5, 5]
+    assert result.score.tolist() == pytest.approx([result.score.iloc[0]] * 3, rel=1e-10)
+
+
+def test_a_level_absent_from_every_training_set_still_counts(data):
+    data.loc[:1, "g"] = ["d", "e"]
+    result = rs.cross_validate(data, rp.ols("y ~ x + g"), cv=np.arange(N) % 2)
+    assert (result.complexities[0], result.n_failed) == (6, 2)
+
+
+def test_nearly_collinear_columns_cost_no_digits(rng):
+    x, z, y = rng.normal(size=(3, 9000))
+    data = pd.DataFrame({"x": x, "near": x + 1e-3 * z, "nearer": x + 1e-6 * z, "z": z, "y": y + z})
+    models = [rp.ols(f"y ~ x + {other}") for other in ("z", "near", "nearer")]
+    plain, *others = rs.cross_validate(data, models, seed=1).predictions.to_numpy().T
+    np.testing.assert_allclose(others, [plain] * 2, atol=1e-8)

@@ -3,6 +3,7 @@
 import pickle
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,15 +113,17 @@ def test_out_of_bag_extends(data):
     assert_same_bits(short.extend(3), long)
 
 
-def test_workers_and_a_cluster_give_the_same_bits(data):
+@pytest.mark.parametrize("models", [MIXED, [rp.logistic("I(y > 1) ~ x")]])
+def test_workers_and_a_cluster_give_the_same_bits(data, models):
     from distributed import Client
 
     options = {"cv": 3, "repeats": 2, "seed": 5}
-    alone = rs.cross_validate(data, MIXED, workers=1, **options)
-    assert_same_bits(rs.cross_validate(data, MIXED, workers=3, **options), alone)
+    alone = rs.cross_validate(data, models, workers=1, **options)
+    assert_same_bits(rs.cross_validate(data, models, workers=3, **options), alone)
+    assert_same_bits(cloudpickle.loads(cloudpickle.dumps(alone)).extend(1), alone.extend(1))
     loopback = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(processes=False, n_workers=2, set_as_default=False, **loopback) as client:
-        assert_same_bits(rs.cross_validate(data, MIXED, client=client, **options), alone)
+        assert_same_bits(rs.cross_validate(data, models, client=client, **options), alone)
 
 
 def test_a_checkpoint_resumes_and_refuses_another_job(data, tmp_path):

@@ -399,3 +399,61 @@ def test_shuffled_ridge_is_ridge_on_the_shuffled_rows(data, formula, options):
     test = rs.permutation_test(data, model, **FEW, **{"permute": "t"} | options)
     wanted = rs.evaluate(test.resample(5), model).drop("Intercept", errors="ignore")
     assert_allclose(test.null_distribution[5], wanted)
+
+
+def assert_folds_are_fitted_alone(table, model, folds):
+    """Each fold's predictions are those of a fit that has seen no other rows. Returns them."""
+    found = rs.cross_validate(table, model, cv=folds, workers=1).predictions
+    for fold in np.unique(folds):
+        train, test = table[folds != fold], table[folds == fold]
+        wanted = np.full(len(test), np.nan)
+        if (alone := rs.fit(train, model)) is not None:
+            wanted = alone.probabilities(test)[1] if model.classifier else alone.predict(test)
+        assert_allclose(found[folds == fold], wanted, rtol=2e-9)
+    return found
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("wild", [1, 1e3, 1e9])
+def test_held_out_rows_leave_no_trace_in_a_glm(data, name, wild):
+    model, target, _ = FAMILIES[name]
+    folds, changed = np.arange(N) % 4, data.copy()
+    changed.loc[folds == 0, target] = data[target][folds == 1].to_numpy()
+    changed.loc[0, "z"] *= wild
+    before, after = (rs.cross_validate(d, model, cv=folds).predictions for d in (data, changed))
+    assert_allclose(after[4::4], before[4::4], rtol=2e-9)
+    assert_folds_are_fitted_alone(data, model, folds)
+
+
+@pytest.mark.parametrize("formula", ["b ~ x + c", "k ~ x + c"])
+@pytest.mark.parametrize(("rare", "failed"), [([0, 4], 2), ([0, 1, 2], 30)])
+def test_a_fold_that_lacks_a_level_or_is_separated_by_one(data, formula, rare, failed):
+    """The level's first row is its only one that is not 0, so the fit to all rows is finite."""
+    data.loc[rare, ["c", "b", "k"]] = "rare", 0, 0
+    data.loc[0, ["b", "k"]] = 1
+    model = rp.logistic(formula) if formula[0] == "b" else rp.glm(formula, "poisson")
+    found = assert_folds_are_fitted_alone(data, model, np.arange(N) % 4)
+    assert np.isnan(found).sum() == failed
+
+
+@pytest.mark.parametrize(("n", "p"), [(20_000, 2), (1500, 60)])
+@pytest.mark.parametrize("cv", [3, rs.Holdout(0.2)])
+def test_long_and_wide_glms_agree_with_statsmodels(rng, n, p, cv):
+    x = rng.normal(size=(n, p))
+    y = rng.poisson(np.exp(x.sum(axis=1) / p**0.5))
+    table = pd.DataFrame(x).add_prefix("x")
+    model = rp.glm("y ~ " + " + ".join(table), "poisson")
+    result = rs.cross_validate(table.assign(y=y), model, cv=cv, seed=1)
+    (train, test), x = result.resample(0), sm.add_constant(x)
+    wanted = sm.Poisson(y[train], x[train]).fit(disp=0, tol=1e-13).predict(x[test])
+    assert_allclose(result.predictions[test], wanted, rtol=2e-9)
+
+
+def test_a_glm_with_collinear_columns_predicts(data):
+    models = [rp.logistic("b ~ x + z"), rp.logistic("b ~ x + z + I(x - z)")]
+    assert_allclose(*rs.cross_validate(data, models, seed=1).predictions.to_numpy().T)
+
+
+def test_a_gamma_fit_with_negative_means_is_no_fit(data):
+    with pytest.raises(rs.InputError, match="no finite estimate"):
+        rs.evaluate(data, rp.glm("t ~ 0 + z", "gamma"))

@@ -65,8 +65,7 @@ class LinearFitter:
         return [self._from_sums(reducer, each[:, :-1], each[:, -1]) for _, each in sums]
 
     def _from_sums(self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray) -> list[Solved]:
-        fit = reducer.fit(sums, n)
-        return [Solved.of(fit, width) for width in self.widths]
+        return Solved.nested(reducer.fit(sums, n), self.widths)
 
     def _needs_whitening(self, solved: list[Solved]) -> bool:
         """It also drops the columns that all rows alias, so that no fold has to."""

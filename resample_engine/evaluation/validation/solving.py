@@ -88,7 +88,7 @@ class Basis:
         """The fit of `model` to all `rows`, as that of one fold."""
         sums = self.sums(rows)
         if isinstance(model, Linear):
-            solved = Solved.of(self.unwhitened.fit(*sums), self.width)
+            [solved] = Solved.nested(self.unwhitened.fit(*sums), [self.width])
         else:
             solved = Penalty.of(model, self.coordinates).solve(self.unwhitened, *sums)
         if solved.suspect[0]:
@@ -138,16 +138,19 @@ class Solved:
     penalty: Penalty | None = None
 
     @classmethod
-    def of(cls, fit: SummedFit, width: int) -> Solved:
-        """For the first `width` columns, whose Cholesky factor is a leading block of the fit's."""
-        whitener = fit.reducer.whitener[:width]
-        rank = int(whitener.any(axis=1).sum())
-        whitener, effects = whitener[:, :rank], np.ascontiguousarray(fit.effects[:, :rank])
-        nulls = {fold: whitener @ _null(fit.factors[fold], rank) for fold in fit.lacking.tolist()}
-        solutions = back_solve(fit.factors, effects) @ whitener.T
-        rss, tss = fit.rss + squares(fit.effects[:, rank:]), fit.rss + fit.ess
-        nulls = {fold: null for fold, null in nulls.items() if null.size}
-        return cls(solutions, rank, rss, tss, fit.n, fit.suspect, nulls)
+    def nested(cls, fit: SummedFit, widths: list[int]) -> list[Solved]:
+        """For each number of leading columns, whose Cholesky factor is a leading block."""
+        ranks, found = fit.reducer.whitener.any(axis=1).cumsum().tolist(), []
+        least, tss = fit.rss, fit.rss + fit.ess
+        for width in widths:
+            rank = ranks[width - 1]
+            whitener = fit.reducer.whitener[:width, :rank]
+            solutions = back_solve(fit.factors, fit.effects[:, :rank].copy()) @ whitener.T
+            rss = least + squares(fit.effects[:, rank:])
+            nulls = {k: whitener @ _null(fit.factors[k], rank) for k in fit.lacking.tolist()}
+            nulls = {fold: null for fold, null in nulls.items() if null.size}
+            found.append(cls(solutions, rank, rss, tss.copy(), fit.n, fit.suspect, nulls))
+        return found
 
     @property
     def all_lacking(self) -> bool:
