@@ -109,6 +109,9 @@ def check_model(model: Any, data: Any) -> None:
         _agree(predict(replace(form, learns=True)), predictions, form, learns, partly=True)
     if isinstance(ready, Model) and ready.fit is not None:
         _check_fit(ready, dataset.table, held)
+    if isinstance(ready, Model) and (ready.without or ready.penalty is not None):
+        plain = predict(replace(ready, without=None, penalty=None))
+        _agree(predict(ready), plain, form, "has a `without` or `penalty` that changes its fits")
 
 
 def _check_row_by_row(form: Form, table: Table) -> None:

@@ -129,3 +129,12 @@ def splitting(train):
 def test_broken_models_are_caught(model, message):
     with pytest.raises(AssertionError, match=message):
         check_model(model, TABLE)
+
+
+def test_shortcuts_that_change_the_fits_are_caught():
+    table = TABLE.assign(k=(TABLE.y**2).round())
+    ridge, glm = (m.prepared(table) for m in (rp.ridge("y ~ x"), rp.glm("k ~ x", "poisson")))
+    wrong = replace(glm, without=lambda x, y: lambda rows: glm.fit(x[::2], table.k[::2].values))
+    for model in replace(ridge, penalty=[0, 2]), wrong:
+        with pytest.raises(AssertionError, match="changes its fits"):
+            check_model(model, table)

@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 import resample_engine as rs
 import resample_plugins as rp
+from resample_engine.data.dataset import Dataset
 
 N = 36
 
@@ -488,3 +489,19 @@ def test_nearly_collinear_columns_cost_no_digits(rng):
     models = [rp.ols(f"y ~ x + {other}") for other in ("z", "near", "nearer")]
     plain, *others = rs.cross_validate(data, models, seed=1).predictions.to_numpy().T
     np.testing.assert_allclose(others, [plain] * 2, atol=1e-8)
+
+
+def test_ridge_on_collinear_columns_needs_no_rows(rng, tmp_path):
+    x, z, noise = rng.normal(size=(3, 20_000)).round(2) * 1000
+    data = pd.DataFrame({"x": x, "z": z, "total": x + z, "y": x - z + noise})
+    data.to_parquet(path := tmp_path / "data.parquet")
+    models = [rp.ridge("y ~ x + z + total", alpha) for alpha in (1, 1e9)]
+    result = rs.cross_validate(path, models, cv=3, seed=1)
+    study = result.origin.fitters.study
+    assert not isinstance(study.data, Dataset) and "_loaded" not in vars(study)
+    options = {"cv": splits_of(result), "scoring": "neg_mean_squared_error"}
+    for m, alpha in enumerate((1, 1e9)):
+        ridge, columns = Ridge(alpha, solver="svd"), data.drop(columns="y")
+        found = selection.cross_validate(ridge, columns, data.y, return_train_score=True, **options)
+        np.testing.assert_allclose(result.fold_scores.iloc[:, m], -found["test_score"], rtol=1e-10)
+        assert result.train_score.iloc[m] == pytest.approx(-found["train_score"].mean())

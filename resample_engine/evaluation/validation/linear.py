@@ -69,7 +69,8 @@ class LinearFitter:
 
     def _needs_whitening(self, solved: list[Solved]) -> bool:
         """It also drops the columns that all rows alias, so that no fold has to."""
-        return bool(solved[0].suspect.any()) or (solved[0].all_lacking and not self._kept.all())
+        suspect = any(each.suspect.any() for each in solved)
+        return suspect or (solved[0].all_lacking and not self._kept.all())
 
     @cached_property
     def _whitening(self) -> LinearReducer | None:
@@ -80,7 +81,11 @@ class LinearFitter:
 
     @cached_property
     def _pilot(self) -> FixedFit:
-        return self.basis.pilot(self.study.rows)
+        """A fit to whiten by: to a sample, if the design has full rank there."""
+        sample, every = self.basis.sample(self.study.rows), self.basis.scaled(self.study.rows)
+        fit = self.basis.factored(sample)
+        serves = len(sample) == len(every) or fit.design.factored.kept.all()
+        return fit if serves else self.basis.factored(every)
 
     @cached_property
     def _kept(self) -> np.ndarray:
@@ -129,11 +134,17 @@ class LinearFitter:
 class RidgeFitter(LinearFitter):
     """Fits models of one design, each with its `penalty`."""
 
-    def _solve(self, runner: Runner, repeats: range) -> list[list[Solved]]:
-        return self._summed(runner, repeats, "centred", self.basis.unwhitened, self.basis.scaled)
-
     def _from_sums(self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray) -> list[Solved]:
-        return [penalty.solve(reducer, sums, n) for penalty in self._penalties]
+        solve = Penalty.solve if reducer is self.basis.unwhitened else Penalty.solve_whitened
+        return [solve(penalty, reducer, sums, n) for penalty in self._penalties]
+
+    @cached_property
+    def _whitening(self) -> LinearReducer | None:
+        """By a sample with the lightest penalty, unless even that leaves columns collinear."""
+        sample = self.basis.sample(self.study.rows)
+        lightest = min(self._penalties, key=lambda penalty: np.abs(penalty.rows).sum())
+        fit = self.basis.factored(lightest.appended(sample, len(sample) / self.study.data.n))
+        return LinearReducer.of(self.basis.form, fit) if fit.design.factored.kept.all() else None
 
     @cached_property
     def _penalties(self) -> list[Penalty]:

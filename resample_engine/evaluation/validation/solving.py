@@ -39,7 +39,10 @@ class Basis:
         form = model if isinstance(model, Linear) else _unpenalised(model)
         raw = Regression.read(form, shown_to(form, rows.table))
         weight = 1.0 if raw.root is None else float(squares(raw.root)) / len(raw)
-        basis = cls(form, Coordinates.of(form, raw), weight)
+        coordinates = Coordinates.of(form, raw)
+        if form is not model:  # With a penalty, the sums of 0/1 columns are not exact.
+            coordinates = replace(coordinates, indicators=0)
+        basis = cls(form, coordinates, weight)
         rows.once(basis, lambda table: basis._converted(raw))
         return basis
 
@@ -99,15 +102,13 @@ class Basis:
         """The fit to scaled `rows`, by QR."""
         return FixedFit(FixedDesign.of(self.coordinates, rows), rows.y[None])
 
-    def pilot(self, rows: CachedRows) -> FixedFit:
-        """A fit to whiten by: to a sample with each column's extremes, if it has full rank."""
+    def sample(self, rows: CachedRows) -> Regression:
+        """Enough scaled rows to whiten by, among them each column's extremes."""
         scaled, wanted = self.scaled(rows), max(PILOT_ROWS, 8 * self.width)
-        if len(scaled) > 4 * wanted:
-            extremes = [f(c) for c in (*scaled.x.T, scaled.y) for f in (np.argmin, np.argmax)]
-            sample = np.union1d(np.arange(0, len(scaled), len(scaled) // wanted), extremes)
-            if (fit := self.factored(scaled.take(sample))).design.factored.kept.all():
-                return fit
-        return self.factored(scaled)
+        if len(scaled) <= 4 * wanted:
+            return scaled
+        extremes = [f(c) for c in (*scaled.x.T, scaled.y) for f in (np.argmin, np.argmax)]
+        return scaled.take(np.union1d(np.arange(0, len(scaled), len(scaled) // wanted), extremes))
 
     def _read(self, table: Table) -> Regression:
         return self._converted(Regression.read(self.form, shown_to(self.form, table)))
@@ -193,22 +194,33 @@ class Penalty:
         rows = np.column_stack([coordinates.report, -coordinates.offset])
         return cls(rows * np.sqrt(penalty)[:, None])
 
-    def appended(self, rows: Regression) -> Regression:
-        x, y = self.rows[:, :-1], self.rows[:, -1]
-        return Regression(np.vstack([rows.x, x]), np.append(rows.y, y))
+    def appended(self, rows: Regression, share: float = 1.0) -> Regression:
+        """To rows that are a `share` of all, with that share of the penalty."""
+        own = self.rows * share**0.5
+        return Regression(np.vstack([rows.x, own[:, :-1]]), np.append(rows.y, own[:, -1]))
 
     def solve(self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray) -> Solved:
         """From unwhitened `sums`. A residual sum of squares is NaN where it would cancel."""
         width = len(self.rows)
-        fit = replace(reducer, indicators=0).fit(sums + self._products, n)
+        fit = reducer.fit(sums + self._products, n)
         solutions, total, square = fit.change, sums[:, -1 - width], sums[:, -1]
         rss = fit.rss - squares(solutions @ self.rows[:, :-1].T - self.rows[:, -1])
         rss[rss < CANCELLATION * (square + self._products[-1])] = np.nan
         return Solved(solutions, width, rss, square - total**2 / n, n, fit.suspect, penalty=self)
 
+    def solve_whitened(self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray) -> Solved:
+        """The solutions alone."""
+        rows = reducer.whiten(Regression(self.rows[:, :-1], self.rows[:, -1]))
+        [solved] = Solved.nested(reducer.fit(sums + _packed(rows), n), [len(rows)])
+        return replace(solved, rss=np.full(len(n), np.nan), penalty=self)
+
     @cached_property
     def _products(self) -> np.ndarray:
-        return (self.rows.T @ self.rows)[np.tri(len(self.rows) + 1, dtype=bool)]
+        return _packed(self.rows)
+
+
+def _packed(rows: np.ndarray) -> np.ndarray:
+    return (rows.T @ rows)[np.tri(rows.shape[1], dtype=bool)]
 
 
 def _unpenalised(model: Model) -> Linear:

@@ -95,7 +95,9 @@ class Summer:
         return out
 
     def _sized(self, read: Any, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-        return np.column_stack([self.of_runs(read, rows, bounds), np.diff(bounds)])
+        sums = np.empty((len(bounds) - 1, self.width + 1))
+        sums[:, :-1], sums[:, -1] = self.of_runs(read, rows, bounds), np.diff(bounds)
+        return sums
 
 
 def cross_products(read: Regression, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
