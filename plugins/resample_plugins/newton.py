@@ -109,7 +109,7 @@ class Likelihood:
 
         point, factor, drift, last = start.point, start.factor, 0.0, 0.0
         while drift <= _DRIFT * start.clear:
-            step = dpotrs(factor, np.dot(self.z, self.weights * point.score), lower=True)[0]
+            step = dpotrs(factor, self.z @ (self.weights * point.score), lower=True)[0]
             change = step @ self.z
             reach = float(np.abs(change / point.eta if self.family.relative else change).max())
             if not math.isfinite(reach):
