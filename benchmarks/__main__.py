@@ -8,6 +8,7 @@ PARTS = {
     "goals": "the headline jobs beside the fastest peers (the default)",
     "scale": "workers, a cluster, growth, data on disk, and fixed costs",
     "sweep": "plugins, schemes and shapes beside the obvious code, worst first",
+    "interfaces": "the sweep through a batch, a cluster and the command line too",
     "plot": "redraw the picture of time against rows",
     "calibration": "coverage of intervals and size of tests, by simulation",
 }

@@ -7,8 +7,9 @@ import statsmodels.api as sm
 from scipy import stats
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
-from sklearn.model_selection import RepeatedKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, RepeatedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, PolynomialFeatures
 from sklearn.tree import DecisionTreeRegressor
@@ -219,6 +220,18 @@ MODELS = {
         partial(rp.glm, family="poisson"),
         partial(PoissonRegressor, alpha=0),
         lambda y: np.floor(np.exp(y / 2)),
+        1,
+    ),
+    "stepwise": (
+        rp.stepwise,
+        lambda: make_pipeline(SequentialFeatureSelector(LinearRegression(), cv=2), LinearRegression()),
+        np.asarray,
+        1,
+    ),
+    "tuned": (
+        lambda formula: rp.tuned([rp.ridge(formula, alpha) for alpha in (1, 100)], cv=5),
+        partial(GridSearchCV, Ridge(), {"alpha": [1, 100]}),
+        np.asarray,
         1,
     ),
     "estimator": (

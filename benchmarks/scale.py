@@ -1,12 +1,7 @@
 """How time and memory change with workers, rows and resamples, and what a call costs at least."""
 
-import itertools
 import os
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -17,15 +12,10 @@ import resample_engine as rs
 import resample_plugins as rp
 
 from . import goals
-from .timing import best_time, duration, figure, print_header, print_row
+from .interfaces import local_cluster, python
+from .timing import best_time, duration, figure, once, print_header, print_row
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-
-
-def once(call):
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
 
 
 def bootstrap(data, statistic, **options):
@@ -60,23 +50,11 @@ def workers():
             )
 
 
-@contextmanager
-def local_cluster():
-    from distributed import Client, LocalCluster
-
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with (
-        LocalCluster(n_workers=CORES, **options) as local,
-        Client(local, set_as_default=False) as client,
-    ):
-        yield client
-
-
 def cluster():
     job = partial(bootstrap, np.random.default_rng(0).normal(size=10**6), "mean")
     count = 45_000 * CORES
     threads = once(partial(job, n_resamples=count, workers=CORES))
-    with local_cluster() as client:
+    with local_cluster(CORES) as client:
         job(client=client, n_resamples=999)
         ratio = once(partial(job, n_resamples=count, client=client)) / threads
     yield (
@@ -84,32 +62,6 @@ def cluster():
         f"{ratio:.2f} times as long",
         "1.15",
     )
-
-
-def interfaces():
-    """The same jobs from a CSV file, through each way in."""
-    jobs = {
-        "bootstrap": (rs.bootstrap, "ols"),
-        "permute": (rs.permutation_test, "breusch_pagan"),
-        "cv": (rs.cross_validate, "ols"),
-    }
-    with tempfile.TemporaryDirectory() as folder, local_cluster() as client:
-        for n, (command, (call, plugin)) in itertools.product((500, 200_000), jobs.items()):
-            frame, formula, _, _ = goals.regression(np.random.default_rng(n), n, 3)
-            frame.to_csv(path := str(Path(folder, "data.csv")), index=False)
-            arguments = path, getattr(rp, plugin)(formula)
-            ways = (
-                partial(call, *arguments, workers=CORES, progress=False),
-                partial(rs.run, {"job": rs.Job(call, *arguments)}, workers=CORES, progress=False),
-                partial(call, *arguments, client=client, progress=False),
-                partial(python, "-m", "resample_engine", command, path, plugin, formula),
-            )
-            times = " / ".join(duration(best_time(way, 0.3)) for way in ways)
-            yield (
-                f"Python / batch / cluster / command line: {command} {plugin}, n = {n:,}",
-                times,
-                "",
-            )
 
 
 def growth():
@@ -161,14 +113,6 @@ def disk():
                 )
 
 
-def python(*arguments, **environment):
-    variables = {
-        k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"
-    } | environment
-    command = [sys.executable, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True, env=variables).stdout
-
-
 def fixed_costs():
     ours = best_time(lambda: python("-c", "import resample_engine, resample_plugins"))
     theirs = best_time(lambda: python("-c", "import scipy.stats, pandas"))
@@ -187,7 +131,7 @@ def fixed_costs():
 
 def main(only=""):
     print_header("Measure", "Result", "Goal")
-    for part in workers, cluster, interfaces, growth, disk, fixed_costs:
+    for part in workers, cluster, growth, disk, fixed_costs:
         if only in part.__name__:
             for row in part():
                 print_row(*row)

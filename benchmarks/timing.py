@@ -8,14 +8,18 @@ from dataclasses import dataclass
 RESAMPLES = 9999
 
 
+def once(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
 def best_time(call, budget=1.0):
     """The fastest of the warm calls that fit in `budget` seconds. A long call runs only twice."""
     call()
     times = []
     while sum(times) < budget and len(times) < 300:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
+        times.append(once(call))
     return min(times)
 
 

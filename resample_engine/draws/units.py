@@ -83,7 +83,8 @@ class Units:
     def blocks(self, slots: np.ndarray | None = None) -> np.ndarray:
         """The table of blocks that the kernels take. `slots` names each stratum's sum."""
         zeros = np.zeros(len(self.sizes), np.int64)
-        before, held = (zeros, self.sizes) if self.held is None else (self.before, self.held)
+        before = zeros if self.before is None else self.before
+        held = self.sizes if self.held is None else self.held
         return block_table(self.sizes, before, held, zeros if slots is None else slots)
 
     def add_up(self, features: np.ndarray) -> np.ndarray:

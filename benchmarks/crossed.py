@@ -1,0 +1,224 @@
+"""Every plugin under every scheme, test and jackknife that takes it, beside a plain loop.
+
+The loop draws rows and hands them to SciPy, statsmodels or scikit-learn. Where a scheme has
+fractional weights, the loop draws them and then takes the unweighted statistic, which is cheaper.
+"""
+
+import contextlib
+import itertools
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+from scipy import stats
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.model_selection import GridSearchCV
+from statsmodels.stats.diagnostic import het_breuschpagan
+from statsmodels.stats.stattools import durbin_watson
+
+import resample_engine as rs
+import resample_plugins as rp
+
+from . import obvious
+from .cases import B, Case
+from .peers import welch
+from .timing import Peer
+
+N, FORMULA = 700, "y ~ x + z"
+COLUMNS = "y", "x", "z", "g", "won", "count"
+Y, X, Z, G, WON, COUNT = range(6)
+STRATA, CLUSTERS = np.arange(N) % 7, np.arange(N) // 20
+
+
+def simulated(rng):
+    x, z = rng.gamma(4, size=(2, N))
+    y = (x - z) / 4 + rng.normal(size=N)
+    columns = {"y": y, "x": x, "z": z, "g": CLUSTERS % 2, "won": 1 * (y > 0)}
+    return pd.DataFrame(columns | {"count": rng.poisson(np.exp(x / 8))})
+
+
+def of_y(function, **options):
+    return lambda rows: function(rows[:, Y], **options)
+
+
+def of_pair(function):
+    return lambda rows: function(rows[:, X], rows[:, Z])
+
+
+def of_groups(function, **options):
+    return lambda rows: function(rows[rows[:, G] == 0, Y], rows[rows[:, G] == 1, Y], **options)
+
+
+def fit(rows, *columns):
+    return sm.OLS(rows[:, Y], np.column_stack([np.ones(len(rows)), *columns])).fit()
+
+
+def of_fit(function):
+    return lambda rows: function(fit(rows, rows[:, X], rows[:, Z]))
+
+
+def fitted(make, response=Y):
+    return lambda rows: make().fit(rows[:, X:G], rows[:, response])
+
+
+def forward_selection(rows):
+    first = min((X, Z), key=lambda column: fit(rows, rows[:, column]).aic)
+    return min(fit(rows).aic, fit(rows, rows[:, first]).aic, fit(rows, rows[:, X:G]).aic)
+
+
+def steps(rows):
+    bins = np.digitize(rows[:, X], np.linspace(rows[:, X].min(), rows[:, X].max(), 4)[1:-1])
+    return fit(rows, np.eye(3)[bins][:, 1:]).params
+
+
+# Ours, the same of an array of rows, and whether ours is built on sums or is a linear form.
+PLUGINS = [
+    (rp.mean("y"), of_y(np.mean), True),
+    (rp.variance("y"), of_y(np.var), True),
+    (rp.std("y"), of_y(np.std), True),
+    (rp.skewness("y"), of_y(stats.skew), True),
+    (rp.kurtosis("y"), of_y(stats.kurtosis), True),
+    (rp.median("y"), of_y(np.median), False),
+    (rp.quantile("y", 0.9), of_y(np.quantile, q=0.9), False),
+    (rp.trimmed_mean("y"), of_y(stats.trim_mean, proportiontocut=0.2), False),
+    (rp.wilcoxon("y"), of_y(stats.wilcoxon, method="asymptotic"), False),
+    (rp.ratio("x", "z"), of_pair(lambda a, b: a.mean() / b.mean()), True),
+    (rp.correlation("x", "z"), of_pair(np.corrcoef), True),
+    (rp.correlation("x", "z", method="spearman"), of_pair(stats.spearmanr), False),
+    (rp.correlation("x", "z", method="kendall"), of_pair(stats.kendalltau), False),
+    (rp.t_stat("y ~ g"), of_groups(welch, axis=0), True),
+    (rp.mean_difference("y ~ g"), of_groups(obvious.mean_difference, axis=0), True),
+    (rp.cohens_d("y ~ g"), of_groups(obvious.cohens_d, axis=0), True),
+    (rp.anova("y ~ g"), of_groups(stats.f_oneway), True),
+    (rp.levene("y ~ g"), of_groups(stats.levene), False),
+    (rp.mann_whitney("y ~ g"), of_groups(stats.mannwhitneyu), False),
+    (
+        rp.difference(rp.median("y"), by="g"),
+        of_groups(lambda a, b: np.median(a) - np.median(b)),
+        False,
+    ),
+    (rp.ols(FORMULA), of_fit(lambda fit: fit.params), True),
+    (rp.coefficient_t(FORMULA), of_fit(lambda fit: fit.tvalues), True),
+    (rp.r_squared(FORMULA), of_fit(lambda fit: fit.rsquared), True),
+    (rp.f_stat(FORMULA), of_fit(lambda fit: fit.fvalue), True),
+    (rp.aic(FORMULA), of_fit(lambda fit: fit.aic), True),
+    (rp.bic(FORMULA), of_fit(lambda fit: fit.bic), True),
+    (rp.mdl(FORMULA), of_fit(lambda fit: fit.llf), True),
+    (rp.breusch_pagan(FORMULA), of_fit(lambda f: het_breuschpagan(f.resid, f.model.exog)), True),
+    (rp.durbin_watson(FORMULA), of_fit(lambda fit: durbin_watson(fit.resid)), True),
+    (rp.shapiro(FORMULA), of_fit(lambda fit: stats.shapiro(fit.resid)), True),
+    (
+        rp.prediction(FORMULA, at={"x": [2, 4], "z": [4, 4]}),
+        of_fit(lambda fit: fit.predict([[1, 2, 4], [1, 4, 4]])),
+        True,
+    ),
+    (rp.polynomial("y ~ x", 3), lambda rows: fit(rows, rows[:, [X]] ** [1, 2, 3]).params, True),
+    (rp.step("y ~ x", bins=3), steps, True),
+    (rp.ridge(FORMULA), fitted(Ridge), True),
+    (rp.logistic("won ~ x + z"), fitted(partial(LogisticRegression, C=np.inf), WON), False),
+    (rp.glm("count ~ x + z", "poisson"), fitted(partial(PoissonRegressor, alpha=0), COUNT), False),
+    (rp.stepwise(FORMULA), forward_selection, False),
+    (rp.estimator(Ridge(), FORMULA), fitted(Ridge), False),
+    (
+        rp.tuned([rp.ridge(FORMULA, alpha) for alpha in (1, 100)], cv=5),
+        fitted(partial(GridSearchCV, Ridge(), {"alpha": [1, 100]})),
+        False,
+    ),
+]
+
+
+def picked(choose):
+    return lambda rng, rows: rows[choose(rng)]
+
+
+def weighted(rng, rows):
+    rng.exponential(size=N)
+    return rows
+
+
+def with_errors(errors):
+    def draw(rng, rows):
+        rows = rows.copy()
+        rows[:, Y] = errors(rng, rows[:, Y])
+        return rows
+
+    return draw
+
+
+def simulated_rows(used, rng, rows):
+    frame, rows = simulated(rng), np.empty_like(rows)
+    for name in used:
+        rows[:, COLUMNS.index(name)] = frame[name].to_numpy()
+    return rows
+
+
+MEMBERS, WITHIN = np.arange(N).reshape(-1, 20), obvious.by_strata(STRATA)
+IID = picked(lambda rng: rng.integers(N, size=N))
+BY_STRATUM = picked(lambda rng: WITHIN(rng, N)[0])
+BY_CLUSTER = picked(lambda rng: MEMBERS[rng.integers(len(MEMBERS), size=len(MEMBERS))].ravel())
+SHUFFLED = with_errors(lambda rng, y: rng.permutation(y))
+FLIPPED = with_errors(lambda rng, y: y * (2 * rng.integers(2, size=N) - 1))
+
+# The call, its options, and the loop's draw, unless it simulates.
+WAYS = {
+    "bootstrap": (rs.bootstrap, {}, IID),
+    "bootstrap in strata": (rs.bootstrap, {"strata": STRATA}, BY_STRATUM),
+    "bootstrap of clusters": (rs.bootstrap, {"groups": CLUSTERS}, BY_CLUSTER),
+    "Bayesian bootstrap": (rs.bootstrap, {"scheme": "bayesian"}, weighted),
+    "Poisson bootstrap": (
+        rs.bootstrap,
+        {"scheme": "poisson"},
+        lambda rng, rows: rows.repeat(rng.poisson(size=N), axis=0),
+    ),
+    "subsamples": (
+        rs.bootstrap,
+        {"scheme": rs.Subsample(200)},
+        picked(lambda rng: rng.choice(N, 200, replace=False)),
+    ),
+    "moving blocks": (
+        rs.bootstrap,
+        {"scheme": rs.Blocks(10, "moving")},
+        picked(lambda rng: obvious.moving_blocks(rng, N)[0]),
+    ),
+    "residual bootstrap": (
+        rs.bootstrap,
+        {"scheme": "residual"},
+        with_errors(lambda rng, y: y[rng.integers(N, size=N)]),
+    ),
+    "wild bootstrap": (rs.bootstrap, {"scheme": "wild"}, FLIPPED),
+    "parametric bootstrap": (
+        rs.bootstrap,
+        {"scheme": rs.Parametric(lambda data, rng: simulated(rng))},
+        None,
+    ),
+    "permutation test": (rs.permutation_test, {}, SHUFFLED),
+    "permutation test in strata": (rs.permutation_test, {"strata": STRATA}, SHUFFLED),
+    "permutation test of clusters": (rs.permutation_test, {"groups": CLUSTERS}, FLIPPED),
+    "bootstrap test": (rs.bootstrap_test, {}, IID),
+    "bootstrap test of clusters": (rs.bootstrap_test, {"groups": CLUSTERS}, BY_CLUSTER),
+    "jackknife": (rs.jackknife, {}, lambda rng, rows: np.delete(rows, 0, axis=0)),
+}
+
+
+def cases():
+    frame = simulated(np.random.default_rng(N))
+    rows = frame.to_numpy()
+    for (plugin, function, summed), (name, (call, options, draw)) in itertools.product(
+        PLUGINS, WAYS.items()
+    ):
+        count = N if call is rs.jackknife else None
+        draw = draw or partial(simulated_rows, {*plugin.columns, plugin.by} & {*COLUMNS})
+
+        def replicates(count, function=function, draw=draw):
+            rng = np.random.default_rng(1)
+            return [function(draw(rng, rows)) for _ in range(count)]
+
+        def make(job=(call, frame, plugin), options=options, run=replicates, count=count):
+            return rs.Job(*job, **options), Peer("a loop", run, count or B, least=3)
+
+        # A parametric bootstrap makes new rows each time, so nothing can be summed ahead.
+        goal = 2 if summed and "parametric" not in name else 1
+        with contextlib.suppress(rs.InputError):  # The plugin does not take this call or scheme.
+            call(frame, plugin, **options | ({} if count else {"n_resamples": 1}))
+            yield Case(f"{name} of {plugin.name}", goal, make, None if count else B)
