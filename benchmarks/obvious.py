@@ -224,7 +224,9 @@ MODELS = {
     ),
     "stepwise": (
         rp.stepwise,
-        lambda: make_pipeline(SequentialFeatureSelector(LinearRegression(), cv=2), LinearRegression()),
+        lambda: make_pipeline(
+            SequentialFeatureSelector(LinearRegression(), cv=2), LinearRegression()
+        ),
         np.asarray,
         1,
     ),

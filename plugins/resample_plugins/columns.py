@@ -13,6 +13,7 @@ import resample_engine as rs
 
 from .classical import t_pvalue
 from .inputs import Columns, check_option, is_list, of_columns
+from .kendall import tau
 from .ranks import no_null_to_impose, ranks
 from .summaries import ROUNDING, centred, dot
 
@@ -149,23 +150,7 @@ def _spearman(*columns: np.ndarray) -> np.ndarray:
 
 
 def _kendall(*columns: np.ndarray) -> np.ndarray:
-    return _bounded(np.column_stack([_tau(x, y) for x, y in combinations(columns, 2)]))
-
-
-def _tau(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Short samples are quickest with all pairs compared, and long ones with SciPy's merge sort."""
-    n = x.shape[1]
-    if n > 400:
-        from scipy.stats import kendalltau
-
-        return np.array([kendalltau(a, b).statistic for a, b in zip(x, y)])
-    both = np.stack([2 * ranks(x).T, 2 * ranks(y).T]).astype(np.int16, order="C")
-    concordant, untied = np.zeros_like(both[0]), np.zeros_like(both)
-    for lag in range(1, n):
-        signs = np.sign(both[:, lag:] - both[:, :-lag])
-        concordant[lag:] += signs[0] * signs[1]
-        untied[:, lag:] += signs * signs
-    return concordant.sum(axis=0) / np.sqrt(untied.sum(axis=1, dtype=float).prod(axis=0))
+    return _bounded(np.column_stack([tau(x, y) for x, y in combinations(columns, 2)]))
 
 
 def _kendall_pvalue(*given: Any) -> np.ndarray:

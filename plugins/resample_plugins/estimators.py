@@ -48,14 +48,14 @@ def estimator(estimator: Any, formula: str, *, unconverged: str = "fail") -> rs.
         )
     strict = rs.check_choice("unconverged", unconverged, ("fail", "keep")) == "fail"
     parsed, (template, classifier) = rs.Formula(formula), _unfitted(estimator)
-    unseeded, fitting = _unseeded(template), _validated(template)
+    copies, fitting = _copier(template), _validated(template)
     if not parsed.terms:
         raise rs.InputError(f"The formula {formula!r} gives the estimator no predictors.")
 
     def fit(x: np.ndarray, y: np.ndarray, seed: int) -> Any:
         if classifier and (y == y[0]).all():
             return None
-        fresh, *parts = copy.deepcopy([template, *unseeded])
+        fresh, *parts = copies()
         for number, part in enumerate(parts):
             part.random_state = (seed + number * 0x9E3779B9) % 2**31
         with _CONVERGENCE.watched() as complaints, fitting():
@@ -100,8 +100,15 @@ def _parts(estimator: Any) -> list[Any]:
     ]
 
 
-def _unseeded(estimator: Any) -> list[Any]:
-    return [part for part in _parts(estimator) if getattr(part, "random_state", 0) is None]
+def _copier(estimator: Any) -> Callable[[], list[Any]]:
+    """A function that gives a new copy, followed by its parts that lack a seed."""
+    unseeded = [part for part in _parts(estimator) if getattr(part, "random_state", 0) is None]
+    known = type(estimator).__module__.startswith("sklearn.")
+    if known and all(
+        isinstance(value, str | int | float | None) for value in vars(estimator).values()
+    ):
+        return lambda: [copy.copy(estimator)] * (1 + len(unseeded))
+    return partial(copy.deepcopy, [estimator, *unseeded])
 
 
 def _validated(estimator: Any) -> Callable[[], AbstractContextManager[Any]]:

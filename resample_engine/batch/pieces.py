@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import hashlib
 import json
 from collections.abc import Callable, Hashable, Mapping
@@ -16,7 +15,7 @@ import pandas as pd
 from ..contract.forms import Form
 from ..data.names import find_column
 from ..data.partitions import is_stored
-from ..data.reading import is_samples
+from ..data.reading import is_samples, snapshot
 from ..errors import InputError
 from ..results.base import Result
 from .job import BY_ROW, Job
@@ -59,16 +58,8 @@ class JobPiece:
 
     def snapshot(self) -> JobPiece:
         """The same call, safe from later changes to the caller's arrays and tables."""
-        options = {key: _copy(value) for key, value in self.options.items()}
-        return replace(self, args=(_copy(self.args[0]), *self.args[1:]), options=options)
-
-
-def _copy(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_copy, value))
-    if isinstance(value, pd.DataFrame | pd.Series):
-        return value.copy(deep=False)  # pandas copies on writing
-    return copy.copy(value) if isinstance(value, np.ndarray | list) else value
+        options = {key: snapshot(value) for key, value in self.options.items()}
+        return replace(self, args=(snapshot(self.args[0]), *self.args[1:]), options=options)
 
 
 def seed_of(seed: int, name: str) -> int:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.internals import create_dataframe_from_blocks
 
 from .columns import Column, Role
 from .table import Table
@@ -137,12 +139,22 @@ class Frame(Layout):
     def _assemble(self, columns: dict[Hashable, Column]) -> Any:
         if self.array and not self.picked:
             return np.stack(list(columns.values()), axis=1)
-        if len(columns) > 16 and all(values.dtype == np.float64 for values in columns.values()):
+        arrays = list(columns.values())
+        if not all(values.dtype.kind in "biuf" for values in arrays):
+            return pd.DataFrame(columns, copy=False)
+        if len(arrays) > 16 and all(values.dtype == np.float64 for values in arrays):
             # One block is made, and read again, far sooner than many.
-            return pd.DataFrame(
-                np.stack(list(columns.values())).T, columns=list(columns), copy=False
-            )
-        return pd.DataFrame(columns, copy=False)
+            blocks = [(np.stack(arrays), np.arange(len(arrays)))]
+        else:
+            blocks = [(values[None], np.array([j])) for j, values in enumerate(arrays)]
+        labels = _labels(*columns).view()
+        return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(arrays[0])), labels)
+
+
+@lru_cache(maxsize=16, typed=True)
+def _labels(*labels: Hashable) -> pd.Index:
+    """Making an index and its table takes longer than the rest of a frame. Text is slowest."""
+    return pd.Index(labels, dtype=object if isinstance(labels[0], str) else None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -49,7 +50,7 @@ def is_one_sample(data: Any) -> bool:
 
 def as_table(data: Any, request: Request) -> Table:
     """The used columns of `data`, unchecked."""
-    if hasattr(data, "to_pandas"):
+    if hasattr(type(data), "to_pandas"):
         data = data.to_pandas()
     elif isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
         try:
@@ -60,7 +61,7 @@ def as_table(data: Any, request: Request) -> Table:
         return _from_frame(data.copy(deep=False), request, array=False)
     if is_samples(data):
         table = _from_samples(data, request)
-    elif (values := _snapshot(data)).ndim == 2:
+    elif (values := _copied(data)).ndim == 2:
         return _from_frame(pd.DataFrame(values, copy=False), request, array=True)
     elif request.columns is not None and isinstance(data, pd.Series) and data.name is not None:
         return _from_frame(data.to_frame(), request, array=False)
@@ -86,7 +87,16 @@ def drop_gaps(table: Table) -> tuple[Table, dict[Hashable, int], int]:
     return complete, {k: int(v.sum()) for k, v in found.items()}, len(table) - len(kept)
 
 
-def _snapshot(data: Any) -> Column:
+def snapshot(data: Any) -> Any:
+    """The same arrays or tables, such that changing either leaves the other alone."""
+    if isinstance(data, tuple):
+        return tuple(map(snapshot, data))
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return data.copy(deep=False)  # pandas copies on writing
+    return copy.copy(data) if isinstance(data, np.ndarray | list) else data
+
+
+def _copied(data: Any) -> Column:
     """A copy, so that the result is safe from later changes to `data`."""
     try:
         values = as_column(data)
@@ -107,13 +117,13 @@ def _sample(data: Any) -> Sample:
 
 
 def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
-    labels = list(frame.columns)
+    labels = frame.columns.tolist()
     shown = tuple(dict.fromkeys(labels if request.columns is None else request.columns))
     if not shown:
         raise InputError("The data have no columns.")
     sorters = [request.label_column(STRATA), request.label_column(GROUPS)]
     used = [*shown, *request.by_columns, *sorters]
-    exact = set(labels) if frame.columns.is_unique else set()
+    exact = unique if len(unique := set(labels)) == len(labels) else set()
     spelt = {
         label: label if label in exact else find_column(label, labels)
         for label in used
@@ -145,7 +155,7 @@ def _columns_of(frame: pd.DataFrame, labels: list[Hashable]) -> list[Column]:
 
 
 def _from_samples(data: tuple[Any, ...], request: Request) -> Table:
-    samples, layouts = [_snapshot(sample) for sample in data], tuple(map(_sample, data))
+    samples, layouts = [_copied(sample) for sample in data], tuple(map(_sample, data))
     if any(sample.ndim != 1 for sample in samples):
         raise InputError("Each sample of a tuple must be one-dimensional. Pass a table by itself.")
     sizes = [len(sample) for sample in samples]
@@ -178,7 +188,7 @@ def _with_label_arrays(table: Table, request: Request) -> Table:
         label = request.label_column(role)
         if label == role:
             parts = given if is_samples(given) else None
-            labels = _snapshot(given if parts is None else _end_to_end([*map(_snapshot, parts)]))
+            labels = _copied(given if parts is None else _end_to_end([*map(_copied, parts)]))
             if labels.shape != (len(table),):
                 raise InputError(
                     f"{role} has the shape {labels.shape}, but needs one label for each of the "

@@ -30,12 +30,15 @@ class Draw:
         Fractional weights on all rows, in place of `rows`.
     copies
         For each row taken, the number of its cluster in the resample: one drawn twice has two.
+    groups
+        For each row taken, the code of its group, where that is known without reading the columns.
     """
 
     changed: Mapping[Hashable, Column] = field(default_factory=dict)
     rows: np.ndarray | None = None
     weights: np.ndarray | None = None
     copies: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
     def take(self, values: Any) -> Any:
         """The drawn rows of an array that has one for each row of the table."""

@@ -43,10 +43,11 @@ class Flip:
 
 @dataclass(frozen=True, eq=False)
 class Relabel:
-    """Units change groups. `columns` are those that the groups are read from."""
+    """Units change groups. `columns` are those that the rows' `groups` are read from."""
 
     table: Table
     columns: Sequence[Hashable]
+    groups: np.ndarray
     orders: Orders
 
     @property
@@ -66,7 +67,8 @@ class Relabel:
             return Draw({VALUES: self.table.columns[VALUES][moved]})
         units = self.orders.units
         sources = units.on_rows(_some_row(units)[inverse(moved)])
-        return Draw({label: self.table.columns[label][sources] for label in self.columns})
+        changed = {label: self.table.columns[label][sources] for label in self.columns}
+        return Draw(changed, groups=self.groups[sources])
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +128,7 @@ class Shuffle:
     def sources(self, start: int, stop: int) -> list[np.ndarray]:
         """For each column, the row that each row takes its value from: replicates × rows."""
         units, tile = self.units, self.orders.tile(start, stop)
-        each = np.split(tile, len(self.columns), axis=1)
+        each = tile.reshape(len(tile), len(self.columns), -1).swapaxes(0, 1)
         moved = [part - c * units.count if c else part for c, part in enumerate(each)]
         if self.members is not None:
             return [swapped_rows(self.members, part) for part in moved]

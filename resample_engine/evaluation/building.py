@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from ..data.table import Draw
+from ..draws.permutations import Relabel
 from ..draws.series import Runs
 from ..draws.weights import Weights
+from ..scheduler import Plan
 from .evaluator import Evaluator
-from .linear.drawn import drawn_plan
+from .linear.drawn import drawn_fits
 from .linear.evaluator import LinearEvaluator
 from .linear.grams import gram_plan
 from .routes import (
     ColumnDraws,
+    Compute,
+    Draws,
     Route,
     WeightDraws,
     along,
@@ -26,49 +31,87 @@ from .routes import (
     tile_size,
     with_second_look,
 )
-from .samples import QuantileEvaluator
+from .samples import QuantileEvaluator, SamplesEvaluator
 from .tally import Tally
 
 Tiles = Callable[[int, int], Draw]
+OfTile = Callable[[Draw, int], np.ndarray]
+"""From a tile of draws, and their number, to their values."""
 
 
 def weighted_route(name: str, evaluator: Evaluator, draws: WeightDraws, errors: bool) -> Route:
     """The quickest route for draws of weights."""
-    plain, n = plainly(evaluator, draws, errors), evaluator.dataset.n
-    tiles = None
-    if isinstance(draws, Weights | Runs) and draws.keeps_places:
-        tiles = partial(_drawn_rows, draws)
+    n, plan, of_tile = evaluator.dataset.n, None, partial(evaluator.tile, errors=errors)
+    together: Callable[[OfTile], Compute] = partial(_by_sizes, evaluator, draws, errors)
+    if in_place := isinstance(draws, Weights | Runs) and draws.keeps_places:
+        together = partial(tiled, partial(_drawn_rows, draws))
     if isinstance(evaluator, QuantileEvaluator):
         compute = partial(_quantiles, evaluator, draws, errors)
         return along(in_tiles(name, compute, tile_size(n), 3e-9 * n))
+    if isinstance(evaluator, SamplesEvaluator) or (in_place and evaluator.takes_tiles):
+        return along(by_tiles(name, evaluator, draws, together(of_tile), errors))
     if isinstance(evaluator, LinearEvaluator):
         plan = gram_plan(name, evaluator, draws, errors)
-        plan = plan or drawn_plan(name, evaluator, tiles, errors)
-        if plan:
-            return with_second_look(name, along(plan), lambda: plain)
-    if tiles and evaluator.takes_tiles:
-        return along(by_tiles(name, evaluator, draws, tiles, errors))
-    return along(one_by_one(name, plain))
+        whole = not (isinstance(draws, Weights) and draws.fractional)
+        if not plan and whole and (fits := drawn_fits(evaluator, errors)):
+            plan = in_tiles(name, together(fits), tile_size(evaluator.matrix.size), None)
+    return _checked(name, plan, plainly(evaluator, draws, errors))
 
 
 def changed_route(name: str, evaluator: Evaluator, draws: ColumnDraws, errors: bool) -> Route:
     """The quickest route for draws that change columns."""
-    plain, plan = plainly(evaluator, draws, errors), None
+    plan, of_tile = None, partial(evaluator.tile, errors=errors)
     if not draws.has_tiles:
-        return along(one_by_one(name, plain))
-    if evaluator.takes_tiles:
-        return along(by_tiles(name, evaluator, draws, draws.tile, errors))
-    if isinstance(evaluator, LinearEvaluator):
-        plan = drawn_plan(name, evaluator, draws.tile if evaluator.rereads else None, errors)
+        if isinstance(evaluator, SamplesEvaluator) and isinstance(draws, Relabel):
+            values = _by_sizes(evaluator, draws, errors, of_tile)
+            return along(by_tiles(name, evaluator, draws, values, errors))
+    elif evaluator.takes_tiles:
+        return along(by_tiles(name, evaluator, draws, tiled(draws.tile, of_tile), errors))
+    elif isinstance(evaluator, LinearEvaluator):
+        if evaluator.rereads and (fits := drawn_fits(evaluator, errors)):
+            plan = in_tiles(name, tiled(draws.tile, fits), tile_size(evaluator.matrix.size), None)
     elif evaluator.reads_tiles:
-        compute = partial(_read_together, evaluator, draws.tile, errors)
-        return along(in_tiles(name, compute, tile_size(evaluator.matrix.size, 16), None))
+        size = tile_size(evaluator.matrix.size, 16)
+        return along(in_tiles(name, tiled(draws.tile, of_tile), size, None))
     elif evaluator.reducer is not None and not evaluator.reducer.too_wide:
         size = tile_size(evaluator.dataset.n * evaluator.reducer.width)
-        plan = in_tiles(name, partial(_summed_anew, evaluator, draws.tile, errors), size, None)
-    if plan:
-        return with_second_look(name, along(plan), lambda: plain)
-    return along(one_by_one(name, plain))
+        plan = in_tiles(
+            name, tiled(draws.tile, partial(_summed_anew, evaluator, errors)), size, None
+        )
+    return _checked(name, plan, plainly(evaluator, draws, errors))
+
+
+def _checked(name: str, plan: Plan | None, plain: Callable[[int], np.ndarray]) -> Route:
+    """`plan`, with `plain` for the replicates that it leaves, or for all if there is none."""
+    if plan is None:
+        return along(one_by_one(name, plain))
+    return with_second_look(name, along(plan), lambda: plain)
+
+
+def tiled(tiles: Tiles, values: OfTile) -> Compute:
+    return lambda start, stop: values(tiles(start, stop), stop - start)
+
+
+def _by_sizes(evaluator: Evaluator, draws: Draws, errors: bool, values: OfTile) -> Compute:
+    """For resamples of any sizes. Those whose groups have the same ones make a tile."""
+    everything = np.arange(evaluator.dataset.n)
+
+    def compute(start: int, stop: int) -> np.ndarray:
+        alike: dict[tuple[int, ...], dict[int, np.ndarray]] = defaultdict(dict)
+        for i in range(start, stop):
+            draw = draws.draw(i)
+            rows = draw.take(everything)
+            members = [rows[places] for places in evaluator.members(draw)]
+            alike[tuple(map(len, members))][i - start] = np.concatenate(members)
+        out = np.full((stop - start, len(evaluator.values.names) * (1 + errors)), np.nan)
+        for sizes, each in alike.items():
+            if all(sizes):
+                groups = np.arange(len(sizes)).repeat(sizes) if len(sizes) > 1 else None
+                tile = Draw(rows=np.array([*each.values()]), groups=groups)
+                out[list(each)] = values(tile, len(each))
+        return out
+
+    return compute
 
 
 def _drawn_rows(draws: Weights | Runs, start: int, stop: int) -> Draw:
@@ -83,18 +126,10 @@ def _quantiles(
     return np.hstack([evaluator.values.many(output, stop - start) for output in outputs])
 
 
-def _read_together(
-    evaluator: Evaluator, tiles: Tiles, errors: bool, start: int, stop: int
-) -> np.ndarray:
-    return evaluator.tile(tiles(start, stop), stop - start, errors)
-
-
-def _summed_anew(
-    evaluator: Evaluator, tiles: Tiles, errors: bool, start: int, stop: int
-) -> np.ndarray:
+def _summed_anew(evaluator: Evaluator, errors: bool, tile: Draw, count: int) -> np.ndarray:
     assert evaluator.reducer is not None
     reducer = evaluator.reducer.for_errors() if errors else evaluator.reducer
-    stack = evaluator.tile_matrix(tiles(start, stop), stop - start)
+    stack = evaluator.tile_matrix(tile, count)
     groups = np.zeros(stack.shape[1]) if evaluator.groups is None else evaluator.groups
     members = (groups == np.arange(evaluator.n_groups)[:, None]).astype(float)
     tally = Tally(reducer, evaluator.values, len(members), members.sum(axis=1), errors=errors)

@@ -16,7 +16,7 @@ from ..inference.acceleration import Spread, acceleration
 from ..kernels.deletions import ONE_GROUP, dominant_sizes, sums_without
 from ..scheduler import Runner, map_nearby
 from .binding import Binding
-from .building import weighted_route
+from .building import tiled, weighted_route
 from .experiment import Experiment
 from .moments import CANCELLATION
 from .pieces import Share, shares
@@ -89,7 +89,8 @@ class LeaveOneOut(Experiment):
                 cuts = (np.flatnonzero(np.diff(lost, axis=0).any(axis=1)) + 1).tolist()
                 order = stable_order(groups, count)
                 tiles = partial(_without, order, draws.bundles[order])
-                return along(by_tiles(self.name, evaluator, draws, tiles, False, cuts))
+                values = tiled(tiles, partial(evaluator.tile, errors=False))
+                return along(by_tiles(self.name, evaluator, draws, values, False, cuts))
         return weighted_route(self.name, evaluator, draws, False)
 
     @cached_property

@@ -241,13 +241,15 @@ class Evaluator:
 
     def members(self, draw: Draw) -> list[np.ndarray | slice]:
         """The places of each group's rows in the resample."""
-        groups = draw.take(self.groups)
+        groups = draw.take(self.groups) if draw.groups is None else draw.groups
         if groups is None:
             return [slice(None)]
-        return [np.flatnonzero(groups == g) for g in range(self.n_groups)]
+        return [(groups == g).nonzero()[0] for g in range(self.n_groups)]
 
     def places(self, draws: Draw) -> list[np.ndarray | slice]:
         """`members` for a tile, all of whose resamples have their groups in the same places."""
+        if draws.groups is not None:
+            return self.members(draws)
         if draws.rows is None or draws.rows.shape[1] == self.dataset.n:
             return self._places
         return self.members(Draw(rows=draws.rows[0]))

@@ -147,7 +147,9 @@ class Relabelled(Rearranged):
             strata = np.zeros_like(labels) if units.strata is None else units.strata
             first = np.bincount(strata, (labels == 0) * (1 if counts is None else counts))
             orders = replace(orders, subsets=Weights(SUBSET, self.key, units, first))
-        return Relabel(dataset.table, dataset.request.by_columns or [SAMPLE], orders)
+        assert dataset.by is not None
+        columns = dataset.request.by_columns or [SAMPLE]
+        return Relabel(dataset.table, columns, dataset.by.codes, orders)
 
     def route(self, errors: bool = False) -> Route:
         if self._reducer is None:

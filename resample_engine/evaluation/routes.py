@@ -121,11 +121,11 @@ def by_tiles(
     name: str,
     evaluator: Evaluator,
     draws: Draws,
-    tile: Callable[[int, int], Draw],
+    values: Compute,
     errors: bool,
     cuts: Sequence[int] = (),
 ) -> Plan:
-    """A plan that hands tiles of resamples to a function of samples. No tile spans a cut."""
+    """A plan whose `values` are the same in tiles of any size. No tile spans a cut."""
     size = tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown), 1024, 2**16)
     one = plainly(evaluator, draws, errors)
 
@@ -136,7 +136,7 @@ def by_tiles(
         for low, high in tiles:
             try:
                 with blaming(name, low, high):
-                    pieces.append(evaluator.tile(tile(low, high), high - low, errors))
+                    pieces.append(values(low, high))
             except ReplicateError:
                 _each(name, one, low, high)  # It raises too, and names the one replicate.
                 raise

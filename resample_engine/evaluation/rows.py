@@ -206,6 +206,18 @@ class ModelEvaluator(RowsEvaluator):
     def __init__(self, form: Model, dataset: Dataset, key: int = 0) -> None:
         super().__init__(replace(form, finish=partial(_coefficients, form)), dataset, key)
 
+    @cached_property
+    def _asks(self) -> set[str]:
+        return {"seed", "groups"}
+
+    def on(self, dataset: Dataset) -> Evaluator:
+        other, old, new = super().on(dataset), self.dataset.table.columns, dataset.table.columns
+        moved = {label for label in old if new[label] is not old[label]}
+        predictors = self.form.predictors
+        if self.form.features and predictors and moved.isdisjoint(predictors):
+            other.matrix = self.matrix
+        return other
+
     def arguments(self, draw: Draw) -> Arguments:
         given = super().arguments(draw)
         return given if self.form.features is None else (*given, draw.take(self._response).copy())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,16 @@ import numpy as np
 from ..caching import cached_property
 from ..contract.forms import Form
 from ..contract.functions import Function
+from ..data.dataset import Request
 from ..data.reading import is_one_sample, is_samples, read
 from ..draws.streams import generator
 from ..errors import InputError
 from .binding import evaluator_of
 from .evaluator import AS_GIVEN
 from .experiment import Experiment
-from .routes import Route, along, one_by_one
+from .linear.evaluator import LinearEvaluator
+from .routes import Route, along, one_by_one, with_second_look
+from .tally import Tally, group_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +33,12 @@ class Simulated(Experiment):
     key: int
 
     def route(self, errors: bool = False) -> Route:
-        return along(one_by_one(self.stage(errors), lambda i: self._values(i, errors)))
+        name, plain = self.stage(errors), partial(self._values, errors=errors)
+        if errors or (tally := self._tally) is None:
+            return along(one_by_one(name, plain))
+        sums = one_by_one(name, partial(self._sums, tally))
+        plan = replace(sums, compute=lambda a, b: tally.finish(name, sums.compute(a, b), a))
+        return with_second_look(name, along(plan), lambda: plain)
 
     def resample(self, i: int, name: str | None = None, *, altered: bool = False) -> Any:
         return self.simulate(generator(self.key, i))
@@ -38,16 +47,41 @@ class Simulated(Experiment):
     def _expected(self) -> str:
         return _shape(self.binding.evaluator.dataset.rebuild(AS_GIVEN))
 
-    def _values(self, i: int, errors: bool) -> np.ndarray:
-        data, evaluator = self.resample(i), self.binding.evaluator
+    @cached_property
+    def _request(self) -> Request:
+        given = self.binding.evaluator.dataset.request
+        return replace(given, by=self.form.by, strata=None, groups=None)
+
+    @cached_property
+    def _tally(self) -> Tally | None:
+        """How to sum a regression, if what was learned from the data serves for simulated ones.
+
+        That saves factoring each design. Other forms are as quickly found from their rows.
+        """
+        evaluator = self.binding.evaluator
+        if self.form is not evaluator.form or not isinstance(evaluator, LinearEvaluator):
+            return None
+        if not (evaluator.rereads and evaluator.reducer) or evaluator.reducer.too_wide:
+            return None
+        return Tally(evaluator.reducer, evaluator.values, 1, None)
+
+    def _sums(self, tally: Tally, i: int) -> np.ndarray:
+        table = read(self._checked(i), self._request).table
+        return group_sums(tally.features(table, None), None, 1)
+
+    def _checked(self, i: int) -> Any:
+        data = self.resample(i)
         # Where the form names its columns, reading the data finds any that are absent.
         if self.form.columns is None and (shape := _shape(data)) != self._expected:
             raise InputError(f"simulate returned {shape}, but the data are {self._expected}.")
+        return data
+
+    def _values(self, i: int, errors: bool) -> np.ndarray:
+        data, evaluator = self._checked(i), self.binding.evaluator
         if isinstance(self.form, Function) and _ready(data):
             samples = data if isinstance(data, tuple) else (data,)
             return evaluator.values.one(evaluator.functions(False)[0](*(s.copy() for s in samples)))
-        request = replace(evaluator.dataset.request, by=self.form.by, strata=None, groups=None)
-        dataset = read(data, request)
+        dataset = read(data, self._request)
         if dataset.by is not None and dataset.by.count < min(2, evaluator.n_groups):
             return np.full(len(evaluator.values.names) * (1 + errors), np.nan)
         bound = evaluator_of(self.form, dataset, evaluator.key)

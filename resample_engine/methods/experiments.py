@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.reading import snapshot
 from ..data.table import Draw
 from ..draws.schemes import NewResponse, Parametric, Reweighting, Scheme
 from ..evaluation.experiment import Experiment
@@ -34,9 +35,9 @@ def _refitted(scheme: NewResponse, call: Call) -> Experiment:
 @experiment_of.register
 def _simulated(scheme: Parametric, call: Call) -> Experiment:
     binding = call.binding.loaded("a parametric bootstrap hands all rows to simulate")
-    dataset = binding.evaluator.dataset
+    given = binding.evaluator.dataset.rebuild(Draw(), altered=True)
 
     def simulate(rng: np.random.Generator) -> Any:
-        return scheme.simulate(dataset.rebuild(Draw(), altered=True), rng)
+        return scheme.simulate(snapshot(given), rng)
 
     return Simulated(call.title, binding, binding.evaluator.form, simulate, call.key())

@@ -433,3 +433,15 @@ def test_a_resample_comes_back_in_the_form_that_was_passed(scheme):
     assert rebuilt(FRAME["y"], "mean").name == "y"
     assert [len(sample) for sample in rebuilt((Y[:5], Y[5:]), "t_stat")] == [5, N - 5]
     assert rebuilt(np.c_[X, Y], rp.mean(1)).shape == (N, 2)
+
+
+def test_robust_errors_in_a_bootstrap_of_clusters_are_those_of_clusters():
+    import statsmodels.formula.api as smf
+
+    frame = pd.DataFrame({"x": RNG.normal(size=N), "y": RNG.normal(size=N), "c": CLUSTER})
+    statistic = rp.coefficient_t("y ~ x", robust=True)
+    result = rs.bootstrap(frame, statistic, groups="c", n_resamples=5, seed=1)
+    for i, found in enumerate(result.distribution):
+        drawn = result.resample(i)
+        fit = smf.ols("y ~ x", drawn).fit(cov_type="cluster", cov_kwds={"groups": drawn["c"]})
+        np.testing.assert_allclose(found, fit.tvalues)

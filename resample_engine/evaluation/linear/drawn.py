@@ -8,8 +8,6 @@ import numpy as np
 
 from ...caching import cached_property
 from ...data.table import Draw
-from ...scheduler import Plan
-from ..routes import in_tiles, tile_size
 from .evaluator import LinearEvaluator, manages
 from .fixed import RowsNeeded, explained_share, inflation
 from .summed import LinearReducer, SummedFit
@@ -49,20 +47,26 @@ class DrawnFit(SummedFit):
         return self.inverse_factors @ self.columns[:, :-1]
 
 
-def drawn_plan(
-    name: str, evaluator: LinearEvaluator, tiles: Callable[[int, int], Draw] | None, errors: bool
-) -> Plan | None:
-    """The plan, if resamples come in `tiles` and the design can be whitened."""
-    if tiles is None or (reducer := evaluator.whitening) is None:
+class _ClusteredFit(DrawnFit):
+    """A tile does not say which cluster each row is in, and robust errors depend on that."""
+
+    robust_errors = SummedFit.robust_errors  # type: ignore[assignment]
+
+
+def drawn_fits(
+    evaluator: LinearEvaluator, errors: bool
+) -> Callable[[Draw, int], np.ndarray] | None:
+    """From a tile of draws to their values, if the design can be whitened."""
+    if (reducer := evaluator.whitening) is None:
         return None
     functions = evaluator.functions(errors)
-    if not all(manages(f, DrawnFit(reducer, evaluator.matrix.T[None])) for f in functions):
+    kind = DrawnFit if evaluator.dataset.clusters is None else _ClusteredFit
+    if not all(manages(f, kind(reducer, evaluator.matrix.T[None])) for f in functions):
         return None
 
-    def compute(start: int, stop: int) -> np.ndarray:
-        stack = evaluator.tile_matrix(tiles(start, stop), stop - start)
-        fit = DrawnFit(reducer, stack.swapaxes(1, 2))
-        found = np.hstack([evaluator.values.many(f(fit), stop - start) for f in functions])
+    def values(draws: Draw, count: int) -> np.ndarray:
+        fit = kind(reducer, evaluator.tile_matrix(draws, count).swapaxes(1, 2))
+        found = np.hstack([evaluator.values.many(f(fit), count) for f in functions])
         return np.where(fit.suspect[:, None], np.nan, found)
 
-    return in_tiles(name, compute, tile_size(evaluator.matrix.size), None)
+    return values
