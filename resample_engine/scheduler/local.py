@@ -20,6 +20,7 @@ INLINE_SECONDS = 0.002  # less work than this is not worth a thread
 SHORTEST, LONGEST = 0.001, 0.1  # seconds per task
 PROBE_TILES = 8  # with fewer tiles per worker, timing one of them alone would idle the others
 TRIAL_SECONDS = 0.05  # per worker, to see whether a function that may hold the GIL scales
+GLANCE, HOPELESS = 0.25, 0.6  # a share of the trial, and a share of the speed-up that ends it then
 SCALES = 0.85  # the share of a perfect speed-up at which threads are good enough
 COLD_START, WARM_START = 0.5, 0.03  # seconds that processes must save to be worth using
 
@@ -69,7 +70,7 @@ class Local:
         self._lanes: Lanes | None = None
         self._inline, self._threaded = _Tally(), _Tally()
         self._best_inline = math.inf  # seconds per unit
-        self._judge_at = TRIAL_SECONDS * workers if plan.holds_gil else math.inf
+        self._judge_at = GLANCE * TRIAL_SECONDS * workers if plan.holds_gil else math.inf
 
     def capacity(self, pace: Pace) -> Capacity:
         if self._lanes is None:
@@ -80,7 +81,8 @@ class Local:
             self._lanes = Lanes(self._plan, self._workers, self._finished)
         if self._threaded.seconds > self._judge_at:
             speed_up = self._speed_up()
-            if speed_up >= SCALES * self._workers:
+            glance = self._judge_at < TRIAL_SECONDS * self._workers / 2
+            if speed_up >= (HOPELESS if glance else SCALES) * self._workers:
                 self._judge_at *= 4  # a short trial can flatter threads, so look again later
             else:
                 self._judge_at = math.inf
@@ -149,8 +151,8 @@ class Local:
 
     def _leave_threads(self, lanes: Lanes, speed_up: float, pace: Pace) -> None:
         """Threads do not scale: use processes, if there is time to start them."""
-        if self._inline.tasks and speed_up < 1.2:
-            lanes.threads_wanted = 1  # threads that fight for the GIL are slower than one
+        if self._inline.tasks:  # threads that fight for the GIL are slower than fewer would be
+            lanes.threads_wanted = 1 if speed_up < 1.2 else math.ceil(2 * speed_up)
         seconds_left = self._serial_seconds() * pace.units_left
         saved = seconds_left * (1 / max(speed_up, 1) - 1 / self._workers)
         if saved > WARM_START:
