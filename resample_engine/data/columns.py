@@ -17,8 +17,22 @@ Column = Any
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
+def column_of(frame: pd.DataFrame, label: Hashable) -> np.ndarray | pd.Series:
+    """A frame's column: a read-only array if it is one of numbers, and otherwise a Series."""
+    # Wrapping the array in a Series takes ten times as long, and no public method avoids that.
+    position, bare = frame.columns.get_loc(label), getattr(frame, "_get_column_array", None)
+    values = bare(position) if bare and isinstance(position, int) else None
+    if type(values) is not np.ndarray or values.dtype.kind not in "biuf":
+        return frame[label]
+    values = values.view()
+    values.flags.writeable = False
+    return values
+
+
 def as_column(values: Any) -> Column:
     """`values` by position, with numbers widened to 64 bits and their gaps as NaN."""
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
     if isinstance(values, pd.Series | pd.Index):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     elif isinstance(values, np.ma.MaskedArray):

@@ -15,7 +15,7 @@ import pandas as pd
 from ..errors import InputError
 from .expression import MAX_DEGREE, Factor, Operation
 from .terms import Side, Term
-from .transforms import Learned, evaluate_all, explained, is_date, is_numeric, numbers
+from .transforms import Learned, evaluate, explained, is_date, is_numeric, numbers
 
 MAX_LEVELS = 2_000
 MAX_COLUMNS = 5_000
@@ -75,7 +75,7 @@ class _Categories:
 class Design:
     """The columns of a model's design matrix, as learned by `Formula.design`.
 
-    Operation it on a DataFrame for the n × p matrix in float64. Each row is computed from that row
+    Call it on a DataFrame for the n × p matrix in float64. Each row is computed from that row
     alone, so any subset of rows gives the same columns. A level that was not seen in learning
     gives NaN in its term's columns, or in the whole row if its term has none.
 
@@ -97,8 +97,7 @@ class Design:
     _learned: Learned = field(repr=False)
 
     def __call__(self, data: pd.DataFrame) -> np.ndarray:
-        values = evaluate_all(list(self._coders), data, self._learned)
-        read = {f: coder.read(f, found) for (f, coder), found in zip(self._coders.items(), values)}
+        read = {f: c.read(f, evaluate(f, data, self._learned)) for f, c in self._coders.items()}
         matrix = np.empty((len(data), len(self.names)), order="F")  # It is filled by columns.
         start = int(self.intercept)
         matrix[:, :start] = 1
@@ -119,8 +118,8 @@ def learn_design(side: Side, data: pd.DataFrame) -> Design:
         raise InputError("The data have no rows to learn a design from.")
     learned: Learned = {}
     coders, least = {}, 0
-    for factor, values in zip(side.factors, evaluate_all(side.factors, data, learned)):
-        coder = coders[factor] = _coder(factor, values)
+    for factor in side.factors:
+        coder = coders[factor] = _coder(factor, evaluate(factor, data, learned))
         least += len(coder.names(coder.spans_intercept))
         _check_width(least)
     spanning = frozenset(factor for factor, coder in coders.items() if coder.spans_intercept)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .columns import Column, Role, as_column, gaps, report_gaps
+from .columns import Column, Role, as_column, column_of, gaps, report_gaps
 from .dataset import GROUPS, STRATA, Dataset, Request
 from .layouts import SAMPLE, VALUES, Frame, Long, Paired, Sample, Stacked
 from .names import find_column
@@ -136,22 +136,13 @@ def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
     seen = [label for label in shown if spelt[label] == clusters]
     in_use = seen and request.columns is not None and not request.relabel
     table = Table(
-        dict(zip(spelt, _columns_of(frame, list(spelt.values())))),
+        {label: as_column(column_of(frame, own)) for label, own in spelt.items()},
         Frame(frame, spelt, array=array, picked=request.columns is not None),
         shown,
         measured=tuple(label for label in shown if spelt[label] not in aside),
         relabelled=None if in_use or clusters is None else [*seen, sorters[1]][0],
     )
     return _with_label_arrays(table, request)
-
-
-def _columns_of(frame: pd.DataFrame, labels: list[Hashable]) -> list[Column]:
-    """Taking thousands of columns one by one is slow, so float64 ones are then taken at once."""
-    found: dict[Hashable, Column] = {}
-    if len(labels) > 50 and frame.columns.is_unique:
-        floats = frame[labels].select_dtypes(np.float64)
-        found = dict(zip(floats.columns, floats.to_numpy(np.float64, na_value=np.nan).T))
-    return [found[label] if label in found else as_column(frame[label]) for label in labels]
 
 
 def _from_samples(data: tuple[Any, ...], request: Request) -> Table:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from .columns import column_of
 from .expression import BASES, COMPARISONS, LOGIC, Column, Factor, Operation
 
 Learned = dict[Operation, dict[str, Any]]
@@ -27,7 +28,7 @@ def evaluate(node: Any, data: pd.DataFrame, learned: Learned) -> Any:
     A basis, such as a spline, gives a dict of columns by name.
     """
     if isinstance(node, Column):
-        return _column(data[node.label])
+        return _column(column_of(data, node.label))
     if not isinstance(node, Operation):
         return node
     operands = [evaluate(operand, data, learned) for operand in node.operands]
@@ -53,21 +54,11 @@ def numbers(values: Any, node: Any) -> np.ndarray:
     )
 
 
-def evaluate_all(factors: Sequence[Factor], data: pd.DataFrame, learned: Learned) -> Iterator[Any]:
-    """The values of each of `factors`."""
-    # pandas takes microseconds to hand over each column, which tells with hundreds of them.
-    if len(factors) > 16 and all(isinstance(factor, Column) for factor in factors):
-        table = data[[factor.label for factor in factors]]
-        if set(table.dtypes) == {np.dtype(np.float64)}:
-            return iter(table.to_numpy().T)
-    return (evaluate(factor, data, learned) for factor in factors)
-
-
 def number_matrix(factors: Sequence[Factor], data: pd.DataFrame) -> np.ndarray:
     """One float64 column for each of `factors`, none of which learns."""
     matrix = np.empty((len(data), len(factors)))
-    for position, values in enumerate(evaluate_all(factors, data, {})):
-        matrix[:, position] = numbers(values, factors[position])
+    for position, factor in enumerate(factors):
+        matrix[:, position] = numbers(evaluate(factor, data, {}), factor)
     return matrix
 
 
@@ -92,7 +83,9 @@ def explained(label: str) -> Iterator[None]:
         raise InputError(f"{label} cannot be computed: {error}") from error
 
 
-def _column(series: pd.Series) -> Any:
+def _column(series: np.ndarray | pd.Series) -> Any:
+    if isinstance(series, np.ndarray):
+        return series
     if series.dtype.kind in _NUMBER_KINDS:
         return series.to_numpy()
     if series.dtype == object:

@@ -145,7 +145,7 @@ class _Totals:
 
     def less_each(self, features: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
         """The values without each of the units that have these features."""
-        size = tile_size(self.sums.size, 2**15, 2**18)
+        size = tile_size(self.sums.size, 2**15, 2**20)
 
         def tile(first: int) -> np.ndarray:
             units = slice(first, first + size)

@@ -105,7 +105,7 @@ class Tally:
 
     @property
     def batch(self) -> int:
-        return tile_size(self.reducer.width * self.n_groups, 1024, 2**16)
+        return tile_size(self.reducer.width * self.n_groups, 1024, 2**17)
 
     def finish(self, name: str, raw: np.ndarray, start: int) -> np.ndarray:
         """The values of the replicates from `start`.

@@ -236,3 +236,15 @@ def test_bad_input_is_refused(data, model, options, message):
 def test_r2_of_a_constant_response_is_refused(data):
     with pytest.raises(rs.InputError, match="constant"):
         rs.cross_validate(data.assign(y=1.0), LINE, metric="r2")
+
+
+def test_many_repeats_are_scored_alike_on_any_number_of_threads(rng):
+    frame = pd.DataFrame(rng.normal(size=(40_000, 2)), columns=["x", "y"])
+    one, three = (
+        rs.cross_validate(frame, rp.ols("y ~ x"), cv=3, repeats=25, seed=1, workers=workers)
+        for workers in (1, 3)
+    )
+    pd.testing.assert_frame_equal(one.to_frame(), three.to_frame(), check_exact=True)
+    losses = ((one.held_out()[:, 0] - frame["y"].to_numpy()) ** 2).mean(axis=0)
+    assert one.score == pytest.approx(losses.mean())
+    assert one.standard_error == pytest.approx(losses.std(ddof=1) / len(frame) ** 0.5)

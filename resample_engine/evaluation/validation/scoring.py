@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import groupby
 
@@ -14,7 +14,7 @@ from ...data.dataset import Dataset
 from ...draws.splits import Random, Splits
 from ...inference.metrics import CELL, Custom, Folds, Metric
 from ...kernels.folds import average_losses
-from ...scheduler import check_cancelled
+from ...scheduler import check_cancelled, map_nearby
 from ..moments import unpack
 from ..pieces import Piece, Share, shares
 from .response import Response
@@ -22,6 +22,9 @@ from .study import CachedRows, Fits, Study, labels_of
 
 MOST_TRAINING_ROWS = 10**7
 """Past this many rows in a repeat's training sets, only some, and at least ten, are scored."""
+
+TOGETHER = 10
+"""How many repeats one thread scores."""
 
 Chosen = np.ndarray | slice
 
@@ -107,7 +110,7 @@ def score(study: Study, fits: list[list[Fits]]) -> Ledger:
         clusters = (
             None if data.clusters is None else Folds(data.clusters.codes, data.clusters.count)
         )
-        return scorer.ledger(_Sheet.of(study.rows, study.observed, fits), splits.labels, clusters)
+        return scorer.ledger(study.rows, study.observed, splits.labels, clusters)
     assert isinstance(splits, Random)
     parts = shares(data, splits.units, 4 * (len(fits[0]) + len(data.sample.table.shown)))
     return reduce(operator.add, data.map("scoring", scorer.of_part, parts))
@@ -157,6 +160,9 @@ class _Sheet:
     def of(cls, rows: CachedRows, observed: np.ndarray, fits: list[list[Fits]]) -> _Sheet:
         n = len(observed)
         return cls(rows, observed, np.zeros((len(fits[0]) + 1, n)), np.zeros(n, bool))
+
+    def __add__(self, other: _Sheet) -> _Sheet:
+        return replace(self, totals=self.totals + other.totals, failed=self.failed | other.failed)
 
     def score(self, metric: Metric, fits: list[Fits], folds: Folds) -> np.ndarray:
         """Enter one repeat, and return its cells: models × (folds + 1)."""
@@ -219,24 +225,37 @@ class _Scorer:
         return reduce(operator.add, map(self._of_piece, share.pieces()))
 
     def ledger(
-        self, sheet: _Sheet, labels_in: Callable[[int], np.ndarray], clusters: Folds | None
+        self,
+        rows: CachedRows,
+        observed: np.ndarray,
+        labels_in: Callable[[int], np.ndarray],
+        clusters: Folds | None,
     ) -> Ledger:
-        """That of the sheet's rows, whose folds in repeat r are `labels_in(r)`."""
-        cells, training = [], []
-        for repeat, fits in enumerate(self.fits):
-            check_cancelled()
-            labels = labels_in(repeat)
-            cells.append(sheet.score(self.response.metric, fits, Folds(labels, self.splits.folds)))
-            training.append(self._training(repeat, sheet, labels))
+        """That of `rows`, whose folds in repeat r are `labels_in(r)`."""
+
+        def of_some(first: int) -> tuple[_Sheet, list[np.ndarray], list[np.ndarray]]:
+            sheet, cells, training = _Sheet.of(rows, observed, self.fits), [], []
+            for repeat, fits in enumerate(self.fits[first : first + TOGETHER], first):
+                check_cancelled()
+                folds = Folds(labels_in(repeat), self.splits.folds)
+                cells.append(sheet.score(self.response.metric, fits, folds))
+                training.append(self._training(repeat, sheet, folds.labels))
+            return sheet, cells, training
+
+        # With few rows, Python's share of the work would only make threads wait for each other.
+        seconds = 5e-9 * len(observed) * len(self.fits) if len(observed) > 30_000 else 0
+        found = map_nearby(of_some, range(0, len(self.fits), TOGETHER), seconds)
+        sheet, cells, training = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2]), found)
         losses = Losses.of(sheet.totals, clusters, self.response.unit)
         return Ledger(np.array(cells), np.array(training), losses, int(sheet.failed.sum()))
 
     def _of_piece(self, piece: Piece) -> Ledger:
-        splits = self.splits
+        splits, observed = self.splits, self.response.observed(piece.table)
         assert isinstance(splits, Random)
-        sheet = _Sheet.of(CachedRows(piece.table), self.response.observed(piece.table), self.fits)
         clusters = None if piece.clusters is None else Folds(piece.clusters, splits.units.count)
-        return self.ledger(sheet, partial(labels_of, piece, splits), clusters)
+        return self.ledger(
+            CachedRows(piece.table), observed, partial(labels_of, piece, splits), clusters
+        )
 
     def _training(self, repeat: int, sheet: _Sheet, labels: np.ndarray) -> np.ndarray:
         """Models × folds cells. It takes a prediction of every row by each fold."""
