@@ -41,7 +41,7 @@ def workers():
     }
     for name, (job, share) in jobs.items():
         alone = best_time(partial(job, workers=1), 4)
-        for count in (count for count in (2, 4, 8, 16) if count <= CORES):
+        for count in sorted({2, min(CORES, 16)}):
             gain = alone / best_time(partial(job, workers=count), 4)
             yield (
                 f"{count} workers against 1: {name}",

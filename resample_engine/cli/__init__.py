@@ -1,9 +1,15 @@
 """The ``resample-engine`` command. The engine is imported only once a command needs it."""
 
+import atexit
+import gc
+
 from .commands import app
 
 __all__ = ["app", "main"]
 
 
 def main() -> None:
+    # Else a quarter of a small job is searching libraries for garbage, as they load and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="resample-engine")

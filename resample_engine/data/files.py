@@ -222,7 +222,8 @@ def _read_rectangle(content: bytes, separator: str, width: int) -> list[pa.Chunk
     try:
         return pa.csv.read_csv(
             pa.BufferReader(content),
-            pa.csv.ReadOptions(column_names=names),
+            # Each block makes a piece of every column, so a wide table gets large ones.
+            pa.csv.ReadOptions(column_names=names, block_size=2**16 * min(max(width, 16), 2**12)),
             pa.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
             ),
