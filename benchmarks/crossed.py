@@ -217,8 +217,9 @@ def cases():
         def make(job=(call, frame, plugin), options=options, run=replicates, count=count):
             return rs.Job(*job, **options), Peer("a loop", run, count or B, least=3)
 
-        # A parametric bootstrap makes new rows each time, so nothing can be summed ahead.
-        goal = 2 if summed and "parametric" not in name else 1
+        # Nothing can be summed ahead in simulated rows, or in a test that is made from rows.
+        from_rows = "test" in name and isinstance(plugin.permuted, rs.Samples)
+        goal = 2 if summed and not from_rows and "parametric" not in name else 1
         with contextlib.suppress(rs.InputError):  # The plugin does not take this call or scheme.
             call(frame, plugin, **options | ({} if count else {"n_resamples": 1}))
             yield Case(f"{name} of {plugin.name}", goal, make, None if count else B)

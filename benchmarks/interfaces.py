@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 import resample_engine as rs
+import resample_plugins as rp
 from resample_engine.cli.commands import ANALYSES
 from resample_engine.cli.flags import FLAGS
 from resample_engine.contract.functions import as_form
@@ -57,17 +58,18 @@ def import_seconds(peer):
 
 
 def as_table(job):
-    """The job's data as a table, and its statistic for that. None for a function of samples."""
+    """The job's data as a table, and its statistic for that. None if it needs bare samples."""
     data, statistic = job.args[:2]
     if isinstance(data, pd.DataFrame):
         return data, statistic
-    if callable(statistic):
+    if callable(statistic) or len(job.args) > 2 or "permute" in job.options:
         return None
     form, samples = as_form(statistic), data if isinstance(data, tuple) else (data,)
-    if len(samples) == 1 or form.paired or job.options.get("permute") == "within_pairs":
+    if len(samples) == 1 or form.paired:
         return pd.DataFrame(np.column_stack(samples)).add_prefix("y"), form
     groups = np.arange(len(samples)).repeat([len(sample) for sample in samples])
-    return pd.DataFrame({"y": np.concatenate(samples), "g": groups}), replace(form, by="g")
+    grouped = getattr(rp, statistic)("y ~ g") if isinstance(statistic, str) else replace(form, by="g")
+    return pd.DataFrame({"y": np.concatenate(samples), "g": groups}), grouped
 
 
 def command_of(job, folder):
@@ -83,9 +85,6 @@ def command_of(job, folder):
             own["simulate"], key, value = value.simulate, "simulate", f"{module}:simulate"
         written = value if isinstance(value, str) else " ".join(repr(value).split())
         words += [FLAGS[key][1], written]
-    if len(job.args) > 2:
-        own["simulate"] = job.args[2]
-        words += ["--simulate", f"{module}:simulate"]
     cloudpickle.register_pickle_by_value(sys.modules[__package__])
     module.write_text(f"import pickle\nglobals().update(pickle.loads({cloudpickle.dumps(own)!r}))")
     frame.to_csv(folder / "data.csv", index=False)
