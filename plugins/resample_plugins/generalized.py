@@ -15,7 +15,7 @@ from .classical import t_pvalue
 from .designs import UNRELATED, classes_of, of_response
 from .families import INVERSE_GAMMA, LOG_GAMMA, LOGIT, POISSON, Family
 from .regression import ols
-from .solutions import Solution, fit, fit_weighted, fit_whitened, fits_without
+from .solutions import FOLD_ERROR, Solution, fit, fit_weighted, fit_whitened, fits_without
 
 _LINKS: dict[str, dict[str, Any]] = {
     "gaussian": {"identity": None},
@@ -80,7 +80,8 @@ def _chances(classes: list[Any], fitted: Solution, x: np.ndarray) -> dict[Any, n
 def _likelier(classes: list[Any], fitted: Solution, x: np.ndarray) -> np.ndarray:
     odds = fitted.linear(x)
     labels = np.array([*classes, np.nan], object if isinstance(classes[0], str) else None)
-    return labels[np.where(np.isnan(odds), 2, odds > 0)]
+    # Even odds go to the first class. What is left of a fold's start would favour held-out labels.
+    return labels[np.where(np.isnan(odds), 2, odds > 100 * FOLD_ERROR)]
 
 
 @rs.model

@@ -12,11 +12,11 @@ from .families import Family
 
 MAX_HESSIANS = 60
 
-_ERROR = 1e-10
-"""How far from the maximum any row's linear predictor may be left."""
-
 _DRIFT = 3.0
 """How far a linear predictor may move on one Hessian. A curvature changes by up to exp(that)."""
+
+_ROUGH = 1e-10
+"""The error allowed where the Hessian is so ill-conditioned that steps are partly rounding."""
 
 
 class Point(NamedTuple):
@@ -59,12 +59,20 @@ class Start(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """That of the design `z`, which is columns × rows, and the response `y`."""
+    """That of the design `z`, which is columns × rows, and the response `y`.
+
+    Attributes
+    ----------
+    error
+        How far from the maximum any row's linear predictor may be left. By default it is near
+        rounding error, so that a replicate that equals the estimate is seen to tie with it.
+    """
 
     family: Family
     z: np.ndarray
     y: np.ndarray
     weights: np.ndarray
+    error: float = 1e-13
 
     def take(self, rows: np.ndarray) -> Likelihood:
         z = self.z.take(rows, axis=1)
@@ -116,7 +124,7 @@ class Likelihood:
                 return None
             # Each step is about this share of the one before, so the next is the error left.
             rate = reach / last if last else reach
-            if reach * rate < _ERROR:
+            if reach * rate < (self.error if start.clear else _ROUGH):
                 return point.theta + step
             if last and not self._is_quick(reach, rate):
                 break
@@ -126,7 +134,7 @@ class Likelihood:
 
     def _is_quick(self, reach: float, rate: float) -> bool:
         """Whether to go on, given that a new Hessian costs about √columns steps."""
-        return rate < 0.5 and reach * rate ** (2 + math.sqrt(len(self.z))) < _ERROR
+        return rate < 0.5 and reach * rate ** (2 + math.sqrt(len(self.z))) < self.error
 
     def _moved(self, point: Point, step: np.ndarray, change: np.ndarray, reach: float) -> Point:
         """The step is halved until it lowers the loss, as it must if short or still downhill."""

@@ -17,6 +17,9 @@ from .newton import Likelihood, Start
 
 _THINNING = 8
 
+FOLD_ERROR = 1e-10
+"""How far a fit that starts from all rows may leave a linear predictor from its own maximum."""
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
@@ -156,7 +159,7 @@ def fits_without(
         hessian = whole.gram(point.curvature)
 
     def without(rows: np.ndarray) -> Solution | None:
-        rest = replace(whole, weights=whole.weights.copy())
+        rest = replace(whole, weights=whole.weights.copy(), error=FOLD_ERROR)
         rest.weights[rows] = 0
         with np.errstate(all="ignore"):
             theirs = whole.take(rows).gram(point.curvature[rows])

@@ -457,3 +457,22 @@ def test_a_glm_with_collinear_columns_predicts(data):
 def test_a_gamma_fit_with_negative_means_is_no_fit(data):
     with pytest.raises(rs.InputError, match="no finite estimate"):
         rs.evaluate(data, rp.glm("t ~ 0 + z", "gamma"))
+
+
+def test_a_replicate_of_a_glm_with_the_same_odds_ties_with_the_estimate():
+    data = pd.DataFrame(
+        {"g": np.repeat(list("abcd"), 20), "y": [0, 1, 1, 0, 1, 0, 0] * 11 + [1] * 3}
+    )
+    result = rs.bootstrap(data, rp.logistic("y ~ g"), n_resamples=999, seed=1)
+    gaps = np.abs(result.distribution - result.estimate.to_numpy())
+    assert (gaps < 1e-6).sum() > 20
+    assert gaps[gaps < 1e-6].max() < 1e-12
+
+
+@pytest.mark.parametrize("ones", [2, 3, 4, 5, 6, 7])
+def test_even_odds_go_to_the_first_class_whatever_was_held_out(ones):
+    # Without one of its larger class, either group is evenly split.
+    y = np.array([1] * (ones + 1) + [0] * ones + [0] * (ones + 1) + [1] * ones)
+    data = pd.DataFrame({"x": np.repeat([0, 1], len(y) // 2), "y": y})
+    result = rs.cross_validate(data, rp.logistic("y ~ x"), cv="loo", metric="accuracy")
+    assert result.score == pytest.approx((ones + 1) / len(y))
