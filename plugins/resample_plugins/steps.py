@@ -102,10 +102,12 @@ def _binned(parsed: rs.Formula, cuts: np.ndarray, limits: np.ndarray) -> dict[st
     """The fields of a fit on fixed bins. `limits` are the `cuts` with room for rounding."""
 
     def features(data: Any) -> np.ndarray:
-        above = parsed.predictors(data)[:, 0] > limits[:, None]
+        x = parsed.predictors(data)[:, 0]
+        above = x > limits[:, None]
         above[:-1] ^= above[1:]
         design = np.ones((len(limits) + 1, len(data)))
         design[1:] = above
+        design[0, np.isnan(x)] = np.nan
         return design.T
 
     edges = [*_distinct_labels(cuts), "inf"]

@@ -476,3 +476,9 @@ def test_even_odds_go_to_the_first_class_whatever_was_held_out(ones):
     data = pd.DataFrame({"x": np.repeat([0, 1], len(y) // 2), "y": y})
     result = rs.cross_validate(data, rp.logistic("y ~ x"), cv="loo", metric="accuracy")
     assert result.score == pytest.approx((ones + 1) / len(y))
+
+
+def test_a_step_function_predicts_nothing_for_a_missing_value():
+    data = pd.DataFrame({"x": [0, 1, 2, 3], "y": [1, 3, 5, 7]})
+    fitted = rs.fit(data, rp.step("y ~ x", 2))
+    assert_allclose(fitted.predict(pd.DataFrame({"x": [0, np.nan, 3]})), [2, np.nan, 6])
