@@ -63,7 +63,8 @@ class Simulated(Experiment):
             return None
         if not (evaluator.rereads and evaluator.reducer) or evaluator.reducer.too_wide:
             return None
-        return Tally(evaluator.reducer, evaluator.values, 1, None)
+        # A column of 0 and 1 may be simulated as any numbers, so only the rows can alias it.
+        return Tally(replace(evaluator.reducer, indicators=0), evaluator.values, 1, None)
 
     def _sums(self, tally: Tally, i: int) -> np.ndarray:
         table = read(self._checked(i), self._request).table

@@ -106,3 +106,14 @@ def test_what_simulates_must_be_a_function():
         rs.monte_carlo_test(X, "mean", X)
     with pytest.raises(rs.InputError, match="test"):
         rs.power(normal, "t_stat")
+
+
+def test_a_column_of_zeros_and_ones_may_be_simulated_as_any_numbers(rng):
+    def simulate(data, rng):
+        return data.assign(x=1e-6 * rng.normal(size=len(data)))
+
+    data = pd.DataFrame({"x": np.arange(30) % 2, "y": rng.normal(size=30)})
+    scheme = rs.Parametric(simulate)
+    result = rs.bootstrap(data, rp.ols("y ~ x"), scheme=scheme, n_resamples=20, seed=1)
+    fits = [stats.linregress(each.x, each.y) for each in map(result.resample, range(20))]
+    assert_allclose(result.distribution, [(fit.intercept, fit.slope) for fit in fits])
