@@ -213,8 +213,8 @@ class ModelEvaluator(RowsEvaluator):
     def on(self, dataset: Dataset) -> Evaluator:
         other, old, new = super().on(dataset), self.dataset.table.columns, dataset.table.columns
         moved = {label for label in old if new[label] is not old[label]}
-        predictors = self.form.predictors
-        if self.form.features and predictors and moved.isdisjoint(predictors):
+        form = self.form
+        if form.features and form.predictors and moved <= {form.target} - set(form.predictors):
             other.matrix = self.matrix
         return other
 

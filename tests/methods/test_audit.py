@@ -445,3 +445,16 @@ def test_robust_errors_in_a_bootstrap_of_clusters_are_those_of_clusters():
         drawn = result.resample(i)
         fit = smf.ols("y ~ x", drawn).fit(cov_type="cluster", cov_kwds={"groups": drawn["c"]})
         np.testing.assert_allclose(found, fit.tvalues)
+
+
+def test_a_model_sees_a_shuffled_column_that_is_not_among_its_predictors(rng):
+    data = pd.DataFrame(rng.normal(size=(12, 3)), columns=["x", "z", "y"])
+    model = rs.Model(
+        target="y",
+        predictors=["x"],
+        features=lambda data: data[["x", "z"]],
+        fit=lambda x, y: x[:, 1] @ y,
+    )
+    result = rs.permutation_test(data, model, permute="z", n_resamples=9, seed=1)
+    expected = [each.z @ each.y for each in map(result.resample, range(9))]
+    np.testing.assert_allclose(np.ravel(result.replicates), expected)
