@@ -505,3 +505,18 @@ def test_ridge_on_collinear_columns_needs_no_rows(rng, tmp_path):
         found = selection.cross_validate(ridge, columns, data.y, return_train_score=True, **options)
         np.testing.assert_allclose(result.fold_scores.iloc[:, m], -found["test_score"], rtol=1e-10)
         assert result.train_score.iloc[m] == pytest.approx(-found["train_score"].mean())
+
+
+def test_a_response_need_not_be_hashable():
+    class Doubled:
+        __hash__ = None
+
+        def __call__(self, data):
+            return 2 * data["y"]
+
+    model = rs.Model(
+        target="y", response=Doubled(), fit=len, predict=lambda _, test: np.zeros(len(test))
+    )
+    assert rs.cross_validate(pd.DataFrame({"y": [1, 2, 3]}), model, cv=3).score == pytest.approx(
+        56 / 3
+    )

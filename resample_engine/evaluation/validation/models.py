@@ -82,16 +82,17 @@ class Viewed(Table):
         return view.copy(deep=False) if isinstance(view, pd.DataFrame) else view.copy()
 
     def response(self, function: Callable[[Any], Any]) -> Column:
-        if function not in self._responses:
-            self._responses[function] = as_column(function(self.view()))
-        return self._responses[function]
+        # A callable need not be hashable. It is kept too, so that no other can take its id.
+        if id(function) not in self._responses:
+            self._responses[id(function)] = as_column(function(self.view())), function
+        return self._responses[id(function)][0]
 
     @cached_property
     def _view(self) -> Any:
         return super().view()
 
     @cached_property
-    def _responses(self) -> dict[Any, Column]:
+    def _responses(self) -> dict[int, tuple[Column, Any]]:
         return {}
 
     def __reduce__(self) -> tuple[Any, ...]:
