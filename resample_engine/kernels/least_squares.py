@@ -33,9 +33,8 @@ def _dot(a: np.ndarray, i: int, b: np.ndarray, j: int, size: int) -> float:
 def products(columns: np.ndarray) -> np.ndarray:
     """Each row's packed cross-products."""
     width = columns.shape[1]
-    out = np.empty(
-        (len(columns), width * (width + 1) // 2)
-    )  # Unlike Numba, it asks for huge pages.
+    # Made here because NumPy, unlike Numba, asks for huge pages.
+    out = np.empty((len(columns), width * (width + 1) // 2))
     _fill_products(columns, out)
     return out
 
