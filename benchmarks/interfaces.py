@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import warnings
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -68,7 +69,9 @@ def as_table(job):
     if len(samples) == 1 or form.paired:
         return pd.DataFrame(np.column_stack(samples)).add_prefix("y"), form
     groups = np.arange(len(samples)).repeat([len(sample) for sample in samples])
-    grouped = getattr(rp, statistic)("y ~ g") if isinstance(statistic, str) else replace(form, by="g")
+    grouped = (
+        getattr(rp, statistic)("y ~ g") if isinstance(statistic, str) else replace(form, by="g")
+    )
     return pd.DataFrame({"y": np.concatenate(samples), "g": groups}), grouped
 
 
@@ -117,6 +120,7 @@ def measure(job, peer, client, folder):
 
 def main(only=""):
     print_header("Job", *(f"{way}{what}" for way in WAYS for what in ("", " ratio")))
+    warnings.filterwarnings("ignore", "Sending large graph")  # The obvious code's task does.
     found = []
     with tempfile.TemporaryDirectory() as folder, local_cluster(1) as client:
         for case, job, peer in jobs(only):

@@ -174,7 +174,7 @@ def _text_grid(path: Path) -> Grid:
         raise InputError("This is not UTF-8 text. Save the file as 'CSV UTF-8'.")
     sample = text[:_SAMPLE_CHARACTERS]
     separator = _find_separator(sample)
-    if separator == _NO_SEPARATOR:  # a lone column's missing value, as opposed to a blank line
+    if separator == _NO_SEPARATOR and '"' in text:  # a lone column's gap, unlike a blank line
         text = re.sub(r'(?m)^""(?=\r?$)', "NA", text)
         content = text.encode()
     # Arrow is several times faster, but knows neither padded cells nor unbalanced quotes.

@@ -19,6 +19,7 @@ from ..errors import InputError
 from .binding import evaluator_of
 from .evaluator import AS_GIVEN
 from .experiment import Experiment
+from .linear.coordinates import Regression
 from .linear.evaluator import LinearEvaluator
 from .routes import Route, along, one_by_one, with_second_look
 from .tally import Tally, group_sums
@@ -67,8 +68,14 @@ class Simulated(Experiment):
         return Tally(replace(evaluator.reducer, indicators=0), evaluator.values, 1, None)
 
     def _sums(self, tally: Tally, i: int) -> np.ndarray:
-        table = read(self._checked(i), self._request).table
-        return group_sums(tally.features(table, None), None, 1)
+        evaluator, table = self.binding.evaluator, read(self._checked(i), self._request).table
+        assert isinstance(evaluator, LinearEvaluator) and evaluator.whitening is not None
+        coordinates, raw = evaluator.coordinates, Regression.read(evaluator.form, table)
+        first = coordinates.order[0]
+        if coordinates.constant and (raw.x[:, first] != evaluator.raw.x[0, first]).any():
+            return np.full((1, tally.width), np.nan)  # What stood for the intercept now varies.
+        matrix = evaluator.whitening.whiten(coordinates(raw))
+        return group_sums(tally.features(table, None, matrix), None, 1)
 
     def _checked(self, i: int) -> Any:
         data = self.resample(i)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .plan import Plan
 from .task import Outcome
 
-GROWTH = 8  # a task is at most this many times as large as the largest one timed
+GROWTH = 8  # a task is at most this many times as large as the largest one timed, or else short
 GUESS_ERROR = 5  # how far off a plan's guess may be
 TASK_BYTES = 8 << 20
 TAIL = 0.02  # the last tasks last this share of the run, so workers finish about together
@@ -48,7 +48,10 @@ class Pace:
         if not self.unit_seconds:
             return GROWTH * self._largest
         if self._largest:
-            size = min(longest / self.unit_seconds, GROWTH * self._largest)
+            size = min(
+                longest / self.unit_seconds,
+                max(GROWTH * self._largest, shortest / self.unit_seconds),
+            )
         else:
             size = longest / GUESS_ERROR / self.unit_seconds
         if self._unit_bytes:

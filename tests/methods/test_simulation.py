@@ -117,3 +117,16 @@ def test_a_column_of_zeros_and_ones_may_be_simulated_as_any_numbers(rng):
     result = rs.bootstrap(data, rp.ols("y ~ x"), scheme=scheme, n_resamples=20, seed=1)
     fits = [stats.linregress(each.x, each.y) for each in map(result.resample, range(20))]
     assert_allclose(result.distribution, [(fit.intercept, fit.slope) for fit in fits])
+
+
+def test_a_column_that_is_constant_in_the_data_may_vary_in_simulations(rng):
+    def simulate(data, rng):
+        return pd.DataFrame(rng.normal(size=(30, 3)), columns=["y", "c", "x"])
+
+    data = simulate(None, rng).assign(c=1.0)
+    result = rs.bootstrap(
+        data, rp.ols("y ~ 0 + c + x"), scheme=rs.Parametric(simulate), n_resamples=3
+    )
+    for i, found in enumerate(result.distribution):
+        drawn = result.resample(i)
+        np.testing.assert_allclose(found, np.linalg.lstsq(drawn[["c", "x"]], drawn["y"])[0])
