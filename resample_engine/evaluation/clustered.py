@@ -25,19 +25,22 @@ def clustered(
     by_group = features.reshape(*features.shape[:-1], tally.n_groups, -1)
     with np.errstate(all="ignore"):
         spreads = np.linalg.norm(by_group, axis=-3).reshape(-1, *by_group.shape[-2:]).max(axis=0)
-    return partial(_values_and_errors, tally, by_group, spreads, units)
+    terms = tally.reducer.for_influence(by_group)
+    return partial(_values_and_errors, tally, features, terms, spreads, units)
 
 
 def _values_and_errors(
-    tally: Tally, by_group: np.ndarray, spreads: np.ndarray, units: Units, weights: np.ndarray
+    tally: Tally,
+    features: np.ndarray,
+    terms: np.ndarray,
+    spreads: np.ndarray,
+    units: Units,
+    weights: np.ndarray,
 ) -> np.ndarray:
-    features = by_group.reshape(*by_group.shape[:-2], -1)
     raw = weights @ features if features.ndim == 2 else (weights[:, None] @ features)[:, 0]
     values = tally.evaluate(raw)
     with np.errstate(all="ignore"):
-        effects, factor = tally.reducer.influence(
-            tally.values, *tally.unpack(raw), by_group, spreads
-        )
+        effects, factor = tally.reducer.influence(tally.values, *tally.unpack(raw), terms, spreads)
         errors = np.sqrt(_variance(effects, weights, units) * factor[:, None])
     if isinstance(tally.reducer.form, Linear):  # Where its fit is in doubt, so are its errors.
         errors[np.isnan(values)] = np.nan

@@ -89,6 +89,10 @@ class Reducer:
         """The reducer for standard errors and classical p-values. Its features extend these."""
         return self
 
+    def for_influence(self, clusters: np.ndarray) -> np.ndarray:
+        """The clusters' sums, arranged once for all calls of `influence`."""
+        return clusters
+
     def influence(
         self,
         values: Values,

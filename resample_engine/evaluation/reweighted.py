@@ -159,7 +159,8 @@ class Reweighted(Experiment):
     def _with_cluster_errors(self, name: str, tally: Tally) -> Route:
         by_cluster, weights = self._by_cluster, self.weights
         k = len(tally.values.names)
-        size = tile_size(self.units.count * k, 1024)
+        # Each tile reads all the sums, so it has several replicates if memory allows.
+        size = max(tile_size(self.units.count * k, 1024), tile_size(self.units.count * k, 4, 2**21))
         fast = along(in_tiles(name, lambda a, b: by_cluster(weights.tile(a, b)), size, None))
         # Only a linear form's plain computation knows of clusters; other forms keep these errors.
         if isinstance(tally.reducer.form, Linear):

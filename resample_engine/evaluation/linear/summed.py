@@ -110,6 +110,12 @@ class LinearReducer(Reducer):
         fit = self.fit(sums[:, 0], n[:, 0])
         return (fit,), fit.suspect
 
+    def for_influence(self, clusters: np.ndarray) -> np.ndarray:
+        if self.form.finish is not coefficients:
+            return clusters
+        rank = len(self.start)
+        return unpack(clusters[:, 0, :-1], rank + 1)[:, :rank].T.reshape(rank + 1, -1)
+
     def influence(
         self,
         values: Values,
@@ -121,8 +127,7 @@ class LinearReducer(Reducer):
         if self.form.finish is not coefficients:
             return super().influence(values, sums, n, clusters, spreads)
         fit, rank = self.fit(sums[:, 0], n[:, 0]), len(self.start)
-        grams = unpack(clusters[:, 0, :-1], rank + 1)[:, :rank].T.reshape(rank + 1, -1)
-        scores = (fit.residual_weights @ grams).reshape(len(sums), rank, len(clusters))
+        scores = (fit.residual_weights @ clusters).reshape(len(sums), rank, -1)
         return fit.loadings @ fit.inverse_factors @ scores, (fit.n - 1) / (fit.n - fit.rank)
 
 
