@@ -29,7 +29,11 @@ def workers():
     jobs = {
         "mean, n = 10⁶": (partial(bootstrap, rng.normal(size=10**6), "mean"), 0.9),
         "OLS, n = 10⁵": (partial(bootstrap, frame, rp.ols(formula)), 0.9),
-        "Welch t permutation, n = 10⁵": (
+        "OLS, n = 10⁴, 99,999 resamples": (
+            partial(bootstrap, frame[: 10**4], rp.ols(formula), n_resamples=99_999),
+            0.9,
+        ),
+        "Welch t permutation, n = 10⁵, 99,999 resamples": (
             partial(rs.permutation_test, halves, "t_stat", n_resamples=99_999, progress=False),
             0.9,
         ),
@@ -52,7 +56,7 @@ def workers():
 
 def cluster():
     job = partial(bootstrap, np.random.default_rng(0).normal(size=10**6), "mean")
-    count = 45_000 * CORES
+    count = round(12 * 9999 / best_time(partial(job, workers=CORES)))
     threads = once(partial(job, n_resamples=count, workers=CORES))
     with local_cluster(CORES) as client:
         job(client=client, n_resamples=999)
