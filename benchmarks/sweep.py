@@ -2,6 +2,7 @@
 
 import statistics
 import tracemalloc
+import warnings
 from dataclasses import replace
 
 import resample_engine as rs
@@ -35,7 +36,8 @@ def answer(job, **where):
 def peak_megabytes(call):
     """Of what Python, NumPy and Numba allocate."""
     tracemalloc.start()
-    call()
+    with warnings.catch_warnings(action="ignore"):
+        call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return figure(peak / 1e6)

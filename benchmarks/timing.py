@@ -37,8 +37,7 @@ class Peer:
 
         The line through the two keeps the peer's fixed costs from being multiplied.
         """
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             count = min(self.least, self.full)
             first = best_time(lambda: self.call(count), budget / (1 if count == self.full else 20))
             before = now = count, first
