@@ -39,9 +39,13 @@ def helper(function: Function) -> Function:
 
 
 def summing(function: Function) -> Function:
-    """A helper whose sum is reordered into SIMD lanes, in a way that only its length decides."""
+    """A helper whose sum is reordered into SIMD lanes, in a way that only its length decides.
+
+    It must be inlined. Otherwise the process that compiles a kernel calls the helper's own code,
+    and one that loads the kernel from the cache calls a copy that may add in another order.
+    """
     options = {**_OPTIONS, "fastmath": {"reassoc", "nsz", "contract"}, "no_cpython_wrapper": True}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(forceinline=True, **options)(function))
 
 
 def kernel(function: Function) -> Function:
