@@ -17,6 +17,7 @@ from typing import Any
 
 import resample_engine as rs
 
+from ..contract.hooks import check_arguments, usage
 from ..contract.registry import REGISTRY
 from ..errors import InputError, unknown
 from .literal import WrittenCall, parse
@@ -64,13 +65,6 @@ def option(name: str, value: Any) -> Any:
     return statistic(call, factory=known[spelt[call.name.lower()]])
 
 
-def usage(name: str, factory: Callable[..., Any]) -> str:
-    """The signature, without annotations."""
-    signature = inspect.signature(factory)
-    plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-    return name + str(signature.replace(parameters=plain, return_annotation=signature.empty))
-
-
 def _make(call: WrittenCall, factory: Callable[..., Any], compare: bool) -> list[Any]:
     """What `factory` makes of each combination of the arguments' alternatives."""
     signature = inspect.signature(factory)
@@ -78,10 +72,7 @@ def _make(call: WrittenCall, factory: Callable[..., Any], compare: bool) -> list
     for key in call.kwargs if inspect.Parameter.VAR_KEYWORD not in kinds else ():
         if key not in signature.parameters:
             raise unknown(f"parameter of {call.name}", key, signature.parameters)
-    try:
-        signature.bind(*call.args, **call.kwargs)
-    except TypeError as error:
-        raise InputError(f"Wrong arguments for {usage(call.name, factory)}: {error}.") from None
+    check_arguments(call.name, factory, call.args, call.kwargs)
     split = len(call.args)
     by_position = [*signature.parameters, *[""] * split][:split]
     choices = [

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import resample_engine as rs
 
-from ..batch.objects import usage
+from ..contract.hooks import usage
 from ..contract.registry import REGISTRY
 from . import analysis
 from .report import print_json, say

@@ -47,7 +47,7 @@ def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyF
         try:
             form = factory(*args, **kwargs)
         except TypeError:
-            _check_arguments(factory, args, kwargs)
+            check_arguments(factory.__name__, factory, args, kwargs)
             raise
         if not isinstance(form, Form):
             raise InputError(
@@ -70,14 +70,19 @@ def model(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyForm]
     return plugin
 
 
-def _check_arguments(factory: Factory, args: Iterable[Any], kwargs: dict[str, Any]) -> None:
-    signature = inspect.signature(factory)
+def usage(name: str, factory: Callable[..., Any]) -> str:
+    """The signature, without annotations."""
+    parameters = inspect.signature(factory).parameters.values()
+    return f"{name}{inspect.Signature([p.replace(annotation=p.empty) for p in parameters])}"
+
+
+def check_arguments(
+    name: str, factory: Callable[..., Any], args: Iterable[Any], kwargs: dict[str, Any]
+) -> None:
     try:
-        signature.bind(*args, **kwargs)
+        inspect.signature(factory).bind(*args, **kwargs)
     except TypeError as error:
-        plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-        usage = f"{factory.__name__}{inspect.Signature(plain)}"
-        raise InputError(f"Wrong arguments for {usage}: {error}.") from None
+        raise InputError(f"Wrong arguments for {usage(name, factory)}: {error}.") from None
 
 
 def _brief(value: Any) -> str:
