@@ -42,9 +42,13 @@ OfTile = Callable[[Draw, int], np.ndarray]
 def weighted_route(name: str, evaluator: Evaluator, draws: WeightDraws, errors: bool) -> Route:
     """The quickest route for draws of weights."""
     n, plan, of_tile = evaluator.dataset.n, None, partial(evaluator.tile, errors=errors)
-    together: Callable[[OfTile], Compute] = partial(_by_sizes, evaluator, draws, errors)
-    if in_place := isinstance(draws, Weights | Runs) and draws.keeps_places:
-        together = partial(tiled, partial(_drawn_rows, draws))
+    in_place = isinstance(draws, Weights | Runs) and draws.keeps_places
+
+    def together(values: OfTile) -> Compute:
+        if isinstance(draws, Weights | Runs) and in_place:
+            return tiled(partial(_drawn_rows, draws), values)
+        return _by_sizes(evaluator, draws, errors, values)
+
     if isinstance(evaluator, QuantileEvaluator):
         compute = partial(_quantiles, evaluator, draws, errors)
         return along(in_tiles(name, compute, tile_size(n), 3e-9 * n))

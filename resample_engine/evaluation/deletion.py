@@ -153,7 +153,8 @@ class _Totals:
             sums, sizes, over = sums_without(
                 self.sums, self.sizes, features[units], own, self.limits
             )
-            return self.tally.evaluate(sums, sizes, over)
+            values = self.tally.evaluate(sums, sizes)
+            return np.where(over[:, None], np.nan, values) if np.count_nonzero(over) else values
 
         firsts = range(0, len(features), size)
         return joined(list(map_nearby(tile, firsts, 1e-8 * len(features) * self.sums.size)))

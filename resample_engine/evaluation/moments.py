@@ -53,9 +53,7 @@ def check_magnitude(spread: np.ndarray | float, power: int, name: str) -> None:
 
 def _beyond_floats(spread: np.ndarray | float, power: int) -> float:
     limit = 10.0 ** (280 // power)
-    return next(
-        (s for s in np.asarray(spread).ravel().tolist() if s and not 1 / limit < s < limit), 0.0
-    )
+    return next((s for s in np.ravel(spread).tolist() if s and not 1 / limit < s < limit), 0.0)
 
 
 @dataclass(frozen=True, eq=False)

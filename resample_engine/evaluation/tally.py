@@ -85,9 +85,7 @@ class Tally:
         return sums, self.sizes[None].repeat(len(raw), axis=0) if sizes is None else sizes
 
     @np.errstate(all="ignore")
-    def evaluate(
-        self, raw: np.ndarray, sizes: np.ndarray | None = None, doubtful: np.ndarray | None = None
-    ) -> np.ndarray:
+    def evaluate(self, raw: np.ndarray, sizes: np.ndarray | None = None) -> np.ndarray:
         """The values of a batch of sums. A row is all NaN where the sums cannot be trusted."""
         form, count = self.reducer.form, len(raw)
         if self.reducer.width > 1024:
@@ -96,12 +94,9 @@ class Tally:
         functions: list[Any] = [form.finish, form.standard_error][: 1 + self.errors]
         found = [self.values.many(function(*arguments), count) for function in functions]
         out = np.hstack(found) if self.errors else found[0]
-        suspect = suspect if doubtful is None else suspect | doubtful
-        return (
-            np.where(np.reshape(suspect, (-1, 1)), np.nan, out)
-            if np.count_nonzero(suspect)
-            else out
-        )
+        if np.count_nonzero(suspect):
+            return np.where(np.reshape(suspect, (-1, 1)), np.nan, out)
+        return out
 
     @property
     def batch(self) -> int:
