@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arrays import read_only
 from ..errors import InputError
 
 Column = Any
@@ -24,9 +25,7 @@ def column_of(frame: pd.DataFrame, label: Hashable) -> np.ndarray | pd.Series:
     values = bare(position) if bare and isinstance(position, int) else None
     if type(values) is not np.ndarray or values.dtype.kind not in "biuf":
         return frame[label]
-    values = values.view()
-    values.flags.writeable = False
-    return values
+    return read_only(values)
 
 
 def as_column(values: Any) -> Column:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.internals import create_dataframe_from_blocks
 
+from ..arrays import read_only
 from .columns import Column, Role
 from .table import Table
 
@@ -36,11 +37,7 @@ class Layout:
 
 
 def _frozen(values: Column) -> Column:
-    if not isinstance(values, np.ndarray):
-        return values.copy()
-    view = values.view()
-    view.flags.writeable = False
-    return view
+    return read_only(values) if isinstance(values, np.ndarray) else values.copy()
 
 
 def _floats(values: Column) -> Column:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arrays import read_only
 from ..caching import cached_property
 from ..contract.functions import Function, call_with, parameters
 from ..contract.models import Model
@@ -60,9 +61,7 @@ class WeightedEvaluator(Evaluator):
 
     @cached_property
     def _frozen(self) -> np.ndarray:
-        view = np.ascontiguousarray(self.matrix).view()
-        view.flags.writeable = False
-        return view
+        return read_only(self.matrix)
 
 
 class RowsEvaluator(Evaluator):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
+from ..arrays import read_only
 from ..caching import cached_property
 from ..errors import InputError, check_choice, check_count
 from . import plots
@@ -242,13 +243,6 @@ class ReplicatedResult(Result):
     def _listing(self, chosen: Any) -> str:
         """The names for which `chosen` is true, for a sentence."""
         return listing([name for name, flag in zip(self.names, chosen, strict=True) if flag])
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view of `array` that cannot be written to."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def _unpickle(result_class: type[Result], fields: dict[str, Any], live: bytes) -> Result:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import read_only
 from ...caching import cached_property
 from ...contract.functions import call_with, parameters
 from ...contract.models import Linear, Model, Predictive
@@ -150,9 +151,7 @@ class Learner:
     @cached_property
     def _matrix(self) -> np.ndarray:
         """Read-only, since it is shared by all folds."""
-        matrix = read_features(self.model, self.table).view()
-        matrix.flags.writeable = False
-        return matrix
+        return read_only(read_features(self.model, self.table))
 
     @cached_property
     def _raw_response(self) -> Column:

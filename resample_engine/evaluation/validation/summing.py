@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import read_only
 from ...contract.models import Model
 from ...data.dataset import Dataset, Request
 from ...data.stored import Stored
@@ -213,6 +214,4 @@ class _Values(Fits):
 
 def _features(model: Model, table: Table) -> np.ndarray:
     """Read-only, since they are shared by all folds."""
-    features = np.ascontiguousarray(read_features(model, shown_to(model, table))).view()
-    features.flags.writeable = False
-    return features
+    return read_only(np.ascontiguousarray(read_features(model, shown_to(model, table))))
