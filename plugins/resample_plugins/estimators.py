@@ -100,19 +100,32 @@ def _parts(estimator: Any) -> list[Any]:
     ]
 
 
+def _is_simple(estimator: Any) -> bool:
+    """Whether it is one of scikit-learn's own, and has no parts."""
+    return type(estimator).__module__.startswith("sklearn.") and all(
+        isinstance(value, str | int | float | None) for value in vars(estimator).values()
+    )
+
+
 def _copier(estimator: Any) -> Callable[[], list[Any]]:
     """A function that gives a new copy, followed by its parts that lack a seed."""
     unseeded = [part for part in _parts(estimator) if getattr(part, "random_state", 0) is None]
-    known = type(estimator).__module__.startswith("sklearn.")
-    if known and all(
-        isinstance(value, str | int | float | None) for value in vars(estimator).values()
-    ):
-        return lambda: [copy.copy(estimator)] * (1 + len(unseeded))
-    return partial(copy.deepcopy, [estimator, *unseeded])
+    if not _is_simple(estimator):
+        return partial(copy.deepcopy, [estimator, *unseeded])
+
+    def copies() -> list[Any]:
+        fresh = object.__new__(type(estimator))
+        vars(fresh).update(vars(estimator))
+        return [fresh] * (1 + len(unseeded))
+
+    return copies
 
 
 def _validated(estimator: Any) -> Callable[[], AbstractContextManager[Any]]:
-    """Have scikit-learn check the parameters now. In the context returned, it does not again."""
+    """Have scikit-learn check the parameters now. In the context returned, it does not again.
+
+    Nor does it look for NaN, which the engine has done, unless one part could pass it to another.
+    """
     checked = [
         part
         for part in _parts(estimator)
@@ -127,7 +140,8 @@ def _validated(estimator: Any) -> Callable[[], AbstractContextManager[Any]]:
             part._validate_params()
     except ValueError as error:
         raise rs.InputError(str(error)) from error
-    return partial(config_context, skip_parameter_validation=True)
+    finite = _is_simple(estimator) or None
+    return partial(config_context, skip_parameter_validation=True, assume_finite=finite)
 
 
 def _predict(fitted: Any, x: np.ndarray) -> Any:
@@ -148,13 +162,14 @@ def _coefficients(names: Sequence[str], fitted: Any) -> dict[str, float]:
             names, inner = _transformed(names, fitted), fitted.steps[-1][1]
         fitted = inner
     if hasattr(fitted, "coef_"):
-        rows = np.atleast_2d(fitted.coef_)
-        rows = np.column_stack([np.broadcast_to(getattr(fitted, "intercept_", 0), len(rows)), rows])
+        slopes = np.array(fitted.coef_, ndmin=2)
+        rows = np.empty((len(slopes), 1 + slopes.shape[1]))
+        rows[:, 0], rows[:, 1:] = getattr(fitted, "intercept_", 0), slopes
         labels = ["Intercept", *_fitting(names, rows.shape[1] - 1)]
         if len(rows) > 1:
             classes = _fitting(getattr(fitted, "classes_", ()), len(rows))
             labels = [f"{each}: {label}" for each in classes for label in labels]
-        return dict(zip(labels, rows.ravel()))
+        return dict(zip(labels, rows.ravel().tolist()))
     if hasattr(fitted, "feature_importances_"):
         importances = fitted.feature_importances_
         return dict(zip(_fitting(names, len(importances)), importances))
