@@ -18,13 +18,40 @@ Column = Any
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
-def column_of(frame: pd.DataFrame, label: Hashable) -> np.ndarray | pd.Series:
+class Columns:
+    """Columns by label, which stand in for a frame where only `column_of` reads it."""
+
+    def __init__(self, by_label: Mapping[Hashable, Column]) -> None:
+        self.by_label = by_label
+
+    def __len__(self) -> int:
+        return len(next(iter(self.by_label.values())))
+
+
+def labels_of(frame: pd.DataFrame) -> list[Hashable]:
+    """Those of the columns. pandas keeps text in Arrow, which lists it five times as fast."""
+    array = frame.columns.array if type(frame.columns) is pd.Index else None
+    if isinstance(array, pd.arrays.ArrowStringArray):
+        return array.__arrow_array__().to_pylist()  # type: ignore[no-any-return]
+    return frame.columns.tolist()
+
+
+def column_of(frame: pd.DataFrame | Columns, label: Hashable) -> np.ndarray | pd.Series:
     """A frame's column: a read-only array if it is one of numbers, and otherwise a Series."""
+    if isinstance(frame, Columns):
+        values = frame.by_label[label]
+        return read_only(values) if values.dtype.kind in "biuf" else pd.Series(values, name=label)
+    position = frame.columns.get_loc(label)
+    return column_at(frame, position) if isinstance(position, int) else frame[label]
+
+
+def column_at(frame: pd.DataFrame, position: int) -> np.ndarray | pd.Series:
+    """`column_of`, by position."""
     # Wrapping the array in a Series takes ten times as long, and no public method avoids that.
-    position, bare = frame.columns.get_loc(label), getattr(frame, "_get_column_array", None)
-    values = bare(position) if bare and isinstance(position, int) else None
+    bare = getattr(frame, "_get_column_array", None)
+    values = bare(position) if bare else None
     if type(values) is not np.ndarray or values.dtype.kind not in "biuf":
-        return frame[label]
+        return frame.iloc[:, position]
     return read_only(values)
 
 

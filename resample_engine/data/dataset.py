@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from ..caching import cached_property
 from ..scheduler import map_nearby
-from .columns import Labels, Role, as_column
+from .columns import Column, Labels, Role, as_column
 from .formula import Formula
 from .layouts import SAMPLE, Stacked
 from .table import Draw, Table
@@ -79,7 +79,7 @@ class Request:
     def grouping(self, table: Table) -> Any:
         """The label of each row's group, if there are groups to compare."""
         if isinstance(self.by, Formula):
-            return as_column(self.by.grouping(replace(table, shown=self.by_columns).view()))
+            return as_column(table.apply(self.by.grouping))
         return table.columns.get(SAMPLE if self.by is None else self.by)
 
 
@@ -170,11 +170,27 @@ class Dataset:
             return self.table.measured
         return tuple(named)
 
+    def with_columns(self, changed: Mapping[Hashable, Column]) -> Dataset:
+        """The same rows with some other columns. Labels that do not rest on those are kept."""
+        other, request = (
+            Dataset(self.table.with_columns(changed), self.request, self.notes),
+            self.request,
+        )
+        sources = {
+            "by": request.by_columns or [SAMPLE],
+            "strata": [request.label_column(STRATA)],
+            "clusters": [request.label_column(GROUPS)],
+        }
+        for name, columns in sources.items():
+            if changed.keys().isdisjoint(columns):
+                vars(other)[name] = getattr(self, name)
+        return other
+
     def with_responses(self, values: Any) -> Dataset:
         """The same rows with other measurements, n × len(responses)."""
         matrix = np.asarray(values, float).reshape(len(self.table), -1)
         changed = {label: matrix[:, j].copy() for j, label in enumerate(self.responses)}
-        return replace(self, table=self.table.with_columns(changed))
+        return self.with_columns(changed)
 
     def with_groups(self, change: Callable[..., Any]) -> Dataset:
         """The same rows with the responses that `change` makes of each group's."""

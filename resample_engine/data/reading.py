@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .columns import Column, Role, as_column, column_of, gaps, report_gaps
+from .columns import Column, Role, as_column, column_at, gaps, labels_of, report_gaps
 from .dataset import GROUPS, STRATA, Dataset, Request
 from .layouts import SAMPLE, VALUES, Frame, Long, Paired, Sample, Stacked
 from .names import find_column
@@ -21,7 +21,12 @@ from .table import Table
 
 def read(data: Any, request: Request) -> Dataset:
     """Check `data`, and keep what `request` uses of it."""
-    table = as_table(data, request)
+    dataset = checked(as_table(data, request), request)
+    return _noting_pairs(dataset) if isinstance(dataset.table.layout, Stacked) else dataset
+
+
+def checked(table: Table, request: Request) -> Dataset:
+    """The complete rows of `table`, arranged as `request` asks."""
     table, missing, dropped = drop_gaps(table)
     notes = [report_gaps(missing, dropped, request.nan_policy)] if dropped else []
     if not len(table):
@@ -30,7 +35,9 @@ def read(data: Any, request: Request) -> Dataset:
         table = _interleaved(table, table.layout)
     dataset = Dataset(table, request, tuple(notes))
     if isinstance(table.layout, Stacked):
-        dataset = _checked_samples(dataset)
+        assert dataset.by is not None
+        if not (sizes := dataset.by.sizes).all():
+            raise InputError(f"Sample {sizes.argmin() + 1} of the tuple has no values.")
     elif request.by is not None and request.together and not request.stacked:
         dataset = _paired_in_order(dataset)
     return dataset.shifted(-request.mu) if request.mu else dataset
@@ -64,7 +71,7 @@ def as_table(data: Any, request: Request) -> Table:
     elif (values := _copied(data)).ndim == 2:
         return _from_frame(pd.DataFrame(values, copy=False), request, array=True)
     elif request.columns is not None and isinstance(data, pd.Series) and data.name is not None:
-        return _from_frame(data.to_frame(), request, array=False)
+        return _from_frame(data.copy().to_frame(), request, array=False)
     else:
         table = Table({VALUES: values}, _sample(data), (VALUES,), (VALUES,))
     if request.columns is not None:
@@ -117,13 +124,14 @@ def _sample(data: Any) -> Sample:
 
 
 def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
-    labels = frame.columns.tolist()
+    labels = labels_of(frame)
     shown = tuple(dict.fromkeys(labels if request.columns is None else request.columns))
     if not shown:
         raise InputError("The data have no columns.")
     sorters = [request.label_column(STRATA), request.label_column(GROUPS)]
     used = [*shown, *request.by_columns, *sorters]
-    exact = unique if len(unique := set(labels)) == len(labels) else set()
+    places = dict(zip(labels, range(len(labels))))
+    exact = places if len(places) == len(labels) else {}
     spelt = {
         label: label if label in exact else find_column(label, labels)
         for label in used
@@ -136,7 +144,7 @@ def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
     seen = [label for label in shown if spelt[label] == clusters]
     in_use = seen and request.columns is not None and not request.relabel
     table = Table(
-        {label: as_column(column_of(frame, own)) for label, own in spelt.items()},
+        {label: as_column(column_at(frame, places[own])) for label, own in spelt.items()},
         Frame(frame, spelt, array=array, picked=request.columns is not None),
         shown,
         measured=tuple(label for label in shown if spelt[label] not in aside),
@@ -203,11 +211,10 @@ def _interleaved(table: Table, layout: Paired) -> Table:
     return Table(columns, Stacked(layout.samples), (VALUES,), (VALUES,))
 
 
-def _checked_samples(dataset: Dataset) -> Dataset:
+def _noting_pairs(dataset: Dataset) -> Dataset:
+    """With a note if independent samples look paired."""
     assert dataset.by is not None
     sizes, values = dataset.by.sizes, dataset.table.columns[VALUES]
-    if not sizes.all():
-        raise InputError(f"Sample {sizes.argmin() + 1} of the tuple has no values.")
     pairable = len(sizes) == 2 and sizes[0] == sizes[1] > 3 and values.dtype.kind in "if"
     if dataset.request.together or not pairable:
         return dataset

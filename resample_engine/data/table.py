@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, unknown
-from .columns import Column, as_numbers
+from .columns import Column, Columns, as_numbers
+from .design import Design
+from .formula import Formula
 
 if TYPE_CHECKING:
     from .layouts import Layout
@@ -71,6 +73,11 @@ class Table:
     def view(self) -> Any:
         """What functions that work row by row are given. It cannot change the table."""
         return self.layout.view(self)
+
+    def apply(self, function: Callable[[Any], Any]) -> Any:
+        """`function` of the `view`. A formula's own functions need none, which saves making it."""
+        direct = type(getattr(function, "__self__", function)) in (Design, Formula)
+        return function(Columns(self.columns) if direct else self.view())
 
     def copy(self) -> Any:
         """The used data in the user's form, for a function to keep."""

@@ -26,7 +26,7 @@ from .routes import (
     along,
     by_tiles,
     in_tiles,
-    one_by_one,
+    in_turn,
     plainly,
     tile_size,
     with_second_look,
@@ -59,7 +59,7 @@ def weighted_route(name: str, evaluator: Evaluator, draws: WeightDraws, errors: 
         whole = not (isinstance(draws, Weights) and draws.fractional)
         if not plan and whole and (fits := drawn_fits(evaluator, errors)):
             plan = in_tiles(name, together(fits), tile_size(evaluator.matrix.size), None)
-    return _checked(name, plan, plainly(evaluator, draws, errors))
+    return _checked(name, plan, evaluator, draws, errors)
 
 
 def changed_route(name: str, evaluator: Evaluator, draws: ColumnDraws, errors: bool) -> Route:
@@ -71,25 +71,45 @@ def changed_route(name: str, evaluator: Evaluator, draws: ColumnDraws, errors: b
             return along(by_tiles(name, evaluator, draws, values, errors))
     elif evaluator.takes_tiles:
         return along(by_tiles(name, evaluator, draws, tiled(draws.tile, of_tile), errors))
-    elif isinstance(evaluator, LinearEvaluator):
-        if evaluator.rereads and (fits := drawn_fits(evaluator, errors)):
-            plan = in_tiles(name, tiled(draws.tile, fits), tile_size(evaluator.matrix.size), None)
     elif evaluator.reads_tiles:
         size = tile_size(evaluator.matrix.size, 16)
         return along(in_tiles(name, tiled(draws.tile, of_tile), size, None))
-    elif evaluator.reducer is not None and not evaluator.reducer.too_wide:
-        size = tile_size(evaluator.dataset.n * evaluator.reducer.width)
-        plan = in_tiles(
-            name, tiled(draws.tile, partial(_summed_anew, evaluator, errors)), size, None
-        )
-    return _checked(name, plan, plainly(evaluator, draws, errors))
+    elif found := from_new_sums(evaluator, errors):
+        plan = in_tiles(name, tiled(draws.tile, found[0]), tile_size(found[1]), None)
+    return _checked(name, plan, evaluator, draws, errors)
 
 
-def _checked(name: str, plan: Plan | None, plain: Callable[[int], np.ndarray]) -> Route:
-    """`plan`, with `plain` for the replicates that it leaves, or for all if there is none."""
+def from_new_sums(
+    evaluator: Evaluator, errors: bool, *, anywhere: bool = False
+) -> tuple[OfTile, int] | None:
+    """The way to a tile of changed columns by their sums, and the numbers that each draw takes.
+
+    It leaves a row of NaN where the sums cancel. `anywhere` says that the new columns may lie far
+    from the old, which takes second moments to notice.
+    """
+    if isinstance(evaluator, LinearEvaluator):
+        fits = drawn_fits(evaluator, errors, reread=True) if evaluator.rereads else None
+        return fits and (fits, evaluator.matrix.size)
+    if evaluator.reducer is None or evaluator.reducer.too_wide:
+        return None
+    reducer = evaluator.reducer.for_errors() if errors or anywhere else evaluator.reducer
+    groups = np.zeros(evaluator.dataset.n) if evaluator.groups is None else evaluator.groups
+    members = (groups == np.arange(evaluator.n_groups)[:, None]).astype(float)
+    tally = Tally(reducer, evaluator.values, len(members), members.sum(axis=1), errors=errors)
+
+    def values(tile: Draw, count: int) -> np.ndarray:
+        return tally.evaluate(reducer.summed(evaluator.tile_matrix(tile, count), members))
+
+    return values, evaluator.dataset.n * reducer.width
+
+
+def _checked(
+    name: str, plan: Plan | None, evaluator: Evaluator, draws: Draws, errors: bool
+) -> Route:
+    """`plan`, with the plain computation for the replicates that it leaves, or else for all."""
     if plan is None:
-        return along(one_by_one(name, plain))
-    return with_second_look(name, along(plan), lambda: plain)
+        return along(in_turn(name, evaluator, draws, errors))
+    return with_second_look(name, along(plan), lambda: plainly(evaluator, draws, errors))
 
 
 def tiled(tiles: Tiles, values: OfTile) -> Compute:
@@ -128,13 +148,3 @@ def _quantiles(
     arguments = evaluator.weighted(draws.units.on_rows(draws.tile(start, stop)))
     outputs = [function(*arguments) for function in evaluator.functions(errors)]
     return np.hstack([evaluator.values.many(output, stop - start) for output in outputs])
-
-
-def _summed_anew(evaluator: Evaluator, errors: bool, tile: Draw, count: int) -> np.ndarray:
-    assert evaluator.reducer is not None
-    reducer = evaluator.reducer.for_errors() if errors else evaluator.reducer
-    stack = evaluator.tile_matrix(tile, count)
-    groups = np.zeros(stack.shape[1]) if evaluator.groups is None else evaluator.groups
-    members = (groups == np.arange(evaluator.n_groups)[:, None]).astype(float)
-    tally = Tally(reducer, evaluator.values, len(members), members.sum(axis=1), errors=errors)
-    return tally.evaluate(reducer.summed(stack, members))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ..caching import cached_property
 from ..contract.forms import Form, Moments
 from ..contract.models import Linear
+from ..data.columns import Column
 from ..data.dataset import Dataset
 from ..data.layouts import Stacked
 from ..data.table import Draw, Table
@@ -19,6 +21,8 @@ from .values import Values
 
 AS_GIVEN = Draw()
 Arguments = tuple[Any, ...]
+Pending = Callable[[], np.ndarray]
+"""Gives the values of a resample that has been built."""
 
 WIDEST = 2000
 """A form with more cross-products than this makes them for each resample instead."""
@@ -29,7 +33,7 @@ def read_features(form: Form, table: Table) -> np.ndarray:
     if form.features is None:
         return table.numbers(table.measured)
     with np.errstate(all="ignore"):
-        return checked_matrix(form.features(table.view()), len(table), f"features of {form.name}")
+        return checked_matrix(table.apply(form.features), len(table), f"features of {form.name}")
 
 
 def checked_matrix(values: Any, n: int, what: str) -> np.ndarray:
@@ -174,6 +178,11 @@ class Evaluator:
         return 1 if self.dataset.by is None else self.dataset.by.count
 
     @property
+    def cells(self) -> int:
+        """About how many numbers a resample that is `ready` holds."""
+        return self.dataset.n * len(self.dataset.table.shown)
+
+    @property
     def vectorised(self) -> bool:
         """Whether `tile` makes one call for all its resamples."""
         return self.batch
@@ -208,15 +217,23 @@ class Evaluator:
 
     def plain(self, draw: Draw, i: int = -1, errors: bool = False) -> np.ndarray:
         """The k values of replicate `i`, followed with `errors` by their standard errors."""
+        return self.ready(draw, i, errors)()
+
+    def ready(self, draw: Draw, i: int, errors: bool) -> Pending:
+        """`plain`, up to the call of the form's functions."""
         if self._empties(draw):
-            return np.full(len(self.values.names) * (1 + errors), np.nan)
+            return partial(self.failed, errors)
         bound = self
         if draw.changed:
-            table = self.dataset.table.with_columns(draw.changed)
-            bound = self.on(replace(self.dataset, table=table))
+            bound = self.on(self.dataset.with_columns(draw.changed))
             draw = replace(draw, changed={})
-        outputs = bound.outputs(self.functions(errors), draw, i)
-        return np.concatenate([self.shaped(output) for output in outputs])
+        return partial(self.row, bound.deferred(self.functions(errors), draw, i))
+
+    def row(self, outputs: Callable[[], list[Any]]) -> np.ndarray:
+        return np.concatenate([self.shaped(output) for output in outputs()])
+
+    def failed(self, errors: bool) -> np.ndarray:
+        return np.full(len(self.values.names) * (1 + errors), np.nan)
 
     def classical(self, alternative: str, arguments: Arguments | None = None) -> np.ndarray | None:
         """The plugin's own p-values, if it has any."""
@@ -235,10 +252,14 @@ class Evaluator:
     def functions(self, errors: bool) -> list[Any]:
         return [self.form.finish, self.form.standard_error][: 1 + errors]
 
-    def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
+    def outputs(self, functions: list[Any], draw: Draw) -> list[Any]:
         with np.errstate(all="ignore"):
             arguments = self.arguments(draw)
             return [function(*arguments) for function in functions]
+
+    def deferred(self, functions: list[Any], draw: Draw, i: int) -> Callable[[], list[Any]]:
+        """A function that gives the `outputs` of replicate `i`."""
+        return partial(self.outputs, functions, draw)
 
     def shaped(self, output: Any) -> np.ndarray:
         return self.values.many(output, 1)[0] if self.batch else self.values.one(output)
@@ -263,10 +284,9 @@ class Evaluator:
         if draws.rows is not None:
             return self.matrix.take(draws.rows, axis=0)
         table = self.dataset.table
-        rows = np.tile(np.arange(len(table)), count)
         columns = {
-            label: draws.changed[label].ravel() if label in draws.changed else values.take(rows)
-            for label, values in table.columns.items()
+            label: draws.changed[label].ravel() if label in draws.changed else _repeated(v, count)
+            for label, v in table.columns.items()
             if label in table.shown
         }
         return self.read(replace(table, columns=columns)).reshape(count, len(table), -1)
@@ -283,7 +303,13 @@ class Evaluator:
 
     @cached_property
     def _observed(self) -> Any:
-        return self.outputs(self.functions(False), AS_GIVEN, -1)[0]
+        return self.deferred(self.functions(False), AS_GIVEN, -1)()[0]
+
+
+def _repeated(values: Column, count: int) -> Column:
+    if isinstance(values, np.ndarray):
+        return np.tile(values, count)
+    return values.take(np.tile(np.arange(len(values)), count))
 
 
 def _as_slice(rows: np.ndarray | slice) -> np.ndarray | slice:

@@ -82,12 +82,16 @@ class MomentReducer(Reducer):
         return np.concatenate(powers, axis=1) if len(powers) > 1 else powers[0]
 
     def summed(self, stack: np.ndarray, members: np.ndarray) -> np.ndarray:
-        if not self.form.cross or self.order != 2 or len(members) > 1:
+        if self.form.cross and (self.order != 2 or len(members) > 1):
             return super().summed(stack, members)
-        deviations = stack - self.origin
-        grams = deviations.swapaxes(1, 2) @ deviations
-        squares, pairs = grams.diagonal(axis1=1, axis2=2), np.tri(len(self.origin), dtype=bool)
-        return np.hstack([members[0] @ deviations, squares, grams[:, pairs]])[:, None]
+        powers = [np.subtract(stack.mT, self.origin[:, None], order="C")]
+        for _ in range(1, 1 if self.form.cross else self.order):
+            powers.append(powers[-1] * powers[0])
+        sums = [members @ power.mT for power in powers]
+        if self.form.cross:
+            grams, pairs = grams_of(powers[0])[:, None], np.tri(len(self.origin), dtype=bool)
+            sums += [grams.diagonal(axis1=2, axis2=3), grams[..., pairs]]
+        return np.concatenate(sums, axis=2)
 
     def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray | bool]:
         summaries, cancelled = zip(*map(self._summary, sums.swapaxes(0, 1), n.T))
@@ -105,6 +109,13 @@ class MomentReducer(Reducer):
             comoments -= offset[:, :, None] * offset[:, None, :]
         orders = dict(enumerate(central, 2))
         return Summary(n[:, None], self.origin, offset, orders, comoments), cancelled
+
+
+def grams_of(columns: np.ndarray) -> np.ndarray:
+    """B × m × m cross-products of B × m × n `columns`. BLAS is slow on only a few."""
+    if columns.shape[1] < 5:
+        return np.vecdot(columns[:, None], columns[:, :, None])
+    return columns @ columns.mT
 
 
 def unpack(packed: np.ndarray, width: int) -> np.ndarray:

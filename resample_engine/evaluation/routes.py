@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Protocol
@@ -15,7 +16,7 @@ from ..data.table import Draw
 from ..draws.units import Units
 from ..errors import InputError, ReplicateError
 from ..scheduler import Plan, Runner, check_cancelled
-from .evaluator import Evaluator
+from .evaluator import Evaluator, Pending
 
 Route = Callable[[Runner, int, int], np.ndarray]
 """`route(runner, start, stop)` gives a row for each replicate: k values, then any k errors."""
@@ -117,6 +118,24 @@ def plainly(evaluator: Evaluator, draws: Draws, errors: bool) -> Callable[[int],
     return lambda i: evaluator.plain(draws.draw(i), i, errors)
 
 
+def in_turn(name: str, evaluator: Evaluator, draws: Draws, errors: bool) -> Plan:
+    """The plan of the plain computation. It builds a few resamples, and then evaluates them.
+
+    Python runs up to three times as fast when the same code runs again at once, from the cache.
+    """
+
+    def values(start: int, stop: int) -> np.ndarray:
+        drawn = [draws.draw(i) for i in range(start, stop)]
+        return finished([evaluator.ready(d, i, errors) for i, d in enumerate(drawn, start)])
+
+    size = tile_size(evaluator.cells, 32, 2**17)
+    return in_batches(name, values, plainly(evaluator, draws, errors), size)
+
+
+def finished(pending: list[Pending]) -> np.ndarray:
+    return np.array([pending[j]() for j, _ in spans(0, len(pending), 1)])
+
+
 def by_tiles(
     name: str,
     evaluator: Evaluator,
@@ -127,7 +146,19 @@ def by_tiles(
 ) -> Plan:
     """A plan whose `values` are the same in tiles of any size. No tile spans a cut."""
     size = tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown), 1024, 2**16)
-    one = plainly(evaluator, draws, errors)
+    plan = in_batches(name, values, plainly(evaluator, draws, errors), size, cuts)
+    # A function that is called on each resample may be slow, so its tasks must be free to be short.
+    return replace(plan, grain=size) if evaluator.vectorised else plan
+
+
+def in_batches(
+    name: str,
+    values: Compute,
+    one: Callable[[int], np.ndarray],
+    size: int,
+    cuts: Sequence[int] = (),
+) -> Plan:
+    """A plan of `values` for up to `size` replicates. If that raises, `one` finds which did."""
 
     def compute(start: int, stop: int) -> np.ndarray:
         inner = cuts[bisect(cuts, start) : bisect(cuts, stop - 1)]
@@ -138,12 +169,12 @@ def by_tiles(
                 with blaming(name, low, high):
                     pieces.append(values(low, high))
             except ReplicateError:
-                _each(name, one, low, high)  # It raises too, and names the one replicate.
+                if high > low + 1:
+                    _each(name, one, low, high)
                 raise
         return joined(pieces)
 
-    # A function that is called on each resample may be slow, so its tasks must be free to be short.
-    return Plan(name, compute, size if evaluator.vectorised else 1, holds_gil=True)
+    return Plan(name, compute, holds_gil=True)
 
 
 def with_second_look(

@@ -78,6 +78,10 @@ class RowsEvaluator(Evaluator):
         return plain and arrays
 
     @property
+    def cells(self) -> int:
+        return super().cells if self.form.features is None else self.matrix.size
+
+    @property
     def vectorised(self) -> bool:
         return isinstance(self.form, Function) and bool(self.form.batches)
 
@@ -117,15 +121,16 @@ class RowsEvaluator(Evaluator):
         block, labels = frame.to_numpy().T, frame.columns  # NumPy takes rows four times as fast.
         return lambda rows: pd.DataFrame(block.take(rows, axis=1).T, columns=labels, copy=False)
 
-    def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
+    def deferred(self, functions: list[Any], draw: Draw, i: int) -> Callable[[], list[Any]]:
         keywords: dict[str, Any] = {}
         if "seed" in self._asks:
             keywords["seed"] = library_seed(self.key, i)
         if "groups" in self._asks:
             clusters = self.dataset.clusters
             keywords["groups"] = draw.rows if clusters is None else draw.take(clusters.codes)
-        first = functions[0](*self.arguments(draw), **keywords)
-        return [first, *(function(*self.arguments(draw)) for function in functions[1:])]
+        calls = [partial(functions[0], *self.arguments(draw), **keywords)]
+        calls += [partial(function, *self.arguments(draw)) for function in functions[1:]]
+        return lambda: [call() for call in calls]
 
     def tile(self, draws: Draw, count: int, errors: bool) -> np.ndarray:
         functions = self.functions(errors)
@@ -168,10 +173,10 @@ class RowsEvaluator(Evaluator):
         return self._stacked(map(function, zip(*each)))
 
     def _stacked(self, results: Iterable[Any]) -> np.ndarray:
-        outputs = list(results)
-        if self.values.scalar and all(isinstance(output, float) for output in outputs):
-            return np.array(outputs)[:, None]
-        return np.array([self.values.one(output) for output in outputs])
+        one = self.values.one
+        if self.values.scalar:
+            return np.array([r if isinstance(r, float) else one(r)[0] for r in results])[:, None]
+        return np.array([one(result) for result in results])
 
     def _batched(self, output: Any, count: int) -> np.ndarray:
         """Several values may come first, as from np.quantile and in SciPy, or last."""
@@ -202,8 +207,8 @@ class ModelEvaluator(RowsEvaluator):
     form: Model
     takes_tiles = False
 
-    def __init__(self, form: Model, dataset: Dataset, key: int = 0) -> None:
-        super().__init__(replace(form, finish=partial(_coefficients, form)), dataset, key)
+    def functions(self, errors: bool) -> list[Any]:
+        return [partial(_coefficients, self.form), self.form.standard_error][: 1 + errors]
 
     @cached_property
     def _asks(self) -> set[str]:
@@ -223,7 +228,9 @@ class ModelEvaluator(RowsEvaluator):
 
     @cached_property
     def _response(self) -> np.ndarray:
-        return np.asarray(self.form.observed(self.dataset.table.view())).reshape(-1)
+        table, form = self.dataset.table, self.form
+        values = table.columns[form.target] if form.response is None else table.apply(form.response)
+        return np.asarray(values).reshape(-1)
 
 
 def _coefficients(model: Model, *train: Any, seed: int, groups: np.ndarray | None) -> Any:

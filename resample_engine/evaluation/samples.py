@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -29,10 +28,10 @@ class SamplesEvaluator(Evaluator):
             outputs = [self.by_column(function(*samples)) for function in self.functions(errors)]
         return np.hstack([self.values.many(output, count) for output in outputs])
 
-    def outputs(self, functions: list[Callable[..., Any]], draw: Draw, i: int) -> list[Any]:
+    def outputs(self, functions: list[Any], draw: Draw) -> list[Any]:
         if any(isinstance(rows, np.ndarray) and not len(rows) for rows in self.members(draw)):
             return [np.full((1, len(self.values.names)), np.nan)] * len(functions)
-        return [self.by_column(output) for output in super().outputs(functions, draw, i)]
+        return [self.by_column(output) for output in super().outputs(functions, draw)]
 
     def classical(self, alternative: str, arguments: Arguments | None = None) -> np.ndarray | None:
         function = self.form.classical_pvalue

@@ -1,8 +1,13 @@
-"""Replicates on data that a user's function simulates."""
+"""Replicates on data that a user's function simulates.
+
+A simulated data set usually differs from the data only in its numbers. Such sets are evaluated a
+tile at a time, as draws that change columns are. Any other is bound to the form on its own.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,108 +15,140 @@ from typing import Any
 import numpy as np
 
 from ..caching import cached_property
-from ..contract.forms import Form
-from ..contract.functions import Function
-from ..data.dataset import Request
-from ..data.reading import is_one_sample, is_samples, read
+from ..data.columns import Column
+from ..data.dataset import Dataset
+from ..data.layouts import SAMPLE
+from ..data.reading import snapshot
+from ..data.rereading import Rereader
+from ..data.table import Draw, Table
 from ..draws.streams import generator
-from ..errors import InputError
+from ..scheduler import check_cancelled
 from .binding import evaluator_of
-from .evaluator import AS_GIVEN
+from .building import OfTile, from_new_sums
+from .evaluator import AS_GIVEN, Pending
 from .experiment import Experiment
-from .linear.coordinates import Regression
-from .linear.evaluator import LinearEvaluator
-from .routes import Route, along, one_by_one, with_second_look
-from .tally import Tally, group_sums
+from .routes import Route, along, finished, in_batches, tile_size
+
+Changes = dict[Hashable, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Simulated(Experiment):
-    """The values of `form` on `simulate(rng)`, named as those on the data are."""
+    """The values on `simulate(*given, rng)`, named as those on the data are.
 
-    form: Form
-    simulate: Callable[[np.random.Generator], Any]
+    Attributes
+    ----------
+    relearns
+        Whether the form is prepared on each data set, instead of once on the data.
+    """
+
+    simulate: Callable[..., Any]
     key: int
+    given: tuple[Any, ...] = ()
+    relearns: bool = False
 
     def route(self, errors: bool = False) -> Route:
-        name, plain = self.stage(errors), partial(self._values, errors=errors)
-        if errors or (tally := self._tally) is None:
-            return along(one_by_one(name, plain))
-        sums = one_by_one(name, partial(self._sums, tally))
-        plan = replace(sums, compute=lambda a, b: tally.finish(name, sums.compute(a, b), a))
-        return with_second_look(name, along(plan), lambda: plain)
+        evaluator = self.binding.evaluator
+        of_tile: OfTile | None = None
+        cells = evaluator.cells
+        if evaluator.takes_tiles:
+            of_tile = partial(evaluator.tile, errors=errors)
+        elif found := from_new_sums(evaluator, errors, anywhere=True):
+            of_tile, cells = found
+        size = tile_size(cells, 64)
+        values = partial(self._values, None if self.relearns else of_tile, size, errors)
+        return along(in_batches(self.stage(errors), values, lambda i: values(i, i + 1)[0], size))
 
     def resample(self, i: int, name: str | None = None, *, altered: bool = False) -> Any:
-        return self.simulate(generator(self.key, i))
+        return self._reader.whole(self.simulate(*snapshot(self.given), generator(self.key, i)))
 
-    @cached_property
-    def _expected(self) -> str:
-        return _shape(self.binding.evaluator.dataset.rebuild(AS_GIVEN))
+    def _values(
+        self, of_tile: OfTile | None, size: int, errors: bool, start: int, stop: int
+    ) -> np.ndarray:
+        datasets, evaluator = self._datasets(start, stop), self.binding.evaluator
+        out = evaluator.failed(errors)[None].repeat(len(datasets), axis=0)
+        left = np.ones(len(out), bool)
+        for alike in self._by_types(datasets) if of_tile else ():
+            assert of_tile is not None
+            rows = np.array([*alike])
+            out[rows] = self._tile(of_tile, size, [*alike.values()], (start + rows) % size)
+            left[rows] = evaluator.cancels & np.isnan(out[rows]).all(axis=1)
+        if alone := left.nonzero()[0].tolist():
+            out[alone] = finished([self._ready(datasets[j], start + j, errors) for j in alone])
+        return out
 
-    @cached_property
-    def _request(self) -> Request:
-        given = self.binding.evaluator.dataset.request
-        return replace(given, by=self.form.by, strata=None, groups=None)
+    def _datasets(self, start: int, stop: int) -> list[Dataset]:
+        """Each step is taken for the whole batch before the next, as in `in_turn`."""
+        generators = [generator(self.key, i) for i in range(start, stop)]
+        copies, tables = [snapshot(self.given) for _ in generators], []
+        for given, rng in zip(copies, generators):
+            check_cancelled()
+            tables.append(self._reader.copied(self.simulate(*given, rng)))
+        return [self._reader.dataset(table) for table in tables]
 
-    @cached_property
-    def _tally(self) -> Tally | None:
-        """How to sum a regression, if what was learned from the data serves for simulated ones.
+    def _by_types(self, datasets: list[Dataset]) -> list[dict[int, Changes]]:
+        """The new columns of the data sets that fit in a tile, apart if their types differ."""
+        found: dict[tuple[np.dtype, ...], dict[int, Changes]] = defaultdict(dict)
+        for j, dataset in enumerate(datasets):
+            if changes := self._changes(dataset.table):
+                found[tuple(values.dtype for values in changes.values())][j] = changes
+        return list(found.values())
 
-        That saves factoring each design. Other forms are as quickly found from their rows.
-        """
+    def _changes(self, table: Table) -> Changes | None:
+        own = self.binding.evaluator.dataset.table
+        if type(table.layout) is not type(own.layout) or table.shown != own.shown:
+            return None
+        changes = {}
+        for label, values in table.columns.items():
+            if len(values) != len(old := own.columns[label]):
+                return None
+            if label not in self._grouping and values.dtype.kind in "biuf":
+                changes[label] = values
+            elif not _same(values, old):
+                return None
+        return changes
+
+    def _tile(
+        self, of_tile: OfTile, size: int, changes: list[Changes], places: np.ndarray
+    ) -> np.ndarray:
+        """Sums are made in a full tile, each at its own place: BLAS's bits depend on the shapes."""
+        if self.binding.evaluator.takes_tiles:
+            size, places = len(changes), np.arange(len(changes))
+        at = dict(zip(places.tolist(), changes))
+        full = [at.get(place, changes[0]) for place in range(size)]
+        tile = Draw({label: np.array([each[label] for each in full]) for label in changes[0]})
+        with np.errstate(all="ignore"):
+            return of_tile(tile, size)[places]
+
+    def _ready(self, dataset: Dataset, i: int, errors: bool) -> Pending:
         evaluator = self.binding.evaluator
-        if self.form is not evaluator.form or not isinstance(evaluator, LinearEvaluator):
-            return None
-        if not (evaluator.rereads and evaluator.reducer) or evaluator.reducer.too_wide:
-            return None
-        # A column of 0 and 1 may be simulated as any numbers, so only the rows can alias it.
-        return Tally(replace(evaluator.reducer, indicators=0), evaluator.values, 1, None)
-
-    def _sums(self, tally: Tally, i: int) -> np.ndarray:
-        evaluator, table = self.binding.evaluator, read(self._checked(i), self._request).table
-        assert isinstance(evaluator, LinearEvaluator) and evaluator.whitening is not None
-        coordinates, raw = evaluator.coordinates, Regression.read(evaluator.form, table)
-        first = coordinates.order[0]
-        if coordinates.constant and (raw.x[:, first] != evaluator.raw.x[0, first]).any():
-            return np.full((1, tally.width), np.nan)  # What stood for the intercept now varies.
-        matrix = evaluator.whitening.whiten(coordinates(raw))
-        return group_sums(tally.features(table, None, matrix), None, 1)
-
-    def _checked(self, i: int) -> Any:
-        data = self.resample(i)
-        # Where the form names its columns, reading the data finds any that are absent.
-        if self.form.columns is None and (shape := _shape(data)) != self._expected:
-            raise InputError(f"simulate returned {shape}, but the data are {self._expected}.")
-        return data
-
-    def _values(self, i: int, errors: bool) -> np.ndarray:
-        data, evaluator = self._checked(i), self.binding.evaluator
-        if isinstance(self.form, Function) and _ready(data):
-            samples = data if isinstance(data, tuple) else (data,)
-            return evaluator.values.one(evaluator.functions(False)[0](*(s.copy() for s in samples)))
-        dataset = read(data, self._request)
         if dataset.by is not None and dataset.by.count < min(2, evaluator.n_groups):
-            return np.full(len(evaluator.values.names) * (1 + errors), np.nan)
-        bound = evaluator_of(self.form, dataset, evaluator.key)
-        outputs = bound.outputs(bound.functions(errors), AS_GIVEN, i)
+            return partial(evaluator.failed, errors)
+        form = self.binding.form if self.relearns else evaluator.form
+        bound = evaluator_of(form, dataset, evaluator.key)
+        outputs = bound.deferred(bound.functions(errors), AS_GIVEN, i)
         if bound.form.names == evaluator.form.names:
-            return np.concatenate([evaluator.shaped(output) for output in outputs])
-        named = [dict(zip(bound.values.names, bound.shaped(output))) for output in outputs]
-        return np.array(
-            [each.get(name, np.nan) for each in named for name in evaluator.values.names]
-        )
+            return partial(evaluator.row, outputs)
+
+        def by_name() -> np.ndarray:
+            named = [dict(zip(bound.values.names, bound.shaped(each))) for each in outputs()]
+            names = evaluator.values.names
+            return np.array([each.get(name, np.nan) for each in named for name in names])
+
+        return by_name
+
+    @cached_property
+    def _reader(self) -> Rereader:
+        dataset = self.binding.evaluator.dataset
+        request = replace(dataset.request, by=self.binding.form.by, strata=None, groups=None)
+        return Rereader(dataset.rebuild(AS_GIVEN), request)
+
+    @cached_property
+    def _grouping(self) -> set[Hashable]:
+        return {*self.binding.evaluator.dataset.request.by_columns, SAMPLE}
 
 
-def _shape(data: Any) -> str:
-    """The form of `data`, in words."""
-    if is_samples(data):
-        return f"a tuple of {len(data)}"
-    return "one sample" if is_one_sample(data) else "a table" if np.iterable(data) else repr(data)
-
-
-def _ready(data: Any) -> bool:
-    """Whether `data` is already what a plain function would be given."""
-    samples = data if isinstance(data, tuple) else (data,)
-    return all(
-        type(s) is np.ndarray and s.dtype == np.float64 and np.isfinite(s).all() for s in samples
-    )
+def _same(new: Column, old: Column) -> bool:
+    if isinstance(new, np.ndarray):
+        return isinstance(old, np.ndarray) and bool((new == old).all())
+    return bool(new.equals(old))

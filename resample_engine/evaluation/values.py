@@ -58,10 +58,13 @@ class Values:
         return cls(names, False, keys)
 
     def one(self, output: Any) -> np.ndarray:
-        """k values. None, or a label that is absent, is a value that failed."""
+        """k values. None, or a label that is absent, is a value that failed.
+
+        They are a copy, since a function may return the same array every time.
+        """
         if output is None:
             return np.full(len(self.names), np.nan)
-        return self._checked(self._matched(output, batch=False), 1)[0]
+        return self._checked(self._matched(output, batch=False), 1)[0].copy()
 
     def many(self, output: Any, count: int) -> np.ndarray:
         """count × k values."""
@@ -81,6 +84,8 @@ class Values:
                 raise InputError(f"The statistic returned {extra}, which it did not on the data.")
         elif isinstance(labelled, pd.Series | pd.DataFrame):
             return _numbers(labelled)
+        elif not batch and all(isinstance(value, float) for value in labelled.values()):
+            return np.array([*labelled.values()])
         found = [_numbers(labelled.get(key, np.nan)).ravel() for key in self.keys]
         return np.stack(np.broadcast_arrays(*found), axis=1)
 

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 from functools import singledispatch
-from typing import Any
 
-import numpy as np
-
-from ..data.reading import snapshot
 from ..data.table import Draw
 from ..draws.schemes import NewResponse, Parametric, Reweighting, Scheme
 from ..evaluation.experiment import Experiment
@@ -36,8 +32,4 @@ def _refitted(scheme: NewResponse, call: Call) -> Experiment:
 def _simulated(scheme: Parametric, call: Call) -> Experiment:
     binding = call.binding.loaded("a parametric bootstrap hands all rows to simulate")
     given = binding.evaluator.dataset.rebuild(Draw(), altered=True)
-
-    def simulate(rng: np.random.Generator) -> Any:
-        return scheme.simulate(snapshot(given), rng)
-
-    return Simulated(call.title, binding, binding.evaluator.form, simulate, call.key())
+    return Simulated(call.title, binding, scheme.simulate, call.key(), given=(given,))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..contract.functions import name_of
+from ..contract.models import Model
 from ..data.reading import is_samples
 from ..draws.streams import generator, key_of
 from ..errors import InputError, check_fraction
@@ -71,8 +72,8 @@ def monte_carlo_test(
             nan_policy=nan_policy,
         )
         # What the form learns is part of the statistic, so it is learned from each data set.
-        each = call.binding.form if form.learns else call.binding.evaluator.form
-        simulated = Simulated(call.title, call.binding, each, simulate, call.key())
+        learns = form.learns and (form.prepare is not None or isinstance(form, Model))
+        simulated = Simulated(call.title, call.binding, simulate, call.key(), relearns=learns)
         null = f"the data are like those that {name_of(simulate)} simulates"
         run = Hypothesis.of(call, alternative).run(simulated.route(), simulated.resample, null=null)
         return run.start(n_resamples, until)

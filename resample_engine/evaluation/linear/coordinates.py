@@ -27,7 +27,7 @@ class Regression:
         if form.response is None:
             y = table.numbers([form.target])
         else:
-            y = checked_matrix(form.response(table.view()), len(table), f"responses of {form.name}")
+            y = checked_matrix(table.apply(form.response), len(table), f"responses of {form.name}")
         if y.shape[1] != 1 or not x.shape[1]:
             raise InputError(f"{form.name} needs exactly one response, and at least one term.")
         if form.weights is None:

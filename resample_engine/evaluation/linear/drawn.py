@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,11 +55,13 @@ class _ClusteredFit(DrawnFit):
 
 
 def drawn_fits(
-    evaluator: LinearEvaluator, errors: bool
+    evaluator: LinearEvaluator, errors: bool, *, reread: bool = False
 ) -> Callable[[Draw, int], np.ndarray] | None:
     """From a tile of draws to their values, if the design can be whitened."""
     if (reducer := evaluator.whitening) is None:
         return None
+    if reread:  # A column of 0 and 1 may then hold any numbers, so only the rows can alias it.
+        reducer = replace(reducer, indicators=0)
     functions = evaluator.functions(errors)
     kind = DrawnFit if evaluator.dataset.clusters is None else _ClusteredFit
     if not all(manages(f, kind(reducer, evaluator.matrix.T[None])) for f in functions):

@@ -67,14 +67,19 @@ class LinearEvaluator(Evaluator):
 
     @property
     def rereads(self) -> bool:
-        """Whether the whitening serves for rows whose columns have been shuffled."""
+        """Whether the whitening serves for rows whose columns have been shuffled or simulated."""
         first = self.raw.x[:, self.coordinates.order[0]]
         explicit = not self.coordinates.constant or (first == first[0]).all()
         return bool(explicit and self.fit.design.factored.kept.all()) and not self.dataset.clusters
 
     def read(self, table: Table) -> np.ndarray:
+        """A row is NaN if the column that stands for the intercept has another value there."""
         assert self.whitening is not None
-        return self.whitening.read(table)
+        raw, first = Regression.read(self.form, table), self.coordinates.order[0]
+        matrix = self.whitening.whiten(self.coordinates(raw))
+        if self.coordinates.constant:
+            matrix[raw.x[:, first] != self.raw.x[0, first]] = np.nan
+        return matrix
 
     def sums_errors(self, clustered: bool) -> bool:
         return clustered or self.from_sums(self.form.standard_error)

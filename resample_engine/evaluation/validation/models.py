@@ -84,7 +84,7 @@ class Viewed(Table):
     def response(self, function: Callable[[Any], Any]) -> Column:
         # A callable need not be hashable. It is kept too, so that no other can take its id.
         if id(function) not in self._responses:
-            self._responses[id(function)] = as_column(function(self.view())), function
+            self._responses[id(function)] = as_column(self.apply(function)), function
         return self._responses[id(function)][0]
 
     @cached_property

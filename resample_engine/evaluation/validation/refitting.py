@@ -145,7 +145,7 @@ class Learner:
         """They may be NaN, for a level or a range that the training rows lack."""
         if model is self.model or model.features is None:
             return take_rows(self._matrix, rows)
-        features = model.features(self.table.take(rows).view())
+        features = self.table.take(rows).apply(model.features)
         return np.require(features, float, "W").reshape(len(rows), -1)
 
     @cached_property
