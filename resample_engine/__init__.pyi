@@ -1,3 +1,4 @@
+from . import compiling as compiling
 from .batch.job import Job as Job
 from .batch.outcomes import Batch as Batch
 from .batch.running import run as run

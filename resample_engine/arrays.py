@@ -1,4 +1,6 @@
-"""Arrays that are shared with plugins and users."""
+"""Small things that many modules do to arrays."""
+
+import math
 
 import numpy as np
 
@@ -6,5 +8,11 @@ import numpy as np
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view of `array` that cannot be written to."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
+
+
+def all_finite(array: np.ndarray) -> bool:
+    """A finite sum of squares says so sooner than a test of each float does."""
+    flat = array.ravel("K")
+    return math.isfinite(np.vdot(flat, flat)) or bool(np.isfinite(flat).all())

@@ -41,7 +41,7 @@ def check_choice(option: str, given: object, known: Collection[str]) -> str:
 
 def check_count(option: str, given: object, least: int = 1, most: int | None = None) -> int:
     """`given` as an int, if it is a whole number from `least` to `most`."""
-    whole = isinstance(given, Integral) or (isinstance(given, float) and given.is_integer())
+    whole = isinstance(given, int | Integral) or (isinstance(given, float) and given.is_integer())
     if whole and not isinstance(given, bool):
         count = int(given)  # type: ignore[call-overload]
         if count >= least and (most is None or count <= most):

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from .contract.forms import Form, Rows
-from .contract.functions import call_with
 from .contract.models import Linear, Model, Predictive
+from .contract.signatures import call_with
 from .data.dataset import Dataset
 from .data.table import Draw, Table
 from .evaluation.binding import evaluator_of

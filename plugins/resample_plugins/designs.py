@@ -99,6 +99,12 @@ class Basis:
         columns /= self.scale[:, None]
         return columns.T
 
+    def columns(self, x: np.ndarray) -> np.ndarray:
+        """`standard` as columns × rows, and sooner, for rows of the design itself."""
+        columns = np.subtract(x.T, self.centre[:, None], order="C")
+        columns /= self.scale[:, None]
+        return columns
+
     def original(self, theta: np.ndarray) -> np.ndarray:
         """The design's own coefficients, from those in this basis."""
         coefficients = self.whitener @ theta / self.scale

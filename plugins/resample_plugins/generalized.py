@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,11 +10,9 @@ import numpy as np
 
 import resample_engine as rs
 
-from .classical import t_pvalue
 from .designs import UNRELATED, classes_of, of_response
-from .families import INVERSE_GAMMA, LOG_GAMMA, LOGIT, POISSON, Family
+from .likelihood.families import INVERSE_GAMMA, LOG_GAMMA, LOGIT, POISSON
 from .regression import ols
-from .solutions import FOLD_ERROR, Solution, fit, fit_weighted, fit_whitened, fits_without
 
 _LINKS: dict[str, dict[str, Any]] = {
     "gaussian": {"identity": None},
@@ -48,6 +45,8 @@ def logistic(formula: str) -> rs.Model:
     parsed = rs.Formula(formula)
 
     def prepare(data: Any) -> dict[str, Any]:
+        from .likelihood.fields import Glm, chances, likelier
+
         classes = classes_of(parsed.outcome(data), data[parsed.response_columns[0]])
         if set(classes) <= {0, 1} and len(classes) == 1:
             classes = [False, True] if isinstance(classes[0], bool) else [0, 1]
@@ -57,10 +56,10 @@ def logistic(formula: str) -> rs.Model:
                 "values. Use a condition such as 'I(y > 0) ~ x', glm(family='quasibinomial') for "
                 "proportions, or estimator for more classes."
             )
-        spec = _Glm(parsed, parsed.design(data), LOGIT, lambda y: (y == classes[1]).astype(float))
+        spec = Glm(parsed, parsed.design(data), LOGIT, lambda y: (y == classes[1]).astype(float))
         return spec.fields() | {
-            "predict": partial(_likelier, classes),
-            "probabilities": partial(_chances, classes),
+            "predict": partial(likelier, classes),
+            "probabilities": partial(chances, classes),
         }
 
     return rs.Model(
@@ -70,18 +69,6 @@ def logistic(formula: str) -> rs.Model:
         classifier=True,
         null=UNRELATED,
     )
-
-
-def _chances(classes: list[Any], fitted: Solution, x: np.ndarray) -> dict[Any, np.ndarray]:
-    second = fitted.predict(x)
-    return {classes[0]: 1 - second, classes[1]: second}
-
-
-def _likelier(classes: list[Any], fitted: Solution, x: np.ndarray) -> np.ndarray:
-    odds = fitted.linear(x)
-    labels = np.array([*classes, np.nan], object if isinstance(classes[0], str) else None)
-    # Even odds go to the first class. What is left of a fold's start would favour held-out labels.
-    return labels[np.where(np.isnan(odds), 2, odds > 100 * FOLD_ERROR)]
 
 
 @rs.model
@@ -120,75 +107,14 @@ def glm(formula: str, family: str, *, link: str | None = None) -> rs.Model | rs.
         return np.asarray(y, float)
 
     def prepare(data: Any) -> dict[str, Any]:
+        from .likelihood.fields import Glm
+
         checked(parsed.response(data))
-        return _Glm(parsed, parsed.design(data), chosen, checked, family != "poisson").fields()
+        return Glm(parsed, parsed.design(data), chosen, checked, family != "poisson").fields()
 
     return rs.Model(
         **of_response(parsed),
         prepare=prepare,
         learns=parsed.learns,
-        predict=Solution.predict,
         null=UNRELATED,
     )
-
-
-@dataclass(frozen=True, eq=False)
-class _Glm:
-    """A model with its design. `numbers` turns the response into what the family takes."""
-
-    parsed: rs.Formula
-    design: rs.Design
-    family: Family
-    numbers: Callable[[np.ndarray], np.ndarray]
-    dispersed: bool = False
-
-    def fields(self) -> dict[str, Any]:
-        names = self.design.names
-        return {
-            "features": self.design,
-            "names": names,
-            "complexity": len(names),
-            "fit": lambda x, y: fit(self.family, x, self.numbers(y)),
-            "without": lambda x, y: fits_without(self.family, x, self.numbers(y)),
-            "coefficients": Solution.coefficients,
-            "statistic": rs.Weighted(prepare=self._as_statistic, names=names),
-        }
-
-    def _as_statistic(self, data: Any) -> dict[str, Any]:
-        """Every replicate uses the basis of the data as given, and starts from their fit."""
-        full = fit_whitened(self.family, self.design(data), self.numbers(self.parsed.outcome(data)))
-        if full is None:
-            raise rs.InputError(
-                f"{self.parsed.text!r} has no finite estimate on these data. The usual cause is "
-                "separation: the predictors, or a category, pick out rows that are all of one "
-                "class or all 0. Merge or drop such terms, or use a penalised estimator."
-            )
-        basis = full.basis
-        start = full.axes @ full.theta
-        names = self.design.names
-        slopes = slice(int(self.design.intercept and len(names) > 1), None)
-
-        def features(rows: Any) -> np.ndarray:
-            y = self.numbers(self.parsed.outcome(rows))
-            return np.column_stack([basis(self.design(rows)), y])
-
-        def of(value: Callable[..., Any], start: np.ndarray | None) -> Callable[..., Any]:
-            def function(rows: np.ndarray, weights: np.ndarray, *more: str) -> Any:
-                solution = fit_weighted(self.family, basis, rows, weights, start)
-                return None if solution is None else value(solution, *more)
-
-            return function
-
-        weighted = rs.Weighted(of(Solution.coefficients, start), features=features)
-        robust_z = of(lambda s: (s.coefficients() / s.robust_errors())[slopes], None)
-        return {
-            "features": features,
-            "finish": weighted.finish,
-            "standard_error": of(Solution.robust_errors, start),
-            "classical_pvalue": of(self._wald_pvalues, start),
-            "permuted": replace(weighted, finish=robust_z, names=names[slopes]),
-        }
-
-    def _wald_pvalues(self, solution: Solution, alternative: str) -> np.ndarray:
-        z = solution.coefficients() / solution.classical_errors(dispersed=self.dispersed)
-        return t_pvalue(z, np.inf, alternative)

@@ -6,12 +6,12 @@ themselves. The less it needs, the faster it runs. The engine owns the rest.
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from ..errors import InputError
+from .signatures import parameters
 
 if TYPE_CHECKING:
     from ..data.formula import Formula
@@ -136,7 +136,7 @@ class Form:
         """This form with the fields that `prepare` finds in `data`."""
         if self.prepare is None:
             return self
-        asks = "measured" in inspect.signature(self.prepare).parameters
+        asks = "measured" in parameters(self.prepare)
         fields = self.prepare(data, measured=measured) if asks else self.prepare(data)
         if not (isinstance(fields, Mapping) and fields.keys() <= vars(self).keys()):
             raise InputError(

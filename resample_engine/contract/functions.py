@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from types import FunctionType
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -82,24 +79,3 @@ def as_form(statistic: Any, *, one_sample: bool = False) -> Form:
 def name_of(function: Any) -> str:
     function = getattr(function, "func", function)
     return getattr(function, "__name__", type(function).__name__).strip("<>")
-
-
-_PARAMETERS: WeakKeyDictionary[Callable[..., Any], set[str]] = WeakKeyDictionary()
-
-
-def parameters(function: Callable[..., Any]) -> set[str]:
-    """The names of a function's parameters, if it has a signature. Finding it takes 40 µs."""
-    plain = isinstance(function, FunctionType)
-    if plain and function in _PARAMETERS:
-        return _PARAMETERS[function]
-    try:
-        names = set(inspect.signature(function).parameters)
-    except (TypeError, ValueError):
-        return set()
-    return _PARAMETERS.setdefault(function, names) if plain else names
-
-
-def call_with(function: Callable[..., Any], *arguments: Any, **offered: Any) -> Any:
-    """Call `function`, passing those of the `offered` keywords that it names."""
-    wanted = parameters(function)
-    return function(*arguments, **{key: value for key, value in offered.items() if key in wanted})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable, Iterable
@@ -56,8 +55,9 @@ def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyF
             )
         words = [*map(_brief, args), *(f"{key}={_brief(value)}" for key, value in kwargs.items())]
         call = f"({', '.join(words)})" if words else ""
-        vars(form := copy.copy(form)).update(name=factory.__name__ + call)
-        return form
+        renamed = object.__new__(type(form))  # `replace` would take longer than the plugin did.
+        vars(renamed).update(vars(form), name=factory.__name__ + call)
+        return renamed
 
     vars(named).update(is_plugin=True, kind="statistic")
     return named

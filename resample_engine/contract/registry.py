@@ -36,6 +36,7 @@ class Registry:
 
     def __init__(self) -> None:
         self._packages: dict[str, list[Plugin]] = {}
+        self._by_name: dict[str, Plugin] = {}
         self._broken: dict[str, str] = {}
         self._discovered = False
         self._lock = threading.RLock()
@@ -60,12 +61,14 @@ class Registry:
                         f"{owner.package}. Rename one of them."
                     )
             self._packages[package] = [p for p in offered if owners[p.name] is p]
+            self._by_name = owners
 
     def find(self, name: str) -> Plugin:
-        for plugin in (offered := self.plugins()):
-            if plugin.name == name:
-                return plugin
-        error = unknown("plugin", name, sorted(plugin.name for plugin in offered))
+        if name not in self._by_name:
+            self.plugins()
+        if plugin := self._by_name.get(name):
+            return plugin
+        error = unknown("plugin", name, sorted(self._by_name))
         raise InputError(" ".join([str(error), *self._broken.values()]))
 
     def _discover(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import read_only
+from ..arrays import all_finite, read_only
 from ..errors import InputError
 
 Column = Any
@@ -104,7 +104,7 @@ def gaps(columns: Mapping[Hashable, Column]) -> dict[Hashable, np.ndarray]:
     found = {}
     for label, values in columns.items():
         if values.dtype.kind == "f":
-            if np.isfinite(values).all():
+            if all_finite(values):
                 continue
             if count := np.isinf(values).sum():
                 raise InputError(

@@ -71,7 +71,7 @@ class Request:
 
     def label_column(self, role: Role) -> Hashable | None:
         """The table's column for STRATA or GROUPS, if the call has them."""
-        given = self.strata if role == STRATA else self.groups
+        given = self.strata if role is STRATA else self.groups
         if given is None:
             return None
         return given if isinstance(given, str | int | np.integer) else role

@@ -68,7 +68,7 @@ class _Categories:
     def columns(self, read: np.ndarray, reduced: bool) -> np.ndarray:
         with explained(self.label):
             coding = self.contrast.get_coding_matrix(self.levels, reduced).to_numpy(dtype=float)
-        return np.vstack([coding, np.full(coding.shape[1], np.nan)])[read]
+        return np.vstack([coding, np.full(coding.shape[1], np.nan)]).T.take(read, axis=1).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,9 +161,10 @@ def _coder(factor: Factor, values: Any) -> _Numbers | _Categories:
     if isinstance(values, dict):
         labels = tuple(f"{factor.label}[{name}]" for name in values)
         return _Numbers(labels, bool(options.get("include_intercept")))
-    if factor.function != "C" and (is_numeric(values) or is_date(values)):
-        numbers(values[:1], factor)  # refuses dates
+    if factor.function != "C" and is_numeric(values):
         return _Numbers((factor.label,))
+    if factor.function != "C" and is_date(values):
+        numbers(values, factor)  # It refuses them.
 
     from formulaic.transforms import ContrastsRegistry
 

@@ -118,10 +118,12 @@ class Frame(Layout):
         return Frame, (None, self.spelt, None, self.array, self.picked)
 
     def view(self, table: Table) -> Any:
-        return self._assemble({label: _frozen(table.columns[label]) for label in table.shown})
+        columns = {label: _frozen(table.columns[label]) for label in table.shown}
+        return self._assemble(columns, joined=len(table) < 2048)
 
     def copy(self, table: Table) -> Any:
-        return self._assemble({label: table.columns[label].copy() for label in table.shown})
+        columns = {label: table.columns[label].copy() for label in table.shown}
+        return self._assemble(columns, joined=True)
 
     def whole(self, table: Table, rows: np.ndarray | None, changed: Collection[Hashable]) -> Any:
         if self.source is None:
@@ -133,14 +135,14 @@ class Frame(Layout):
                 frame[self.spelt[label]] = table.columns[label]
         return frame.to_numpy(copy=True) if self.array else frame
 
-    def _assemble(self, columns: dict[Hashable, Column]) -> Any:
+    def _assemble(self, columns: dict[Hashable, Column], *, joined: bool) -> Any:
         if self.array and not self.picked:
             return np.stack(list(columns.values()), axis=1)
         arrays = list(columns.values())
         if not all(values.dtype.kind in "biuf" for values in arrays):
             return pd.DataFrame(columns, copy=False)
-        if len(arrays) > 16 and all(values.dtype == np.float64 for values in arrays):
-            # One block is made, and read again, far sooner than many.
+        if joined and len(arrays) > 16 and all(values.dtype == np.float64 for values in arrays):
+            # One block is read far sooner than many, and made sooner if they are short.
             blocks = [(np.stack(arrays), np.arange(len(arrays)))]
         else:
             blocks = [(values[None], np.array([j])) for j, values in enumerate(arrays)]

@@ -184,8 +184,9 @@ def _end_to_end(samples: Sequence[Column]) -> np.ndarray:
 
 def _with_label_arrays(table: Table, request: Request) -> Table:
     for role, given in (STRATA, request.strata), (GROUPS, request.groups):
-        label = request.label_column(role)
-        if label == role:
+        if given is None:
+            continue
+        if (label := request.label_column(role)) is role:
             parts = given if is_samples(given) else None
             labels = _copied(given if parts is None else _end_to_end([*map(_copied, parts)]))
             if labels.shape != (len(table),):
@@ -194,7 +195,7 @@ def _with_label_arrays(table: Table, request: Request) -> Table:
                     f"{len(table)} rows."
                 )
             table = table.with_columns({role: labels})
-        elif label is not None and label not in table.columns:
+        elif label not in table.columns:
             raise InputError(
                 f"{role}={given!r} names a column, but the data are bare samples. Pass the labels."
             )

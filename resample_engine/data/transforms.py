@@ -63,7 +63,7 @@ def number_matrix(factors: Sequence[Factor], data: pd.DataFrame) -> np.ndarray:
 
 
 def is_numeric(values: Any) -> bool:
-    if isinstance(values, np.ndarray | np.generic):
+    if isinstance(values, (np.ndarray, np.generic)):
         return values.dtype.kind in _NUMBER_KINDS
     return isinstance(values, int | float)
 

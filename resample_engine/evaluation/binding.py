@@ -43,7 +43,7 @@ def evaluator_of(form: Form, dataset: Dataset, key: int = 0) -> Evaluator:
         form = with_axis(form, dataset.table)
     if isinstance(form, Quantile) and form.finish is None:
         form = replace(form, finish=_side_by_side)
-    kind = next((kind for kind in type(form).__mro__ if kind in _EVALUATORS), None)
+    kind = next(filter(_EVALUATORS.__contains__, type(form).__mro__), None)
     if kind is None or (form.finish is None and kind not in (Model, Linear)):
         raise InputError(f"{form.name} must be a form such as rs.Sums, with a finish function.")
     return _EVALUATORS[kind](form, dataset, key)
@@ -111,7 +111,7 @@ class Binding:
         """The values on the data as given. One that is undefined is refused."""
         evaluator = self.evaluator
         values = self._from_totals(evaluator.form.finish) if self.on_disk else evaluator.estimate
-        if np.isnan(values).any():
+        if np.count_nonzero(np.isnan(values)):
             names = [name for name, value in zip(evaluator.values.names, values) if np.isnan(value)]
             raise InputError(
                 f"{'' if evaluator.values.scalar else f'In {self.form.name}, '}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -31,6 +32,7 @@ from .routes import (
     tile_size,
     with_second_look,
 )
+from .rows import WeightedEvaluator
 from .samples import QuantileEvaluator, SamplesEvaluator
 from .tally import Tally
 
@@ -52,6 +54,8 @@ def weighted_route(name: str, evaluator: Evaluator, draws: WeightDraws, errors: 
     if isinstance(evaluator, QuantileEvaluator):
         compute = partial(_quantiles, evaluator, draws, errors)
         return along(in_tiles(name, compute, tile_size(n), 3e-9 * n))
+    if isinstance(evaluator, WeightedEvaluator):
+        return along(in_turn(name, evaluator, _AsWeights(draws), errors))
     if isinstance(evaluator, SamplesEvaluator) or (in_place and evaluator.takes_tiles):
         return along(by_tiles(name, evaluator, draws, together(of_tile), errors))
     if isinstance(evaluator, LinearEvaluator):
@@ -136,6 +140,17 @@ def _by_sizes(evaluator: Evaluator, draws: Draws, errors: bool, values: OfTile) 
         return out
 
     return compute
+
+
+@dataclass(frozen=True)
+class _AsWeights:
+    """Draws without their rows, which would take longer to list."""
+
+    draws: WeightDraws
+
+    def draw(self, i: int) -> Draw:
+        weights = self.draws.units.on_rows(self.draws.tile(i, i + 1)[0])
+        return Draw(weights=weights)
 
 
 def _drawn_rows(draws: Weights | Runs, start: int, stop: int) -> Draw:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..arrays import all_finite
 from ..caching import cached_property
 from ..contract.forms import Form, Moments
 from ..contract.models import Linear
@@ -43,7 +44,7 @@ def checked_matrix(values: Any, n: int, what: str) -> np.ndarray:
         raise InputError(f"The {what} must be numbers: {error}.") from error
     if matrix.ndim not in (1, 2) or len(matrix) != n:
         raise InputError(f"The {what} have the shape {matrix.shape}, not one row for each of {n}.")
-    if not np.isfinite(matrix).all():
+    if not all_finite(matrix):
         bad = (~np.isfinite(matrix.reshape(n, -1))).any(axis=1)
         raise InputError(
             f"The {what} are infinite or undefined in {bad.sum()} rows, "
@@ -293,9 +294,12 @@ class Evaluator:
 
     def _empties(self, draw: Draw) -> bool:
         """Whether the resample lacks all rows, or a sample of a tuple, as a Poisson draw may."""
-        if draw.rows is None or not isinstance(self.dataset.table.layout, Stacked):
-            return draw.rows is not None and not len(draw.rows)
-        return not np.bincount(draw.take(self.groups), minlength=self.n_groups).all()
+        stacked = isinstance(self.dataset.table.layout, Stacked)
+        if stacked and (draw.rows is not None or draw.weights is not None):
+            return not np.bincount(draw.take(self.groups), draw.weights, self.n_groups).all()
+        if draw.weights is not None:
+            return not draw.weights.any()
+        return draw.rows is not None and not len(draw.rows)
 
     @cached_property
     def _places(self) -> list[np.ndarray | slice]:

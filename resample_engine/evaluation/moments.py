@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from ..contract.forms import Moments
 from ..data.table import Draw
 from ..errors import InputError
 from ..kernels.least_squares import products
-from ..kernels.moments import central_moments
+from ..kernels.moments import central_moments, largest_deviations
 from .evaluator import Arguments, Evaluator, Reducer
 
 CANCELLATION = 1e-6
@@ -53,7 +51,10 @@ def check_magnitude(spread: np.ndarray | float, power: int, name: str) -> None:
 
 def _beyond_floats(spread: np.ndarray | float, power: int) -> float:
     limit = 10.0 ** (280 // power)
-    return next((s for s in np.ravel(spread).tolist() if s and not 1 / limit < s < limit), 0.0)
+    for size in np.asarray(spread).ravel().tolist():
+        if size and not 1 / limit < size < limit:
+            return float(size)
+    return 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,21 +95,25 @@ class MomentReducer(Reducer):
         return np.concatenate(sums, axis=2)
 
     def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray | bool]:
-        summaries, cancelled = zip(*map(self._summary, sums.swapaxes(0, 1), n.T))
-        return summaries, reduce(or_, cancelled)
+        first, cancelled = self._summary(sums[:, 0], n[:, 0])
+        summaries = [first]
+        for g in range(1, n.shape[1]):
+            summary, own = self._summary(sums[:, g], n[:, g])
+            summaries.append(summary)
+            cancelled |= own
+        return tuple(summaries), cancelled
 
     def _summary(self, sums: np.ndarray, n: np.ndarray) -> tuple[Summary, np.ndarray]:
-        sums = np.ascontiguousarray(sums)
-        n = np.ascontiguousarray(n)
+        sums, n = np.ascontiguousarray(sums), np.ascontiguousarray(n)
         m = len(self.origin)
         tolerance = CANCELLATION ** (2 / self.order)
-        (offset, *central), cancelled = central_moments(sums, n, self.origin, self.order, tolerance)
+        moments, cancelled = central_moments(sums, n, self.origin, self.order, tolerance)
+        offset, central = moments[0], {p + 1: moments[p] for p in range(1, self.order)}
         comoments = None
         if self.form.cross and central:
             comoments = unpack(sums[:, self.order * m :] / n[:, None], m)
             comoments -= offset[:, :, None] * offset[:, None, :]
-        orders = dict(enumerate(central, 2))
-        return Summary(n[:, None], self.origin, offset, orders, comoments), cancelled
+        return Summary(n[:, None], self.origin, offset, central, comoments), cancelled
 
 
 def grams_of(columns: np.ndarray) -> np.ndarray:
@@ -134,7 +139,7 @@ class MomentsEvaluator(Evaluator):
         if self.form.order not in (1, 2, 3, 4):
             raise InputError(f"{self.form.name} has order={self.form.order!r}; use 1 to 4.")
         origin = typical(self.matrix)
-        check_magnitude(np.abs(self.matrix - origin).max(axis=0), self.form.order, self.form.name)
+        check_magnitude(largest_deviations(self.matrix, origin), self.form.order, self.form.name)
         return MomentReducer.of(self.form, origin, self.form.order)
 
     def arguments(self, draw: Draw) -> Arguments:
@@ -152,16 +157,16 @@ class MomentsEvaluator(Evaluator):
 
     def _summary(self, matrix: np.ndarray, weights: np.ndarray | None) -> Summary:
         """Two passes about one of the group's own values, so that constant rows give exactly 0."""
-        origin, weights = self.reducer.origin, np.ones(len(matrix)) if weights is None else weights
-        n = weights.sum()
+        origin, n = self.reducer.origin, float(len(matrix)) if weights is None else weights.sum()
+        weights = np.ones(len(matrix)) if weights is None else weights
         own = typical(matrix) if len(matrix) else origin * math.nan
         power = deviations = matrix - own
-        mean = weights @ deviations / n
+        mean = weights.dot(deviations) / n
         deviations -= mean
         central = {}
         for order in range(2, max(self.form.order, 2) + 1):
             power = power * deviations
-            central[order] = (weights @ power / n)[None]
+            central[order] = (weights.dot(power) / n)[None]
         comoments = ((deviations.T * weights) @ deviations / n)[None] if self.form.cross else None
         if self.n_groups > 1:
             own, mean = origin, own - origin + mean

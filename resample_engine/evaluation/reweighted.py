@@ -26,7 +26,7 @@ from .evaluator import AS_GIVEN
 from .experiment import Experiment
 from .linear.evaluator import LinearEvaluator
 from .routes import Draws, Route, along, in_tiles, tile_size
-from .samples import QuantileEvaluator
+from .samples import QuantileEvaluator, sorted_near
 from .tally import Tally, held_features, summed
 
 MOST_DELTAS = 128
@@ -43,7 +43,7 @@ def units_of(data: Dataset | Stored) -> tuple[Units, np.ndarray | None]:
     if groups is not None and (clusters is None or clusters.shared(groups) is not None):
         strata = crossed(groups, strata)
     units = Units.of(data.n, strata, clusters, data.counts)
-    if units.sizes.max() < 2:
+    if units.count <= len(units.sizes) and units.sizes.max() < 2:
         kind = "rows" if clusters is None else "groups"
         where = "" if len(units.sizes) == 1 else " in some stratum or sample"
         raise InputError(f"There is nothing to resample: that takes at least 2 {kind}{where}.")
@@ -186,7 +186,7 @@ class Reweighted(Experiment):
         if errors and not self.binding.evaluator.sums_errors(clustered):
             return None
         totals = self.weights.totals
-        counted = totals is None or bool((totals != self.units.sizes).any())
+        counted = totals is None or bool(np.count_nonzero(totals != self.units.sizes))
         return tally_of(self.binding, self.units, counted=counted, errors=errors and not clustered)
 
     def _features(self, tally: Tally) -> np.ndarray | None:
@@ -223,7 +223,9 @@ class _Ranked(Reweighted):
 
     def route(self, errors: bool = False) -> Route:
         evaluator, groups = self._evaluator, self._groups
-        ordered = [np.sort(evaluator.matrix[rows, 0]) for rows in evaluator.members(AS_GIVEN)]
+        columns = [evaluator.matrix[rows, 0] for rows in evaluator.members(AS_GIVEN)]
+        # By Hoeffding's bound, a quantile strays more than 6 √n places once in 10³¹ resamples.
+        ordered = [sorted_near(x, evaluator.levels, 6 * len(x) ** 0.5 + 2) for x in columns]
         finish, values = evaluator.functions(False)[0], evaluator.values
 
         def compute(start: int, stop: int) -> np.ndarray:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -58,7 +57,7 @@ def along(plan: Plan) -> Route:
 
 def tile_size(cells: int, most: int = 256, room: int = TILE) -> int:
     """How many replicates of `cells` numbers make a tile. It depends on the data alone."""
-    return min(most, 1 << (max(1, room // max(1, cells)).bit_length() - 1))
+    return min(most, 1 << ((room // (cells or 1)) >> 1).bit_length())
 
 
 def spans(start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:
@@ -86,18 +85,22 @@ def _whole_tiles(name: str, compute: Compute, size: int, start: int, stop: int) 
     return joined(pieces)
 
 
-@contextmanager
-def blaming(name: str, start: int, stop: int, unit: str = "replicate") -> Iterator[None]:
-    """Say in which replicates a plugin's exception arose."""
-    try:
-        yield
-    except (ReplicateError, MemoryError):
-        raise
-    except Exception as error:
-        which = f"{unit} {start}" if stop == start + 1 else f"{unit}s {start} to {stop - 1}"
-        raise ReplicateError(
-            f"In {which} of the {name}: {type(error).__name__}: {error}"
-        ) from error
+class blaming:
+    """A context that says in which replicates a plugin's exception arose."""
+
+    def __init__(self, name: str, start: int, stop: int, unit: str = "replicate") -> None:
+        self._place = name, start, stop, unit
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, ReplicateError | MemoryError):
+            name, start, stop, unit = self._place
+            which = f"{unit} {start}" if stop == start + 1 else f"{unit}s {start} to {stop - 1}"
+            raise ReplicateError(
+                f"In {which} of the {name}: {type(error).__name__}: {error}"
+            ) from error
 
 
 def one_by_one(name: str, replicate: Callable[[int], np.ndarray]) -> Plan:

@@ -12,8 +12,9 @@ import pandas as pd
 
 from ..arrays import read_only
 from ..caching import cached_property
-from ..contract.functions import Function, call_with, parameters
+from ..contract.functions import Function
 from ..contract.models import Model
+from ..contract.signatures import call_with, parameters
 from ..data.dataset import Dataset
 from ..data.layouts import Frame, Sample, Stacked
 from ..data.table import Draw, Table
@@ -57,7 +58,8 @@ class WeightedEvaluator(Evaluator):
         view = self.dataset.table.view()
         if isinstance(view, np.ndarray):
             view.flags.writeable = False
-        return view
+        wide = isinstance(view, pd.DataFrame) and view.shape[1] > 16
+        return view.copy() if wide else view  # The copy gathers columns of one type.
 
     @cached_property
     def _frozen(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from numbers import Real
 from typing import Any
 
@@ -96,8 +97,22 @@ class QuantileEvaluator(SamplesEvaluator):
         return [[(x[rows], rows) for x, rows in columns] for columns in orders]
 
     def _samples(self, stack: np.ndarray, members: list[np.ndarray | slice]) -> Arguments:
-        groups = [np.sort(stack.transpose(0, 2, 1)[..., rows]) for rows in members]
+        groups = [sorted_near(stack.transpose(0, 2, 1)[..., rows], self.levels) for rows in members]
         return tuple(_interpolated(group, self.levels).reshape(len(stack), -1) for group in groups)
+
+
+def sorted_near(values: np.ndarray, levels: np.ndarray, reach: float = 0) -> np.ndarray:
+    """A copy that is as if sorted along its last axis, up to `reach` places from the quantiles."""
+    out, n = np.array(values, order="C"), values.shape[-1]
+    low = max(0, math.floor(levels.min() * (n - 1) - reach))
+    high = min(n - 1, math.ceil(levels.max() * (n - 1) + reach))
+    if n < 1000 or high - low > n / 2:
+        out.sort()
+        return out
+    out.partition(low)
+    out[..., low:].partition(high - low)
+    out[..., low : high + 1].sort()
+    return out
 
 
 def _interpolated(ordered: np.ndarray, levels: np.ndarray) -> np.ndarray:

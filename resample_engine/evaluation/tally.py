@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from ..data.columns import Column, Labels
 from ..data.dataset import Dataset
 from ..data.stored import Stored
@@ -98,7 +99,7 @@ class Tally:
             return np.where(np.reshape(suspect, (-1, 1)), np.nan, out)
         return out
 
-    @property
+    @cached_property
     def batch(self) -> int:
         return tile_size(self.reducer.width * self.n_groups, 1024, 2**17)
 
@@ -214,7 +215,7 @@ def totals(data: Dataset | Stored, tally: Tally) -> np.ndarray:
 
 def group_sums(features: np.ndarray, groups: np.ndarray | None, count: int) -> np.ndarray:
     if groups is None:
-        return (np.ones(len(features)) @ features)[None]
+        return np.ones((1, len(features))).dot(features)
     return labelled_sums(features, groups, count)
 
 

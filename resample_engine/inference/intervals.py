@@ -123,7 +123,7 @@ class Replicates:
         adjusted = z0 + (z0 + z) / stretch
         p = _NORMAL.cdf(adjusted)
         # The delta method: `share` comes from the same replicates, and its error moves p.
-        slope = _NORMAL.pdf(adjusted) / _NORMAL.pdf(z0) * (1 + stretch**-2)
+        slope = math.exp((z0**2 - adjusted * adjusted) / 2) * (1 + stretch**-2)
         extra = slope**2 * share * (1 - share) - 2 * slope * (min(p, share) - p * share)
         return _end(self.ordered, p, extra)
 
@@ -163,7 +163,8 @@ def proportion_interval(hits: int, count: int, level: float) -> tuple[float, flo
 
 def _ordered(values: np.ndarray) -> np.ndarray:
     """`values` sorted, without NaNs."""
-    ordered = np.sort(values)
+    ordered = values.copy()
+    ordered.sort()
     return ordered[: ordered.searchsorted(math.nan)]
 
 
@@ -191,8 +192,9 @@ def _end(ordered: np.ndarray, p: float, extra_variance: float = 0.0) -> End:
 
 def _at_rank(ordered: np.ndarray, rank: float) -> float:
     """The value at a fractional rank, counted from 1."""
-    whole, part = divmod(min(max(rank, 1), len(ordered)), 1)
-    below = ordered.item(int(whole) - 1)
-    if part == 0 or math.isinf(below):
+    if not 1 < rank < len(ordered):
+        return ordered.item(0 if rank <= 1 else -1)
+    below = ordered.item((whole := int(rank)) - 1)
+    if whole == rank or math.isinf(below):
         return below
-    return below + part * (ordered.item(int(whole)) - below)
+    return below + (rank - whole) * (ordered.item(whole) - below)

@@ -5,7 +5,7 @@ An empty array of codes puts every unit in group, or stratum, 0.
 
 import numpy as np
 
-from .compile import Integers, Matrix, Stack, Vector, helper, kernel
+from ..compiling import Integers, Matrix, Stack, Vector, helper, kernel
 
 ONE_GROUP = np.empty(0, np.int64)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compile import Integers, Matrix, Output, Vector, helper, kernel, summing
+from ..compiling import Integers, Matrix, Output, Vector, helper, kernel, summing
 from .least_squares import long_dot
 from .weights import aligned
 
@@ -60,6 +60,20 @@ def _add_products(batch: np.ndarray, size: int, out: np.ndarray) -> None:
             at += np.uint64(1)
 
 
+@helper
+def _gather(columns: np.ndarray, last: np.ndarray, rows: np.ndarray, batch: np.ndarray) -> None:
+    for a in range(len(columns) + 1):
+        values = columns[a] if a < len(columns) else last
+        for i in range(len(rows)):
+            batch[a, i] = values[np.uint64(rows[i])]
+
+
+@kernel
+def gather(columns: Matrix, last: Vector, rows: Integers, batch: Output) -> None:
+    """Sets `batch` to those `rows` of `columns` and of a `last` one."""
+    _gather(columns, last, rows, batch)
+
+
 @kernel
 def run_products(columns: Matrix, last: Vector, rows: Integers, bounds: Integers) -> np.ndarray:
     """The packed cross-products of `columns` and a `last` one, for each run of `rows`.
@@ -76,10 +90,7 @@ def run_products(columns: Matrix, last: Vector, rows: Integers, bounds: Integers
             batches = -(-len(own) // _BATCH)
             for j in range(batches * turn // rounds, batches * (turn + 1) // rounds):
                 taken = own[j * _BATCH : (j + 1) * _BATCH]
-                for a in range(width):
-                    values = columns[a] if a < len(columns) else last
-                    for i in range(len(taken)):
-                        batch[a, i] = values[np.uint64(taken[i])]
+                _gather(columns, last, taken, batch)
                 _add_products(batch, len(taken), out[run])
     return out
 

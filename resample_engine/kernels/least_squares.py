@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from .compile import Integers, Matrix, Output, Stack, Vector, helper, kernel, summing
+from ..compiling import Integers, Matrix, Output, Stack, Vector, helper, kernel, summing
 from .weights import add_up
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compile import Integers, Matrix, Stack, Vector, kernel, summing
+from ..compiling import Integers, Matrix, Stack, Vector, kernel, summing
 
 
 @kernel
@@ -41,6 +41,18 @@ def central_moments(
             zeros += abs(out[0, b, j] + origin[j]) < 1e-12 * abs(origin[j])
         cancelled[b] |= zeros > 0
     return out, cancelled
+
+
+@kernel
+def largest_deviations(matrix: Matrix, origin: Vector) -> np.ndarray:
+    """For each column, how far its values lie from its `origin`."""
+    out = np.zeros(len(origin))
+    for i in range(len(matrix)):
+        for j in range(len(origin)):
+            deviation = abs(matrix[i, j] - origin[j])
+            if deviation > out[j]:
+                out[j] = deviation
+    return out
 
 
 @summing

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from .compile import IntegerMatrix, Integers, helper, kernel
+from ..compiling import IntegerMatrix, Integers, helper, kernel
 from .random import Stream, below, open_stream
 from .weights import BLOCK, HIGH, LOW, PLACE, ROW, SIZE
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compile import Integers, Matrix, Vector, kernel
+from ..compiling import Integers, Matrix, Vector, kernel
 from .random import beta, open_stream
 
 

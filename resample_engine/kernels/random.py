@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from .compile import helper
+from ..compiling import helper
 
 Stream = tuple[np.uint64, np.uint64]
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from .compile import Integers, Stack, helper, kernel
+from ..compiling import Integers, Stack, helper, kernel
 from .random import Stream, below, exponential, open_stream
 
 STATIONARY, MOVING, CIRCULAR = range(3)

@@ -6,7 +6,7 @@ those rows where a matrix product needs five multiplications.
 
 import numpy as np
 
-from .compile import Matrix, Output, helper, kernel
+from ..compiling import Matrix, Output, helper, kernel
 from .weights import aligned
 
 _BITS = 5

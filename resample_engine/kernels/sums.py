@@ -7,7 +7,7 @@ replicate's bits do not depend on the range that it is computed in.
 
 import numpy as np
 
-from .compile import IntegerMatrix, Integers, Matrix, helper, kernel, summing
+from ..compiling import IntegerMatrix, Integers, Matrix, helper, kernel, summing
 from .random import open_stream
 from .weights import (
     BLOCK,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compile import Integers, Matrix, Vector, helper, kernel
+from ..compiling import Integers, Matrix, Vector, helper, kernel
 
 _ROWS = 4
 """How many replicates are taken at once, so that each column's totals are fetched less often."""

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from .compile import IntegerMatrix, Integers, Matrix, Vector, helper, kernel, summing
+from ..compiling import IntegerMatrix, Integers, Matrix, Vector, helper, kernel, summing
 from .random import (
     Stream,
     beta,

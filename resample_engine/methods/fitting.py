@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..contract.functions import call_with
 from ..contract.models import Linear, Predictive
+from ..contract.signatures import call_with
 from ..data.dataset import Request
 from ..data.reading import read
 from ..evaluation.binding import evaluator_of

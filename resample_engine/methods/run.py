@@ -75,10 +75,9 @@ class Run:
 
     def _reaching(self, runner: Runner, count: int) -> Run:
         """The same run with its first `count` replicates computed."""
-        if self.rows is None:
-            return replace(self, rows=self.route(runner, 0, count))
-        more = self.route(runner, len(self.rows), count)
-        return replace(self, rows=np.concatenate([self.rows, more]))
+        rows = self.route(runner, 0 if self.rows is None else len(self.rows), count)
+        rows = rows if self.rows is None else np.concatenate([self.rows, rows])
+        return Run(self.runner, self.route, self.width, self.build, self.rebuild, self.count, rows)
 
     def _result(self) -> Any:
         return self.build(self.rows, origin=self)

@@ -205,7 +205,13 @@ class Result(ABC):
             return float(values[0])
         import pandas as pd
 
-        return pd.Series(np.array(values, dtype=float), index=list(self.names))
+        return pd.Series(np.array(values, dtype=float), index=self._index.copy(), copy=False)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        import pandas as pd
+
+        return pd.Index(list(self.names))
 
     def _run_line(self, unit: str = "resamples") -> str:
         """The line under the title."""

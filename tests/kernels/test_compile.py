@@ -1,8 +1,12 @@
 from types import SimpleNamespace
 
+import cloudpickle
 import numba
+import numpy as np
+import pytest
 
-from resample_engine.kernels import compile as compiling
+import resample_engine as rs
+from resample_engine import compiling
 
 
 def test_without_a_cache_folder_a_kernel_still_runs_and_names_the_way_out(monkeypatch, capsys):
@@ -20,3 +24,21 @@ def test_without_a_cache_folder_a_kernel_still_runs_and_names_the_way_out(monkey
 
     assert twice(21) == 42
     assert "Set NUMBA_CACHE_DIR" in capsys.readouterr().err
+
+
+def test_a_scripts_kernel_goes_to_workers_and_through_a_checkpoint(tmp_path):
+    @rs.compiling.kernel
+    def first(values: "rs.compiling.Vector") -> float:
+        return values[0]
+
+    def run():
+        return rs.bootstrap(np.arange(9.0), first, n_resamples=5, seed=1, checkpoint=tmp_path)
+
+    result = run()
+    assert list(run().distribution) == [result.resample(i)[0] for i in range(5)]
+    assert cloudpickle.loads(cloudpickle.dumps(first))(np.array([3.0])) == 3
+
+
+def test_a_kernel_needs_its_annotations():
+    with pytest.raises(rs.InputError, match="annotated"):
+        rs.compiling.kernel(lambda values: values[0])(np.ones(1))

@@ -482,3 +482,14 @@ def test_a_step_function_predicts_nothing_for_a_missing_value():
     data = pd.DataFrame({"x": [0, 1, 2, 3], "y": [1, 3, 5, 7]})
     fitted = rs.fit(data, rp.step("y ~ x", 2))
     assert_allclose(fitted.predict(pd.DataFrame({"x": [0, np.nan, 3]})), [2, np.nan, 6])
+
+
+def test_a_pipeline_still_refuses_the_gaps_that_it_makes(rng):
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer
+
+    blanking = FunctionTransformer(lambda x: np.where(x > 0, x, np.nan))
+    data = pd.DataFrame(rng.normal(size=(30, 2)), columns=["x", "y"])
+    with pytest.raises(rs.ReplicateError, match="contains NaN"):
+        rs.cross_validate(data, rp.estimator(make_pipeline(blanking, Ridge()), "y ~ x"))

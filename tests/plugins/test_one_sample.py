@@ -97,3 +97,13 @@ def test_bad_arguments_are_refused(call, message):
 def test_values_in_place_of_a_columns_name_are_refused(build):
     with pytest.raises(rs.InputError, match="must be a column's name"):
         build(np.ones(3))
+
+
+@pytest.mark.parametrize("q", [0, 0.5, [0.31, 0.4], [0.02, 0.99], 1])
+def test_quantiles_of_many_rows_need_only_a_partial_sort(q, rng):
+    x = rng.gamma(2, size=20_001).round(3)
+    for options in {}, {"strata": np.arange(len(x)) % 2}:
+        result = rs.bootstrap(x, rp.quantile(q=q), n_resamples=20, seed=1, **options)
+        np.testing.assert_allclose(result.estimate, np.quantile(x, q))
+        plain = [np.quantile(result.resample(i), q) for i in range(20)]
+        np.testing.assert_allclose(result.distribution, plain)

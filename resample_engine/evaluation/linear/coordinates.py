@@ -9,6 +9,7 @@ import numpy as np
 from ...contract.models import Linear
 from ...data.table import Table
 from ...errors import InputError
+from ...kernels.columns import column_kinds, standardise
 from ..evaluator import checked_matrix, read_features
 from ..moments import check_magnitude, typical
 
@@ -23,7 +24,7 @@ class Regression:
 
     @classmethod
     def read(cls, form: Linear, table: Table) -> Regression:
-        x = read_features(form, table)
+        x = np.asfortranarray(read_features(form, table))
         if form.response is None:
             y = table.numbers([form.target])
         else:
@@ -81,16 +82,15 @@ class Coordinates:
     @classmethod
     def of(cls, form: Linear, raw: Regression) -> Coordinates:
         x, p = raw.x, raw.x.shape[1]
-        few = x[:: len(x) // 128 + 1]
-        binary = _binary(few)
-        binary[binary] = _binary(x[:, binary])
-        ones = _constant_combination(x, few, binary)
+        binary, unvarying = column_kinds(np.ascontiguousarray(x.T))
+        ones = _constant_combination(x, binary, unvarying)
         constant = bool(ones.any())
         first = np.arange(p) == (ones != 0).argmax() if constant else np.zeros(p, bool)
         order = np.lexsort((~binary, ~first))
         exact = (binary | first)[order]
-        centre = np.where(exact, 0.0, typical(few)[order] * constant)
-        scale = np.where(exact, 1.0, _scales(np.abs(few[:, order] - centre)))
+        few = x[:: len(x) // 128 + 1].T[order].T
+        centre = np.where(exact, 0.0, typical(few) * constant)
+        scale = np.where(exact, 1.0, _scales(np.abs(few - centre)))
         for j in np.flatnonzero(scale == 0):
             scale[j] = _scales(np.abs(x[:, order[j], None] - centre[j]))[0] or 1.0
         back = (np.eye(p)[:, order] - np.outer(ones, centre)) / scale
@@ -108,9 +108,8 @@ class Coordinates:
 
     def design(self, x: np.ndarray) -> np.ndarray:
         """The design in these coordinates, by columns, as LAPACK wants it."""
-        out = x.T[self.order]
-        out -= self.centre[:, None]
-        out /= self.scale[:, None]
+        out = np.empty((len(self.order), len(x)))
+        standardise(np.ascontiguousarray(x.T), self.order, self.centre, self.scale, out)
         if self.constant:
             out[0] = 1
         return out.T
@@ -119,15 +118,11 @@ class Coordinates:
         return Regression(self.design(raw.x), raw.y - self.level).scaled(raw.root)
 
 
-def _binary(x: np.ndarray) -> np.ndarray:
-    return ((x == 0) | (x == 1)).all(axis=0)
-
-
-def _constant_combination(x: np.ndarray, few: np.ndarray, binary: np.ndarray) -> np.ndarray:
+def _constant_combination(x: np.ndarray, binary: np.ndarray, unvarying: np.ndarray) -> np.ndarray:
     """u such that x @ u is 1: from a constant column, or from leading dummies. Else zeros."""
     ones = np.zeros(x.shape[1])
-    for j in np.flatnonzero((few == few[0]).all(axis=0) & (few[0] != 0)):
-        if (x[:, j] == x[0, j]).all():
+    for j in unvarying.nonzero()[0]:
+        if x[0, j]:
             ones[j] = 1 / x[0, j]
             return ones
     covered = np.zeros(len(x))
@@ -141,7 +136,7 @@ def _constant_combination(x: np.ndarray, few: np.ndarray, binary: np.ndarray) ->
 
 def _scales(deviations: np.ndarray) -> np.ndarray:
     """For each column, a power of two near its typical entry that is not zero. 0 if it has none."""
-    middle = (len(deviations) - 1) - (np.count_nonzero(deviations, axis=0) - 1) // 2
+    middle = (len(deviations) - 1) - ((deviations > 0).sum(axis=0) - 1) // 2
     ordered = np.sort(deviations, axis=0)
     sizes = ordered[np.minimum(middle, len(ordered) - 1), np.arange(len(middle))]
     return np.ldexp(np.sign(sizes), np.frexp(sizes)[1])

@@ -173,7 +173,7 @@ class SummedFit(ClassicalErrors):
     def lacking(self) -> np.ndarray:
         """The resamples in which some 0/1 column is aliased."""
         pivots = self.factors.diagonal(axis1=1, axis2=2)[:, : self.reducer.indicators]
-        return np.unique(np.nonzero(pivots == 0)[0])
+        return (pivots == 0).any(axis=1).nonzero()[0]
 
     def estimable(self, rows: np.ndarray, resamples: Any) -> np.ndarray:
         """Whether those resamples determine `rows` @ whitened coefficients: resamples × rows."""

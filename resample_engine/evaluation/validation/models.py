@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
-import pandas as pd
-
 from ...caching import cached_property
 from ...contract.forms import Form
 from ...contract.models import Linear, Model, Predictive
@@ -75,21 +73,13 @@ def pilot_rows(model: Predictive, dataset: Dataset) -> Dataset:
 
 @dataclass(frozen=True, eq=False)
 class Viewed(Table):
-    """A table that makes its view, and each response, only once. On few rows they take longest."""
-
-    def view(self) -> Any:
-        view = self._view
-        return view.copy(deep=False) if isinstance(view, pd.DataFrame) else view.copy()
+    """A table that makes each response only once."""
 
     def response(self, function: Callable[[Any], Any]) -> Column:
         # A callable need not be hashable. It is kept too, so that no other can take its id.
         if id(function) not in self._responses:
             self._responses[id(function)] = as_column(self.apply(function)), function
         return self._responses[id(function)][0]
-
-    @cached_property
-    def _view(self) -> Any:
-        return super().view()
 
     @cached_property
     def _responses(self) -> dict[int, tuple[Column, Any]]:

@@ -12,8 +12,8 @@ import numpy as np
 
 from ...arrays import read_only
 from ...caching import cached_property
-from ...contract.functions import call_with, parameters
 from ...contract.models import Linear, Model, Predictive
+from ...contract.signatures import call_with, parameters
 from ...data.columns import Column
 from ...data.dataset import Dataset, Request
 from ...data.table import Table
@@ -72,10 +72,10 @@ class Learner:
         model = self.model
         return isinstance(model, Model) and model.without is not None and not learns(model)
 
-    def fit_without(self, test: np.ndarray) -> tuple[Predictor | None, float | None]:
-        """`fit`, to all rows but `test`."""
+    def fit_without(self, others: np.ndarray) -> tuple[Predictor | None, float | None]:
+        """`fit`, to all rows but `others`."""
         assert isinstance(self.model, Model)
-        return self._predictor(self.model, self._without(test)), self.model.complexity
+        return self._predictor(self.model, self._without(others)), self.model.complexity
 
     def _predictor(self, model: Model, fitted: Any) -> Predictor | None:
         if fitted is None:
@@ -207,9 +207,8 @@ class Refitter:
     def _fill(self, numbers: np.ndarray, learner: Learner, split: int) -> None:
         repeat, fold = divmod(split, self.splits.folds)
         train, test = self.splits.train(repeat, fold), self.splits.test(repeat, fold)
-        # With fewer folds, a fit to all rows costs more than it saves.
-        if learner.shares_work and self.splits.complementary and self.splits.folds > 2:
-            predict, complexity = learner.fit_without(test)
+        if learner.shares_work and self._overlap and (others := self._others(train)) is not None:
+            predict, complexity = learner.fit_without(others)
         else:
             predict, complexity = learner.fit(train, library_seed(self.key, split))
         numbers[COMPLEXITY] = np.nan if complexity is None else complexity
@@ -219,6 +218,21 @@ class Refitter:
         numbers[PREDICTIONS : PREDICTIONS + len(held_out)] = held_out
         if not np.isnan(fitted).any():
             numbers[:CELL] = self.response.metric.cell(self.observed[train], fitted)
+
+    @cached_property
+    def _overlap(self) -> bool:
+        """Whether the training sets overlap so much that a fit to all rows pays."""
+        folds = self.splits.folds
+        return folds > 2 and folds * len(self.splits.train(0, folds // 2)) > 1.5 * len(
+            self.observed
+        )
+
+    def _others(self, train: np.ndarray) -> np.ndarray | None:
+        """The rows that are not in `train`, unless that has some row twice."""
+        left_out = np.ones(len(self.observed), bool)
+        left_out[train] = False
+        others = np.flatnonzero(left_out)
+        return others if len(others) + len(train) == len(left_out) else None
 
     def _unpacked(self, repeat: int, numbers: np.ndarray) -> list[Fits]:
         """Each model's fits, from folds × models × a fit's numbers."""

@@ -95,4 +95,5 @@ def _corrected(study: Study, model: Linear | Model, out_of_bag: float) -> tuple[
 def _mean(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
     """Without the NaNs."""
     with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis) / (~np.isnan(values)).sum(axis)
+        known = values == values
+        return values.sum(axis, where=known) / known.sum(axis)

@@ -15,7 +15,7 @@ from ...data.dataset import Dataset, Request
 from ...data.stored import Stored
 from ...data.table import Draw, Table
 from ...draws.splits import Random, Splits
-from ...kernels.folds import of_others, run_products, sorted_by_label
+from ...kernels.folds import gather, of_others, run_products, sorted_by_label
 from ...kernels.sums import labelled_sums
 from ...scheduler import Plan, Runner
 from ..evaluator import Evaluator, Reducer, read_features
@@ -111,8 +111,7 @@ def cross_products(read: Regression, rows: np.ndarray, bounds: np.ndarray) -> np
     for total, run in zip(out, np.split(rows, bounds[1:-1])):
         for low, high in spans(0, len(run), 2048):
             batch = np.empty((len(lower), high - low))
-            columns.take(run[low:high], axis=1, out=batch[:-1], mode="clip")  # So, unbuffered.
-            batch[-1] = last[run[low:high]]
+            gather(columns, last, run[low:high], batch)
             total += np.dot(batch, batch.T)[lower]
     return out
 

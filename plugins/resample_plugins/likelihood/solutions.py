@@ -11,11 +11,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .designs import Basis, estimable
+from ..designs import Basis, estimable
+from . import passes
 from .families import Family
-from .newton import Likelihood, Start
+from .newton import EXACT, Likelihood
 
 _THINNING = 8
+
+_NEAR, _AFAR = 1e-2, 0.3
+"""The errors of fits that only serve as a start: that to all rows, and that to a few."""
 
 FOLD_ERROR = 1e-10
 """How far a fit that starts from all rows may leave a linear predictor from its own maximum."""
@@ -68,7 +72,9 @@ class Solution:
     def classical_errors(self, *, dispersed: bool) -> np.ndarray:
         """From the expected information, and if `dispersed`, Pearson's estimate of the scale."""
         likelihood, point = self.likelihood, self.likelihood.at(self.theta)
-        information = likelihood.family.information or point.curvature
+        information = point.curvature
+        if likelihood.family.information:
+            information = np.full_like(information, likelihood.family.information)
         loadings, scale = self._loadings(self._identity, np.eye(len(self.theta))), 1.0
         if dispersed:
             pearson = np.nan_to_num(point.score**2 / information) @ likelihood.weights
@@ -94,9 +100,9 @@ class Solution:
         return loadings
 
 
-def fit(family: Family, x: np.ndarray, y: np.ndarray) -> Solution | None:
+def fit(family: Family, x: np.ndarray, y: np.ndarray, error: float = EXACT) -> Solution | None:
     """The fit to all rows. None if there is no maximum."""
-    return _fit_unmixed(family, x, y) or fit_whitened(family, x, y)
+    return _fit_unmixed(family, x, y, error) or fit_whitened(family, x, y)
 
 
 def fit_whitened(family: Family, x: np.ndarray, y: np.ndarray) -> Solution | None:
@@ -116,17 +122,14 @@ def fit_weighted(
 
     `start` holds coefficients in `basis`. By default the search starts from a constant mean.
     """
-    drawn = np.flatnonzero(weights > 0)
-    if not len(drawn) or rows.shape[1] < 2:
+    columns = passes.drawn_columns(np.ascontiguousarray(rows), np.ascontiguousarray(weights))
+    if not columns.shape[1] or rows.shape[1] < 2:
         return None
-    columns = rows.take(drawn, axis=0).T
-    if len(columns) < 32:  # Products are slow along short rows.
-        columns = np.ascontiguousarray(columns)
-    likelihood = Likelihood(family, columns[:-1], columns[-1], weights.take(drawn))
+    likelihood = Likelihood(family, columns[:-2], columns[-2], columns[-1])
     if start is not None and (warm := likelihood.start(likelihood.at(start))).clear:
         theta = likelihood.maximum(warm)
         return None if theta is None else Solution.of_full_rank(basis, likelihood, theta)
-    sizes, axes = np.linalg.eigh(likelihood.gram(1.0))
+    sizes, axes = np.linalg.eigh(likelihood.gram(np.ones(len(likelihood.y))))
     kept = sizes > 1e-13 * max(sizes[-1], weights.sum())
     if not kept.any():
         return None
@@ -151,19 +154,25 @@ def fits_without(
     def anew(rows: np.ndarray) -> Solution | None:
         return fit(family, np.delete(x, rows, axis=0), np.delete(y, rows))
 
-    if (full := fit(family, x, y)) is None or not full.determined:
+    if (full := fit(family, x, y, _NEAR)) is None or not full.determined:
         return anew
     whole = full.likelihood
     with np.errstate(all="ignore"):
-        point = whole.at(full.theta)
-        hessian = whole.gram(point.curvature)
+        shared = whole.start(whole.at(full.theta))
+    point, lower = shared.point, np.tril(shared.factor)
+    hessian = lower @ lower.T
 
     def without(rows: np.ndarray) -> Solution | None:
         rest = replace(whole, weights=whole.weights.copy(), error=FOLD_ERROR)
         rest.weights[rows] = 0
         with np.errstate(all="ignore"):
-            theirs = whole.take(rows).gram(point.curvature[rows])
-            start = Start.of(point, hessian - theirs, hessian.diagonal().max())
+            if len(rows) < len(y) / 4:
+                few = whole.take(rows)
+                gradient = point.gradient - few.z @ point.score[rows]
+                rough = hessian - few.gram(point.curvature[rows], np.float32)
+            else:
+                gradient, rough = rest.z @ (rest.weights * point.score), None
+            start = rest.start(point._replace(gradient=gradient), shared, rough)
             theta = rest.maximum(start) if start.clear else None
         return anew(rows) if theta is None else replace(full, likelihood=rest, theta=theta)
 
@@ -171,10 +180,11 @@ def fits_without(
 
 
 @np.errstate(all="ignore")
-def _fit_unmixed(family: Family, x: np.ndarray, y: np.ndarray) -> Solution | None:
+def _fit_unmixed(family: Family, x: np.ndarray, y: np.ndarray, error: float) -> Solution | None:
     """In the standardised columns. None if they will not do."""
     basis = Basis.unmixed(x)
-    likelihood = Likelihood(family, basis.standard(x).T, y, np.ones(len(x)))
+    z = basis.columns(x)
+    likelihood = Likelihood(family, z, np.ascontiguousarray(y), np.ones(len(x)), error)
     first = np.zeros(x.shape[1])
     first[0] = likelihood.level() * (x[:, 0] == 1).all()
     theta = _from_afar(likelihood, first)
@@ -185,7 +195,8 @@ def _from_afar(likelihood: Likelihood, theta: np.ndarray) -> np.ndarray | None:
     """The maximum. With rows to spare, the first steps are taken on a few of them."""
     n = len(likelihood.y)
     if n > _THINNING * max(1000, 50 * len(theta)):
-        nearer = _from_afar(likelihood.take(np.arange(0, n, _THINNING)), theta)
+        few = likelihood.take(np.arange(0, n, _THINNING))
+        nearer = _from_afar(replace(few, error=_AFAR), theta)
         theta = theta if nearer is None else nearer
     start = likelihood.start(likelihood.at(theta))
     return likelihood.maximum(start) if start.clear else None

@@ -1,4 +1,4 @@
-"""How the loops are compiled: on first use, once, for one signature, without the GIL."""
+"""How the engine's loops and those of plugins are compiled: once, on first use, without the GIL."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from typing import Annotated, Any, TypeVar, cast, get_type_hints
 import numba
 import numpy as np
 from numba.core import event
+
+from .errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,6 +30,7 @@ IntegerMatrix = Annotated[np.ndarray, _array(numba.int64, 2)]
 Output = Annotated[np.ndarray, numba.float64[:, ::1]]
 
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+_LOCK = threading.Lock()
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -50,24 +53,31 @@ def summing(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """A loop that Python calls. Its annotations are its one signature."""
-    lock = threading.Lock()
-    compiled = None
+    # Resolved now, and with no state beside it, so that a script's kernel can go to a worker.
+    function.__annotations__ = get_type_hints(function, include_extras=True)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
-            with lock:
-                compiled = compiled or _compile(function)
-        return compiled(*arguments)
+        return _compiled(function)(*arguments)
 
     return cast(Function, call)
 
 
+@functools.cache
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    with _LOCK:  # Threads that wait here then find it in the inner cache.
+        return _compile(function)
+
+
+@functools.cache
 def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
-    hints = get_type_hints(function, include_extras=True)
-    hints.pop("return", None)
-    signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
+    hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
+    if len(hints) < function.__code__.co_argcount or not all(map(_numba_type, hints)):
+        raise InputError(
+            f"Each parameter of the kernel {function.__name__} must be annotated as int, float, "
+            "bool or one of the arrays in rs.compiling."
+        )
+    signature = tuple(map(_numba_type, hints))
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
         announcer = _Announcer("compiling for this machine, once only.")
@@ -81,6 +91,10 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
         compiled.compile(signature)
     compiled.disable_compile()
     return compiled
+
+
+def _numba_type(hint: Any) -> Any:
+    return _SCALARS.get(hint) or getattr(hint, "__metadata__", [None])[0]
 
 
 class _Announcer(event.Listener):
