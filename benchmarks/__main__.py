@@ -20,8 +20,8 @@ if __name__ == "__main__":
     parser.add_argument("--only", default="", help="run just the rows whose name contains this")
     arguments = parser.parse_args()
     # Before NumPy loads: one thread for every library, and BLAS free to pick its own kernels.
-    for name in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS":
-        os.environ[name] = "1"
+    for name in "OMP_NUM", "OPENBLAS_NUM", "NUMBA_NUM", "RAYON_NUM", "POLARS_MAX":
+        os.environ[f"{name}_THREADS"] = "1"
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(name, None)
     importlib.import_module(f"benchmarks.{arguments.part}").main(arguments.only)

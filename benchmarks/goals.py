@@ -1,8 +1,11 @@
-"""The headline jobs, each beside its peers on one core, with 9,999 resamples."""
+"""The headline jobs, each beside its peers on one core, with 9,999 resamples.
+
+The first peer of each job is the usual way to do it, and the others are any that may be faster.
+"""
 
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -48,9 +51,10 @@ def mean(n):
         x = rng.gamma(2, size=n)
         # SciPy's BCa is quadratic in n, so it is timed with the cheaper percentile interval.
         return interval(x, "mean"), [
+            peers.scipy_bootstrap((x,), np.mean),
             peers.foostrap_bca(x),
             peers.tsbootstrap_mean(x),
-            peers.scipy_bootstrap((x,), np.mean),
+            peers.rapidstats_mean(x),
         ]
 
     return make
@@ -61,14 +65,15 @@ def small_mean(rng):
     scipy = Peer(
         "SciPy", lambda count: stats.bootstrap((x,), np.mean, n_resamples=count, rng=1), 999, 999
     )
-    return interval(x, "mean", n_resamples=999), [scipy]
+    foostrap = replace(peers.foostrap_bca(x), full=999, least=999)
+    return interval(x, "mean", n_resamples=999), [scipy, foostrap]
 
 
 def median(rng):
     x = rng.gamma(2, size=10**6)
     return interval(x, "median"), [
         peers.scipy_bootstrap((x,), np.median),
-        peers.foostrap_bca(x, "quantile"),
+        peers.binomial_median(x),
     ]
 
 
@@ -76,7 +81,8 @@ def welch(first, second):
     def make(rng):
         samples = rng.normal(size=first), rng.normal(size=second)
         return lambda: rs.permutation_test(samples, "t_stat", **ONE).pvalue, [
-            peers.scipy_permutation(samples, peers.welch)
+            peers.scipy_permutation(samples, peers.welch),
+            peers.polars_welch(*samples),
         ]
 
     return make
@@ -85,7 +91,10 @@ def welch(first, second):
 def ols(n, p):
     def make(rng):
         frame, formula, x, y = regression(rng, n, p)
-        return lambda: interval(frame, rp.ols(formula))(), [peers.normal_equations(x, y)]
+        return lambda: interval(frame, rp.ols(formula))(), [
+            peers.normal_equations(x, y),
+            peers.batched_normal_equations(x, y),
+        ]
 
     return make
 
@@ -94,11 +103,11 @@ def breusch_pagan(rng):
     frame, formula, x, y = regression(rng, 1370, 1)
     return (
         lambda: rs.permutation_test(frame, rp.breusch_pagan(formula), **ONE).pvalue,
-        [peers.statsmodels_breusch_pagan(x, y)],
+        [peers.statsmodels_breusch_pagan(x, y), peers.projected_breusch_pagan(x, y)],
     )
 
 
-def polynomials(n, peer):
+def polynomials(n):
     def make(rng):
         frame, formula, x, y = regression(rng, n, 1)
 
@@ -106,7 +115,8 @@ def polynomials(n, peer):
             models = [rp.polynomial(formula, degree=degree) for degree in range(1, 6)]
             return rs.cross_validate(frame, models, repeats=10, **ONE).best
 
-        return ours, [peer(x[:, 1].copy(), y, range(1, 6))]
+        others = peers.sklearn_polynomials, peers.cvmatrix_polynomials
+        return ours, [peer(x[:, 1].copy(), y, range(1, 6)) for peer in others]
 
     return make
 
@@ -117,15 +127,15 @@ def max_t(rng):
     formula, frame = " + ".join(frame) + " ~ g", frame.assign(g=group)
     return (
         lambda: rs.permutation_test(frame, rp.t_stat(formula), **ONE).adjusted_pvalue,
-        [peers.nilearn_max_t(group.astype(float), responses)],
+        [peer(1.0 * group, responses) for peer in (peers.nilearn_max_t, peers.matrix_max_t)],
     )
 
 
 def stationary(rng):
     x = rng.normal(size=10**4)
     return interval(x, "mean", scheme=rs.Blocks(20)), [
-        peers.tsbootstrap_mean(x, 20),
         peers.arch_stationary(x, 20),
+        peers.tsbootstrap_mean(x, 20),
     ]
 
 
@@ -154,7 +164,10 @@ def plain_function(rng):
 def logistic(rng):
     frame, formula, x, y = regression(rng, 10**4, 3)
     frame["y"] = y = (y > 0).astype(float)
-    return interval(frame, rp.logistic(formula)), [peers.statsmodels_logistic(x, y)]
+    return interval(frame, rp.logistic(formula)), [
+        peers.statsmodels_logistic(x, y),
+        peers.edi_logistic(x, y),
+    ]
 
 
 def many_groups(rng):
@@ -169,7 +182,8 @@ def many_groups(rng):
         ]
 
     return lambda: rs.run({"mean": job}, seed=1, workers=2, progress=False).to_frame(), [
-        Peer("SciPy loop", scipy, 1000)
+        Peer("SciPy loop", scipy, 1000),
+        peers.scipy_groups(values),
     ]
 
 
@@ -184,11 +198,8 @@ JOBS = [
     Job("OLS bootstrap, n = 354, 2 predictors", 10, ols(354, 2)),
     Job("OLS bootstrap, n = 10⁵, 9 predictors", 7, ols(10**5, 9)),
     Job("Breusch-Pagan permutation, n = 1,370", 40, breusch_pagan),
-    Job("degrees 1 to 5, 10 × 10-fold, n = 354", 60, polynomials(354, peers.sklearn_polynomials)),
-    Job(
-        "degrees 1 to 5, 10 × 10-fold, n = 10⁵", 100, polynomials(10**5, peers.sklearn_polynomials)
-    ),
-    Job("degrees 1 to 5, 10 × 10-fold, n = 10⁵", 2, polynomials(10**5, peers.cvmatrix_polynomials)),
+    Job("degrees 1 to 5, 10 × 10-fold, n = 354", 60, polynomials(354)),
+    Job("degrees 1 to 5, 10 × 10-fold, n = 10⁵", 2, polynomials(10**5)),
     Job("max-T, 200 rows × 2,000 responses", 3, max_t),
     Job("stationary bootstrap of a mean, n = 10⁴, blocks of 20", 6, stationary),
     Job("wild cluster test, n = 10⁵, 50 clusters, 4 predictors", 10, wild_cluster),
@@ -199,20 +210,19 @@ JOBS = [
 
 
 def main(only=""):
-    print_header("Job", "Ours", "Fastest peer", "Its time", "Ratio", "Goal")
+    print_header("Job", "Ours", "Usual way", "Ratio", "Fastest peer", "Its time", "Ratio", "Goal")
     for job in JOBS:
         if only.lower() in job.name.lower():
             call, others = job.make(np.random.default_rng(2027))
-            ours, (theirs, name) = (
-                best_time(call),
-                min((peer.seconds(), peer.name) for peer in others),
-            )
-            verdict = "" if theirs / ours >= job.goal else ", missed"
+            ours, times = best_time(call), [(peer.seconds(), peer.name) for peer in others]
+            (usual, first), (theirs, name) = times[0], min(times)
             print_row(
                 job.name,
                 duration(ours),
+                first,
+                f"{figure(usual / ours)}×",
                 name,
                 duration(theirs),
                 f"{figure(theirs / ours)}×",
-                f"{job.goal:,}×{verdict}",
+                f"{job.goal:,}×" + ", missed" * (theirs / ours < job.goal),
             )

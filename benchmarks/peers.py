@@ -21,10 +21,10 @@ def scipy_bootstrap(samples, statistic, method="percentile", name="SciPy", **opt
     )
 
 
-def scipy_permutation(samples, statistic, **options):
+def scipy_permutation(samples, statistic, name="SciPy", **options):
     batch = batch_for(sum(map(len, samples)))
     return Peer(
-        "SciPy",
+        name,
         lambda count: stats.permutation_test(
             samples, statistic, n_resamples=count, batch=batch, rng=1, **options
         ),
@@ -56,13 +56,31 @@ def loop(name, replicate):
     return Peer(name, call, least=3)
 
 
-def foostrap_bca(x, statistic="mean"):
+def foostrap_bca(x):
     from foostrap import foostrap
 
     def call(count):
-        return foostrap(x, statistic=statistic, boot_samples=count, parallel=False, random_state=1)
+        return foostrap(x, statistic="mean", boot_samples=count, parallel=False, random_state=1)
 
     return Peer("foostrap", call)
+
+
+def rapidstats_mean(x):
+    """With the percentile interval. Its BCa runs out of memory at 10⁴ rows."""
+    import polars as pl
+    from rapidstats import Bootstrap
+
+    return Peer("rapidstats", lambda count: Bootstrap(count, seed=1, n_jobs=1).mean(pl.Series(x)))
+
+
+def binomial_median(x):
+    """The method of fastbootstrap (Schultzberg and Ankargren, 2022), which needs an older SciPy."""
+
+    def call(count):
+        ranks = np.random.default_rng(1).binomial(len(x) + 1, 0.5, count)
+        return np.quantile(np.sort(x).take(ranks, mode="clip"), [0.025, 0.975])
+
+    return Peer("NumPy, binomial ranks", call, least=9999)
 
 
 def tsbootstrap_mean(x, block=None):
@@ -82,6 +100,25 @@ def arch_stationary(x, block):
 def welch(a, b, axis):
     error = np.sqrt(a.var(axis, ddof=1) / a.shape[axis] + b.var(axis, ddof=1) / b.shape[axis])
     return (a.mean(axis) - b.mean(axis)) / error
+
+
+def polars_welch(a, b):
+    import polars as pl
+    from polars_statistics import permutation_t_test
+
+    samples = [pl.lit(pl.Series(sample)) for sample in (a, b)]
+    return Peer(
+        "polars-statistics",
+        lambda count: pl.select(permutation_t_test(*samples, n_permutations=count, seed=1)),
+    )
+
+
+def batched_normal_equations(x, y):
+    def coefficients(rows, axis):
+        drawn = x.take(rows, axis=0)
+        return np.linalg.solve(drawn.mT @ drawn, drawn.mT @ y.take(rows)[..., None])[..., 0].T
+
+    return scipy_bootstrap((np.arange(len(y)),), coefficients, name="SciPy, batched solves")
 
 
 def normal_equations(x, y):
@@ -104,6 +141,32 @@ def statsmodels_breusch_pagan(x, y):
         return het_breuschpagan(refit.resid, x)[0]
 
     return loop("statsmodels loop", replicate)
+
+
+def projected_breusch_pagan(x, y):
+    q = np.linalg.qr(x).Q
+
+    def statistic(errors, axis):
+        squares = (errors - errors @ q @ q.T) ** 2
+        squares -= squares.mean(axis, keepdims=True)
+        return len(y) * ((squares @ q) ** 2).sum(axis) / np.vecdot(squares, squares)
+
+    options = {"permutation_type": "pairings", "alternative": "greater"}
+    return scipy_permutation((y - q @ (y @ q),), statistic, name="SciPy, projections", **options)
+
+
+def edi_logistic(x, y):
+    from edi_kernels import fast_logistic_regression
+
+    columns, start = x.T.copy(), fast_logistic_regression(x, y)["b"]
+
+    def replicate(rng):
+        counts = np.bincount(rng.integers(len(y), size=len(y)), minlength=len(y))
+        rows = np.flatnonzero(counts > 0)
+        options = {"weights": 1.0 * counts[rows], "warm_start_beta": start, "estimate_only": True}
+        return fast_logistic_regression(columns.take(rows, axis=1).T, y[rows], **options)["b"]
+
+    return loop("edi-kernels loop", replicate)
 
 
 def statsmodels_logistic(x, y):
@@ -166,6 +229,46 @@ def nilearn_max_t(group, responses):
             group[:, None], responses, n_perm=count, random_state=1, verbose=0
         ),
     )
+
+
+def matrix_max_t(group, responses):
+    """Single-step max-T on Welch's t. It keeps only each resample's largest value."""
+    first, second = group.sum(), len(group) - group.sum()
+    centred = responses - responses.mean(axis=0)
+    squares, (a, b) = centred**2, (1 / (n * (n - 1)) for n in (first, second))
+    total = b * squares.sum(axis=0)
+
+    def scaled_t_squared(labels):
+        sums, variances = labels @ centred, labels @ squares
+        sums *= sums
+        variances *= a - b
+        variances += total
+        variances -= sums * (a / first + b / second)
+        sums /= variances
+        return sums
+
+    def call(count):
+        null = stats.permutation_test(
+            (group,),
+            lambda labels, axis: scaled_t_squared(labels).max(axis),
+            permutation_type="pairings",
+            n_resamples=count,
+            batch=64,
+            rng=1,
+        ).null_distribution
+        return (count + 1 - np.sort(null).searchsorted(scaled_t_squared(group))) / (count + 1)
+
+    return Peer("SciPy, matrix products", call, least=9999)
+
+
+def scipy_groups(values):
+    """Fifty groups at a time, which then share their resamples."""
+
+    def call(count):
+        chunks = (values[first : min(first + 50, count)] for first in range(0, count, 50))
+        return [stats.bootstrap((x,), np.mean, axis=1, batch=26, rng=1) for x in chunks]
+
+    return Peer("SciPy, by axis", call, len(values), 50)
 
 
 def wildboottest_all(frame, formula):
