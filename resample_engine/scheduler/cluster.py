@@ -23,6 +23,7 @@ from .shipping import pack, pack_arguments, unpack_outcome
 from .task import Outcome
 
 PIECE_BYTES = 8_000_000  # Dask warns of a large graph from 10 MB
+SMALL_BYTES = 500_000
 STALL_SECONDS = 5
 SHORTEST, LONGEST = 0.02, 0.4  # seconds per task
 TASKS_PER_SECOND = 50  # on a large cluster tasks grow, so that the scheduler is never the limit
@@ -62,6 +63,7 @@ class Cluster:
         self._client = client
         self._function = pack(plan.compute, plan.name)
         self._parcel: distributed.Future | None = None
+        self._started = False
         self._tasks: dict[int, _Task] = {}
         self._load: Counter[str | None] = Counter()
         self._finished: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
@@ -106,16 +108,25 @@ class Cluster:
 
     def _start(self, start: int, stop: int, worker: str | None) -> None:
         plan = self._plan
-        if self._parcel is None:
-            function, self._function = self._send(self._function), b""
-            self._parcel = self._submit("_load", Parcel, function, plan.name, runtime())
         arguments = self._send(pack_arguments(plan.arguments(start, stop), plan.name))
         place = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        future = self._submit(f"-{start}-{stop}", run_task, self._parcel, arguments, **place)
+        future = self._submit(
+            f"-{start}-{stop}", run_task, self._parcel_for_task(), arguments, **place
+        )
         task = _Task(start, stop, worker, future, in_loop(self._client, _result(future)))
         self._tasks[start] = task
         self._load[worker] += 1
         task.result.add_done_callback(lambda _: self._finished.put(task))
+
+    def _parcel_for_task(self) -> Parcel | distributed.Future:
+        """A small one goes with the first task, which may be the only one, to save a round trip."""
+        first, self._started = not self._started, True
+        if first and len(self._function) <= SMALL_BYTES:
+            return Parcel(self._function, self._plan.name, runtime())
+        if self._parcel is None:
+            function, self._function = self._send(self._function), b""
+            self._parcel = self._submit("_load", Parcel, function, self._plan.name, runtime())
+        return self._parcel
 
     def _drop(self, task: _Task) -> None:
         del self._tasks[task.start]

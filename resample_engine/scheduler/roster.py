@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import dask
 import distributed
@@ -16,6 +17,9 @@ from ..errors import RunError
 from .parcel import DISTRIBUTION, check_version, engine_version
 
 REFRESH_SECONDS = 0.5
+
+_KNOWN: WeakKeyDictionary[distributed.Client, set[str]] = WeakKeyDictionary()
+"""The addresses that each client has found to have the right version."""
 
 
 def patience() -> float:
@@ -36,6 +40,7 @@ class Roster:
     ) -> None:
         self.threads: dict[str, int] = {}
         self._client = client
+        self._known = _KNOWN.setdefault(client, set())
         self._name = name
         self._on_change = on_change
         self._patience = patience()
@@ -81,11 +86,15 @@ class Roster:
 
     async def _watch(self) -> None:
         # A standard function asks for versions, as the other side may lack the engine.
-        try:
-            found = await self._client.run_on_scheduler(importlib.metadata.version, DISTRIBUTION)
-        except ImportError as error:
-            found = error
-        check_version("The Dask scheduler", found, engine_version())
+        if (scheduler := self._client.scheduler.address) not in self._known:
+            try:
+                found = await self._client.run_on_scheduler(
+                    importlib.metadata.version, DISTRIBUTION
+                )
+            except ImportError as error:
+                found = error
+            check_version("The Dask scheduler", found, engine_version())
+            self._known.add(scheduler)
         checks: dict[str, asyncio.Future[bool]] = {}
         while True:
             threads = await self._client.nthreads()
@@ -106,6 +115,8 @@ class Roster:
 
     async def _check_worker(self, worker: str) -> bool:
         """Whether it answered. Raises if it has another version of the engine, or none."""
+        if worker in self._known:
+            return True
         try:
             answers = await self._client.run(
                 importlib.metadata.version, DISTRIBUTION, workers=[worker], on_error="return"
@@ -115,4 +126,5 @@ class Roster:
         if not isinstance(answers.get(worker), str | ImportError):
             return False
         check_version(f"The worker at {worker}", answers[worker], engine_version())
+        self._known.add(worker)
         return True
