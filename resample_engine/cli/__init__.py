@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import threading
 
 from .commands import app
 
@@ -10,6 +11,9 @@ __all__ = ["app", "main"]
 
 def main() -> None:
     # Else a quarter of a small job is searching libraries for garbage, as they load and at exit.
-    gc.set_threshold(100_000)
+    gc.disable()
+    resume = threading.Timer(1, gc.enable)
+    resume.daemon = True
+    resume.start()
     atexit.register(gc.freeze)
     app(prog_name="resample-engine")
