@@ -31,7 +31,11 @@ from .timing import best_time, duration, figure, once, print_header, print_row
 
 WAYS = "Python", "Batch", "Cluster", "Command line"
 COMMANDS = {call: command for command, (call, *_) in ANALYSES.items()}
-LIBRARIES = {"SciPy": "scipy.stats", "stat": "statsmodels.api", "scik": "sklearn.linear_model"}
+LIBRARIES = {
+    "sklearn": "sklearn.linear_model",
+    "statsmodels": "statsmodels.api",
+    "scipy": "scipy.stats",
+}
 
 
 @contextmanager
@@ -52,9 +56,18 @@ def python(*arguments, **environment):
     return subprocess.run(command, check=True, capture_output=True, text=True, env=variables).stdout
 
 
+def library_of(peer):
+    """The module that a script would import for the peer, found by watching it run."""
+    called = set()
+    sys.setprofile(lambda frame, *_: called.add(frame.f_globals.get("__name__", "").split(".")[0]))
+    with warnings.catch_warnings(action="ignore"):
+        peer.call(min(peer.least, peer.full))
+    sys.setprofile(None)
+    return next((module for name, module in LIBRARIES.items() if name in called), "numpy")
+
+
 @cache
-def import_seconds(peer):
-    library = next((module for name, module in LIBRARIES.items() if name in peer), "numpy")
+def import_seconds(library):
     return best_time(partial(python, "-c", f"import pandas, {library}"), 2)
 
 
@@ -113,7 +126,7 @@ def measure(job, peer, client, folder):
         "Cluster": (best_time(on_cluster, 0.1), theirs + best_time(task, 0.03)),
     }
     if words := command_of(job, folder):
-        script = import_seconds(peer.name) + once(partial(pd.read_csv, words[1])) + theirs
+        script = import_seconds(library_of(peer)) + once(partial(pd.read_csv, words[1])) + theirs
         times["Command line"] = once(partial(python, "-m", "resample_engine", *words)), script
     return times
 
