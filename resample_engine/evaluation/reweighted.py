@@ -22,11 +22,10 @@ from ..errors import InputError
 from .binding import Binding
 from .building import weighted_route
 from .clustered import clustered
-from .evaluator import AS_GIVEN
 from .experiment import Experiment
 from .linear.evaluator import LinearEvaluator
 from .routes import Draws, Route, along, in_tiles, tile_size
-from .samples import QuantileEvaluator, sorted_near
+from .samples import QuantileEvaluator
 from .tally import Tally, held_features, summed
 
 MOST_DELTAS = 128
@@ -223,9 +222,7 @@ class _Ranked(Reweighted):
 
     def route(self, errors: bool = False) -> Route:
         evaluator, groups = self._evaluator, self._groups
-        columns = [evaluator.matrix[rows, 0] for rows in evaluator.members(AS_GIVEN)]
-        # By Hoeffding's bound, a quantile strays more than 6 √n places once in 10³¹ resamples.
-        ordered = [sorted_near(x, evaluator.levels, 6 * len(x) ** 0.5 + 2) for x in columns]
+        ordered = [columns[0] for columns in evaluator.central]
         finish, values = evaluator.functions(False)[0], evaluator.values
 
         def compute(start: int, stop: int) -> np.ndarray:

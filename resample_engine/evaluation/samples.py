@@ -75,9 +75,20 @@ class QuantileEvaluator(SamplesEvaluator):
         return levels.astype(float)
 
     def arguments(self, draw: Draw) -> Arguments:
-        return (
-            super().arguments(draw) if draw.weights is None else self.weighted(draw.weights[None])
-        )
+        if draw is AS_GIVEN:
+            return tuple(_interpolated(group, self.levels).reshape(1, -1) for group in self.central)
+        if draw.weights is None:
+            return super().arguments(draw)
+        return self.weighted(draw.weights[None])
+
+    @cached_property
+    def central(self) -> list[np.ndarray]:
+        """Each group's columns, sorted wherever the quantiles of a bootstrap resample can lie.
+
+        By Hoeffding's bound, one strays more than 6 √n places once in 10³¹ resamples.
+        """
+        groups = [self.matrix[rows].T for rows in self.members(AS_GIVEN)]
+        return [_sorted_near(x, self.levels, 6 * x.shape[1] ** 0.5 + 2) for x in groups]
 
     def weighted(self, weights: np.ndarray) -> Arguments:
         """Each group's quantiles under a tile of weights on the rows."""
@@ -97,11 +108,13 @@ class QuantileEvaluator(SamplesEvaluator):
         return [[(x[rows], rows) for x, rows in columns] for columns in orders]
 
     def _samples(self, stack: np.ndarray, members: list[np.ndarray | slice]) -> Arguments:
-        groups = [sorted_near(stack.transpose(0, 2, 1)[..., rows], self.levels) for rows in members]
+        groups = [
+            _sorted_near(stack.transpose(0, 2, 1)[..., rows], self.levels) for rows in members
+        ]
         return tuple(_interpolated(group, self.levels).reshape(len(stack), -1) for group in groups)
 
 
-def sorted_near(values: np.ndarray, levels: np.ndarray, reach: float = 0) -> np.ndarray:
+def _sorted_near(values: np.ndarray, levels: np.ndarray, reach: float = 0) -> np.ndarray:
     """A copy that is as if sorted along its last axis, up to `reach` places from the quantiles."""
     out, n = np.array(values, order="C"), values.shape[-1]
     low = max(0, math.floor(levels.min() * (n - 1) - reach))
