@@ -58,7 +58,14 @@ def kernel(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        return _compiled(function)(*arguments)
+        compiled = _compiled(function)
+        try:
+            return compiled(*arguments)
+        except TypeError as error:
+            raise InputError(
+                f"The kernel {function.__name__} takes C-contiguous arrays of just the types that "
+                f"it is annotated with. Try np.ascontiguousarray(values, float). {error}."
+            ) from error
 
     return cast(Function, call)
 

@@ -94,16 +94,10 @@ class Basis:
 
     def standard(self, x: np.ndarray) -> np.ndarray:
         """It is linear in `x`, so a row of the identity stands for a coefficient."""
-        columns = np.multiply.outer(-self.centre, x[:, 0])
-        columns += x.T
+        first = x[:1, 0] if (x[:, 0] == 1).all() else x[:, 0]
+        columns = np.subtract(x.T, np.multiply.outer(self.centre, first), order="C")
         columns /= self.scale[:, None]
         return columns.T
-
-    def columns(self, x: np.ndarray) -> np.ndarray:
-        """`standard` as columns × rows, and sooner, for rows of the design itself."""
-        columns = np.subtract(x.T, self.centre[:, None], order="C")
-        columns /= self.scale[:, None]
-        return columns
 
     def original(self, theta: np.ndarray) -> np.ndarray:
         """The design's own coefficients, from those in this basis."""

@@ -172,10 +172,8 @@ class Dataset:
 
     def with_columns(self, changed: Mapping[Hashable, Column]) -> Dataset:
         """The same rows with some other columns. Labels that do not rest on those are kept."""
-        other, request = (
-            Dataset(self.table.with_columns(changed), self.request, self.notes),
-            self.request,
-        )
+        request = self.request
+        other = Dataset(self.table.with_columns(changed), request, self.notes)
         sources = {
             "by": request.by_columns or [SAMPLE],
             "strata": [request.label_column(STRATA)],

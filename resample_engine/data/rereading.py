@@ -47,6 +47,8 @@ class Rereader:
         table = self._as_table(data)
         if (other := self._conformed(table)) is table:
             return data
+        if self._request.columns is None:
+            return other.copy()
         changed = [label for label, new in other.columns.items() if new is not table.columns[label]]
         return other.layout.whole(other, None, changed)
 
@@ -61,6 +63,8 @@ class Rereader:
         like = self._like
         if not isinstance(like.layout, Frame):
             return table if table.layout == like.layout else replace(table, layout=like.layout)
+        if table.shown != like.shown:
+            table = _with_columns_of(like, table)
         changed = {
             label: _in_order_of(old, new)
             for label, new in table.columns.items()
@@ -69,6 +73,20 @@ class Rereader:
             and old.dtype is not new.dtype
         }
         return table.with_columns(changed)
+
+
+def _with_columns_of(like: Table, table: Table) -> Table:
+    """Columns go by name, or if they share none, as an array's and a frame's do, by position."""
+    old, new = set(like.shown), set(table.shown)
+    if old.isdisjoint(new) and len(old) == len(new):
+        return replace(like, columns=dict(zip(like.shown, table.columns.values())))
+    if not (old <= new or new <= old):
+        raise InputError(
+            f"simulate returned the columns {list(table.shown)}, but the data have "
+            f"{list(like.shown)}."
+        )
+    shown = tuple(label for label in dict.fromkeys(like.shown + table.shown) if label in new)
+    return replace(table, shown=shown, measured=tuple(c for c in shown if c in table.measured))
 
 
 def _in_order_of(old: Column, new: Column) -> Column:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,13 @@ from .tally import Tally
 Tiles = Callable[[int, int], Draw]
 OfTile = Callable[[Draw, int], np.ndarray]
 """From a tile of draws, and their number, to their values."""
+
+
+class Tiling(NamedTuple):
+    """How to evaluate a tile, and how many numbers each of its draws takes."""
+
+    values: OfTile
+    cells: int
 
 
 def weighted_route(name: str, evaluator: Evaluator, draws: WeightDraws, errors: bool) -> Route:
@@ -78,22 +86,20 @@ def changed_route(name: str, evaluator: Evaluator, draws: ColumnDraws, errors: b
     elif evaluator.reads_tiles:
         size = tile_size(evaluator.matrix.size, 16)
         return along(in_tiles(name, tiled(draws.tile, of_tile), size, None))
-    elif found := from_new_sums(evaluator, errors):
-        plan = in_tiles(name, tiled(draws.tile, found[0]), tile_size(found[1]), None)
+    elif sums := from_new_sums(evaluator, errors):
+        plan = in_tiles(name, tiled(draws.tile, sums.values), tile_size(sums.cells), None)
     return _checked(name, plan, evaluator, draws, errors)
 
 
-def from_new_sums(
-    evaluator: Evaluator, errors: bool, *, anywhere: bool = False
-) -> tuple[OfTile, int] | None:
-    """The way to a tile of changed columns by their sums, and the numbers that each draw takes.
+def from_new_sums(evaluator: Evaluator, errors: bool, *, anywhere: bool = False) -> Tiling | None:
+    """The way to a tile of changed columns by their sums, if there is one.
 
     It leaves a row of NaN where the sums cancel. `anywhere` says that the new columns may lie far
     from the old, which takes second moments to notice.
     """
     if isinstance(evaluator, LinearEvaluator):
         fits = drawn_fits(evaluator, errors, reread=True) if evaluator.rereads else None
-        return fits and (fits, evaluator.matrix.size)
+        return None if fits is None else Tiling(fits, evaluator.matrix.size)
     if evaluator.reducer is None or evaluator.reducer.too_wide:
         return None
     reducer = evaluator.reducer.for_errors() if errors or anywhere else evaluator.reducer
@@ -104,7 +110,7 @@ def from_new_sums(
     def values(tile: Draw, count: int) -> np.ndarray:
         return tally.evaluate(reducer.summed(evaluator.tile_matrix(tile, count), members))
 
-    return values, evaluator.dataset.n * reducer.width
+    return Tiling(values, evaluator.dataset.n * reducer.width)
 
 
 def _checked(

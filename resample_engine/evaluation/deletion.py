@@ -38,6 +38,10 @@ class Deletions:
     units: Units
     bundles: np.ndarray
 
+    @property
+    def count(self) -> int:
+        return int(self.bundles.max()) + 1
+
     def tile(self, start: int, stop: int) -> np.ndarray:
         return (self.bundles != np.arange(start, stop)[:, None]).astype(float)
 
@@ -81,7 +85,7 @@ class LeaveOneOut(Experiment):
         evaluator = self.binding.evaluator
         if evaluator.takes_tiles and self.units.clusters is None:
             groups = np.zeros_like(draws.bundles) if evaluator.groups is None else evaluator.groups
-            count, cells = evaluator.n_groups, int(draws.bundles.max()) + 1
+            count, cells = evaluator.n_groups, draws.count
             lost = np.bincount(draws.bundles * count + groups, minlength=cells * count)
             lost = lost.reshape(cells, count)
             if (lost < self.binding.sizes).all():

@@ -26,6 +26,10 @@ TILE = 2**19
 """How many numbers a tile holds: enough that threads spend little time waiting for the GIL."""
 
 
+FIRST_TILE = 128
+"""So many replicates make the first tile of built resamples, for the sake of short runs."""
+
+
 class Draws(Protocol):
     """The resamples of a run, any of which can be made on its own."""
 
@@ -57,7 +61,8 @@ def along(plan: Plan) -> Route:
 
 def tile_size(cells: int, most: int = 256, room: int = TILE) -> int:
     """How many replicates of `cells` numbers make a tile. It depends on the data alone."""
-    return min(most, 1 << ((room // (cells or 1)) >> 1).bit_length())
+    fitting = room // (cells or 1) or 1
+    return min(most, 1 << (fitting.bit_length() - 1))
 
 
 def spans(start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:
@@ -136,7 +141,11 @@ def in_turn(name: str, evaluator: Evaluator, draws: Draws, errors: bool) -> Plan
 
 
 def finished(pending: list[Pending]) -> np.ndarray:
-    return np.array([pending[j]() for j, _ in spans(0, len(pending), 1)])
+    rows = []
+    for call in pending:
+        check_cancelled()
+        rows.append(call())
+    return np.array(rows)
 
 
 def by_tiles(
@@ -147,11 +156,23 @@ def by_tiles(
     errors: bool,
     cuts: Sequence[int] = (),
 ) -> Plan:
-    """A plan whose `values` are the same in tiles of any size. No tile spans a cut."""
+    """A plan of `values` for tiles of draws. No tile spans a cut."""
     size = tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown), 1024, 2**16)
-    plan = in_batches(name, values, plainly(evaluator, draws, errors), size, cuts)
+    one = plainly(evaluator, draws, errors)
     # A function that is called on each resample may be slow, so its tasks must be free to be short.
-    return replace(plan, grain=size) if evaluator.vectorised else plan
+    if not evaluator.vectorised:
+        return in_batches(name, values, one, size, cuts)
+    if getattr(draws, "count", None) is None:  # The run may end, and be extended, within a tile.
+        cuts = [min(size, FIRST_TILE)]
+        values = partial(_whole_tile, values, cuts[0], size)
+    return replace(in_batches(name, values, one, size, cuts), grain=size)
+
+
+def _whole_tile(values: Compute, short: int, size: int, start: int, stop: int) -> np.ndarray:
+    """Part of one tile, as BLAS's bits depend on the shapes. The first is `short`."""
+    first = max(start // size * size, short * (start >= short))
+    end = short if start < short else (start // size + 1) * size
+    return values(first, end)[start - first : stop - first]
 
 
 def in_batches(

@@ -137,7 +137,7 @@ class RowsEvaluator(Evaluator):
     def tile(self, draws: Draw, count: int, errors: bool) -> np.ndarray:
         functions = self.functions(errors)
         if isinstance(self.dataset.table.layout, Frame):
-            return np.hstack([self._stacked(map(f, self._frames(draws, count))) for f in functions])
+            return np.hstack([self._stacked(f, self._frames(draws, count)) for f in functions])
         return np.hstack([self._apply(f, self._samples(draws, count)) for f in functions])
 
     @cached_property
@@ -171,14 +171,19 @@ class RowsEvaluator(Evaluator):
         kinds = [layout] if isinstance(layout, Sample) else layout.samples
         each = [map(kind.wrap, rows) if kind.series else rows for kind, rows in zip(kinds, samples)]
         if isinstance(self.form, Function) or isinstance(layout, Sample):
-            return self._stacked(map(function, *each))
-        return self._stacked(map(function, zip(*each)))
+            return self._stacked(function, *each)
+        return self._stacked(function, zip(*each))
 
-    def _stacked(self, results: Iterable[Any]) -> np.ndarray:
-        one = self.values.one
-        if self.values.scalar:
-            return np.array([r if isinstance(r, float) else one(r)[0] for r in results])[:, None]
-        return np.array([one(result) for result in results])
+    def _stacked(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> np.ndarray:
+        """Not by `map`, which would take a StopIteration from the function for the end."""
+        one, scalar, rows = self.values.one, self.values.scalar, []
+        for each in zip(*arguments):
+            output = function(*each)
+            if scalar:
+                rows.append(output if isinstance(output, float) else one(output)[0])
+            else:
+                rows.append(one(output))
+        return np.array(rows).reshape(len(rows), -1)
 
     def _batched(self, output: Any, count: int) -> np.ndarray:
         """Several values may come first, as from np.quantile and in SciPy, or last."""

@@ -111,8 +111,8 @@ class Simulated(Experiment):
     def _tile(
         self, of_tile: OfTile, size: int, changes: list[Changes], places: np.ndarray
     ) -> np.ndarray:
-        """Sums are made in a full tile, each at its own place: BLAS's bits depend on the shapes."""
-        if self.binding.evaluator.takes_tiles:
+        """Each has its own place in a full tile, since BLAS's bits depend on the shapes."""
+        if not self.binding.evaluator.vectorised:
             size, places = len(changes), np.arange(len(changes))
         at = dict(zip(places.tolist(), changes))
         full = [at.get(place, changes[0]) for place in range(size)]

@@ -30,7 +30,7 @@ def map_nearby(
 ) -> Iterator[Any]:
     """``function(item)`` for each item, in order. `seconds` is a guess of the time for them all."""
     if len(items) < 2 or seconds < INLINE_SECONDS:
-        return map(function, items)
+        return (function(item) for item in items)
     compute = partial(apply_to_each, function)
     return _outputs(ItemPlan("", compute, seconds=seconds / len(items), items=items))
 

@@ -141,6 +141,8 @@ class Runner:
                     raise RunError(f"The values of {units} differ in shape from the earlier ones.")
                 values[filled : filled + len(chunk)] = chunk
                 filled += len(chunk)
+        if filled < stop - start:
+            raise RunError(f"Only {filled:,} of the {plan.describe(start, stop)} gave values.")
         return values
 
     @contextlib.contextmanager

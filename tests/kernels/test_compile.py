@@ -39,6 +39,12 @@ def test_a_scripts_kernel_goes_to_workers_and_through_a_checkpoint(tmp_path):
     assert cloudpickle.loads(cloudpickle.dumps(first))(np.array([3.0])) == 3
 
 
-def test_a_kernel_needs_its_annotations():
+def test_a_kernel_needs_its_annotations_and_arrays_that_match_them():
+    @rs.compiling.kernel
+    def first(values: rs.compiling.Vector) -> float:
+        return values[0]
+
+    with pytest.raises(rs.InputError, match="ascontiguousarray"):
+        first(np.arange(3))
     with pytest.raises(rs.InputError, match="annotated"):
         rs.compiling.kernel(lambda values: values[0])(np.ones(1))

@@ -161,3 +161,29 @@ def test_a_slow_function_of_few_rows_is_shared_among_workers():
 
     rs.bootstrap([1.0, 2.0, 4.0], slow, n_resamples=99, scheme=rs.Blocks(1), workers=2)
     assert len(threads - {threading.get_ident()}) == 2
+
+
+WEIGHTS = np.random.default_rng(0).random(203)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        rs.bootstrap,
+        rs.permutation_test,
+        lambda x, f, **options: rs.monte_carlo_test(x, f, lambda rng: rng.random(203), **options),
+    ],
+)
+@pytest.mark.parametrize("dot", [lambda x, axis: x @ WEIGHTS, rs.Samples(lambda x: x @ WEIGHTS)])
+def test_a_batched_product_has_the_same_bits_in_a_run_of_any_length(run, dot):
+    whole, first = (run(WEIGHTS[::-1], dot, n_resamples=n, seed=1) for n in (301, 3))
+    np.testing.assert_array_equal(first.extend(130).extend(168).replicates, whole.replicates)
+
+
+@pytest.mark.parametrize("data", [np.arange(30.0), pd.DataFrame({"x": np.arange(30.0)})])
+def test_a_stop_iteration_in_a_function_stops_the_run(data):
+    def first_large(rows):
+        return next(value for value in np.ravel(rows) if value > 27)
+
+    with pytest.raises(rs.ReplicateError, match="StopIteration"):
+        rs.bootstrap(data, first_large, n_resamples=99, seed=1)

@@ -149,3 +149,14 @@ def test_generators_are_independent_and_can_be_spawned_and_pickled():
     children = [child.random() for child in (*rng.spawn(1), *rng.spawn(1))]
     assert children == [child.random() for child in np.random.default_rng([1, 2]).spawn(2)]
     assert pickle.loads(pickle.dumps(rng)).random() == rng.random()
+
+
+@pytest.mark.parametrize("statistic", ["mean", "median", lambda rows: np.asarray(rows)[0]])
+def test_simulated_columns_are_matched_by_name(statistic):
+    data = pd.DataFrame({"x": [1.0, 2, 3], "y": [11.0, 12, 13]})
+    for drawn in data[["y", "x"]], data.to_numpy():
+        test = rs.monte_carlo_test(data, statistic, lambda rng, d=drawn: d, n_resamples=2)
+        assert_array_equal(test.null_distribution, [test.statistic] * 2)
+        pd.testing.assert_frame_equal(test.resample(0), data, check_column_type=False)
+    with pytest.raises(rs.ReplicateError, match="returned the columns"):
+        rs.monte_carlo_test(data, statistic, lambda rng: data.set_axis(["y", "z"], axis=1))

@@ -4,6 +4,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
 import resample_engine as rs
 import resample_plugins as rp
@@ -55,3 +56,16 @@ def test_wide_fits_are_those_of_statsmodels_however_collinear(cv, apart, rng):
         train, test = result.resample(split)
         fit = sm.GLM(y[train], x[train], sm.families.Poisson()).fit(tol=1e-12)
         assert_allclose(predictions[test], fit.predict(x[test]), rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_equal_odds_tie_in_auc(seed):
+    rng = np.random.default_rng(seed)
+    x, y = (rng.permutation(40) % 2 for _ in range(2))
+    data = pd.DataFrame({"x": x, "y": y})
+    result = rs.cross_validate(data, rp.logistic("y ~ x"), cv=5, metric="auc", seed=1)
+    exact = []
+    for train, test in map(result.resample, range(5)):
+        rates = data.iloc[train].groupby("x")["y"].mean().to_numpy()
+        exact.append(roc_auc_score(y[test], rates[x[test]]))
+    assert_allclose(result.score, np.mean(exact))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -45,7 +46,8 @@ class Glm:
             raise rs.InputError(
                 f"{self.parsed.text!r} has no finite estimate on these data. The usual cause is "
                 "separation: the predictors, or a category, pick out rows that are all of one "
-                "class or all 0. Merge or drop such terms, or use a penalised estimator."
+                "class or all 0. Merge or drop such terms, or use a penalised estimator. A value "
+                "millions of times the others, such as a code for a gap, has the same effect."
             )
         basis = full.basis
         start = full.axes @ full.theta
@@ -79,7 +81,10 @@ class Glm:
 
 
 def chances(classes: list[Any], fitted: Solution, x: np.ndarray) -> dict[Any, np.ndarray]:
-    second = fitted.predict(x)
+    # Odds that are equal but for the fit's error must tie, or AUC would rank that error.
+    grid = 2.0 ** math.ceil(math.log2(16 * fitted.likelihood.error))
+    with np.errstate(all="ignore"):
+        second = fitted.likelihood.family.mean(np.rint(fitted.linear(x) / grid) * grid)
     return {classes[0]: 1 - second, classes[1]: second}
 
 

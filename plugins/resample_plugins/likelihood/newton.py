@@ -188,7 +188,8 @@ class Likelihood:
             length = math.sqrt(abs(step.dot(point.gradient)))
             if not math.isfinite(length):
                 return None
-            # Each step is about `rate` times the one before, so the next is the error left.
+            # Each step is about `rate` times the one before, so the next is the error left. Judging
+            # that by the last step's gain saves a pass. Without one, it is judged after the pass.
             if clear and (expected := point.gain * length):
                 rate = length / last if last else max(expected, start.slack)
                 if 2 * expected * rate < self.error:

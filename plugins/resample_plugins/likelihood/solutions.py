@@ -183,7 +183,7 @@ def fits_without(
 def _fit_unmixed(family: Family, x: np.ndarray, y: np.ndarray, error: float) -> Solution | None:
     """In the standardised columns. None if they will not do."""
     basis = Basis.unmixed(x)
-    z = basis.columns(x)
+    z = basis.standard(x).T
     likelihood = Likelihood(family, z, np.ascontiguousarray(y), np.ones(len(x)), error)
     first = np.zeros(x.shape[1])
     first[0] = likelihood.level() * (x[:, 0] == 1).all()

@@ -222,7 +222,7 @@ class _Scorer:
     n: int
 
     def of_part(self, share: Share) -> Ledger:
-        return reduce(operator.add, map(self._of_piece, share.pieces()))
+        return reduce(operator.add, (self._of_piece(piece) for piece in share.pieces()))
 
     def ledger(
         self,
