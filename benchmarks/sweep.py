@@ -1,5 +1,6 @@
 """Every case beside the obvious code, worst first. The goal is 2× on sums, and 1× otherwise."""
 
+import math
 import statistics
 import tracemalloc
 import warnings
@@ -10,6 +11,8 @@ import resample_engine as rs
 from . import cases, crossed, validations
 from .goals import ONE
 from .timing import best_time, duration, figure, print_header, print_row
+
+ROUNDS = 4
 
 
 def jobs(only):
@@ -45,7 +48,13 @@ def peak_megabytes(call):
 
 def measure(case, job, peer):
     """The ratio, and the row of the table."""
-    mine, theirs = best_time(lambda: answer(job, **ONE), 0.1), peer.seconds(0.15)
+    mine = theirs = math.inf
+    # Other work on the machine can slow either side, so a close call is timed in turns.
+    for _ in range(ROUNDS):
+        mine = min(mine, best_time(lambda: answer(job, **ONE), 0.1))
+        theirs = min(theirs, peer.seconds(0.15))
+        if theirs > 2 * case.goal * mine:
+            break
     memory = (
         peak_megabytes(lambda: answer(job, **ONE)),
         peak_megabytes(lambda: peer.call(min(peer.least, peer.full))),
