@@ -187,7 +187,7 @@ def _full_rank(
     _check_width(len(terms))
     # A term can overlap only those that differ from it in factors that span the intercept.
     shared = {frozenset(term) - spanning for term in terms if not spanning.isdisjoint(term)}
-    related = tuple(term for term in terms if frozenset(term) - spanning in shared)
+    related = tuple(term for term in terms if shared and frozenset(term) - spanning in shared)
     blocks = dict(zip(related, _ask_formulaic(related, intercept, spanning))) if related else {}
     return [blocks.get(term, [tuple((factor, False) for factor in term)]) for term in terms]
 

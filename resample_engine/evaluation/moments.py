@@ -35,9 +35,9 @@ class SumsEvaluator(Evaluator):
 
 def typical(matrix: np.ndarray) -> np.ndarray:
     """A value from the middle of each column, which no outlier moves. It looks at a few rows."""
-    few = matrix[:: len(matrix) // 128 + 1].copy()
-    few.sort(axis=0)
-    return few[len(few) // 2]
+    few = matrix[:: len(matrix) // 128 + 1].T.copy()
+    few.sort()
+    return few[..., few.shape[-1] // 2].copy()
 
 
 def check_magnitude(spread: np.ndarray | float, power: int, name: str) -> None:

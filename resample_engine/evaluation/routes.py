@@ -155,9 +155,10 @@ def by_tiles(
     values: Compute,
     errors: bool,
     cuts: Sequence[int] = (),
+    room: int = 2**16,
 ) -> Plan:
-    """A plan of `values` for tiles of draws. No tile spans a cut."""
-    size = tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown), 1024, 2**16)
+    """A plan of `values` for tiles of draws that hold `room` numbers. No tile spans a cut."""
+    size = tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown), 1024, room)
     one = plainly(evaluator, draws, errors)
     # A function that is called on each resample may be slow, so its tasks must be free to be short.
     if not evaluator.vectorised:

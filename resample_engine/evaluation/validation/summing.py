@@ -108,11 +108,13 @@ def cross_products(read: Regression, rows: np.ndarray, bounds: np.ndarray) -> np
         return run_products(columns, last, rows, bounds)
     lower = np.tri(len(columns) + 1, dtype=bool)
     out = np.zeros((len(bounds) - 1, np.count_nonzero(lower)))
-    for total, run in zip(out, np.split(rows, bounds[1:-1])):
+    for packed, run in zip(out, np.split(rows, bounds[1:-1])):
+        total = np.zeros(lower.shape)
         for low, high in spans(0, len(run), 2048):
             batch = np.empty((len(lower), high - low))
             gather(columns, last, run[low:high], batch)
-            total += np.dot(batch, batch.T)[lower]
+            total += np.dot(batch, batch.T)
+        packed[:] = total[lower]
     return out
 
 
