@@ -66,7 +66,7 @@ def foostrap_bca(x):
 
 
 def rapidstats_mean(x):
-    """With the percentile interval. Its BCa runs out of memory at 10⁴ rows."""
+    """With the percentile interval. Its BCa crashes at 10⁴ rows."""
     import polars as pl
     from rapidstats import Bootstrap
 

@@ -180,8 +180,8 @@ class Dataset:
             "clusters": [request.label_column(GROUPS)],
         }
         for name, columns in sources.items():
-            if changed.keys().isdisjoint(columns):
-                vars(other)[name] = getattr(self, name)
+            if name in vars(self) and changed.keys().isdisjoint(columns):
+                vars(other)[name] = vars(self)[name]
         return other
 
     def with_responses(self, values: Any) -> Dataset:

@@ -20,7 +20,6 @@ from .linear.drawn import drawn_fits
 from .linear.evaluator import LinearEvaluator
 from .linear.grams import gram_plan
 from .routes import (
-    TILE,
     ColumnDraws,
     Compute,
     Draws,
@@ -66,8 +65,8 @@ def weighted_route(name: str, evaluator: Evaluator, draws: WeightDraws, errors: 
     if isinstance(evaluator, WeightedEvaluator):
         return along(in_turn(name, evaluator, _AsWeights(draws), errors))
     if isinstance(evaluator, SamplesEvaluator) or (in_place and evaluator.takes_tiles):
-        room = 2**16 if in_place else TILE  # Among more resamples, more have one size.
-        return along(by_tiles(name, evaluator, draws, together(of_tile), errors, room=room))
+        values = together(of_tile)
+        return along(by_tiles(name, evaluator, draws, values, errors, uneven=not in_place))
     if isinstance(evaluator, LinearEvaluator):
         plan = gram_plan(name, evaluator, draws, errors)
         whole = not (isinstance(draws, Weights) and draws.fractional)

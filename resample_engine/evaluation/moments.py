@@ -90,7 +90,7 @@ class MomentReducer(Reducer):
             powers.append(powers[-1] * powers[0])
         sums = [members @ power.mT for power in powers]
         if self.form.cross:
-            grams, pairs = grams_of(powers[0])[:, None], np.tri(len(self.origin), dtype=bool)
+            grams, pairs = _grams(powers[0])[:, None], np.tri(len(self.origin), dtype=bool)
             sums += [grams.diagonal(axis1=2, axis2=3), grams[..., pairs]]
         return np.concatenate(sums, axis=2)
 
@@ -116,7 +116,7 @@ class MomentReducer(Reducer):
         return Summary(n[:, None], self.origin, offset, central, comoments), cancelled
 
 
-def grams_of(columns: np.ndarray) -> np.ndarray:
+def _grams(columns: np.ndarray) -> np.ndarray:
     """B × m × m cross-products of B × m × n `columns`. BLAS is slow on only a few."""
     if columns.shape[1] < 5:
         return np.vecdot(columns[:, None], columns[:, :, None])

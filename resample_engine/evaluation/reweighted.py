@@ -42,7 +42,7 @@ def units_of(data: Dataset | Stored) -> tuple[Units, np.ndarray | None]:
     if groups is not None and (clusters is None or clusters.shared(groups) is not None):
         strata = crossed(groups, strata)
     units = Units.of(data.n, strata, clusters, data.counts)
-    if units.count <= len(units.sizes) and units.sizes.max() < 2:
+    if units.sizes.max() < 2:
         kind = "rows" if clusters is None else "groups"
         where = "" if len(units.sizes) == 1 else " in some stratum or sample"
         raise InputError(f"There is nothing to resample: that takes at least 2 {kind}{where}.")

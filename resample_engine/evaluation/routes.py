@@ -155,10 +155,13 @@ def by_tiles(
     values: Compute,
     errors: bool,
     cuts: Sequence[int] = (),
-    room: int = 2**16,
+    uneven: bool = False,
 ) -> Plan:
-    """A plan of `values` for tiles of draws that hold `room` numbers. No tile spans a cut."""
-    size = tile_size(evaluator.dataset.n * len(evaluator.dataset.table.shown), 1024, room)
+    """A plan of `values` for tiles of draws. No tile spans a cut.
+
+    Resamples of `uneven` sizes get larger tiles, in which more of them have one size.
+    """
+    size = tile_size(evaluator.cells, 1024, TILE if uneven else 2**16)
     one = plainly(evaluator, draws, errors)
     # A function that is called on each resample may be slow, so its tasks must be free to be short.
     if not evaluator.vectorised:

@@ -24,7 +24,7 @@ from ..data.table import Draw, Table
 from ..draws.streams import generator
 from ..scheduler import check_cancelled
 from .binding import evaluator_of
-from .building import OfTile, from_new_sums
+from .building import OfTile, Tiling, from_new_sums
 from .evaluator import AS_GIVEN, Pending
 from .experiment import Experiment
 from .routes import Route, along, finished, in_batches, tile_size
@@ -48,31 +48,33 @@ class Simulated(Experiment):
     relearns: bool = False
 
     def route(self, errors: bool = False) -> Route:
-        evaluator = self.binding.evaluator
-        of_tile: OfTile | None = None
-        cells = evaluator.cells
-        if evaluator.takes_tiles:
-            of_tile = partial(evaluator.tile, errors=errors)
-        elif found := from_new_sums(evaluator, errors, anywhere=True):
-            of_tile, cells = found
-        size = tile_size(cells, 64)
-        values = partial(self._values, None if self.relearns else of_tile, size, errors)
+        tiling = self._tiling(errors)
+        size = tile_size(tiling.cells if tiling else self.binding.evaluator.cells, 64)
+        values = partial(self._values, tiling, size, errors)
         return along(in_batches(self.stage(errors), values, lambda i: values(i, i + 1)[0], size))
 
     def resample(self, i: int, name: str | None = None, *, altered: bool = False) -> Any:
         return self._reader.whole(self.simulate(*snapshot(self.given), generator(self.key, i)))
 
+    def _tiling(self, errors: bool) -> Tiling | None:
+        evaluator = self.binding.evaluator
+        if self.relearns:
+            return None
+        if evaluator.takes_tiles:
+            return Tiling(partial(evaluator.tile, errors=errors), evaluator.cells)
+        return from_new_sums(evaluator, errors, anywhere=True)
+
     def _values(
-        self, of_tile: OfTile | None, size: int, errors: bool, start: int, stop: int
+        self, tiling: Tiling | None, size: int, errors: bool, start: int, stop: int
     ) -> np.ndarray:
         datasets, evaluator = self._datasets(start, stop), self.binding.evaluator
         out = evaluator.failed(errors)[None].repeat(len(datasets), axis=0)
         left = np.ones(len(out), bool)
-        for alike in self._by_types(datasets) if of_tile else ():
-            assert of_tile is not None
-            rows = np.array([*alike])
-            out[rows] = self._tile(of_tile, size, [*alike.values()], (start + rows) % size)
-            left[rows] = evaluator.cancels & np.isnan(out[rows]).all(axis=1)
+        if tiling:
+            for alike in self._by_types(datasets):
+                rows, changes = np.array([*alike]), [*alike.values()]
+                out[rows] = self._tile(tiling.values, size, changes, (start + rows) % size)
+                left[rows] = evaluator.cancels & np.isnan(out[rows]).all(axis=1)
         if alone := left.nonzero()[0].tolist():
             out[alone] = finished([self._ready(datasets[j], start + j, errors) for j in alone])
         return out

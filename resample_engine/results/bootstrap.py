@@ -102,8 +102,7 @@ class BootstrapResult(EstimateResult):
     def _bounds_of(self, j: int, level: float, asked: str | None) -> Bounds:
         """The interval by the method asked for or, where that is undefined, the next best."""
         value = self._value(j)
-        withheld = self.withheld is not False and self._withheld[j]
-        unfit = withheld or value.failed > MOST_FAILED * self.n_resamples
+        unfit = self._withheld[j] or value.failed > MOST_FAILED * self.n_resamples
         if (unfit and not asked) or not len(value.ordered) or math.isnan(value.estimate):
             return NO_BOUNDS
         for method in dict.fromkeys([asked or self.method, "bca"]):

@@ -1,1 +1,1 @@
-"""Fitting generalized linear models. It loads Numba, so it is imported when one is prepared."""
+"""Fitting generalized linear models. All but `families` load Numba, so they are imported late."""

@@ -104,12 +104,8 @@ def advance(
     work, largest = np.empty(_BLOCK), np.zeros(_BLOCK)
     for first in range(0, len(y), _BLOCK):
         end = min(first + _BLOCK, len(y))
-        old, new, w, change = (
-            eta[first:end],
-            out[0, first:end],
-            weights[first:end],
-            work[: end - first],
-        )
+        old, new = eta[first:end], out[0, first:end]
+        w, change = weights[first:end], work[: end - first]
         score, curvature = out[1, first:end], out[2, first:end]
         if _dot(w, w) == 0:
             for i in range(len(w)):

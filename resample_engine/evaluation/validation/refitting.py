@@ -222,10 +222,8 @@ class Refitter:
     @cached_property
     def _overlap(self) -> bool:
         """Whether the training sets overlap so much that a fit to all rows pays."""
-        folds = self.splits.folds
-        return folds > 2 and folds * len(self.splits.train(0, folds // 2)) > 1.5 * len(
-            self.observed
-        )
+        folds, n = self.splits.folds, len(self.observed)
+        return folds > 2 and folds * len(self.splits.train(0, folds // 2)) > 1.5 * n
 
     def _others(self, train: np.ndarray) -> np.ndarray | None:
         """The rows that are not in `train`, unless that has some row twice."""
