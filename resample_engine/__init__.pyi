@@ -19,9 +19,6 @@ from .contract.models import Linear as Linear
 from .contract.models import Model as Model
 from .contract.registry import plugins as plugins
 from .contract.registry import register as register
-from .data.design import Design as Design
-from .data.files import load as load
-from .data.formula import Formula as Formula
 from .draws.schemes import Blocks as Blocks
 from .draws.schemes import Parametric as Parametric
 from .draws.schemes import Subsample as Subsample
@@ -35,8 +32,11 @@ from .errors import ReplicateError as ReplicateError
 from .errors import RunError as RunError
 from .errors import check_choice as check_choice
 from .errors import check_count as check_count
+from .formula import Design as Design
+from .formula import Formula as Formula
 from .inference.stopping import Decided as Decided
 from .inference.stopping import Precise as Precise
+from .io.files import load as load
 from .methods.bootstrap import bootstrap as bootstrap
 from .methods.bootstrap_test import bootstrap_test as bootstrap_test
 from .methods.evaluate import evaluate as evaluate

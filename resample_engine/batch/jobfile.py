@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 import resample_engine as rs
 
-from ..data.names import find_column
 from ..errors import InputError, check_choice, check_count, unknown
+from ..names import find_column
 from . import objects
 from .job import CALLS, ON_DATA, Job, options_of
 from .literal import MOST_DEPTH, WrittenCall

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from ..contract.forms import Form
-from ..data.names import find_column
 from ..data.partitions import is_stored
 from ..data.reading import is_samples, snapshot
 from ..errors import InputError
+from ..names import find_column
 from ..results.base import Result
 from .job import BY_ROW, Job
 from .sources import in_memory

@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.files import load
-from ..data.names import find_column
 from ..data.partitions import Source, is_stored
 from ..errors import InputError
+from ..io.files import load
+from ..names import find_column
 from .job import Job
 
 Columns = list[Hashable] | None

@@ -14,7 +14,7 @@ from ..errors import InputError
 from .signatures import parameters
 
 if TYPE_CHECKING:
-    from ..data.formula import Formula
+    from ..formula import Formula
 
 Data = Any
 """What a plugin's functions are given: a DataFrame of the used columns, an array, or a tuple."""

@@ -1,1 +1,1 @@
-"""From what users pass (arrays, frames, files, formulas) to checked rows."""
+"""From what users pass (arrays, frames, files) to checked rows, in memory or on disk."""

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..caching import cached_property
+from ..formula import Formula
+from ..frames import Column, as_column
 from ..scheduler import map_nearby
-from .columns import Column, Labels, Role, as_column
-from .formula import Formula
+from .columns import Labels, Role
 from .layouts import SAMPLE, Stacked
 from .table import Draw, Table
 

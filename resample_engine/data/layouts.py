@@ -12,28 +12,11 @@ import pandas as pd
 from pandas.api.internals import create_dataframe_from_blocks
 
 from ..arrays import read_only
-from .columns import Column, Role
-from .table import Table
+from ..frames import Column
+from .columns import Role
+from .table import Layout, Table
 
 VALUES, SAMPLE = Role("data"), Role("sample")
-
-
-class Layout:
-    def view(self, table: Table) -> Any:
-        """The shown columns, read-only, with a row for each of the table's."""
-        raise NotImplementedError
-
-    def copy(self, table: Table) -> Any:
-        """The shown columns, as a copy in the user's form."""
-        raise NotImplementedError
-
-    def whole(self, table: Table, rows: np.ndarray | None, changed: Collection[Hashable]) -> Any:
-        """A resample in the user's form, with the columns that the job did not use."""
-        return self.copy(table)
-
-    def split(self, table: Table, values: np.ndarray) -> Any:
-        """One value for each row, arranged as `copy` arranges the rows."""
-        return values
 
 
 def _frozen(values: Column) -> Column:

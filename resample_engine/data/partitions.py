@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import InputError
-from .files import PARQUET, open_parquet
+from ..io.files import PARQUET, open_parquet
 
 BATCH_ROWS = 2**20
 BATCH_VALUES = 2**22

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .columns import Column, Role, as_column, column_at, gaps, labels_of, report_gaps
+from ..frames import Column, as_column, column_at, labels_of
+from ..names import find_column
+from .columns import Role, gaps, report_gaps
 from .dataset import GROUPS, STRATA, Dataset, Request
 from .layouts import SAMPLE, VALUES, Frame, Long, Paired, Sample, Stacked
-from .names import find_column
 from .table import Table
 
 

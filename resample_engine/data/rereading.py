@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .columns import Column, as_column, column_at, labels_of
+from ..frames import Column, as_column, column_at, labels_of
 from .dataset import Dataset, Request
 from .layouts import Frame
 from .reading import as_table, checked, is_one_sample, is_samples

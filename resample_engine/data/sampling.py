@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from .columns import Column
+from ..frames import Column
 
 FEW_LEVELS, MOST_LEVELS = 32, 2000
 

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, RunError
+from ..frames import Column, as_column
 from ..scheduler import Runner
-from .columns import Column, Labels, Role, as_column
+from .columns import Labels, Role
 from .dataset import GROUPS, STRATA, Dataset, Part, Request
 from .partitions import Partition
 from .reading import as_table, drop_gaps, read

@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..frames import Column
+from ..names import find_column
 from ..scheduler import Runner, check_cancelled
-from .columns import Column, Labels, Role, report_gaps
+from .columns import Labels, Role, report_gaps
 from .dataset import GROUPS, STRATA, Dataset, Request
 from .layouts import Frame
-from .names import find_column
 from .partitions import Source
 from .reading import as_table, drop_gaps
 from .sampling import first_rows, telling_rows

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError, unknown
-from .columns import Column, Columns, as_numbers
-from .design import Design
-from .formula import Formula
-
-if TYPE_CHECKING:
-    from .layouts import Layout
+from ..formula import Design, Formula
+from ..frames import Column, Columns
+from .columns import as_numbers
 
 
 @dataclass(frozen=True)
@@ -45,6 +42,26 @@ class Draw:
     def take(self, values: Any) -> Any:
         """The drawn rows of an array that has one for each row of the table."""
         return values if self.rows is None or values is None else values[self.rows]
+
+
+class Layout:
+    """The form in which a user passed the data, and the way back to it from a table."""
+
+    def view(self, table: Table) -> Any:
+        """The shown columns, read-only, with a row for each of the table's."""
+        raise NotImplementedError
+
+    def copy(self, table: Table) -> Any:
+        """The shown columns, as a copy in the user's form."""
+        raise NotImplementedError
+
+    def whole(self, table: Table, rows: np.ndarray | None, changed: Collection[Hashable]) -> Any:
+        """A resample in the user's form, with the columns that the job did not use."""
+        return self.copy(table)
+
+    def split(self, table: Table, values: np.ndarray) -> Any:
+        """One value for each row, arranged as `copy` arranges the rows."""
+        return values
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,6 @@ import numpy as np
 from ..contract.forms import Form, Rows, Samples, Weighted
 from ..contract.functions import Function, as_form
 from ..data.dataset import Dataset, Request
-from ..data.formula import Formula
 from ..data.partitions import is_stored
 from ..data.reading import is_one_sample, is_samples, read
 from ..data.stored import Stored
@@ -23,6 +22,7 @@ from ..data.table import Table
 from ..draws.streams import key_of
 from ..errors import InputError, check_choice, check_count
 from ..evaluation.binding import Binding, evaluator_of
+from ..formula import Formula
 from ..scheduler import Runner
 
 MOST_VALUES = 2**28
@@ -67,7 +67,7 @@ def open_data(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
     if is_stored(data):
         return survey(data, request, runner)
     if isinstance(data, str | os.PathLike):
-        from ..data.files import load
+        from ..io.files import load
 
         data = load(data, columns=request.named_columns)  # type: ignore[arg-type]
     return read(data, request)

@@ -12,7 +12,6 @@ from ..contract.forms import Form
 from ..contract.models import Linear, Predictive
 from ..data.dataset import Dataset
 from ..data.layouts import Frame
-from ..data.names import find_column
 from ..errors import InputError, check_choice
 from ..evaluation.rearranged import (
     Flipped,
@@ -23,6 +22,7 @@ from ..evaluation.rearranged import (
     swapped,
     swapped_neighbours,
 )
+from ..names import find_column
 from .call import Call, takes_any_samples
 from .hypotheses import Hypothesis
 from .run import Run

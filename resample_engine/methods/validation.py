@@ -14,7 +14,6 @@ from ..contract.functions import as_form
 from ..contract.models import Linear, Model
 from ..data.dataset import Dataset, Request
 from ..data.layouts import Frame
-from ..data.names import find_column
 from ..data.stored import Stored
 from ..draws.streams import key_of
 from ..errors import InputError
@@ -24,6 +23,7 @@ from ..evaluation.validation.response import Response, metric_of
 from ..evaluation.validation.study import Fits, Study, at_hand
 from ..evaluation.validation.summary import summarise
 from ..inference.metrics import Metric
+from ..names import find_column
 from ..results.validation import ValidationResult
 from ..scheduler import Runner
 from .call import MOST_VALUES, describe, open_data

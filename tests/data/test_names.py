@@ -1,7 +1,7 @@
 import pytest
 
 from resample_engine import InputError
-from resample_engine.data.names import find_column
+from resample_engine.names import find_column
 
 
 def test_an_exact_label_wins_and_a_loose_one_is_found():

@@ -17,9 +17,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ..errors import InputError, unknown
+from ..names import find_column
 from .cells import is_number
 from .grid import SAMPLE_ROWS, Grid, find_header
-from .names import find_column
 
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
+from ..names import find_column
 from .cells import Cells, is_missing, is_number
-from .names import find_column
 
 SAMPLE_ROWS = 100
 

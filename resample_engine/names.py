@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from ..errors import InputError, unknown
+from .errors import InputError, unknown
 
 
 def find_column(wanted: Hashable, available: Iterable[Any]) -> Any:

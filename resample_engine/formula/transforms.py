@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from .columns import column_of
+from ..frames import column_of
 from .expression import BASES, COMPARISONS, LOGIC, Column, Factor, Operation
 
 Learned = dict[Operation, dict[str, Any]]
