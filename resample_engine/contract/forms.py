@@ -62,6 +62,12 @@ class Form:
         and whether it depends on their order. A scheme that changes either gives it no interval.
     permute, alternative
         The defaults of a test.
+    null_value
+        The statistic's value under the null hypothesis, from which `alternative="absolute"`
+        measures distances. It is a number, or a function that is called like `finish`.
+    studentized
+        Whether the statistic is a t whose standard error allows the groups' spreads to differ.
+        Tests then take it as it is, and compare groups by its absolute value.
     refuses
         The values of `permute` that test nothing about this statistic. Shuffling a column counts
         as `"pairings"`, unless the table is split into groups.
@@ -110,6 +116,8 @@ class Form:
 
     permute: Hashable | None = None
     alternative: str = "two-sided"
+    null_value: float | Callable[..., Any] = 0.0
+    studentized: bool = False
     refuses: Container[str] = ()
     null: str | Callable[[int], str] | None = None
     imposed: str | Callable[[int], str] | None = None

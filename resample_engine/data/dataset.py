@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import positions_by_code
 from ..caching import cached_property
 from ..formula import Formula
 from ..frames import Column, as_column
@@ -194,8 +195,8 @@ class Dataset:
     def with_groups(self, change: Callable[..., Any]) -> Dataset:
         """The same rows with the responses that `change` makes of each group's."""
         values = self.table.numbers(self.responses).copy()
-        codes = np.zeros(self.n) if self.by is None else self.by.codes
-        members = [codes == code for code in np.unique(codes)]
+        by = self.by
+        members = [np.arange(self.n)] if by is None else positions_by_code(by.codes, by.count)
         for rows, new in zip(members, change(*(values[rows] for rows in members)), strict=True):
             values[rows] = new
         return self.with_responses(values)

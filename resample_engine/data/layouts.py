@@ -141,7 +141,7 @@ def _labels(*labels: Hashable) -> pd.Index:
 
 @dataclass(frozen=True, eq=False)
 class Long(Paired):
-    """A table of a response and a group, whose groups' rows were paired in order."""
+    """A table of a response and a group, whose groups' rows were paired."""
 
     response: Hashable
     by: Hashable

@@ -16,7 +16,8 @@ from ..frames import Column, as_column, column_at, labels_of
 from ..names import find_column
 from .columns import Role, gaps, report_gaps
 from .dataset import GROUPS, STRATA, Dataset, Request
-from .layouts import SAMPLE, VALUES, Frame, Long, Paired, Sample, Stacked
+from .layouts import SAMPLE, VALUES, Frame, Paired, Sample, Stacked
+from .pairs import as_pairs
 from .table import Table
 
 
@@ -40,7 +41,7 @@ def checked(table: Table, request: Request) -> Dataset:
         if not (sizes := dataset.by.sizes).all():
             raise InputError(f"Sample {sizes.argmin() + 1} of the tuple has no values.")
     elif request.by is not None and request.together and not request.stacked:
-        dataset = _paired_in_order(dataset)
+        dataset = as_pairs(dataset)
     return dataset.shifted(-request.mu) if request.mu else dataset
 
 
@@ -231,24 +232,3 @@ def _noting_pairs(dataset: Dataset) -> Dataset:
         "permute='within_pairs')."
     )
     return replace(dataset, notes=(*dataset.notes, note))
-
-
-def _paired_in_order(dataset: Dataset) -> Dataset:
-    """Two groups as pairs: the first row of one with the first of the other, and so on."""
-    by, table, request = dataset.by, dataset.table, dataset.request
-    assert by is not None
-    simple = len(table.columns) == 2 and len(table.measured) == 1
-    if not simple or dataset.notes or by.count != 2 or by.sizes[0] != by.sizes[1]:
-        raise InputError(
-            "Rows are paired in their order within two groups, which needs groups of one size "
-            f"(here {by.sizes.tolist()}), no missing values, and no strata or clusters. "
-            "Otherwise, put the two measurements in two columns."
-        )
-    response, group = table.measured[0], request.by_columns[0]
-    rows = [np.flatnonzero(by.codes == g) for g in range(2)]
-    labels: tuple[Hashable, ...] = tuple(Role(str(level)) for level in by.levels)
-    columns = {label: table.columns[response][r] for label, r in zip(labels, rows)}
-    levels = table.columns[group][[r[0] for r in rows]]
-    paired = Table(columns, Long((Sample(),) * 2, response, group, levels), labels, labels)
-    note = f"Rows were paired in their order within each level of {group}."
-    return Dataset(paired, replace(request, by=None), (note,))

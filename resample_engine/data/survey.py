@@ -50,7 +50,7 @@ def survey(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
         return replace(unlabelled, request=request).load(reason)
     stored = _survey(data, request, runner)
     if request.by is not None and request.together and not request.stacked:
-        return stored.load("pairing rows in order needs them all")
+        return stored.load("pairing rows needs them all")
     return stored
 
 

@@ -143,7 +143,8 @@ def equal_clusters(clusters: Labels, reason: str) -> np.ndarray:
     if sizes.min() < sizes.max():
         raise InputError(
             f"As {reason}, whole groups can swap only if they have one size, but they have from "
-            f"{sizes.min()} to {sizes.max()} rows. To permute within them, pass them as strata=."
+            f"{sizes.min()} to {sizes.max()} rows. Use the interval of rs.bootstrap with the same "
+            "groups=, which keeps each group's rows together."
         )
     return stable_order(clusters.codes, clusters.count).reshape(clusters.count, -1)
 

@@ -108,14 +108,13 @@ class Binding:
 
     @cached_property
     def estimate(self) -> np.ndarray:
-        """The values on the data as given. One that is undefined is refused."""
+        """The values on the data as given. The data are refused if no value is defined."""
         evaluator = self.evaluator
         values = self._from_totals(evaluator.form.finish) if self.on_disk else evaluator.estimate
-        if np.count_nonzero(np.isnan(values)):
-            names = [name for name, value in zip(evaluator.values.names, values) if np.isnan(value)]
+        if np.isnan(values).all():
             raise InputError(
                 f"{'' if evaluator.values.scalar else f'In {self.form.name}, '}"
-                f"{', '.join(names[:10])} cannot be computed on the data as given "
+                f"{', '.join(evaluator.values.names[:10])} cannot be computed on the data as given "
                 f"({self.data.n:,} rows). Look for too few rows, a constant column or group, or "
                 "terms that are collinear."
             )

@@ -15,7 +15,7 @@ from ..draws.permutations import Relabel
 from ..draws.series import Runs
 from ..draws.weights import Weights
 from ..scheduler import Plan
-from .evaluator import Evaluator
+from .evaluator import MANY_GROUPS, Evaluator
 from .linear.drawn import drawn_fits
 from .linear.evaluator import LinearEvaluator
 from .linear.grams import gram_plan
@@ -101,7 +101,7 @@ def from_new_sums(evaluator: Evaluator, errors: bool, *, anywhere: bool = False)
     if isinstance(evaluator, LinearEvaluator):
         fits = drawn_fits(evaluator, errors, reread=True) if evaluator.rereads else None
         return None if fits is None else Tiling(fits, evaluator.matrix.size)
-    if evaluator.reducer is None or evaluator.reducer.too_wide:
+    if evaluator.reducer is None or evaluator.reducer.too_wide or evaluator.n_groups > MANY_GROUPS:
         return None
     reducer = evaluator.reducer.for_errors() if errors or anywhere else evaluator.reducer
     groups = np.zeros(evaluator.dataset.n) if evaluator.groups is None else evaluator.groups

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arrays import all_finite
+from ..arrays import all_finite, positions_by_code
 from ..caching import cached_property
 from ..contract.forms import Form, Moments
 from ..contract.models import Linear
@@ -27,6 +27,9 @@ Pending = Callable[[], np.ndarray]
 
 WIDEST = 2000
 """A form with more cross-products than this makes them for each resample instead."""
+
+MANY_GROUPS = 64
+"""With more groups than this, no route holds a column of its own for each group and row."""
 
 
 def read_features(form: Form, table: Table) -> np.ndarray:
@@ -270,7 +273,7 @@ class Evaluator:
         groups = draw.take(self.groups) if draw.groups is None else draw.groups
         if groups is None:
             return [slice(None)]
-        return [(groups == g).nonzero()[0] for g in range(self.n_groups)]
+        return [*positions_by_code(groups, self.n_groups)]
 
     def places(self, draws: Draw) -> list[np.ndarray | slice]:
         """`members` for a tile, all of whose resamples have their groups in the same places."""

@@ -139,7 +139,8 @@ class Relabelled(Rearranged):
         if labels is None:
             raise InputError(
                 "Some of the groups= have rows in several of the compared samples, so they cannot "
-                "change sample whole. To permute within them, pass them as strata= instead."
+                "change sample whole. Use rs.bootstrap_test with the same groups=. Pass them as "
+                "strata= only if the samples were assigned at random, row by row, within each."
             )
         counts = data.counts if data.clusters is None else None
         orders = Orders.of(self.key, units, self.most, labels, counts)

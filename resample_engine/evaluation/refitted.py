@@ -18,7 +18,7 @@ from ..errors import InputError
 from .binding import Binding
 from .building import changed_route
 from .clustered import clustered_responses
-from .evaluator import Evaluator
+from .evaluator import MANY_GROUPS, Evaluator
 from .experiment import Experiment
 from .linear.evaluator import LinearEvaluator
 from .linear.responses import Base, NewResponses, Noise
@@ -152,6 +152,11 @@ def _group_means(evaluator: Evaluator, scheme: NewResponse) -> LinearEvaluator:
         raise InputError(
             f"The scheme '{scheme}' needs residuals, so it is for regressions such as rp.ols, and "
             f"statistics of one plain column. For {name}, use scheme='iid'."
+        )
+    if evaluator.n_groups > MANY_GROUPS and dataset.n * evaluator.n_groups > 2**24:
+        raise InputError(
+            f"The scheme '{scheme}' fits a mean to each group, and {evaluator.n_groups:,} groups "
+            f"in {dataset.n:,} rows are too many for it. Use scheme='iid'."
         )
     groups = np.zeros(dataset.n, int) if evaluator.groups is None else evaluator.groups
     dummies = np.eye(evaluator.n_groups)[groups]

@@ -22,11 +22,12 @@ from ..errors import InputError
 from .binding import Binding
 from .building import weighted_route
 from .clustered import clustered
+from .evaluator import MANY_GROUPS
 from .experiment import Experiment
 from .linear.evaluator import LinearEvaluator
 from .routes import Draws, Route, along, in_tiles, tile_size
 from .samples import QuantileEvaluator
-from .tally import Tally, held_features, summed
+from .tally import AT_ONCE, Tally, held_features, summed
 
 MOST_DELTAS = 128
 """Cluster-robust errors take two evaluations for each sum, so they are offered for this many."""
@@ -61,9 +62,12 @@ def tally_of(
     reducer = evaluator.reducer
     if reducer is None or reducer.too_wide:
         return None
+    groups = len(binding.sizes)
+    if clustered and groups > MANY_GROUPS and units.count * groups * reducer.width > AT_ONCE:
+        return None  # Each cluster would hold sums for every group.
     sizes = None if counted or clustered else binding.sizes
     reducer = reducer.for_errors() if errors else reducer
-    return Tally(reducer, evaluator.values, len(binding.sizes), sizes, clustered, errors)
+    return Tally(reducer, evaluator.values, groups, sizes, clustered, errors)
 
 
 @dataclass(frozen=True, eq=False)

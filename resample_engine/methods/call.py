@@ -120,6 +120,10 @@ class Call:
             seed, lambda: {"data": opened.identity(), "plugin": form, "options": named}
         )
         binding = Binding.of(form, opened, key_of(seed, "plugin"))
+        names = binding.evaluator.form.names or ()
+        if len(names) > len(binding.evaluator.dataset.table.shown):
+            # So many values could take long to compute even once.
+            check_room(options.get("n_resamples", 1), len(names))
         return cls(f"{kind} of {form.name}", binding, seed, runner)
 
     def key(self, purpose: str = "draws") -> int:
@@ -174,6 +178,16 @@ def describe(data: Dataset | Stored) -> list[str]:
 
 def check_resamples(n_resamples: object) -> int:
     return check_count("n_resamples", n_resamples, 1, MOST_VALUES)
+
+
+def check_room(n_resamples: int, width: int) -> None:
+    """Refuse a result of `n_resamples` rows of `width` numbers if it would be too large."""
+    if n_resamples * width > MOST_VALUES:
+        raise InputError(
+            f"{n_resamples:,} resamples of {width:,} numbers each are more than the "
+            f"{MOST_VALUES:,} that a result can hold. Use n_resamples={MOST_VALUES // width:,} or "
+            "fewer, or a statistic with fewer values."
+        )
 
 
 def require_plain_responses(form: Form) -> None:

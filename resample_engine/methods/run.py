@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..evaluation.routes import Route
 from ..inference.stopping import Decided, Precise, looks
 from ..scheduler import Runner
-from .call import MOST_VALUES
+from .call import check_room
 
 
 def check_rule(until: object, result_class: type) -> None:
@@ -52,7 +52,7 @@ class Run:
     def start(self, n: int, until: Decided | Precise | None = None) -> Any:
         """The result of `n` replicates, or of fewer if `until` is met."""
         n = self.count or n
-        self._check_room(n)
+        check_room(n, self.width)
         if until is None or self.count:
             return self._reaching(self.runner, n)._result()
         run = self
@@ -69,7 +69,7 @@ class Run:
 
     def extend(self, result: Any, n: int) -> Any:
         assert self.rows is not None
-        self._check_room(len(self.rows) + n)
+        check_room(len(self.rows) + n, self.width)
         with self.runner.again() as runner:
             return self._reaching(runner, len(self.rows) + n)._result()
 
@@ -81,10 +81,3 @@ class Run:
 
     def _result(self) -> Any:
         return self.build(self.rows, origin=self)
-
-    def _check_room(self, n: int) -> None:
-        if n * self.width > MOST_VALUES:
-            raise InputError(
-                f"{n:,} resamples of {self.width:,} numbers each are more than the {MOST_VALUES:,} "
-                f"that a result can hold. Use n_resamples={MOST_VALUES // self.width:,} or fewer."
-            )

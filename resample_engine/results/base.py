@@ -231,20 +231,33 @@ class ReplicatedResult(Result):
 
     @cached_property
     def n_failed(self) -> int:
-        return int(np.isnan(self.replicates.max(axis=1)).sum())  # max keeps a NaN
+        defined = self.replicates[:, ~self._undefined] if self._undefined.any() else self.replicates
+        return int(np.isnan(defined.max(axis=1, initial=0)).sum())  # max keeps a NaN
+
+    @property
+    @abstractmethod
+    def _undefined(self) -> np.ndarray:
+        """Whether each value is undefined on the data as given."""
 
     @property
     def _distribution(self) -> np.ndarray:
         return self.replicates[:, 0] if self.scalar else self.replicates.view()
 
     def _notes(self) -> list[str]:
-        if not self.n_failed:
-            return []
-        failing = self._listing(np.isnan(self.replicates.max(axis=0)))
-        return [
-            f"In {self.n_failed:,} of {self.n_resamples:,} replicates a value could not be "
-            f"computed ({failing}); each value's summary uses the replicates in which it could."
-        ]
+        notes = []
+        if undefined := self._listing(self._undefined):
+            notes.append(
+                f"The data as given do not define {undefined}, so the results there are NaN. "
+                "The usual causes are a constant column, and a term that others absorb. "
+                "The other values are not affected."
+            )
+        if self.n_failed:
+            failing = self._listing(np.isnan(self.replicates.max(axis=0)) & ~self._undefined)
+            notes.append(
+                f"In {self.n_failed:,} of {self.n_resamples:,} replicates a value could not be "
+                f"computed ({failing}); each value's summary uses the replicates in which it could."
+            )
+        return notes
 
     def _listing(self, chosen: Any) -> str:
         """The names for which `chosen` is true, for a sentence."""

@@ -149,12 +149,12 @@ class BootstrapResult(EstimateResult):
         methods = np.array([bounds.method for bounds in self._usual])
         if withheld := self._listing(self._withheld):
             notes.append(f"No interval is given for {withheld}, nor does the standard error apply.")
-        if failed := self._listing((methods == "none") & ~self._withheld):
+        if failed := self._listing((methods == "none") & ~self._withheld & ~self._undefined):
             notes.append(
                 f"No interval is given for {failed}: over {MOST_FAILED:.0%} of the replicates "
                 "failed, as when a rare category is not drawn, and an interval from the rest would "
-                "be too narrow. Merge rare categories, or for a regression use "
-                "scheme='residual', which keeps every row."
+                "be too narrow. The other values are not affected. Merge rare categories if "
+                "their own values matter."
             )
         for other in sorted(set(methods) - {self.method, "none"}):
             reason = _WHY_REPLACED[self.method].format(self._listing(methods == other))
@@ -252,11 +252,13 @@ class JackknifeResult(EstimateResult):
 
     def _notes(self) -> list[str]:
         notes = super()._notes()
-        if withheld := self._listing([bounds is NO_BOUNDS for bounds in self._usual]):
+        if withheld := self._listing(
+            np.array([b is NO_BOUNDS for b in self._usual]) & ~self._undefined
+        ):
             notes.append(
                 f"No interval is given for {withheld}: the value rests on a single row or group, "
                 "such as the one member of a category, whose error the jackknife cannot see. "
-                "Merge rare categories, or bootstrap with scheme='residual'."
+                "The other values are not affected."
             )
         return notes
 

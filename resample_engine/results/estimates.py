@@ -50,6 +50,10 @@ class EstimateResult(ReplicatedResult):
         """Each value's `standard_error` and `bias`."""
 
     @property
+    def _undefined(self) -> np.ndarray:
+        return np.isnan(self.estimates)
+
+    @property
     def estimate(self) -> Any:
         """The statistic of the data."""
         return self._by_name(self.estimates)

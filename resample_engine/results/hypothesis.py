@@ -107,6 +107,10 @@ class TestResult(ReplicatedResult):
         )
 
     @property
+    def _undefined(self) -> np.ndarray:
+        return np.isnan(self.observed)
+
+    @property
     def _complete(self) -> bool:
         return self.exact
 

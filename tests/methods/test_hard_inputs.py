@@ -41,7 +41,7 @@ def groups_of(data):
 
 def slope(data):
     x, y = (data[name].to_numpy(float) for name in "xy")
-    x = (x - x.mean()) / (unit := np.ptp(x))
+    x = (x - x.mean()) / (unit := np.ptp(x) or np.nan)
     return x @ (y - y[0]) / (x @ x) / unit
 
 

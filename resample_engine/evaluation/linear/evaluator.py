@@ -126,7 +126,7 @@ class LinearEvaluator(Evaluator):
             )
         if clusters is None or not fit.rss[0]:
             return
-        if clusters.count < 2 or (fit.robust_errors < 1e-10 * fit.classical_errors).all():
+        if clusters.count < 2 or not (fit.robust_errors > 1e-10 * fit.classical_errors).any():
             raise InputError(
                 f"{self.form.name} fits each of the {clusters.count} groups= on its own, so they "
                 "cannot show its errors. Use more groups, or no term that tells them all apart."
@@ -139,8 +139,7 @@ class LinearEvaluator(Evaluator):
             note = (
                 f"{lone:,} of the rows are fitted exactly whatever their response, as the one "
                 "member of a category is. This scheme leaves their error out, and so that of any "
-                "value that rests on them. Merge rare categories, or use a regression with "
-                "scheme='residual'."
+                "value that rests on them. Merge rare categories."
             )
         else:
             note = (

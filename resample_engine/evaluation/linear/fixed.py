@@ -226,7 +226,11 @@ class FixedFit(ClassicalErrors):
         for j, direction in enumerate(design.directions):
             scores = labelled_sums(np.ascontiguousarray((residuals * direction).T), codes, count)
             variances[:, j] = (1 / weights) @ scores**2
-        return np.sqrt(variances * cluster_factor(count, self.n, self.rank)[:, None])
+        errors = np.sqrt(variances * cluster_factor(count, self.n, self.rank)[:, None])
+        # The scores of a cluster's own dummy are 0 whatever the response, so it has no error.
+        if (vanishing := errors < 1e-10 * self.classical_errors).any():
+            errors[vanishing & design.rests_on_lone] = np.nan
+        return errors
 
     def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:
         basis = self.design.with_constant

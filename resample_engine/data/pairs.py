@@ -1,0 +1,73 @@
+"""Turning a long table, with a response and a column of two levels, into pairs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import InputError
+from .columns import Labels, Role, report_gaps
+from .dataset import STRATA, Dataset
+from .layouts import Long, Sample
+from .table import Table
+
+
+def as_pairs(dataset: Dataset) -> Dataset:
+    """Return a row for each pair. Rows are paired by their `groups` label, or else in order."""
+    by, table, request = dataset.by, dataset.table, dataset.request
+    assert by is not None
+    if by.count != 2 or len(table.measured) != 1:
+        raise InputError(
+            f"Pairs need one response and two levels, but the data have {len(table.measured)} and "
+            f"{by.count}. Keep the rows of the two levels that you want to compare."
+        )
+    response, group = table.measured[0], request.by_columns[0]
+    if dataset.clusters is None:
+        rows = _in_order(dataset, by)
+        notes = [f"Rows were paired in their order within each level of {group}."]
+    else:
+        rows, notes = _by_id(dataset, by, dataset.clusters)
+    labels: tuple[Hashable, ...] = tuple(Role(str(level)) for level in by.levels)
+    columns = {label: table.columns[response][own] for label, own in zip(labels, rows)}
+    if dataset.strata is not None:
+        if np.ptp(dataset.strata.codes[rows], axis=0).any():
+            raise InputError("The two rows of some pair are in different strata.")
+        strata = request.label_column(STRATA)
+        columns[strata] = table.columns[strata][rows[0]]
+    layout = Long((Sample(),) * 2, response, group, table.columns[group][rows[:, 0]])
+    paired = Table(columns, layout, labels, labels)
+    return Dataset(paired, replace(request, by=None, groups=None), (*dataset.notes, *notes))
+
+
+def _in_order(dataset: Dataset, by: Labels) -> np.ndarray:
+    """Return the rows of each level, 2 × pairs."""
+    if dataset.notes or dataset.strata is not None or by.sizes[0] != by.sizes[1]:
+        raise InputError(
+            "Rows are paired in their order within two groups, which needs groups of one size "
+            f"(here {by.sizes.tolist()}), no missing values and no strata. Otherwise, pass the "
+            "column that identifies each pair as groups=."
+        )
+    return np.array([np.flatnonzero(by.codes == level) for level in range(2)])
+
+
+def _by_id(dataset: Dataset, by: Labels, ids: Labels) -> tuple[np.ndarray, list[str]]:
+    """Return the rows of each level in the order of the ids, 2 × pairs, and any notes."""
+    counts = np.bincount(2 * ids.codes + by.codes)
+    if counts.max() > 1:
+        which, level = divmod(int(counts.argmax()), 2)
+        raise InputError(
+            f"Pairs need one row for each id and level, but {ids.levels[which]} in groups= has "
+            f"{counts.max()} rows of {by.levels[level]}. Average them first."
+        )
+    rows = np.full((2, ids.count), -1)
+    rows[by.codes, ids.codes] = np.arange(dataset.n)
+    complete = (rows >= 0).all(axis=0)
+    if complete.all():
+        return rows, []
+    if not complete.any():
+        raise InputError("No id in groups= has a row of both levels, so there are no pairs.")
+    alone = int(np.count_nonzero(~complete))
+    note = report_gaps({"ids without a partner": alone}, alone, dataset.request.nan_policy)
+    return rows[:, complete], [note]
