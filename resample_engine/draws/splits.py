@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 
 from ..caching import cached_property
 from ..errors import InputError, check_count, check_fraction
-from ..kernels.folds import of_others, sorted_by_label
+from ..kernels.folds import balanced_folds, of_others, sorted_by_label
 from ..kernels.orders import dealt
 from .schemes import IID
 from .streams import library_seed
@@ -75,18 +75,26 @@ class Random(Splits):
     _recent: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, folds: object, key: int, units: Units) -> Random:
+    def of(cls, folds: object, key: int, units: Units, sizes: np.ndarray | None) -> Random:
+        """Return random folds of the units. If the units are groups, `sizes` counts their rows."""
         folds = check_count("cv", folds, 2)
         if folds > units.count:
             raise InputError(
                 f"cv={folds} asks for {folds} folds, but there are only {units.count} "
                 f"{_kind(units)}. Use fewer folds."
             )
+        if sizes is not None and np.ptp(sizes) and folds < units.count:
+            return _Balanced(key, units, folds, f"{folds:,} folds", sizes=sizes)
         return cls(key, units, folds, f"{folds:,} folds")
 
     def of_units(self, repeat: int, units: Units) -> np.ndarray:
-        """The fold of each of `units`, which are these splits' own or a run of them."""
-        return units.unsorted(dealt(self.key, repeat, units.blocks(), self.folds)[None])[0]
+        """Return the fold of each of `units`, which are these splits' own or a run of them."""
+        folds = units.unsorted(dealt(self.key, repeat, units.blocks(), self.folds)[None])[0]
+        if units.strata is None or self.units.sizes.min() >= self.folds:
+            return folds
+        # A stratum too small to reach every fold would otherwise reach the same ones each time.
+        shifts = self._stratum_starts(repeat, self.folds).astype(np.int64) - self.units.bounds[:-1]
+        return (folds + shifts[units.strata]) % self.folds
 
     def labels(self, repeat: int) -> np.ndarray:
         if (labels := self._recent.get(repeat)) is None:
@@ -99,19 +107,53 @@ class Random(Splits):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_recent": {}}
 
+    def _stratum_starts(self, repeat: int, period: float) -> np.ndarray:
+        """Return where each stratum starts when the strata are laid end to end for one repeat.
+
+        Units are dealt out along that line, which repeats its pattern every `period` units. The
+        line starts at a random point, so that every unit has the same chances. Small strata change
+        places only with near neighbours, so a measurement used as strata is still spread evenly.
+        """
+        rng, sizes = np.random.default_rng([self.key % 2**64, repeat]), self.units.sizes
+        order = np.argsort(self.units.bounds[:-1] + rng.uniform(0, 2 * period, len(sizes)))
+        starts = np.empty(len(sizes))
+        starts[order] = sizes[order].cumsum() - sizes[order]
+        return starts + rng.uniform(0, period)
+
 
 def _kind(units: Units) -> str:
     return "rows" if units.clusters is None else "groups"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Subset(Random):
-    """One fold, which has `totals` units of each stratum."""
+class _Balanced(Random):
+    """Folds of whole groups that have unequal `sizes`, with about as many rows in each fold."""
 
-    totals: np.ndarray
+    sizes: np.ndarray
 
     def of_units(self, repeat: int, units: Units) -> np.ndarray:
-        held = Weights(SUBSET, self.key, units, self.totals).tile(repeat, repeat + 1)[0]
+        # Large groups go first, as in GroupKFold, but in a blurred order so that repeats differ.
+        rng = np.random.default_rng([self.key % 2**64, repeat])
+        order = np.argsort(-self.sizes * rng.uniform(1, 3, len(self.sizes)))
+        strata = np.zeros_like(order) if units.strata is None else units.strata
+        return balanced_folds(order, self.sizes, strata, self.folds)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Subset(Random):
+    """One fold of `size` units, to which each stratum gives its share, rounded at random."""
+
+    size: int
+
+    def of_units(self, repeat: int, units: Units) -> np.ndarray:
+        totals, count = np.array([self.size]), self.units.count
+        if len(self.units.sizes) > 1:
+            # Whole numbers keep the totals' sum exact.
+            starts = self._stratum_starts(repeat, count / self.size)
+            offset = starts.min()
+            low = np.rint(starts - offset).astype(np.int64) * self.size + int(offset * self.size)
+            totals = (low + self.units.sizes * self.size) // count - low // count
+        held = Weights(SUBSET, self.key, units, totals.astype(float)).tile(repeat, repeat + 1)[0]
         return (held == 0).astype(np.int64)
 
 
@@ -192,6 +234,7 @@ class Listed(Splits):
         self._n, self.words = n, words
         self._trains: list[np.ndarray | None] = []
         self._tests: list[np.ndarray] = []
+        self.complementary = True
         positions = np.arange(n)
         for train, test in pairs:
             self._add(positions[train], positions[test])
@@ -199,19 +242,18 @@ class Listed(Splits):
             raise InputError(f"{words} gave no splits.")
         self.folds = _run_length(self._tests, n)
         self.repeats = len(self._tests) // self.folds
-        self.complementary = all(train is None for train in self._trains)
 
     @classmethod
     def of_splitter(
-        cls, splitter: Any, key: int, response: np.ndarray, groups: np.ndarray | None
+        cls, splitter: Any, key: int, x: Any, y: np.ndarray, groups: np.ndarray | None
     ) -> Listed:
-        """The splits of a scikit-learn splitter. One with no seed of its own gets the run's."""
-        name, n = type(splitter).__name__, len(response)
+        """Return a scikit-learn splitter's splits. One with no seed of its own gets the run's."""
+        name, n = type(splitter).__name__, len(y)
         splitter = copy.deepcopy(splitter)
         if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
             splitter.random_state = library_seed(key, 0)
         try:
-            return cls(splitter.split(np.zeros((n, 1)), response, groups), n, name)
+            return cls(splitter.split(x, y, groups), n, name)
         except (ValueError, IndexError) as error:
             raise InputError(f"{name} cannot split these {n:,} rows: {error}") from error
 
@@ -237,11 +279,13 @@ class Listed(Splits):
         seen = np.zeros(self._n, bool)
         seen[test] = True
         if not len(train) or not len(test) or seen[train].any():
-            raise InputError("each split needs training rows, and other rows to test on.")
+            raise InputError("Each split needs training rows, and other rows to test on.")
         self._tests.append(np.flatnonzero(seen))
         seen[train] = True
         whole = seen.all() and len(train) + len(self._tests[-1]) == self._n
-        self._trains.append(None if whole else train)
+        self.complementary &= whole
+        # The order of the training rows is kept, since some fits depend on it.
+        self._trains.append(None if whole and (train[1:] > train[:-1]).all() else train)
 
 
 def _run_length(tests: list[np.ndarray], n: int) -> int:
@@ -284,8 +328,7 @@ class Holdout:
             raise InputError(
                 f"test_size={self.test_size} leaves none of the {count} {kind} to train on."
             )
-        totals = np.diff(np.round(units.bounds * (size / count)))
-        return _Subset(key, units, 1, f"{size:,} {kind} held out", totals=totals)
+        return _Subset(key, units, 1, f"{size:,} {kind} held out", size=int(size))
 
 
 @dataclass(frozen=True)
@@ -316,6 +359,11 @@ class Rolling:
         if not size or first <= self.gap:
             raise InputError(f"{n} rows are too few for {self}. Use fewer splits or a smaller gap.")
         return _Expanding(n, self.n_splits, size, self.gap, f"{self.n_splits} rolling splits")
+
+    def split(self, x: Any, y: Any = None, groups: Any = None) -> Iterator[Any]:
+        """Yield each split's training and test positions, as a scikit-learn splitter does."""
+        splits = self.splits(len(x))
+        return ((splits.train(0, fold), splits.test(0, fold)) for fold in range(splits.folds))
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,24 @@ def sorted_by_label(labels: Integers, count: int) -> tuple[np.ndarray, np.ndarra
     return _sorted(labels, count)
 
 
+@kernel
+def balanced_folds(order: Integers, sizes: Integers, strata: Integers, folds: int) -> np.ndarray:
+    """Give each group in turn to the fold with the fewest rows of its stratum, and then of all."""
+    out = np.empty(len(order), np.int64)
+    loads, totals = np.zeros((strata.max() + 1, folds), np.int64), np.zeros(folds, np.int64)
+    for group in order:
+        load, best = loads[strata[group]], 0
+        for fold in range(1, folds):
+            if load[fold] < load[best] or (
+                load[fold] == load[best] and totals[fold] < totals[best]
+            ):
+                best = fold
+        out[group] = best
+        load[best] += sizes[group]
+        totals[best] += sizes[group]
+    return out
+
+
 @helper
 def _add_products(batch: np.ndarray, size: int, out: np.ndarray) -> None:
     at = np.uint64(0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from numbers import Real
@@ -12,6 +13,7 @@ import pandas as pd
 
 from ..data.columns import Labels
 from ..data.dataset import Dataset
+from ..data.layouts import Frame
 from ..data.stored import Stored
 from ..draws.splits import Holdout, Labelled, Listed, OutOfBag, Random, Rolling, Splits
 from ..draws.units import Units
@@ -20,6 +22,8 @@ from ..evaluation.validation.response import Response, raw_response
 from ..inference.metrics import AreaUnderCurve, Metric
 
 MOST_REPEATS = 100_000
+
+Predictors = Callable[[Dataset], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +35,13 @@ class Folding:
 
     @classmethod
     def of(cls, cv: Any, repeats: object, metric: Metric) -> Folding:
+        cv = list(cv) if isinstance(cv, Iterator) else cv
         folding = cls(cv, check_count("repeats", repeats, 1, MOST_REPEATS))
         if folding.is_labels and not _could_be_labels(cv):
             raise InputError(
-                "cv must be a number of folds, 'loo', a label for each row, a splitter, or one of "
-                f"rs.Holdout(...), rs.Rolling(...) and rs.OutOfBag(...), not {cv!r:.60}."
+                "cv must be a number of folds, 'loo', a label for each row, a splitter, a list of "
+                "(train, test) positions, or one of rs.Holdout(...), rs.Rolling(...) and "
+                f"rs.OutOfBag(...), not {cv!r:.60}."
             )
         if folding.repeats > 1 and not folding.streams:
             raise InputError(
@@ -58,10 +64,12 @@ class Folding:
 
     @property
     def is_labels(self) -> bool:
-        return not (self._random or self._loo or self._splitter or isinstance(self.cv, Rolling))
+        """Whether `cv` gives a fold label for each row, as an array or a column's name."""
+        others = self._random or self._loo or self._splitter or self._pairs
+        return not (others or isinstance(self.cv, Rolling))
 
     def strata(self, given: Any, data: Any) -> Any:
-        """What to read as strata. Fold labels go in their place, to be dropped along with rows."""
+        """Return what to read as strata. Fold labels go there, to be dropped along with rows."""
         if self._random or self._splitter:
             return given
         if given is not None:
@@ -77,14 +85,19 @@ class Folding:
         by_class = self._random and data.strata is None and response.classes is not None
         return ["The splits are stratified by class."] if by_class else []
 
-    def splits(self, key: int, response: Response, data: Dataset | Stored) -> Splits:
+    def splits(
+        self, key: int, response: Response, predictors: Predictors, data: Dataset | Stored
+    ) -> Splits:
+        """Return the splits of `data`. A splitter is shown `predictors(data)` as its X."""
         if isinstance(self.cv, Real):
-            splits: Splits = Random.of(self.cv, key, _units(response, data))
+            clusters = data.clusters
+            sizes = clusters and np.bincount(clusters.codes, data.counts).astype(np.int64)
+            splits: Splits = Random.of(self.cv, key, _units(response, data), sizes)
         elif self._random:
             splits = self.cv.splits(key, _units(response, data))
         else:
             assert isinstance(data, Dataset)
-            splits = self._fixed(key, response, data)
+            splits = self._fixed(key, response, predictors, data)
             if data.clusters is not None and not self._loo:
                 _check_apart(splits, data.clusters)
         if isinstance(response.metric, AreaUnderCurve) and splits.folds >= data.n:
@@ -93,15 +106,17 @@ class Folding:
             )
         return splits
 
-    def _fixed(self, key: int, response: Response, data: Dataset) -> Splits:
-        strata, groups = (None if c is None else c.codes for c in (data.strata, data.clusters))
+    def _fixed(self, key: int, response: Response, predictors: Predictors, data: Dataset) -> Splits:
         if isinstance(self.cv, Rolling):
             return self.cv.splits(data.n)
+        if self._pairs:
+            return _given_splits(self.cv, data)
         if self._splitter:
-            labels = raw_response(response.model, data.table) if strata is None else strata
-            return Listed.of_splitter(self.cv, key, np.asarray(labels), groups)
-        given = groups if self._loo else strata
-        codes = np.arange(data.n) if given is None else given
+            y, groups = (c and c.levels[c.codes] for c in (data.strata, data.clusters))
+            y = np.asarray(raw_response(response.model, data.table)) if y is None else y
+            return Listed.of_splitter(self.cv, key, predictors(data), y, groups)
+        given = data.clusters if self._loo else data.strata
+        codes = np.arange(data.n) if given is None else given.codes
         if (count := int(codes.max()) + 1) < 2:
             raise InputError("Cross-validation needs at least two folds, but all rows are in one.")
         one = "row" if given is None else "group"
@@ -118,13 +133,41 @@ class Folding:
 
     @property
     def _splitter(self) -> bool:
-        return hasattr(self.cv, "split") and not isinstance(self.cv, str | type)
+        return hasattr(self.cv, "split") and not isinstance(self.cv, str | type | Rolling)
+
+    @property
+    def _pairs(self) -> bool:
+        """Whether `cv` is a list of (train, test) pairs."""
+        return isinstance(self.cv, list | tuple) and all(
+            isinstance(pair, list | tuple | np.ndarray)
+            and len(pair) == 2
+            and all(np.ndim(rows) == 1 for rows in pair)
+            for pair in self.cv
+        )
 
 
 def _could_be_labels(cv: Any) -> bool:
     if isinstance(cv, list | tuple):
         return not any(isinstance(each, list | tuple | np.ndarray) for each in cv)
     return isinstance(cv, str) or np.ndim(cv) == 1
+
+
+def _given_splits(pairs: Any, data: Dataset) -> Splits:
+    """Return the listed splits, whose positions count the rows as passed, dropped ones too."""
+    layout = data.table.layout
+    assert isinstance(layout, Frame)
+    places = np.arange(data.n)
+    if layout.kept is not None and layout.source is not None:
+        places = np.full(len(layout.source), -1)
+        places[layout.kept] = np.arange(data.n)
+    try:
+        found = [[places[np.asarray(rows)] for rows in pair] for pair in pairs]
+    except IndexError as error:
+        raise InputError(
+            f"The splits in cv must hold positions among the {len(places):,} rows: {error}."
+        ) from None
+    kept = [[rows[rows >= 0] for rows in pair] for pair in found]
+    return Listed(kept, data.n, f"{len(kept):,} given splits")
 
 
 def _units(response: Response, data: Dataset | Stored) -> Units:
@@ -153,5 +196,6 @@ def _check_apart(splits: Splits, clusters: Labels) -> None:
         if len(both := trained[tested[trained]]):
             raise InputError(
                 f"This cv puts the group {clusters.levels.tolist()[both[0]]!r} on both sides of a "
-                "split. Use a number of folds, which keeps groups whole, or leave out groups=."
+                "split, so its own rows would help to predict it. Use a number of folds or a "
+                "splitter such as GroupKFold, which keep groups whole."
             )

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..caching import cached_property
 from ..contract.functions import as_form
@@ -87,7 +88,13 @@ def cross_validate(
         groups=groups,
         nan_policy=nan_policy,
     )
-    options = {"cv": cv, "repeats": repeats, "metric": metric, "strata": strata, "groups": groups}
+    options = {
+        "cv": folding.cv,
+        "repeats": repeats,
+        "metric": metric,
+        "strata": strata,
+        "groups": groups,
+    }
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
         opened = open_data(data, request, runner)
         _check_table(models, at_hand(opened))
@@ -168,8 +175,20 @@ def _study(
     if isinstance(data, Dataset):
         data = replace(data, table=viewed(data.table))
     response = Response.of(models, metric, at_hand(data).table)
-    split = partial(folding.splits, key_of(seed, "folds"), response)
+    split = partial(folding.splits, key_of(seed, "folds"), response, partial(_predictors, models))
     return Study(data, split(data), response, key_of(seed, "plugin"), split)
+
+
+def _predictors(models: list[Linear | Model], dataset: Dataset) -> pd.DataFrame:
+    """Return the columns that any model predicts from, with the data's own index."""
+    table, layout = dataset.table, dataset.table.layout
+    assert isinstance(layout, Frame)
+    others = [label for label in table.shown if label != models[0].target]
+    used = [label for m in models for label in (others if m.predictors is None else m.predictors)]
+    index = pd.RangeIndex(dataset.n)
+    if layout.source is not None:
+        index = layout.source.index if layout.kept is None else layout.source.index[layout.kept]
+    return pd.DataFrame({label: table.columns[label] for label in used}, index)
 
 
 @dataclass(frozen=True, eq=False)
