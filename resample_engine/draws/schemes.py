@@ -79,8 +79,10 @@ class Exchangeable(Reweighting):
         return self.law != POISSON
 
     def draws(self, key: int, units: Units, slots: np.ndarray | None, series: object) -> Weights:
-        totals = None if self.law == POISSON else units.sizes.astype(float)
-        return Weights(self.law, key, units, totals, slots)
+        # Strata keep their sizes, and Poisson counts with a fixed total are multinomial.
+        law = MULTINOMIAL if self.law == POISSON and units.stratified else self.law
+        totals = None if law == POISSON else units.sizes.astype(float)
+        return Weights(law, key, units, totals, slots, bootknife=units.stratified)
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class Subsample(Reweighting):
         n = units.bounds[-1]
         if self.size >= n:
             raise InputError(f"size={self.size} must be below the {n} units that are resampled.")
-        shares = np.diff(np.round(units.bounds * (self.size / n)))
+        shares = self._shares(units)
         if not shares.all():
             raise InputError(
                 f"size={self.size} leaves some stratum or sample with nothing. Use at least "
@@ -122,7 +124,16 @@ class Subsample(Reweighting):
 
     def rescaling(self, units: Units) -> tuple[float, float]:
         n = int(units.bounds[-1])
-        return math.sqrt(self.size / (n - self.size)), self.size / n
+        if not units.stratified:
+            return math.sqrt(self.size / (n - self.size)), self.size / n
+        # Small strata cannot all give the same fraction of their units.
+        shares = self._shares(units)
+        variance = (shares * (1 - shares / units.sizes)).sum() / self.size**2
+        return 1 / math.sqrt(n * variance), self.size / n
+
+    def _shares(self, units: Units) -> np.ndarray:
+        """How many units each stratum gives."""
+        return np.diff(np.round(units.bounds * (self.size / units.bounds[-1])))
 
 
 @dataclass(frozen=True)

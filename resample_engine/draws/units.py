@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,10 @@ class Units:
         The unit of each row, if units are clusters.
     before
         How many of each stratum's units come before those at hand, and `held` how many are at hand.
+    stratified
+        Whether the strata are those of a sampling design, and not merely the compared samples.
+    merged
+        How many of the design's strata had a single unit, and were merged with others.
     """
 
     sizes: np.ndarray
@@ -36,6 +40,8 @@ class Units:
     clusters: Labels | None = None
     before: np.ndarray | None = None
     held: np.ndarray | None = None
+    stratified: bool = False
+    merged: int = 0
 
     @classmethod
     def of(
@@ -54,12 +60,52 @@ class Units:
             if strata is None:
                 raise InputError(
                     "Some group has rows in several strata, so it cannot move whole while the "
-                    "strata keep their sizes. Nest the groups in the strata, or drop one option."
+                    "strata keep their sizes. If groups are numbered afresh in each stratum, give "
+                    "each a label of its own, such as stratum * 1000 + group. If they do span "
+                    "strata, keep groups= and leave out strata=."
                 )
         if strata is None:
             return cls(np.array([n if clusters is None else clusters.count]), None, clusters)
         sizes = np.bincount(strata, counts if clusters is None else None)
         return cls(sizes.astype(np.int64), strata, clusters)
+
+    def as_design(self, samples: np.ndarray | None) -> Units:
+        """These units as a stratified sample, given the compared sample of each row.
+
+        A stratum of one unit shows no variance, so such strata are collapsed, as in surveys: those
+        of a sample become one stratum, and if there is only one it joins its neighbour. That counts
+        the differences between them as error, which errs on the safe side.
+        """
+        assert self.strata is not None
+        lone = self.sizes == 1
+        if not lone.any():
+            return replace(self, stratified=True)
+        owners = np.zeros(len(lone), np.int64)
+        if samples is not None:
+            owners[self.on_rows(self.strata)] = samples
+        targets = np.arange(len(lone))
+        for owner in np.unique(owners[lone]):
+            own = np.flatnonzero(owners == owner)
+            joined = own[lone[own]]
+            if len(joined) == 1:
+                joined = own[max(own.searchsorted(joined[0]) - 1, 0) :][:2]
+            targets[joined] = joined[0]
+        codes = np.unique(targets, return_inverse=True)[1]
+        sizes = np.bincount(codes, self.sizes).astype(np.int64)
+        merged = int(lone.sum() - (sizes == 1).sum())
+        return Units(sizes, codes[self.strata], self.clusters, stratified=True, merged=merged)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the reader should know about strata of one unit."""
+        if not self.merged:
+            return []
+        unit = "row" if self.clusters is None else "group"
+        return [
+            f"{self.merged:,} of the strata have a single {unit} (in a compared sample), which "
+            "shows no variance. They were merged with each other or with a neighbour, so the "
+            "standard error may be somewhat too large."
+        ]
 
     @cached_property
     def count(self) -> int:
@@ -92,6 +138,13 @@ class Units:
         if self.clusters is None:
             return features
         return labelled_sums(features, self.clusters.codes, self.count)
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """The units' values, or rows of values, less the mean of their stratum."""
+        strata = np.zeros(len(values), np.int64) if self.strata is None else self.strata
+        rows = np.ascontiguousarray(values.reshape(len(values), -1))
+        means = labelled_sums(rows, strata, len(self.sizes)) / self.sizes[:, None]
+        return values - means[strata].reshape(values.shape)
 
     def sorted(self, values: np.ndarray) -> np.ndarray:
         """One entry for each unit, in the kernels' order."""

@@ -14,8 +14,11 @@ from ..kernels.sums import gather_sums, split_sums, tile_sums
 from ..kernels.weights import (
     COIN,
     DIRICHLET,
+    EXTENT,
     MULTINOMIAL,
+    OMIT,
     POISSON,
+    SHORT,
     SUBSET,
     block_totals,
     drawn_rows,
@@ -50,6 +53,10 @@ class Weights:
         What the weights of each stratum add up to. None if they are independent.
     slots
         The group that each stratum belongs to, if sums are wanted by group.
+    bootknife
+        Whether each replicate leaves out one random unit of each short stratum before it draws
+        (Hesterberg's bootknife). Multinomial and Dirichlet weights then give a stratum's mean the
+        variance s² / n, which they otherwise shrink by (n - 1) / n and (n - 1) / (n + 1).
     """
 
     law: int
@@ -57,6 +64,7 @@ class Weights:
     units: Units
     totals: np.ndarray | None
     slots: np.ndarray | None = None
+    bootknife: bool = False
 
     @property
     def fractional(self) -> bool:
@@ -89,7 +97,7 @@ class Weights:
             drawn = np.arange(self.units.count).repeat(self.tile(i, i + 1)[0].astype(np.int64))
             generator(self.key, i).shuffle(drawn)
         rows, copies = self.units.rows_of(drawn)
-        return Draw(rows=rows, copies=copies)
+        return Draw(rows=rows, copies=copies if len(rows) else None)
 
     def arrange(self, features: np.ndarray) -> np.ndarray:
         """Each unit's features, made ready for `sums`."""
@@ -165,7 +173,10 @@ class Weights:
 
     @cached_property
     def _blocks(self) -> np.ndarray:
-        return self.units.blocks(self.slots)
+        blocks = self.units.blocks(self.slots)
+        if self.bootknife:
+            blocks[:, OMIT] = (blocks[:, EXTENT] > 1) & (blocks[:, EXTENT] < SHORT)
+        return blocks
 
     def _block_totals(self, start: int, stop: int) -> np.ndarray:
         if self.totals is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -142,7 +142,7 @@ def residual_units(evaluator: Evaluator, units: Units) -> Units:
     """`units` with the rows of weight 0 set apart, since their residuals of 0 are not errors."""
     root = evaluator.rows.root if isinstance(evaluator, LinearEvaluator) else None
     if root is None or root.all() or units.clusters is not None:
-        return units
+        return replace(units, stratified=False)  # `Base.adjusted` allows for small strata.
     return Units.of(len(root), crossed(units.strata, (root == 0).astype(np.int64)))
 
 

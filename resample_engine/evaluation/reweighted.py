@@ -40,17 +40,20 @@ def units_of(data: Dataset | Stored) -> tuple[Units, np.ndarray | None]:
     """
     clusters = data.clusters or data.pairs
     groups, strata = (None if labels is None else labels.codes for labels in (data.by, data.strata))
-    if groups is not None and (clusters is None or clusters.shared(groups) is not None):
+    nested = groups is not None and (clusters is None or clusters.shared(groups) is not None)
+    if nested:
         strata = crossed(groups, strata)
     units = Units.of(data.n, strata, clusters, data.counts)
     if units.sizes.max() < 2:
         kind = "rows" if clusters is None else "groups"
         where = "" if len(units.sizes) == 1 else " in some stratum or sample"
         raise InputError(f"There is nothing to resample: that takes at least 2 {kind}{where}.")
+    if data.strata is not None and data.strata.count > 1:
+        units = units.as_design(groups if nested else None)
     if groups is None or strata is None or clusters is not None:
         return units, None
     slots = np.empty(len(units.sizes), np.int64)
-    slots[strata] = groups
+    slots[units.strata] = groups
     return units, slots
 
 
@@ -127,13 +130,7 @@ class Reweighted(Experiment):
         notes = linear.exactly_fitted_note() if linear else []
         if isinstance(weights, Runs) and getattr(self.scheme, "length", None) is None:
             notes.append(f"The block length was estimated as {weights.length:.3g}.")
-        if lone := np.count_nonzero(self.units.sizes == 1):
-            unit = "row" if self.units.clusters is None else "group"
-            notes.append(
-                f"{lone:,} of the strata or samples have a single {unit}, which is in every "
-                "resample, so their share of the error is left out."
-            )
-        return notes
+        return notes + self.units.notes
 
     @property
     def blind(self) -> np.ndarray | bool:

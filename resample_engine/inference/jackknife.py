@@ -43,19 +43,50 @@ def deviations(values: np.ndarray, strata: np.ndarray | None) -> Deviations:
     return Deviations(shifted / (unit or 1.0), unit, codes, sizes, means, first)
 
 
-def jackknife(estimate: float, values: np.ndarray, strata: np.ndarray | None) -> Jackknife:
-    """Tukey's standard error, Quenouille's bias and Satterthwaite's degrees of freedom."""
+def jackknife(
+    estimate: float, values: np.ndarray, strata: np.ndarray | None, *, pooled: bool = False
+) -> Jackknife:
+    """Tukey's standard error, Quenouille's bias and Satterthwaite's degrees of freedom.
+
+    With `pooled`, the values are centred on the mean of them all, as in a survey's jackknife. A
+    statistic that moves the same way without either unit of a pair then still has an error.
+    """
     parts = deviations(values, strata)
     free = parts.sizes - 1
     if not free.any():
         return Jackknife(math.inf if math.isinf(parts.unit) else math.nan, math.nan, 1.0)
-    variances = np.bincount(parts.codes, parts.scaled**2) * free / parts.sizes
+    centred = deviations(values, None) if pooled else parts
+    variances = np.bincount(parts.codes, centred.scaled**2) * free / parts.sizes
     total = float(variances.sum())
     return Jackknife(
-        standard_error=parts.unit * math.sqrt(total),
+        standard_error=centred.unit * math.sqrt(total),
         bias=float((free * (parts.first - estimate + parts.means)).sum()),
         df=total**2 / float((variances**2 / np.maximum(free, 1)).sum()) if total else 1.0,
     )
+
+
+@np.errstate(all="ignore")
+def from_replacements(estimates: np.ndarray, values: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """The stratified jackknife's values, for a statistic that cannot take weights.
+
+    Row i of `values` has unit i replaced by a copy of the next unit of its stratum. The change is
+    the difference of the two units' influences, so its running sum gives each unit's influence.
+    What does not cancel round the stratum is twice the bias. This is exact for a linear statistic,
+    and for any statistic in strata of two.
+    """
+    order, sizes = np.argsort(strata, kind="stable"), np.bincount(strata)
+    starts, n = np.cumsum(sizes) - sizes, sizes.repeat(sizes)[:, None]
+
+    def means(rows: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(rows, starts).repeat(sizes, axis=0) / n
+
+    changes = values[order] - estimates
+    changes[~np.isfinite(changes)] = 0
+    drift = means(changes)
+    influences = np.cumsum(changes - drift, axis=0) - (changes - drift)
+    found = np.empty_like(values)
+    found[order] = estimates + (drift / 2 - (influences - means(influences))) * n / (n - 1)
+    return np.where(np.isfinite(values), found, values)
 
 
 def influence(estimates: np.ndarray, values: np.ndarray, strata: np.ndarray | None) -> np.ndarray:

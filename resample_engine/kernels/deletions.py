@@ -30,33 +30,42 @@ def dominant_sizes(features: Matrix, share: float) -> np.ndarray:
 
 @kernel
 def sums_without(
-    totals: Matrix, sizes: Vector, features: Matrix, groups: Integers, limits: Vector
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The groups' sums and sizes without each unit, and whether it has a term over `limits`."""
+    totals: Matrix, sizes: Vector, features: Matrix, groups: Integers, lost: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The groups' sums less each unit's features, and their sizes less `lost` in the unit's own."""
     count, (n_groups, width) = len(features), totals.shape
     sums, left = np.empty((count, n_groups, width)), np.empty((count, n_groups))
-    over = np.empty(count, np.bool_)
     for i in range(count):
-        large = 0
         for g in range(n_groups):
             own = g == _code(groups, i)
-            left[i, g] = sizes[g] - own
+            left[i, g] = sizes[g] - lost * own
             for c in range(width):
                 sums[i, g, c] = totals[g, c] - features[i, c] if own else totals[g, c]
-                large += abs(features[i, c]) > limits[c]
+    return sums, left
+
+
+@kernel
+def rows_over(features: Matrix, limits: Vector) -> np.ndarray:
+    """Whether each row has a term larger than its column's limit."""
+    over = np.empty(len(features), np.bool_)
+    for i in range(len(features)):
+        large = 0
+        for c in range(len(limits)):
+            large += abs(features[i, c]) > limits[c]
         over[i] = large > 0
-    return sums, left, over
+    return over
 
 
 @kernel
 def central_sums(values: Matrix, codes: Integers, strata: int) -> tuple[np.ndarray, np.ndarray]:
-    """The count, mean, central squares and cubes of the values that are not NaN: 4 × strata × k.
+    """The count, mean, and central sums of powers 2 to 4 of the values: 5 × strata × k.
 
-    The last two are in multiples of each column's largest deviation, which is returned too.
+    NaNs are skipped. The powers are in multiples of each column's largest deviation, which is
+    returned too.
     """
     k = values.shape[1]
-    out, base, unit = np.zeros((4, strata, k)), np.full(k, np.nan), np.zeros(k)
-    count, mean, squares, cubes = out[0], out[1], out[2], out[3]
+    out, base, unit = np.zeros((5, strata, k)), np.full(k, np.nan), np.zeros(k)
+    count, mean, squares, cubes, fourths = out[0], out[1], out[2], out[3], out[4]
     for i in range(len(values)):
         s = _code(codes, i)
         for j in range(k):
@@ -77,8 +86,10 @@ def central_sums(values: Matrix, codes: Integers, strata: int) -> tuple[np.ndarr
         for j in range(k):
             if unit[j] and values[i, j] == values[i, j]:
                 deviation = (values[i, j] - base[j] - mean[s, j]) / unit[j]
-                squares[s, j] += deviation * deviation
-                cubes[s, j] += deviation * deviation * deviation
+                square = deviation * deviation
+                squares[s, j] += square
+                cubes[s, j] += square * deviation
+                fourths[s, j] += square * square
     for s in range(strata):
         for j in range(k):
             mean[s, j] = mean[s, j] + base[j] if count[s, j] else 0
@@ -86,16 +97,31 @@ def central_sums(values: Matrix, codes: Integers, strata: int) -> tuple[np.ndarr
 
 
 @kernel
-def skew(sums: Stack, unit: Vector, rounding: float) -> np.ndarray:
-    """BCa's constant from `central_sums`. NaN unless `unit` is over `rounding` times each mean."""
-    out = np.empty(len(unit))
+def shape_constants(sums: Stack, unit: Vector, rounding: float, unbiased: bool) -> np.ndarray:
+    """From `central_sums`, each value's acceleration, degrees of freedom and expansion: 3 × k.
+
+    The acceleration is NaN unless `unit` is over `rounding` times each mean. The expansion is the
+    jackknife's standard error over the bootstrap's, which is 1 if the bootstrap is `unbiased`.
+    """
+    out = np.empty((3, len(unit)))
     for j in range(len(unit)):
-        squares = cubes = 0.0
+        variance = squares = cubes = fourths = welch = count = free = 0.0
+        varies = True
         for s in range(sums.shape[1]):
-            shrink = 1 / sums[0, s, j] - 1 if sums[0, s, j] else 0.0
-            squares += shrink * shrink * sums[2, s, j]
-            cubes += shrink * shrink * shrink * sums[3, s, j]
-            if not unit[j] > rounding * abs(sums[1, s, j]):
-                cubes = np.nan
-        out[j] = cubes / (6 * squares**1.5)
+            size = sums[0, s, j]
+            varies &= unit[j] > rounding * abs(sums[1, s, j])
+            if size > 1:
+                shrink = 1 - 1 / size
+                variance += shrink * sums[2, s, j]
+                welch += (shrink * sums[2, s, j]) ** 2 / (size - 1)
+                squares += shrink * shrink * sums[2, s, j]
+                cubes -= shrink * shrink * shrink * sums[3, s, j]
+                fourths += shrink * shrink * sums[4, s, j]
+                count, free = count + size, free + size - 1
+        if varies and 0 < variance < np.inf:
+            out[0, j] = cubes / (6 * squares**1.5)
+            out[1, j], out[2, j] = variance**2 / max(welch, fourths / 4), variance / squares
+        else:
+            out[0, j], out[1, j], out[2, j] = np.nan, max(free, 1), count / free if free else 1
+        out[2, j] = 1 if unbiased else np.sqrt(out[2, j])
     return out

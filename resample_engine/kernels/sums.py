@@ -16,8 +16,10 @@ from .weights import (
     HIGH,
     LANES,
     LOW,
+    OMIT,
     PLACE,
     ROW,
+    SHORT,
     SIZE,
     SLOT,
     aligned,
@@ -28,9 +30,6 @@ from .weights import (
     fill_shares,
     scratch,
 )
-
-_SHORT = 256
-"""A stratum with fewer rows does not fill the SIMD lanes, so replicates fill them instead."""
 
 
 @helper
@@ -89,15 +88,15 @@ def gather_sums(
     for j in range(len(blocks)):
         _load(features, blocks[j], columns)
         sums, place, size = out[blocks[j, SLOT]], blocks[j, PLACE], blocks[j, SIZE]
-        if blocks[j, EXTENT] < _SHORT:  # A whole stratum, so its total is always the same.
+        if blocks[j, EXTENT] < SHORT:  # Its total is fixed, so replicates can fill the SIMD lanes.
             for b in range(0, count, LANES):
-                draw_together(key, start + b, place, int(totals[j, b]), size, together)
+                draw_together(key, start + b, blocks[j], int(totals[j, b]), together)
                 for c in range(width):
                     _gather_together(columns[c], together, int(totals[j, b]), sums[c, b:])
             continue
         for b in range(count):
             draws = int(totals[j, b])
-            indices = draw_indices(open_stream(key, start + b, place), draws, size, words)
+            indices = draw_indices(open_stream(key, start + b, place), draws, size, 0, words)
             for c in range(width):
                 sums[c, b] += _gather(columns[c], indices, draws)
     return out
@@ -128,15 +127,17 @@ def tile_sums(
     counts = np.empty((height, stride), np.uint8)
     shares = np.empty((height, stride * (law == DIRICHLET)))
     for j in range(len(blocks)):
-        size, low, high = blocks[j, SIZE], blocks[j, LOW], blocks[j, HIGH]
+        size, low, high, omit = blocks[j, SIZE], blocks[j, LOW], blocks[j, HIGH], blocks[j, OMIT]
         rows = features[blocks[j, ROW] : blocks[j, ROW] + high - low]
         for first in range(0, totals.shape[1], height):
             for t in range(height):
                 stream = open_stream(key, start + first + t, blocks[j, PLACE])
                 if law == DIRICHLET:
-                    fill_shares(stream, totals[j, first + t], shares[t, :size])
+                    fill_shares(stream, totals[j, first + t], omit, shares[t, :size])
                 else:
-                    fill_counts(law, stream, int(totals[j, first + t]), words, counts[t, :size])
+                    fill_counts(
+                        law, stream, int(totals[j, first + t]), omit, words, counts[t, :size]
+                    )
             sums = out[blocks[j, SLOT], first : first + height].ravel()
             for at in range(0, len(rows), length):
                 part = rows[at : at + length]

@@ -26,13 +26,17 @@ from .random import (
 BLOCK = 4096
 LANES = 16
 
+SHORT = 256
+"""A stratum with fewer rows does not fill the SIMD lanes, and is worth the bootknife."""
+
 # The laws of the weights.
 MULTINOMIAL, SUBSET, DIRICHLET, POISSON, COIN = range(5)
 
 # STRATUM's rows are numbered from ORIGIN to ORIGIN + EXTENT, over the whole data. The block starts
 # at number PLACE and has SIZE rows, of which the caller holds those from LOW to HIGH, starting at
-# its own row ROW. SLOT is the sum that they add to.
-STRATUM, ORIGIN, EXTENT, PLACE, SIZE, LOW, HIGH, ROW, SLOT = range(9)
+# its own row ROW. SLOT is the sum that they add to. OMIT is 1 if the block is a short stratum that
+# leaves out one random row in each replicate, and 0 otherwise.
+STRATUM, ORIGIN, EXTENT, PLACE, SIZE, LOW, HIGH, ROW, SLOT, OMIT = range(10)
 
 _POISSON_STEPS = np.cumsum([2**32 / math.e / math.factorial(k) for k in range(12)]).astype("u4")
 
@@ -40,7 +44,7 @@ _POISSON_STEPS = np.cumsum([2**32 / math.e / math.factorial(k) for k in range(12
 @kernel
 def block_table(sizes: Integers, before: Integers, held: Integers, slots: Integers) -> np.ndarray:
     """The `blocks` of a caller that holds, of each stratum's rows, `held` after `before`."""
-    out = np.empty((2 * len(sizes) + held.sum() // BLOCK, 9), np.int64)
+    out = np.zeros((2 * len(sizes) + held.sum() // BLOCK, 10), np.int64)
     count = origin = row = 0
     for s in range(len(sizes)):
         end = before[s] + held[s] if held[s] else 0
@@ -134,31 +138,51 @@ def add_up(values: np.ndarray) -> float:
 
 
 @helper
-def draw_indices(stream: Stream, draws: int, size: int, words: np.ndarray) -> np.ndarray:
-    """`draws` indices below `size`, in the memory of `words`."""
+def _omitted_row(stream: Stream, size: int) -> np.uint64:
+    """The row that the bootknife leaves out. Its word lies beyond those that the draws use."""
+    return short_index(np.uint32(word(stream, BLOCK)), size)
+
+
+@helper
+def draw_indices(stream: Stream, draws: int, size: int, omit: int, words: np.ndarray) -> np.ndarray:
+    """`draws` indices below `size`, in the memory of `words`. With `omit`, one is never drawn."""
     fill_words(stream, words, (draws + 1) // 2)
     indices = words.view(np.uint32)
     for i in range(draws):
-        indices[i] = short_index(indices[i], size)
+        indices[i] = short_index(indices[i], size - omit)
+    if omit:
+        omitted = _omitted_row(stream, size)
+        for i in range(draws):
+            indices[i] += np.uint32(indices[i] >= omitted)
     return indices
 
 
 @helper
-def draw_together(key: int, first: int, place: int, draws: int, size: int, out: np.ndarray) -> None:
+def draw_together(key: int, first: int, block: np.ndarray, draws: int, out: np.ndarray) -> None:
     """`draw_indices` for the replicates from `first`, each in a column of `out`."""
+    place, size, omit = block[PLACE], block[SIZE], block[OMIT]
     for i in range((draws + 1) // 2):
         for t in range(LANES):
             bits = word(open_stream(key, first + t, place), i)
-            out[2 * i, t] = short_index(np.uint32(bits), size)
-            out[2 * i + 1, t] = short_index(np.uint32(bits >> np.uint64(32)), size)
+            out[2 * i, t] = short_index(np.uint32(bits), size - omit)
+            out[2 * i + 1, t] = short_index(np.uint32(bits >> np.uint64(32)), size - omit)
+    if omit:
+        omitted = out[draws + 1]  # The row after the last pair of draws is free.
+        for t in range(LANES):
+            omitted[t] = _omitted_row(open_stream(key, first + t, place), size)
+        for i in range(draws):
+            for t in range(LANES):
+                out[i, t] += np.uint32(out[i, t] >= omitted[t])
 
 
 @helper
-def fill_counts(law: int, stream: Stream, total: int, words: np.ndarray, out: np.ndarray) -> None:
+def fill_counts(
+    law: int, stream: Stream, total: int, omit: int, words: np.ndarray, out: np.ndarray
+) -> None:
     """One replicate's whole weights on one block, as bytes, which stay in the nearest cache."""
     size = len(out)
     if law == MULTINOMIAL:
-        indices = draw_indices(stream, total, size, words)
+        indices = draw_indices(stream, total, size, omit, words)
         for i in range(size):
             out[i] = 0
         for i in range(total):
@@ -176,10 +200,12 @@ def fill_counts(law: int, stream: Stream, total: int, words: np.ndarray, out: np
 
 
 @helper
-def fill_shares(stream: Stream, total: float, out: np.ndarray) -> None:
+def fill_shares(stream: Stream, total: float, omit: int, out: np.ndarray) -> None:
     """One replicate's Dirichlet weights on one block."""
     for i in range(len(out)):
         out[i] = exponential(stream, i)
+    if omit:
+        out[_omitted_row(stream, len(out))] = 0.0
     factor = total / add_up(out)
     for i in range(len(out)):
         out[i] *= factor
@@ -218,10 +244,10 @@ def row_weights(
             stream, size = open_stream(key, start + b, blocks[j, PLACE]), blocks[j, SIZE]
             held, target = slice(blocks[j, LOW], blocks[j, HIGH]), out[b, blocks[j, ROW] :]
             if law == DIRICHLET:
-                fill_shares(stream, totals[j, b], shares[:size])
+                fill_shares(stream, totals[j, b], blocks[j, OMIT], shares[:size])
                 copy(shares[held], target)
             else:
-                fill_counts(law, stream, int(totals[j, b]), words, counts[:size])
+                fill_counts(law, stream, int(totals[j, b]), blocks[j, OMIT], words, counts[:size])
                 copy(counts[held], target)
     return out
 
@@ -236,7 +262,7 @@ def drawn_rows(key: int, start: int, blocks: IntegerMatrix, totals: Matrix) -> n
         for j in range(len(blocks)):
             draws, size, first = int(totals[j, b]), blocks[j, SIZE], blocks[j, ROW]
             stream = open_stream(key, start + b, blocks[j, PLACE])
-            indices = draw_indices(stream, draws, size, words)
+            indices = draw_indices(stream, draws, size, blocks[j, OMIT], words)
             target = out[b, filled:]
             for i in range(draws):
                 target[i] = first + indices[i]

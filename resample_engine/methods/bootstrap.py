@@ -202,9 +202,9 @@ def _acceleration(
     deletions = LeaveOneOut.of(experiment.binding, experiment)
     key = call.key("bundles")
     if not now:
-        return call.later(lambda runner: deletions.acceleration(runner, key)), []
+        return call.later(lambda runner: deletions.spread(runner, key).shape().acceleration), []
     try:
-        values = deletions.acceleration(call.runner, key)
+        values = deletions.spread(call.runner, key).shape().acceleration
     except ReplicateError as error:  # If it fails on resamples too, they will say so.
         return None, [
             "BCa is undefined, as the statistic fails when a row is left out, so the percentile "

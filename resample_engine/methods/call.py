@@ -24,6 +24,7 @@ from ..errors import InputError, check_choice, check_count
 from ..evaluation.binding import Binding, evaluator_of
 from ..formula import Formula
 from ..scheduler import Runner
+from .separate import of_separate_means
 
 MOST_VALUES = 2**28
 """Replicates × values that a result may hold: 2 GiB."""
@@ -212,6 +213,8 @@ def _check_groups(form: Form, data: Dataset | Stored) -> None:
 
 def _of_separate_samples(form: Form) -> Form:
     """A statistic of paired columns, for samples that are drawn or relabelled apart."""
+    if of_means := of_separate_means(form):
+        return of_means
 
     def function(*samples: np.ndarray) -> Any:
         if len(set(map(len, samples))) > 1 and len(samples[0]):

@@ -31,7 +31,8 @@ def jackknife(
 ) -> JackknifeResult:
     """Leave out each row, or each of `groups`, in turn (Quenouille, 1956; Tukey, 1958).
 
-    The standard error is consistent for smooth statistics, but not for quantiles. The options are
+    The standard error is consistent for smooth statistics, but not for quantiles. With `strata`,
+    the rest of a unit's stratum is weighted up to take its place. The options are
     those of `bootstrap`; the seed matters only to a statistic that is itself random.
 
     Examples
@@ -59,6 +60,7 @@ def jackknife(
         estimates = binding.estimate
         clusters = binding.data.clusters
         notes = [_ROUGH] if binding.evaluator.form.interval == "percentile" else []
+        notes += deletions.units.notes
 
         def build(rows: np.ndarray, origin: Run) -> JackknifeResult:
             return JackknifeResult(
@@ -68,6 +70,7 @@ def jackknife(
                 replicates=rows,
                 strata=deletions.units.strata,
                 labels=None if clusters is None else clusters.levels,
+                deletion=deletions.kind,
             )
 
         run = Run(runner, deletions.route(), len(estimates), build, deletions.resample)

@@ -209,10 +209,15 @@ class JackknifeResult(EstimateResult):
         Each unit's sample or stratum, as an integer code.
     labels
         The groups' labels, if groups were left out.
+    deletion
+        What makes up for a unit that is left out. With ``"plain"``, nothing does. In a stratified
+        sample, the rest of its stratum is ``"weighted"`` up, or it is ``"replaced"`` by a copy of
+        the next unit if the statistic takes no weights.
     """
 
     strata: np.ndarray | None = None
     labels: np.ndarray | None = None
+    deletion: str = "plain"
 
     @property
     def influence(self) -> Any:
@@ -222,7 +227,7 @@ class JackknifeResult(EstimateResult):
         """
         import pandas as pd
 
-        values = jackknife.influence(self.estimates, self.replicates, self.strata)
+        values = jackknife.influence(self.estimates, self._left_out, self.strata)
         index = None if self.labels is None else self.labels.copy()
         frame = pd.DataFrame(values, index=index, columns=list(self.names))
         return frame.iloc[:, 0] if self.scalar else frame
@@ -232,9 +237,17 @@ class JackknifeResult(EstimateResult):
         return True
 
     @cached_property
+    def _left_out(self) -> np.ndarray:
+        if self.deletion != "replaced" or self.strata is None:
+            return self.replicates
+        return jackknife.from_replacements(self.estimates, self.replicates, self.strata)
+
+    @cached_property
     def _summaries(self) -> list[jackknife.Jackknife]:
-        pairs = zip(self.estimates.tolist(), self.replicates.T, strict=True)
-        return [jackknife.jackknife(estimate, values, self.strata) for estimate, values in pairs]
+        return [
+            jackknife.jackknife(estimate, values, self.strata, pooled=self.deletion != "plain")
+            for estimate, values in zip(self.estimates.tolist(), self._left_out.T, strict=True)
+        ]
 
     def _bounds(self, level: float, method: str | None) -> list[Bounds]:
         from scipy.special import ndtri, stdtrit
@@ -273,5 +286,5 @@ class JackknifeResult(EstimateResult):
         )
 
     def _single_plots(self) -> dict[str, Callable[[Axes], None]]:
-        values = jackknife.influence(self.estimates, self.replicates, self.strata)[:, 0]
+        values = jackknife.influence(self.estimates, self._left_out, self.strata)[:, 0]
         return {"influence": lambda ax: plots.influence(ax, values, self.labels, self.names[0])}

@@ -55,7 +55,7 @@ def test_the_variance_of_a_mean(scheme, variance):
 
 
 def test_strata_leave_out_the_variance_between_them():
-    within = sum(part.var() * len(part) for part in (Y[Y > 2], Y[Y <= 2]))
+    within = sum(part.var(ddof=1) * len(part) for part in (Y[Y > 2], Y[Y <= 2]))
     assert error(Y, strata=Y > 2) == pytest.approx(within**0.5 / N, rel=0.02)
 
 

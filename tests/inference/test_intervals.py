@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from resample_engine.inference import acceleration as bca
 from resample_engine.inference.intervals import Replicates
+from resample_engine.inference.spread import Spread
 
 
 def acceleration(values, strata=None):
-    return bca.acceleration([bca.Spread.of(values, strata)])
+    return Spread.of(values, strata).shape().acceleration
 
 
 def leave_one_out(x):

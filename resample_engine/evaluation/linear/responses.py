@@ -63,11 +63,15 @@ class Base:
 
     def adjusted(self, centre: Units | None) -> Base:
         """With the residuals scaled to the errors' variance, and centred within those strata."""
-        leverage = self.design.leverage - squares(self.design.q @ self.removed)
-        residuals = self.residuals * np.sqrt(inflation(leverage))
+        residuals, q = self.residuals, self.design.q
+        leverage = self.design.leverage - squares(q @ self.removed)
+        if centre is not None and centre.strata is not None:
+            # Centring fits a mean to each stratum, which has a leverage of its own.
+            residuals, q = centre.centred(residuals), centre.centred(q)
+            leverage = 1 / centre.sizes[centre.strata] + squares(q) - squares(q @ self.removed)
+        residuals = residuals * np.sqrt(inflation(leverage))
         if centre is not None:
-            strata = np.zeros(len(residuals), int) if centre.strata is None else centre.strata
-            residuals = residuals - (np.bincount(strata, residuals) / centre.sizes)[strata]
+            residuals = centre.centred(residuals)
         return replace(self, residuals=residuals)
 
 

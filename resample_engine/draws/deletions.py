@@ -1,0 +1,99 @@
+"""The jackknife's resamples, which leave out each unit, or each bundle of units, in turn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..caching import cached_property
+from ..data.table import Draw
+from .arrangements import Orders
+from .units import Units, ranks_within
+
+
+@dataclass(frozen=True, eq=False)
+class Deletions:
+    """Replicate i lacks the units of bundle i."""
+
+    units: Units
+    bundles: np.ndarray
+
+    fractional = False
+
+    @property
+    def count(self) -> int:
+        return int(self.bundles.max()) + 1
+
+    def tile(self, start: int, stop: int) -> np.ndarray:
+        return (self.bundles != np.arange(start, stop)[:, None]).astype(float)
+
+    def draw(self, i: int) -> Draw:
+        rows = np.flatnonzero(self.units.on_rows(self.bundles != i))
+        return Draw(rows=rows)
+
+
+class WeightedDeletions(Deletions):
+    """Replicate i lacks unit i, and the rest of its stratum of n units has weight n / (n - 1)."""
+
+    fractional = True
+
+    def tile(self, start: int, stop: int) -> np.ndarray:
+        strata = np.asarray(self.units.strata)
+        own = strata[start:stop, None]
+        extra = (strata == own) / np.maximum(self.units.sizes[own] - 1, 1)
+        out = np.ones((stop - start, len(strata)))  # A tile may reach past the last replicate.
+        out[: len(own)] += extra
+        return out * super().tile(start, stop)
+
+    def draw(self, i: int) -> Draw:
+        return Draw(weights=self.units.on_rows(self.tile(i, i + 1)[0]))
+
+
+class Replacements(Deletions):
+    """Replicate i has a copy of the next unit of its stratum in place of unit i.
+
+    It keeps the strata's sizes for a statistic that cannot take weights.
+    """
+
+    def tile(self, start: int, stop: int) -> np.ndarray:
+        out, copied = super().tile(start, stop), self._next[start:stop]
+        out[np.arange(len(copied)), copied] *= 2
+        return out
+
+    def draw(self, i: int) -> Draw:
+        kept = np.arange(self.units.count)
+        kept[i] = self._next[i]
+        rows, copies = self.units.rows_of(np.delete(kept, i) if self._next[i] == i else kept)
+        return Draw(rows=rows, copies=copies)
+
+    @cached_property
+    def _next(self) -> np.ndarray:
+        units = self.units
+        places = np.arange(1, units.count + 1)
+        places[units.bounds[1:] - 1] = units.bounds[:-1]
+        return units.unsorted(units.sorted(np.arange(units.count))[places][None])[0]
+
+
+def random_bundles(units: Units, key: int, count: int) -> tuple[Deletions, np.ndarray | None]:
+    """About `count` bundles of random units, and the sample that each bundle comes from.
+
+    Each of a few compared samples has bundles of its own. Otherwise, every bundle is a stratified
+    sample of all the units.
+    """
+    order = units.sorted(Orders(key, units).tile(0, 1)[0])
+    bundles = np.empty_like(order)
+    if units.stratified or not 1 < len(units.sizes) <= 5:
+        bundles[order] = np.arange(len(order)) % count
+        return Deletions(units, bundles), None
+    counts = np.minimum(units.sizes, count // len(units.sizes))
+    firsts = (np.cumsum(counts) - counts).repeat(units.sizes)
+    bundles[order] = firsts + ranks_within(units.sizes) % counts.repeat(units.sizes)
+    return Deletions(units, bundles), np.arange(len(counts)).repeat(counts)
+
+
+def consecutive_bundles(units: Units) -> Deletions:
+    """About 7 ∛n runs of consecutive rows. A run takes the same stretch of every series."""
+    count = min(int(units.sizes.min()), round(7 * int(units.sizes.max()) ** (1 / 3)))
+    runs = ranks_within(units.sizes) * count // units.sizes.repeat(units.sizes)
+    return Deletions(units, units.unsorted(runs[None])[0])

@@ -1,0 +1,89 @@
+"""The moments of leave-one-out values that may arrive in pieces, and the constants they give."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.deletions import ONE_GROUP, central_sums, shape_constants
+from ..kernels.sums import labelled_sums
+from .ties import EPSILON
+
+_FIRST = np.zeros(1, np.int64)
+
+
+class Shape(NamedTuple):
+    """What the BCa and expanded intervals need of the leave-one-out values, for each of k values.
+
+    Attributes
+    ----------
+    acceleration
+        Efron and Tibshirani's (1993) equation 15.36, with values centred within their strata. It
+        is NaN for a value that does not vary beyond rounding.
+    df
+        The degrees of freedom of the variance: Satterthwaite's, or fewer if the tails are heavy.
+    expansion
+        The jackknife's standard error over the one that the bootstrap sees.
+    """
+
+    acceleration: np.ndarray
+    df: np.ndarray
+    expansion: np.ndarray
+
+
+class Spread(NamedTuple):
+    """How values vary within the strata that they come from. NaNs are skipped.
+
+    Attributes
+    ----------
+    sums
+        The count, the mean, and the central sums of the powers 2, 3 and 4: each strata × k.
+    unit
+        What the powers are in multiples of, so that they cannot overflow.
+    """
+
+    strata: np.ndarray
+    sums: np.ndarray
+    unit: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, strata: np.ndarray | None) -> Spread:
+        """From units × k `values`, and each unit's stratum."""
+        present, codes = (_FIRST, ONE_GROUP) if strata is None else _present(strata)
+        return cls(present, *central_sums(np.ascontiguousarray(values), codes, len(present)))
+
+    def shape(self, *, bootknife: bool = False) -> Shape:
+        """The intervals' constants. The `bootknife` needs no expansion, as it has no bias."""
+        return Shape(*shape_constants(self.sums, self.unit, 16 * EPSILON, bootknife))
+
+
+def _present(strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    occurs = np.bincount(strata) > 0
+    return np.flatnonzero(occurs), (occurs.cumsum() - 1)[strata]
+
+
+@np.errstate(all="ignore")
+def merged(pieces: list[Spread]) -> Spread:
+    """The spread of all the pieces' values, by the parallel-axis rule."""
+    if len(pieces) == 1:
+        return pieces[0]
+    present, codes = _present(np.concatenate([piece.strata for piece in pieces]))
+    counts, means, *powers = np.concatenate([piece.sums for piece in pieces], axis=1)
+    units = np.concatenate([np.broadcast_to(p.unit, p.sums.shape[1:]) for p in pieces])
+
+    def total(rows: np.ndarray) -> np.ndarray:
+        return labelled_sums(rows, codes, len(present))
+
+    count = total(counts)
+    origin = np.take_along_axis(means, counts.argmax(axis=0)[None], axis=0)
+    mean = origin + total(counts * (means - origin)) / np.maximum(count, 1)
+    shifts = np.where(counts > 0, means - mean[codes], 0)
+    unit = np.maximum(np.abs(shifts), units).max(axis=0)
+    divisor = np.where(unit > 0, unit, 1)
+    shifts /= divisor
+    squares, cubes, fourths = (sums * (units / divisor) ** p for p, sums in enumerate(powers, 2))
+    fourths += shifts * (4 * cubes + shifts * (6 * squares + counts * shifts**2))
+    cubes += shifts * (3 * squares + counts * shifts**2)
+    squares += counts * shifts**2
+    return Spread(present, np.array([count, mean, *map(total, (squares, cubes, fourths))]), unit)
