@@ -234,8 +234,8 @@ def _check_fit(model: Model, table: Table, held: np.ndarray) -> None:
     )
     shared = "shares state between fits; fit must return a new object each time"
     _agree(np.ravel(predict(fitted, given(test))), together, model, shared)
-    if model.probabilities is not None:
-        shares = pd.DataFrame(model.probabilities(fitted, given(test))).dropna().to_numpy()
+    if model.probabilities and (chances := model.probabilities(fitted, given(test))) is not None:
+        shares = pd.DataFrame(chances).dropna().to_numpy()
         valid = (shares >= 0).all() and np.allclose(shares.sum(axis=1), 1)
         _require(valid, model, "has probabilities that are negative or do not add up to 1")
 

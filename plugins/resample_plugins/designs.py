@@ -165,6 +165,16 @@ def of_moments(
     return replace(form, permuted=slopes, **fields)
 
 
+def summary_of(rows: np.ndarray) -> rs.Summary:
+    """Return the means and comoments of the columns of `rows`, as a batch of one."""
+    origin = rows[0]  # A constant column then has a variance of exactly 0.
+    deviations = rows - origin
+    offset = deviations.mean(axis=0, keepdims=True)
+    deviations -= offset
+    n = np.array([[len(rows)]])
+    return rs.Summary(n, origin, offset, {}, (deviations.T @ deviations / n)[None])
+
+
 def cross_products(summary: rs.Summary, *, centred: bool) -> np.ndarray:
     """B × m × m: the sums of products of the features, about their means or about 0."""
     mean, products = summary.mean, summary.comoments

@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import copy
-import sys
-import threading
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import resample_engine as rs
 
+from . import traits
+from .convergence import CONVERGENCE
 from .designs import UNRELATED, of_response
+from .estimator_inputs import Columns, DesignWithGaps
+from .estimator_values import values_of, with_another_baseline
+from .levels import Levels
 
 
 @rs.model
 def estimator(estimator: Any, formula: str, *, unconverged: str = "fail") -> rs.Model:
-    """A scikit-learn estimator or pipeline, fitted to the formula's columns without an intercept.
+    """A scikit-learn estimator or pipeline, fitted to the formula's predictors.
+
+    An estimator that holds a `ColumnTransformer` or an encoder, or declares categorical features,
+    gets the columns as they are, in a DataFrame. Any other gets the formula's design as an array,
+    without the intercept. One that holds an imputer or allows NaN gets the missing values too.
 
     Each fit is of a fresh copy. Every `random_state` in it that is None follows from the run's
     seed, and one that was set is kept. As a statistic it gives its `intercept_` and `coef_`, or
@@ -47,193 +54,217 @@ def estimator(estimator: Any, formula: str, *, unconverged: str = "fail") -> rs.
             "and the formula comes second."
         )
     strict = rs.check_choice("unconverged", unconverged, ("fail", "keep")) == "fail"
-    parsed, (template, classifier) = rs.Formula(formula), _unfitted(estimator)
-    copies, fitting = _copier(template), _validated(template)
+    parsed, template = rs.Formula(formula), _Template.of(estimator, strict)
     if not parsed.terms:
         raise rs.InputError(f"The formula {formula!r} gives the estimator no predictors.")
-
-    def fit(x: np.ndarray, y: np.ndarray, seed: int) -> Any:
-        if classifier and (y == y[0]).all():
-            return None
-        fresh, *parts = copies()
-        for number, part in enumerate(parts):
-            part.random_state = (seed + number * 0x9E3779B9) % 2**31
-        with _CONVERGENCE.watched() as complaints, fitting():
-            fresh.fit(x, y)
-        return None if strict and complaints else fresh
+    gaps = traits.takes_missing(template.estimator)
 
     def prepare(data: Any) -> dict[str, Any]:
-        design = parsed.design(data)
-        first = int(design.intercept)
-        return {
-            "features": lambda rows: design(rows)[:, first:],
-            "coefficients": partial(_coefficients, design.names[first:]),
-        }
+        if traits.takes_columns(template.estimator, data[list(parsed.predictor_columns)]):
+            return _on_columns(template, parsed, data)
+        return _on_design(template, parsed, data, gaps)
 
     return rs.Model(
-        **of_response(parsed, labels=classifier),
+        **of_response(parsed, labels=template.classifier),
+        **template.methods(),
         prepare=prepare,
         learns=parsed.learns,
-        fit=fit,
-        predict=_predict,
-        probabilities=_chances if classifier and hasattr(template, "predict_proba") else None,
-        classifier=classifier,
+        allows_missing=parsed.predictor_columns if gaps else (),
         interval="percentile",
         null=UNRELATED,
     )
 
 
-def _unfitted(estimator: Any) -> tuple[Any, bool]:
-    """A copy without what it has learned, and whether it is a classifier."""
-    if not hasattr(estimator, "__sklearn_tags__"):
-        return copy.deepcopy(estimator), hasattr(estimator, "predict_proba")
-    from sklearn.base import clone, is_classifier
+def _on_design(template: _Template, parsed: rs.Formula, data: Any, gaps: bool) -> dict[str, Any]:
+    """Return the fields of a model whose estimator gets the formula's design."""
+    design: Any = DesignWithGaps.of(parsed, data) if gaps else parsed.design(data)
+    first, levels = int(design.intercept), Levels.of(parsed, design, data)
+    classes = template.count_classes(parsed, data)
 
-    return clone(estimator), is_classifier(estimator)
+    def coefficients(fit: _Fit) -> dict[str, float] | None:
+        if fit.lacks_a_class(classes):
+            return None
+        lost: list[str] = []
+        if levels is not None:
+            x = np.hstack([np.ones((len(fit.x), first)), fit.x])
+            lost = np.array(design.names)[levels.lost_in_rows(x)].tolist()
+        return values_of(fit.estimator, design.names[first:], lost)
 
-
-def _parts(estimator: Any) -> list[Any]:
-    """The estimator and its parameters, which include those nested in it."""
-    return [
-        estimator,
-        *(estimator.get_params().values() if hasattr(estimator, "get_params") else ()),
-    ]
-
-
-def _is_simple(estimator: Any) -> bool:
-    """Whether it is one of scikit-learn's own, and has no parts."""
-    return type(estimator).__module__.startswith("sklearn.") and all(
-        isinstance(value, str | int | float | None) for value in vars(estimator).values()
-    )
+    return {
+        "features": lambda rows: design(rows)[:, first:],
+        "fit": partial(template.fit, finite=not gaps),
+        "coefficients": coefficients,
+    }
 
 
-def _copier(estimator: Any) -> Callable[[], list[Any]]:
-    """A function that gives a new copy, followed by its parts that lack a seed."""
-    unseeded = [part for part in _parts(estimator) if getattr(part, "random_state", 0) is None]
-    if not _is_simple(estimator):
-        return partial(copy.deepcopy, [estimator, *unseeded])
+def _on_columns(template: _Template, parsed: rs.Formula, data: Any) -> dict[str, Any]:
+    """Return the fields of a model whose estimator gets the columns as they are."""
+    columns, text = Columns.of(parsed, data), traits.takes_text(template.estimator)
+    if text and len(parsed.terms) > 1:
+        raise rs.InputError(
+            f"A vectorizer takes one column of text, but {parsed.text!r} has several predictors. "
+            "Put it in a ColumnTransformer that names its column."
+        )
+    classes, first_levels = template.count_classes(parsed, data), {}
+    for column in parsed.predictor_columns:
+        with suppress(TypeError, ValueError):  # A column without an order has no first level.
+            first_levels[column] = np.asarray(data[column].dropna()).min()
 
-    def copies() -> list[Any]:
-        fresh = object.__new__(type(estimator))
-        vars(fresh).update(vars(estimator))
-        return [fresh] * (1 + len(unseeded))
+    def read(rows: Any) -> Any:
+        return columns(rows).iloc[:, 0] if text else columns(rows)
 
-    return copies
+    def fit(train: Any, seed: int, groups: np.ndarray | None) -> _Fit | None:
+        y = parsed.outcome(train) if template.classifier else parsed.response(train)[:, 0]
+        return template.fit(read(train), np.array(y), seed, groups)
+
+    def coefficients(fit: _Fit) -> dict[str, float] | None:
+        if fit.lacks_a_class(classes):
+            return None
+        lost = with_another_baseline(fit.estimator, first_levels)
+        return values_of(fit.estimator, list(getattr(fit.x, "columns", ())), lost)
+
+    return template.methods(read) | {"fit": fit, "coefficients": coefficients}
 
 
-def _validated(estimator: Any) -> Callable[[], AbstractContextManager[Any]]:
-    """Have scikit-learn check the parameters now. In the context returned, it does not again.
+class _Fit(NamedTuple):
+    """A fitted estimator, and the X that it was fitted to."""
 
-    Nor does it look for NaN, which the engine has done, unless one part could pass it to another.
+    estimator: Any
+    x: Any
+
+    def lacks_a_class(self, count: int) -> bool:
+        """Return whether it saw fewer classes than the data have, which changes every contrast."""
+        return 0 < len(getattr(self.estimator, "classes_", ())) < count
+
+
+@dataclass(frozen=True, eq=False)
+class _Template:
+    """An estimator that has learned nothing, of which each fit gets a copy.
+
+    Attributes
+    ----------
+    strict
+        Whether a fit that does not converge counts as failed.
+    unseeded
+        Its parts whose `random_state` is None.
+    grouped
+        Its parts whose `cv` may need the rows' groups, such as a search with a `GroupKFold`.
+    validated
+        Whether scikit-learn has checked its parameters, and need not do so again in each fit.
     """
-    checked = [
-        part
-        for part in _parts(estimator)
-        if all(hasattr(part, a) for a in ("_parameter_constraints", "_validate_params"))
-    ]
-    if not checked:
-        return nullcontext
-    from sklearn import config_context
 
+    estimator: Any
+    classifier: bool
+    strict: bool
+    unseeded: list[Any]
+    grouped: list[Any]
+    validated: bool
+
+    @classmethod
+    def of(cls, given: Any, strict: bool) -> _Template:
+        if hasattr(given, "__sklearn_tags__"):
+            from sklearn.base import clone, is_classifier
+
+            estimator, classifier = clone(given), is_classifier(given)
+        else:
+            estimator, classifier = copy.deepcopy(given), hasattr(given, "predict_proba")
+        parts = traits.parts(estimator)
+        unseeded = [part for part in parts if getattr(part, "random_state", 0) is None]
+        grouped = [part for part in parts if traits.splits_by_group(getattr(part, "cv", None))]
+        return cls(estimator, classifier, strict, unseeded, grouped, _check_parameters(parts))
+
+    def fit(
+        self, x: Any, y: np.ndarray, seed: int, groups: np.ndarray | None, finite: bool = False
+    ) -> _Fit | None:
+        """Fit a copy, or return None if that fails. `finite` says that `x` has been checked."""
+        if self.classifier and (y == y[0]).all():
+            return None
+        simple = self._is_simple
+        fresh, unseeded, grouped = self._copies(simple)
+        for number, part in enumerate(unseeded):
+            part.random_state = (seed + number * 0x9E3779B9) % 2**31
+        for part in grouped if groups is not None else ():
+            part.cv = _WithGroups(part.cv, groups)
+        # In a pipeline, one step could pass NaN to the next, so only a simple estimator is trusted.
+        with CONVERGENCE.watched() as complaints, self._skipping_checks(finite and simple):
+            fresh.fit(x, y)
+        return None if self.strict and complaints else _Fit(fresh, x)
+
+    def methods(self, read: Callable[[Any], Any] | None = None) -> dict[str, Any]:
+        """Return the model's fields that predict. `read` makes X from what they are given."""
+        fields = {"classifier": self.classifier, "predict": partial(_call, "predict", read)}
+        if self.classifier:
+            fields["probabilities"] = partial(_by_class, "predict_proba", read)
+            fields["decision"] = partial(_by_class, "decision_function", read)
+        return fields
+
+    def count_classes(self, parsed: rs.Formula, data: Any) -> int:
+        import pandas as pd
+
+        return len(pd.unique(parsed.outcome(data))) if self.classifier else 0
+
+    @property
+    def _is_simple(self) -> bool:
+        """Whether the estimator is one of scikit-learn's own, and has no parts."""
+        return traits.is_scikit_learns(self.estimator) and all(
+            isinstance(value, str | int | float | None) for value in vars(self.estimator).values()
+        )
+
+    def _copies(self, simple: bool) -> tuple[Any, list[Any], list[Any]]:
+        """Return a new copy of the estimator, with its own `unseeded` and `grouped` parts."""
+        if not simple:
+            return copy.deepcopy((self.estimator, self.unseeded, self.grouped))
+        fresh = copy.copy(self.estimator)
+        return fresh, [fresh] * len(self.unseeded), []
+
+    def _skipping_checks(self, finite: bool) -> AbstractContextManager[Any]:
+        if not self.validated:
+            return nullcontext()
+        from sklearn import config_context
+
+        return config_context(skip_parameter_validation=True, assume_finite=finite or None)
+
+
+def _check_parameters(parts: list[Any]) -> bool:
+    """Have scikit-learn check the parameters of the parts, and return whether it knew any."""
+    known = [p for p in parts if all(hasattr(p, a) for a in ("_parameter_constraints", "fit"))]
     try:
-        for part in checked:
+        for part in known:
             part._validate_params()
     except ValueError as error:
         raise rs.InputError(str(error)) from error
-    finite = _is_simple(estimator) or None
-    return partial(config_context, skip_parameter_validation=True, assume_finite=finite)
+    return bool(known)
 
 
-def _predict(fitted: Any, x: np.ndarray) -> Any:
-    with _CONVERGENCE.watched():
-        return fitted.predict(x)
+@dataclass(frozen=True, eq=False)
+class _WithGroups:
+    """A splitter together with the groups of the rows that it will split."""
+
+    splitter: Any
+    groups: Any
+
+    def split(self, x: Any, y: Any = None, groups: Any = None) -> Any:
+        return self.splitter.split(x, y, self.groups)
+
+    def get_n_splits(self, x: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.splitter.get_n_splits(x, y, self.groups)
 
 
-def _chances(fitted: Any, x: np.ndarray) -> dict[Any, np.ndarray]:
-    with _CONVERGENCE.watched():
-        return dict(zip(np.asarray(fitted.classes_).tolist(), fitted.predict_proba(x).T))
+def _call(method: str, read: Callable[[Any], Any] | None, fit: _Fit, test: Any) -> Any:
+    with CONVERGENCE.watched():
+        return getattr(fit.estimator, method)(test if read is None else read(test))
 
 
-def _coefficients(names: Sequence[str], fitted: Any) -> dict[str, float]:
-    while (inner := getattr(fitted, "best_estimator_", None)) is not None or hasattr(
-        fitted, "steps"
-    ):
-        if inner is None:
-            names, inner = _transformed(names, fitted), fitted.steps[-1][1]
-        fitted = inner
-    if hasattr(fitted, "coef_"):
-        slopes = np.array(fitted.coef_, ndmin=2)
-        rows = np.empty((len(slopes), 1 + slopes.shape[1]))
-        rows[:, 0], rows[:, 1:] = getattr(fitted, "intercept_", 0), slopes
-        labels = ["Intercept", *_fitting(names, rows.shape[1] - 1)]
-        if len(rows) > 1:
-            classes = _fitting(getattr(fitted, "classes_", ()), len(rows))
-            labels = [f"{each}: {label}" for each in classes for label in labels]
-        return dict(zip(labels, rows.ravel().tolist()))
-    if hasattr(fitted, "feature_importances_"):
-        importances = fitted.feature_importances_
-        return dict(zip(_fitting(names, len(importances)), importances))
-    raise rs.InputError(
-        f"{type(fitted).__name__} has no coefficients or feature importances. Cross-validate it, "
-        "or resample its predictions with rp.prediction(model, at=...)."
-    )
-
-
-def _transformed(names: Sequence[str], pipeline: Any) -> Sequence[str]:
-    """The names of the columns that reach a pipeline's last step."""
-    for _, step in pipeline.steps[:-1]:
-        if hasattr(step, "transform") and hasattr(step, "get_feature_names_out"):
-            names = step.get_feature_names_out(_fitting(names, step.n_features_in_))
-    return names
-
-
-def _fitting(names: Sequence[Any], count: int) -> list[str]:
-    return [str(name) for name in (names if len(names) == count else range(count))]
-
-
-class _Convergence:
-    """Collects convergence warnings by thread.
-
-    Python's filters are shared by all threads, so they are changed when the first thread comes in
-    and restored when the last one leaves.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._restore = threading.Lock(), ExitStack()
-        self._complaints: dict[int, list[Warning | str]] = {}
-
-    def __reduce__(self) -> str:
-        return "_CONVERGENCE"
-
-    @contextmanager
-    def watched(self) -> Iterator[list[Warning | str]]:
-        thread = threading.get_ident()
-        with self._lock:
-            if not self._complaints:
-                self._divert()
-            self._complaints[thread] = []
-        try:
-            yield self._complaints[thread]
-        finally:
-            with self._lock:
-                del self._complaints[thread]
-                if not self._complaints:
-                    self._restore.close()
-
-    def _divert(self) -> None:
-        self._restore.enter_context(warnings.catch_warnings())
-        if exceptions := sys.modules.get("sklearn.exceptions"):
-            warnings.simplefilter("always", exceptions.ConvergenceWarning)
-        usual = warnings.showwarning
-
-        def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
-            complaints = self._complaints.get(threading.get_ident())
-            if complaints is None or category.__name__ != "ConvergenceWarning":
-                usual(message, category, *where)
-            else:
-                complaints.append(message)
-
-        warnings.showwarning = show  # type: ignore[assignment]
-
-
-_CONVERGENCE = _Convergence()
+def _by_class(
+    method: str, read: Callable[[Any], Any] | None, fit: _Fit, test: Any
+) -> dict[Any, np.ndarray] | None:
+    """Return the method's values for each class, or None if the fitted estimator has none."""
+    if not hasattr(fit.estimator, method):
+        return None
+    values = np.asarray(_call(method, read, fit, test))
+    classes = np.asarray(fit.estimator.classes_).tolist()
+    columns = [-values, values] if values.ndim == 1 else values.T
+    by_pair = getattr(fit.estimator, "decision_function_shape", None) == "ovo"
+    if method == "decision_function" and by_pair and len(classes) > 2:
+        return None
+    return dict(zip(classes, columns))

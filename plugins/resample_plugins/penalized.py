@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import resample_engine as rs
 
-from .designs import UNRELATED, cross_products, of_moments, of_response
+from .designs import UNRELATED, cross_products, of_moments, of_response, summary_of
+from .levels import Levels
 from .regression import ols
 
 
@@ -19,7 +21,8 @@ def ridge(formula: str, alpha: float = 1.0) -> rs.Model | rs.Linear:
     """Ridge regression: it minimises the residual sum of squares plus alpha × the squared slopes.
 
     As in scikit-learn, the intercept is not penalised and the predictors are not rescaled. To put
-    them on one scale, write ``"y ~ scale(x) + scale(z)"``.
+    them on one scale, write ``"y ~ scale(x) + scale(z)"``. A coefficient is NaN in a resample
+    that lacks one of the levels which it compares.
 
     Examples
     --------
@@ -47,13 +50,30 @@ def ridge(formula: str, alpha: float = 1.0) -> rs.Model | rs.Linear:
 
     def prepare(data: Any) -> dict[str, Any]:
         design = parsed.design(data)
-        return {
+        fields: dict[str, Any] = {
             "features": design,
             "names": design.names,
             "statistic": of_moments(parsed, design, finish),
             "penalty": [0.0] * design.intercept + [alpha] * (len(design.names) - design.intercept),
             # Below that of least squares, and falling as the penalty grows.
             "complexity": len(design.names) - alpha / (1 + alpha),
+        }
+        if (levels := Levels.of(parsed, design, data)) is None:
+            return fields
+
+        def marked(summary: rs.Summary) -> np.ndarray:
+            lost = levels.lost_in_sums(_design_products(summary, design), summary.n[:, 0])
+            return np.where(lost, np.nan, finish(summary))
+
+        def fit(x: np.ndarray, y: np.ndarray) -> _Fit:
+            summary = summary_of(np.column_stack([x[:, design.intercept :], y]))
+            return _Fit(finish(summary)[0], marked(summary)[0])
+
+        return fields | {
+            "statistic": replace(fields["statistic"], finish=marked),
+            "fit": fit,
+            "predict": lambda fitted, x: x @ fitted.solution,
+            "coefficients": lambda fitted: fitted.coefficients,
         }
 
     return rs.Model(
@@ -63,3 +83,21 @@ def ridge(formula: str, alpha: float = 1.0) -> rs.Model | rs.Linear:
         predict=lambda coefficients, x: x @ coefficients,
         null=UNRELATED,
     )
+
+
+class _Fit(NamedTuple):
+    """The solution that predicts, and the same with NaN where a level was absent."""
+
+    solution: np.ndarray
+    coefficients: np.ndarray
+
+
+def _design_products(summary: rs.Summary, design: rs.Design) -> np.ndarray:
+    """Return the cross-products of the design's columns, its intercept included, B × p × p."""
+    slopes = cross_products(summary, centred=False)[:, :-1, :-1]
+    if not design.intercept:
+        return slopes
+    sums = np.hstack([summary.n, summary.n * summary.mean[:, :-1]])
+    products = np.empty((*sums.shape, sums.shape[1]))
+    products[:, 0], products[:, :, 0], products[:, 1:, 1:] = sums, sums, slopes
+    return products

@@ -63,7 +63,7 @@ def prediction(model: str | rs.Linear | rs.Model, at: Any = None) -> rs.Linear |
         kept = {name: getattr(prepared, name) for name in ("features", "fit", "interval")}
         return kept | learn(prepared, data)
 
-    own: dict[str, Any] = dict.fromkeys(("probabilities", "permuted", "remark"))
+    own: dict[str, Any] = dict.fromkeys(("probabilities", "decision", "permuted", "remark"))
     return replace(base, prepare=prepare, learns=learns, predict=_not_a_model, **own)
 
 
@@ -85,7 +85,9 @@ def _of_model(model: rs.Model, data: Any, shown: Any, **fields: Any) -> dict[str
             fields["picture"] = None
 
         def values(fitted: Any) -> np.ndarray:
-            chances = probabilities(fitted, shown.copy())
+            if (chances := probabilities(fitted, shown.copy())) is None:
+                predicted = np.asarray(predict(fitted, shown.copy()))  # type: ignore[misc]
+                chances = {c: (predicted == c).astype(float) for c in classes}
             return np.concatenate([chances.get(c, np.zeros(len(shown))) for c in classes])
     else:
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import resample_engine as rs
 
-from .designs import UNRELATED, cross_products, estimable, of_moments, of_response
+from .designs import UNRELATED, cross_products, estimable, of_moments, of_response, summary_of
 
 MAX_TERMS = 200
 
@@ -141,13 +141,7 @@ class _Search:
     forward: bool
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> _Chosen:
-        rows = np.column_stack([x[:, self.intercept :], y])
-        origin = rows[0].copy()  # A constant column then has a variance of exactly 0.
-        rows -= origin
-        offset = rows.mean(axis=0, keepdims=True)
-        rows -= offset
-        n = np.array([[len(rows)]])
-        return self(rs.Summary(n, origin, offset, {}, (rows.T @ rows / n)[None]))
+        return self(summary_of(np.column_stack([x[:, self.intercept :], y])))
 
     def __call__(self, summary: rs.Summary) -> _Chosen:
         products = cross_products(summary, centred=self.intercept)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import resample_engine as rs
 
-from .designs import UNRELATED, classes_of
+from .designs import UNRELATED
+from .nesting import check_inner_splits, validate_within
 
 
 class _Winner(NamedTuple):
@@ -49,26 +49,11 @@ def tuned(
     """
     labels, candidates = _candidates(models)
     first = candidates[0]
-    if np.ndim(cv) or (isinstance(cv, str) and cv != "loo"):
-        raise rs.InputError("tuned takes a number of folds, 'loo' or a splitter, not fold labels.")
+    check_inner_splits("tuned", cv)
 
     def choose(train: Any, seed: int, groups: np.ndarray | None) -> int | None:
-        count = len(train if groups is None else np.unique(groups))
-        if count < 2:
-            return None
-        # A resample of a few clusters may hold fewer of them than there are folds.
-        folds = min(cv, count) if isinstance(cv, Integral) else cv
-        inner = dict(zip(labels, candidates))
-        options: dict[str, Any] = {
-            "metric": metric,
-            "groups": groups if count < len(train) else None,
-            "seed": seed,
-        }
-        try:
-            scores = rs.cross_validate(train, inner, cv=folds, workers=1, progress=False, **options)
-        except rs.NoScore:
-            return None
-        return labels.index(scores.best)
+        scores = validate_within(train, dict(zip(labels, candidates)), cv, metric, seed, groups)
+        return None if scores is None else labels.index(scores.best)
 
     def prepare(data: Any) -> dict[str, Any]:
         # Knots and cuts for the winner's fit are found once, so that replicates are comparable.
@@ -88,11 +73,7 @@ def tuned(
             }
             return terms | (winner.fitted.coefficients.to_dict() if named else {}) | won
 
-        fields: dict[str, Any] = {"fit": fit, "coefficients": coefficients}
-        if classifier:
-            classes = classes_of(first.observed(data), data[first.target])
-            fields["probabilities"] = lambda winner, test: _chances(classes, winner.fitted, test)
-        return fields
+        return {"fit": fit, "coefficients": coefficients}
 
     def remark(data: Any, distribution: np.ndarray) -> str:
         won = np.nan_to_num(distribution[:, -len(labels) :]).mean(axis=0)
@@ -109,7 +90,10 @@ def tuned(
         prepare=prepare,
         learns=any(model.prepare is not None and model.learns for model in candidates),
         predict=lambda winner, test: winner.fitted.predict(test),
+        probabilities=lambda winner, test: winner.fitted.probabilities(test),
+        decision=lambda winner, test: winner.fitted.decision(test),
         classifier=classifier,
+        allows_missing=rs.Model.missing_allowed_by(candidates),
         interval="percentile",
         null=UNRELATED,
         remark=remark,
@@ -140,11 +124,3 @@ def _union(lists: list[Sequence[Any] | None]) -> list[Any] | None:
     if any(each is None for each in lists):
         return None
     return list(dict.fromkeys(item for each in lists for item in each or ()))
-
-
-def _chances(classes: list[Any], fitted: rs.Fitted, test: Any) -> Any:
-    """A classifier that has no probabilities is sure of its prediction."""
-    if (chances := fitted.probabilities(test)) is not None:
-        return chances
-    predicted = fitted.predict(test)
-    return {each: (predicted == each).astype(float) for each in classes}

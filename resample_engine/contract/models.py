@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from .forms import Data, Form
 
 
@@ -36,6 +38,16 @@ class Predictive(Form):
     def observed(self, data: Data) -> Any:
         """The values to predict."""
         return data[self.target] if self.response is None else self.response(data)
+
+    def can_predict(self, features: np.ndarray, data: Callable[[], Data]) -> np.ndarray:
+        """Return which rows have all their `features`, or lack some only for a gap that is allowed.
+
+        Other rows have a level that the fit has not seen. `data()` gives the rows' table.
+        """
+        known = np.isfinite(features).all(axis=1)
+        if isinstance(self, Model) and self.allows_missing and not known.all():
+            known |= data()[list(self.allows_missing)].isna().any(axis=1).to_numpy()
+        return known
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -83,7 +95,13 @@ class Model(Predictive):
         With `features`, `test` is the held-out rows of that array.
     probabilities
         For a classifier: called like `predict`, it returns a dict or DataFrame that maps each class
-        to the rows' probabilities.
+        to the rows' probabilities, or `None` if this fit has none.
+    decision
+        Like `probabilities`, but any scores that rise with a class's probability, such as those of
+        a `decision_function`. They serve metrics of ranks, such as AUC.
+    allows_missing
+        The columns whose missing values the model can take. Unless `nan_policy` is `"omit"`, rows
+        with gaps there are kept, and `features` may hold NaN.
     classifier
         Whether the response is a class. Folds are then stratified by it.
     coefficients
@@ -113,7 +131,20 @@ class Model(Predictive):
     without: Callable[[Any, Any], Callable[[Any], Any]] | None = None
     predict: Callable[[Any, Data], Any] | None = None
     probabilities: Callable[[Any, Data], Any] | None = None
+    decision: Callable[[Any, Data], Any] | None = None
     classifier: bool = False
+    allows_missing: Sequence[Hashable] = ()
     coefficients: Callable[[Any], Any] | None = None
     statistic: Form | None = None
     penalty: Sequence[float] | None = None
+
+    @staticmethod
+    def missing_allowed_by(forms: Sequence[Form]) -> tuple[Hashable, ...]:
+        """Return the columns whose missing values are allowed by each of `forms` that uses them."""
+        allowed = [dict.fromkeys(f.allows_missing if isinstance(f, Model) else ()) for f in forms]
+        columns = {column: None for each in allowed for column in each}
+        for form, own in zip(forms, allowed):
+            for column in list(columns) if form.columns is None else form.columns:
+                if column not in own:
+                    columns.pop(column, None)
+        return tuple(columns)

@@ -39,6 +39,8 @@ class Request:
         Whether repeats of a cluster get new labels even though the plugin uses that column.
     mu, responses
         An amount to take from the first sample, and the columns to take it from.
+    allows_missing
+        The columns whose missing values the plugin can take.
     """
 
     columns: Sequence[Hashable] | None = None
@@ -51,6 +53,13 @@ class Request:
     mu: float = 0.0
     responses: Sequence[Hashable] | None = None
     nan_policy: str = "raise"
+    allows_missing: Sequence[Hashable] = ()
+
+    @property
+    def kept_gaps(self) -> set[Hashable]:
+        """The columns in which a missing value is neither refused nor dropped."""
+        labels = self.label_column(STRATA), self.label_column(GROUPS)
+        return set() if self.nan_policy == "omit" else set(self.allows_missing).difference(labels)
 
     @property
     def by_columns(self) -> tuple[Hashable, ...]:

@@ -29,7 +29,7 @@ def read(data: Any, request: Request) -> Dataset:
 
 def checked(table: Table, request: Request) -> Dataset:
     """The complete rows of `table`, arranged as `request` asks."""
-    table, missing, dropped = drop_gaps(table)
+    table, missing, dropped = drop_gaps(table, request)
     notes = [report_gaps(missing, dropped, request.nan_policy)] if dropped else []
     if not len(table):
         raise InputError("The data have no rows" + (" without missing values." if notes else "."))
@@ -84,9 +84,10 @@ def as_table(data: Any, request: Request) -> Table:
     return _with_label_arrays(table, request)
 
 
-def drop_gaps(table: Table) -> tuple[Table, dict[Hashable, int], int]:
+def drop_gaps(table: Table, request: Request) -> tuple[Table, dict[Hashable, int], int]:
     """The complete rows, the number of missing values in each column, and the rows dropped."""
-    found = gaps(table.columns)
+    allowed = request.kept_gaps
+    found = {label: rows for label, rows in gaps(table.columns).items() if label not in allowed}
     if not found:
         return table, {}, 0
     kept = np.flatnonzero(~np.logical_or.reduce(list(found.values())))

@@ -58,7 +58,7 @@ class Reader:
         """The complete rows and their cells. `groups` is each cell's, if `mu` needs that."""
         first_cell = 0
         for frame in self.frames():
-            table = drop_gaps(self.table(frame))[0]
+            table = drop_gaps(self.table(frame), self.request)[0]
             if not len(table):
                 continue
             cells, count = cells_of(self.labels(table).values(), len(table))

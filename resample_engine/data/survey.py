@@ -93,7 +93,7 @@ def _look_through(wanted: int, reader: Reader) -> list[_Batch]:
 def _look_at(frame: pd.DataFrame, wanted: int, reader: Reader) -> _Batch:
     check_cancelled()
     whole = reader.table(frame)
-    table, missing, dropped = drop_gaps(whole)
+    table, missing, dropped = drop_gaps(whole, reader.request)
     batch = partial(
         _Batch, checksum(frame), _size(whole), dict.fromkeys(whole.columns, 0) | missing, dropped
     )

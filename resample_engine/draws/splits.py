@@ -283,7 +283,7 @@ class Listed(Splits):
         self._tests.append(np.flatnonzero(seen))
         seen[train] = True
         whole = seen.all() and len(train) + len(self._tests[-1]) == self._n
-        self.complementary &= whole
+        self.complementary &= bool(whole)
         # The order of the training rows is kept, since some fits depend on it.
         self._trains.append(None if whole and (train[1:] > train[:-1]).all() else train)
 

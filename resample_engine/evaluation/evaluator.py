@@ -37,7 +37,10 @@ def read_features(form: Form, table: Table) -> np.ndarray:
     if form.features is None:
         return table.numbers(table.measured)
     with np.errstate(all="ignore"):
-        return checked_matrix(table.apply(form.features), len(table), f"features of {form.name}")
+        features = table.apply(form.features)
+    if getattr(form, "allows_missing", ()):
+        return np.asarray(features, np.float64).reshape(len(table), -1)
+    return checked_matrix(features, len(table), f"features of {form.name}")
 
 
 def checked_matrix(values: Any, n: int, what: str) -> np.ndarray:

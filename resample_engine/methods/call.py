@@ -112,6 +112,7 @@ class Call:
             relabel=isinstance(form, Rows) and form.features is None and form.by is None,
             mu=form.mu,
             responses=form.responses,
+            allows_missing=getattr(form, "allows_missing", ()),
             **reading,
         )
         opened = open_data(data, request, runner)

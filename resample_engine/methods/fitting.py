@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..contract.models import Linear, Predictive
+from ..contract.models import Linear, Model, Predictive
 from ..contract.signatures import call_with
 from ..data.dataset import Request
 from ..data.reading import read
@@ -30,6 +30,7 @@ class Fitted:
     _values: Callable[[], Any]
     _predict: Callable[[Any], Any]
     _probabilities: Callable[[Any], Any] | None = None
+    _decision: Callable[[Any], Any] | None = None
 
     @property
     def coefficients(self) -> pd.Series:
@@ -39,22 +40,33 @@ class Fitted:
         return pd.Series(values.one(output), list(values.names))
 
     def predict(self, data: pd.DataFrame) -> np.ndarray:
-        """A prediction for each row, or NaN where there is none."""
-        return self._of_rows(lambda x: {0: np.ravel(self._predict(x))}, data)[0].to_numpy()
+        """Return a prediction for each row, or NaN where there is none."""
+        frame = self._of_rows(lambda x: {0: np.ravel(self._predict(x))}, data)
+        assert frame is not None
+        return frame[0].to_numpy()
 
     def probabilities(self, data: pd.DataFrame) -> pd.DataFrame | None:
-        """A column for each class, or None if the model gives no probabilities."""
-        return None if self._probabilities is None else self._of_rows(self._probabilities, data)
+        """Return a column for each class, or None if the model gives no probabilities."""
+        return self._of_rows(self._probabilities, data)
 
-    def _of_rows(self, function: Callable[[Any], Any], data: pd.DataFrame) -> pd.DataFrame:
+    def decision(self, data: pd.DataFrame) -> pd.DataFrame | None:
+        """Return a column of scores for each class, or None if there is no decision function."""
+        return self._of_rows(self._decision, data)
+
+    def _of_rows(
+        self, function: Callable[[Any], Any] | None, data: pd.DataFrame
+    ) -> pd.DataFrame | None:
         """Rows with a level that the fit has not seen have no features, and get NaN."""
-        shown, known = data, np.ones(len(data), bool)
-        if self.model.features is not None:
-            x = np.asarray(self.model.features(data), float).reshape(len(data), -1)
-            known = np.isfinite(x).all(axis=1)
+        if function is None:
+            return None
+        model, shown, known = self.model, data, np.ones(len(data), bool)
+        if model.features is not None:
+            x = np.asarray(model.features(data), float).reshape(len(data), -1)
+            known = model.can_predict(x, lambda: data)
             shown = np.where(known[:, None], x, 0.0)
-        columns = {key: np.asarray(values) for key, values in function(shown).items()}
-        frame = pd.DataFrame(columns, range(len(data)))
+        if (found := function(shown)) is None:
+            return None
+        frame = pd.DataFrame({k: np.asarray(v) for k, v in found.items()}, range(len(data)))
         return frame if known.all() else frame[known].reindex(frame.index)
 
 
@@ -70,7 +82,8 @@ def fit(data: pd.DataFrame, model: Any, *, seed: int = 0, groups: Any = None) ->
     >>> line.predict(pd.DataFrame({"x": [10]})).round(9)
     array([21.])
     """
-    dataset = read(data, Request(columns=check_model(model).columns))
+    columns, gaps = check_model(model).columns, Model.missing_allowed_by([model])
+    dataset = read(data, Request(columns=columns, allows_missing=gaps))
     table = dataset.table
     model = model.prepared(table.view())
     if isinstance(model, Linear):
@@ -91,4 +104,5 @@ def fit(data: pd.DataFrame, model: Any, *, seed: int = 0, groups: Any = None) ->
         lambda: state if model.coefficients is None else model.coefficients(state),
         partial(model.predict, state),
         model.probabilities and partial(model.probabilities, state),
+        model.decision and partial(model.decision, state),
     )

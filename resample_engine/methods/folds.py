@@ -90,8 +90,9 @@ class Folding:
     ) -> Splits:
         """Return the splits of `data`. A splitter is shown `predictors(data)` as its X."""
         if isinstance(self.cv, Real):
-            clusters = data.clusters
-            sizes = clusters and np.bincount(clusters.codes, data.counts).astype(np.int64)
+            sizes = None
+            if data.clusters is not None:
+                sizes = np.bincount(data.clusters.codes, data.counts).astype(np.int64)
             splits: Splits = Random.of(self.cv, key, _units(response, data), sizes)
         elif self._random:
             splits = self.cv.splits(key, _units(response, data))
@@ -112,7 +113,9 @@ class Folding:
         if self._pairs:
             return _given_splits(self.cv, data)
         if self._splitter:
-            y, groups = (c and c.levels[c.codes] for c in (data.strata, data.clusters))
+            y, groups = (
+                None if c is None else c.levels[c.codes] for c in (data.strata, data.clusters)
+            )
             y = np.asarray(raw_response(response.model, data.table)) if y is None else y
             return Listed.of_splitter(self.cv, key, predictors(data), y, groups)
         given = data.clusters if self._loo else data.strata

@@ -87,6 +87,7 @@ def cross_validate(
         strata=folding.strata(strata, data),
         groups=groups,
         nan_policy=nan_policy,
+        allows_missing=Model.missing_allowed_by(models),
     )
     options = {
         "cv": folding.cv,

@@ -226,7 +226,7 @@ def test_a_models_exception_names_the_split(data):
         (rp.step("y ~ g", bins=2), {}, "g"),
         (rp.ols("y ~ C(x)"), {}, "No held-out row"),
         (rp.estimator(SVC(), "g ~ x"), {}, "no meaning for the 3 classes"),
-        (rp.estimator(SVC(), "I(y > 1) ~ x"), {"metric": "auc"}, "needs probabilities"),
+        (rp.estimator(SVC(), "I(y > 1) ~ x"), {"metric": "log_loss"}, "needs probabilities"),
         (rp.logistic("I(y > 1) ~ x"), {"metric": "auc", "cv": "loo"}, "leave-one-out"),
     ],
 )

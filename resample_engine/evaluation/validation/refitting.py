@@ -106,9 +106,10 @@ class Learner:
 
     def _predict(self, model: Model, fitted: Any, rows: np.ndarray) -> np.ndarray:
         test = self._given(model, rows)
-        if model is self.model or model.features is None or np.isfinite(test).all():
+        if model is self.model or model.features is None:
             return self.response.predicted(model, fitted, test)
-        out, known = self.response.blank(len(rows)), np.isfinite(test).all(axis=1)
+        out = self.response.blank(len(rows))
+        known = model.can_predict(test, lambda: self.table.take(rows).view())
         if known.any():
             out[known] = self.response.predicted(model, fitted, test[known])
         return out

@@ -128,10 +128,11 @@ class Response:
         """What the fitted `model` says of the rows `test`."""
         assert model.predict is not None
         n, takes = len(test), self.metric.takes
-        if self.classes is not None and takes != "classes" and model.probabilities:
-            chances = dict(model.probabilities(fitted, test).items())
-            columns = self._by_class(chances, model.name, n)
-            return columns if self.shape else columns[:, 1].copy()
+        methods = [model.probabilities, *[model.decision] * (self.metric.name == "auc")]
+        for method in filter(None, methods) if takes != "classes" else ():
+            if self.classes is not None and (found := method(fitted, test)) is not None:
+                columns = self._by_class(dict(found.items()), model.name, n)
+                return columns if self.shape else columns[:, 1].copy()
         if model.classifier and takes == "probabilities":
             raise self._lacking("probabilities", model.name)
         values = as_column(model.predict(fitted, test))
