@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import functools
+import hashlib
+import inspect
 import sys
 import threading
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
 from numba.core import event
 
+from .compat import guard_numba_cache
 from .errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -87,6 +91,7 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     signature = tuple(map(_numba_type, hints))
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
+        guard_numba_cache(compiled, _stamp(function))
         announcer = _Announcer("compiling for this machine, once only.")
     except RuntimeError:  # No cache folder is writable.
         compiled = numba.njit(**_OPTIONS)(function)
@@ -98,6 +103,50 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
         compiled.compile(signature)
     compiled.disable_compile()
     return compiled
+
+
+def _stamp(function: Callable[..., Any]) -> bytes:
+    """Return a digest of all that goes into a kernel. Numba watches only the kernel's own file."""
+    return hashlib.sha256(repr([_OPTIONS, *_ingredients(function, (), set())]).encode()).digest()
+
+
+def _ingredients(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[object]:
+    """Yield the code and constants that are compiled in for `value`, by code that has `names`."""
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from _ingredients(item, names, seen)
+    elif isinstance(value, np.ndarray | np.generic):
+        yield value.dtype, value.shape, value.tobytes()
+    elif isinstance(value, int | float | complex | str | bytes | numba.types.Type):
+        yield value
+    elif isinstance(value, types.CodeType):
+        yield value.co_code, value.co_names
+        yield from _ingredients(value.co_consts, names, seen)
+    elif isinstance(value, types.ModuleType):
+        if not _is_built_in(value.__name__) and (value, names) not in seen:
+            seen.add((value, names))
+            yield from _ingredients([vars(value).get(name) for name in names], names, seen)
+    elif isinstance(value, types.FunctionType) or hasattr(value, "__wrapped__"):
+        function = inspect.unwrap(value)
+        is_python = isinstance(function, types.FunctionType)
+        if is_python and not _is_built_in(function.__module__) and function not in seen:
+            seen.add(function)
+            options = getattr(value, "targetoptions", {}).items()
+            yield [(key, sorted(v) if isinstance(v, set) else v) for key, v in options]
+            names = _names(function.__code__)
+            used = [function.__globals__.get(name) for name in names]
+            used += [cell.cell_contents for cell in function.__closure__ or ()]
+            yield from _ingredients([function.__code__, function.__defaults__, used], names, seen)
+
+
+def _is_built_in(module: str | None) -> bool:
+    """Whether Numba has its own implementation of a module, which its version stands for."""
+    return (module or "").partition(".")[0] in {"numba", "numpy", "llvmlite", "math", "operator"}
+
+
+def _names(code: types.CodeType) -> tuple[str, ...]:
+    nested = (_names(inner) for inner in code.co_consts if isinstance(inner, types.CodeType))
+    return sum(nested, code.co_names)
 
 
 def _numba_type(hint: Any) -> Any:

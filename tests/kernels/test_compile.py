@@ -1,3 +1,4 @@
+import sys
 from types import SimpleNamespace
 
 import cloudpickle
@@ -48,3 +49,37 @@ def test_a_kernel_needs_its_annotations_and_arrays_that_match_them():
         first(np.arange(3))
     with pytest.raises(rs.InputError, match="annotated"):
         rs.compiling.kernel(lambda values: values[0])(np.ones(1))
+
+
+HELPERS = """
+import numpy as np
+from resample_engine.compiling import helper
+TABLE, SCALE = np.array([100.0]), 10
+@helper
+def inner(x): return x * SCALE + TABLE[0]
+@helper
+def outer(x): return inner(x) + 1000
+"""
+KERNEL = """
+import helpers
+from resample_engine.compiling import kernel
+@kernel
+def run(x: float) -> float: return helpers.outer(x)
+"""
+
+
+def test_an_edit_to_anything_that_a_kernel_inlines_is_compiled(tmp_path, monkeypatch):
+    (tmp_path / "kernel.py").write_text(KERNEL)
+
+    def run(helpers):
+        (tmp_path / "helpers.py").write_text(helpers)
+        for name in "helpers", "kernel":
+            file, module = tmp_path / f"{name}.py", type(sys)(name)
+            monkeypatch.setitem(sys.modules, name, module)
+            exec(compile(file.read_text(), file, "exec"), vars(module))
+        return module.run(1.0), bool(compiling._compiled(module.run.__wrapped__).stats.cache_hits)
+
+    assert run(HELPERS) == (1110, False)
+    assert run("# A comment." + HELPERS) == (1110, True)
+    for old, new, value in ("1000", "2000", 2110), ("100.0", "200.0", 1210), (", 10", ", 20", 1120):
+        assert run(HELPERS.replace(old, new)) == (value, False)

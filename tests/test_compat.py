@@ -1,0 +1,46 @@
+"""The private names of other libraries still do what `compat` relies on."""
+
+import os
+import uuid
+
+import numba
+import pytest
+
+from resample_engine import compat
+
+
+def twice(x):
+    return 2 * x
+
+
+def test_numba_loads_only_whole_machine_code_with_the_same_stamp(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def is_loaded(stamp):
+        compiled = numba.njit(cache=True)(twice)
+        compat.guard_numba_cache(compiled, stamp)
+        assert compiled(21) == 42
+        return bool(compiled.stats.cache_hits)
+
+    assert [is_loaded(stamp) for stamp in (b"a", b"a", b"b", b"b")] == [False, True, False, True]
+    for pattern in "*.nbi", "*.nbc":
+        (file,) = tmp_path.rglob(pattern)
+        whole = file.read_bytes()
+        flipped = bytes(byte ^ (at == len(whole) // 2) for at, byte in enumerate(whole))
+        for damaged in b"", whole[:40], flipped if pattern == "*.nbc" else bytes(99):
+            file.write_bytes(damaged)
+            assert [is_loaded(b"b"), is_loaded(b"b")] == [False, True]
+
+
+@pytest.mark.slow
+def test_a_client_knows_its_process_and_a_task_its_worker(monkeypatch):
+    from distributed import Client
+
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=1, **loopback) as client:
+        assert client.submit(compat.inside_dask_task).result() and not compat.inside_dask_task()
+        assert uuid.UUID(client.id[-36:]).version == 1 and not compat.is_inherited(client)
+        other = os.getpid() + 1
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "getpid", lambda: other)
+            assert compat.is_inherited(client)
