@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from ..caching import cached_property
 from ..contract.registry import REGISTRY
@@ -26,6 +27,7 @@ from ..errors import InputError
 from ..results.base import Result
 from ..results.storage import open_result
 from ..scheduler import Runner
+from ..scheduler.checkpoint import Header
 from .pieces import JobPiece, Key
 
 FORMAT = "resample-engine batch"
@@ -46,8 +48,6 @@ class Folder:
     @classmethod
     @contextlib.contextmanager
     def open(cls, out: object) -> Iterator[Folder]:
-        from filelock import FileLock, Timeout
-
         if not out or not isinstance(out, str | os.PathLike):
             raise InputError(f"out={out!r} must be the path of a folder.")
         path = Path(out).expanduser().absolute()
@@ -93,19 +93,19 @@ class Folder:
                 return replace(open_result(file), origin=_Rerun(piece.snapshot()))
         return None
 
-    def save(self, key: Key, outcome: Result | Exception, digest: str) -> None:
+    def save(self, key: Key, result: Result, digest: str) -> None:
         """Replace what an earlier run left for `key`. The receipt, written last, vouches for it."""
         receipt, file, plot = (self._file(key, s) for s in (".json", ".result", ".png"))
-        receipt.unlink(missing_ok=True)
-        plot.unlink(missing_ok=True)
-        if isinstance(outcome, Exception):
-            file.unlink(missing_ok=True)
-            return
         file.parent.mkdir(parents=True, exist_ok=True)
-        outcome.save(file)
+        plot.unlink(missing_ok=True)
+        result.save(file)
         _write(receipt, json.dumps(_receipt(digest, file)).encode())
 
-    def checkpoint(self, digest: str) -> Path:
+    def checkpoint(self, piece: JobPiece, digest: str) -> Path:
+        """Return the folder for a job's checkpoint. Another version's is known by its seed."""
+        for folder, header in self._checkpoints():
+            if header.seed == piece.options["seed"] and not header.is_of_this_version:
+                return folder
         return self.path / ".checkpoints" / digest[:32]
 
     def draw(self, results: Mapping[Key, Result], runner: Runner) -> None:
@@ -136,13 +136,19 @@ class Folder:
         }
         _write(self.path / MANIFEST, json.dumps(manifest, indent=1).encode())
 
-    def tidy_up(self, failed: list[str]) -> None:
-        """Remove the checkpoints, except those of the digests that `failed`."""
-        kept = set(map(self.checkpoint, failed))
-        for folder in set(self.path.glob(".checkpoints/*")) - kept:
-            shutil.rmtree(folder, ignore_errors=True)
+    def remove_checkpoints(self, seeds: set[int]) -> None:
+        """Remove this version's checkpoints of the jobs with these seeds, which have finished."""
+        for folder, header in self._checkpoints():
+            if header.seed in seeds and header.is_of_this_version:
+                shutil.rmtree(folder, ignore_errors=True)
         with contextlib.suppress(OSError):
             (self.path / ".checkpoints").rmdir()
+
+    def _checkpoints(self) -> Iterator[tuple[Path, Header]]:
+        for folder in sorted(self.path.glob(".checkpoints/*")):
+            with contextlib.suppress(InputError, OSError):
+                if (header := Header.read(folder)) is not None:
+                    yield folder, header
 
     def _entry(self, key: Key, outcome: Result | Exception) -> dict[str, Any]:
         entry = {"job": key.job} | ({} if key.by is None else {"by": key.by, "level": key.path[1]})

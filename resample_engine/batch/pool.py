@@ -6,6 +6,7 @@ import contextlib
 import gc
 import math
 import pickle
+import shutil
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ from ..data.reading import is_samples
 from ..errors import InputError, RunError
 from ..results.base import Result
 from ..scheduler import Runner, clients
+from ..scheduler.checkpoint import OtherJob
 from ..scheduler.local import available_cores
 from .job import signature_of
 from .pieces import JobPiece
@@ -73,6 +75,10 @@ class Pool:
                     self._check_alive(runner)
             for piece in left:
                 outcome = _attempt(piece, **vars(self), checkpoint=checkpoint(piece))
+                if isinstance(outcome, OtherJob) and "checkpoint" not in piece.options:
+                    # The job has changed since it was cut short, so it starts again.
+                    shutil.rmtree(outcome.folder, ignore_errors=True)
+                    outcome = _attempt(piece, **vars(self), checkpoint=checkpoint(piece))
                 if type(outcome) is RunError:
                     self._check_alive(runner)
                 yield piece, outcome

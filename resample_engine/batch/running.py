@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import json
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -15,16 +13,14 @@ from ..errors import InputError
 from ..results.base import Result
 from ..scheduler import Runner, check_seed
 from ..scheduler.local import available_cores
+from . import reuse
 from .folder import Folder
 from .job import Job
 from .jobfile import read_jobs
 from .outcomes import Batch
 from .pieces import JobPiece, Key, pieces_of, seed_of
-from .pool import Outcome, Pool
-from .sources import Files, identity
-
-WHERE = ("workers", "client", "progress", "checkpoint")
-"""The options that have no effect on a result."""
+from .pool import Pool
+from .sources import Files
 
 
 def run(
@@ -124,23 +120,24 @@ def _run_into(
 ) -> Batch:
     folder.write_manifest(seed, None)
     outcomes, digests, reused = dict(planned), {}, []
+    where = vars(pool) | {"progress": False}
     for key, piece in planned.items():
-        outcome: Outcome | None = piece
         if isinstance(piece, JobPiece):
             try:
-                digests[key] = _digest(piece, jobs[key.job])
-                outcome = folder.find(piece, digests[key])
+                digests[key] = reuse.digest(piece, jobs[key.job])
             except Exception as error:
-                outcome = error
-        if isinstance(outcome, Exception):
-            folder.save(key, outcome, "")
-        elif outcome is not None:
-            reused.append(str(key))
-        outcomes[key] = piece if outcome is None else outcome
+                outcomes[key] = error
+                continue
+            saved = folder.find(piece, digests[key])
+            if saved is not None and reuse.is_reproduced(saved, piece, jobs[key.job], **where):
+                outcomes[key] = saved
+                reused.append(str(key))
     pieces = [piece for piece in outcomes.values() if isinstance(piece, JobPiece)]
-    with contextlib.closing(pool.run(pieces, lambda p: folder.checkpoint(digests[p.key]))) as done:
+    done = pool.run(pieces, lambda piece: folder.checkpoint(piece, digests[piece.key]))
+    with contextlib.closing(done):
         for piece, outcome in done:
-            folder.save(piece.key, outcome, digests[piece.key])
+            if isinstance(outcome, Result):
+                folder.save(piece.key, outcome, digests[piece.key])
             outcomes[piece.key] = outcome
     batch = Batch(outcomes, seed=seed, reused=reused)
     results = {key: outcome for key, outcome in outcomes.items() if isinstance(outcome, Result)}
@@ -149,19 +146,6 @@ def _run_into(
         with Runner(workers=pool.workers or available_cores(), progress=pool.progress) as runner:
             folder.draw(results, runner)
     folder.write_manifest(seed, outcomes)
-    folder.tidy_up([digest for key, digest in digests.items() if key not in results])
+    unfinished = {piece.options["seed"] for piece in pieces if piece.key not in results}
+    folder.remove_checkpoints({result.seed for result in results.values()} - unfinished)
     return batch
-
-
-def _digest(piece: JobPiece, job: Job) -> str:
-    """Changes with the data that are used, the plugin's code, the options, seed and version."""
-    from ..scheduler.fingerprint import fingerprint
-
-    options = {key: piece.options[key] for key in sorted(piece.options) if key not in WHERE}
-    parts = {
-        "call": piece.call.__name__,
-        "data": identity(piece.args[0], job.columns),
-        "arguments": [piece.args[1:], job.statistics],
-        "options": [options, piece.notes],
-    }
-    return hashlib.sha256(json.dumps(fingerprint(parts)).encode()).hexdigest()

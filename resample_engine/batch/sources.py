@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ from ..data.partitions import Source, is_stored
 from ..errors import InputError
 from ..io.files import load
 from ..names import find_column
+from ..scheduler.fingerprint import fingerprint
 from .job import Job
 
 Columns = list[Hashable] | None
@@ -81,8 +81,7 @@ def in_memory(data: Any, columns: Columns) -> Any:
 def identity(data: Any, columns: Columns) -> Any:
     """What tells these data from others: the values of the columns that are used."""
     if is_stored(data):
-        rows = (pd.util.hash_pandas_object(f, index=False) for f in _partitions(data, columns))
-        return [hashlib.sha256(hashes.to_numpy().tobytes()).digest() for hashes in rows]
+        return [fingerprint(identity(frame, None)) for frame in _partitions(data, columns)]
     if isinstance(data, pd.DataFrame) and columns is not None:
         data = data[_spelt(columns, data.columns)]
     return data.reset_index(drop=True) if isinstance(data, pd.DataFrame | pd.Series) else data

@@ -149,7 +149,7 @@ def _dask_partitions(frame: Any, columns: Sequence[Hashable]) -> list[Partition]
 
 
 def _graphs(frame: Any) -> tuple[dict[Any, dict[Any, Any]], bool]:
-    """The tasks behind each partition, and whether several need a task that combines others.
+    """The tasks behind each partition, and whether the frame has to be computed as a whole.
 
     That is so after a sort or a shuffle, where computing one partition alone reads all the data.
     """
@@ -160,7 +160,16 @@ def _graphs(frame: Any) -> tuple[dict[Any, dict[Any, Any]], bool]:
     for key in frame.__dask_keys__():
         graphs[key], needs = cull(whole, [key])
         combining.update(task for task, inputs in needs.items() if len(inputs) > 1)
-    return graphs, max(combining.values(), default=0) > 1
+    # Only the cluster can run its own kind of shuffle, or supply the futures that tasks refer to.
+    needs_cluster = any(
+        not _is_future(task)
+        and (
+            type(task).__module__.startswith("distributed.")
+            or any(needed not in whole for needed in getattr(task, "dependencies", ()))
+        )
+        for task in whole.values()
+    )
+    return graphs, needs_cluster or max(combining.values(), default=0) > 1
 
 
 def _dask_frames(graph: dict[Any, Any], key: Any) -> Iterator[pd.DataFrame]:

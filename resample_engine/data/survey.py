@@ -55,7 +55,8 @@ def survey(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
 
 
 def _survey(data: Any, request: Request, runner: Runner) -> Stored:
-    readers = _readers(Source.of(data), request)
+    with runner.on_own_cluster():
+        readers = _readers(Source.of(data), request)
     wanted = max(16, SAMPLE_ROWS // max(1, sum(r.partition.batches for r in readers)))
     found = list(runner.map("survey of the data", partial(_look_through, wanted), readers))
     batches = [batch for each in found for batch in each]

@@ -23,7 +23,7 @@ from ..draws.streams import key_of
 from ..errors import InputError, check_choice, check_count
 from ..evaluation.binding import Binding, evaluator_of
 from ..formula import Formula
-from ..scheduler import Runner
+from ..scheduler import Runner, check_unchanged
 from .separate import of_separate_means
 
 MOST_VALUES = 2**28
@@ -126,7 +126,12 @@ class Call:
         if len(names) > len(binding.evaluator.dataset.table.shown):
             # So many values could take long to compute even once.
             check_room(options.get("n_resamples", 1), len(names))
-        return cls(f"{kind} of {form.name}", binding, seed, runner)
+        call = cls(f"{kind} of {form.name}", binding, seed, runner)
+        runner.check_estimate(call._estimate_afresh)
+        return call
+
+    def _estimate_afresh(self) -> np.ndarray:
+        return self.with_data(self.binding.data).binding.estimate
 
     def key(self, purpose: str = "draws") -> int:
         return key_of(self.seed, purpose)
@@ -144,6 +149,8 @@ class Call:
 
         def run() -> Any:
             with runner.again() as again:
+                estimate = self.binding.estimate[None]
+                check_unchanged(estimate, lambda: self._estimate_afresh()[None], "compute more")
                 return compute(again)
 
         return run

@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..evaluation.routes import Route
 from ..inference.stopping import Decided, Precise, looks
-from ..scheduler import Runner
+from ..scheduler import Runner, check_unchanged, n_checked
 from .call import check_room
 
 
@@ -71,6 +71,8 @@ class Run:
         assert self.rows is not None
         check_room(len(self.rows) + n, self.width)
         with self.runner.again() as runner:
+            count = n_checked(len(self.rows))
+            check_unchanged(self.rows[:count], lambda: self.route(runner, 0, count), "be extended")
             return self._reaching(runner, len(self.rows) + n)._result()
 
     def _reaching(self, runner: Runner, count: int) -> Run:
@@ -80,4 +82,5 @@ class Run:
         return Run(self.runner, self.route, self.width, self.build, self.rebuild, self.count, rows)
 
     def _result(self) -> Any:
-        return self.build(self.rows, origin=self)
+        result, notes = self.build(self.rows, origin=self), self.runner.notes
+        return replace(result, remarks=(*result.remarks, *notes)) if notes else result

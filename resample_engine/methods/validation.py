@@ -26,7 +26,7 @@ from ..evaluation.validation.summary import summarise
 from ..inference.metrics import Metric
 from ..names import find_column
 from ..results.validation import ValidationResult
-from ..scheduler import Runner
+from ..scheduler import Runner, check_unchanged
 from .call import MOST_VALUES, describe, open_data
 from .folds import Folding
 
@@ -211,8 +211,10 @@ class _Validation:
         if (splits := study.splits.folds * repeats.stop) * models * 8 > MOST_VALUES:
             raise InputError(f"{splits:,} splits of {models} models are too many. Use fewer.")
         grown = replace(self, fits=self.fits + self.fitters.fit(runner, repeats))
+        fields: dict[str, Any] = {**self.fields}
+        fields["remarks"] += tuple(runner.notes)
         return ValidationResult(
-            **self.fields,
+            **fields,
             **vars(summarise(self.fitters, grown.fits)),
             origin=grown,
             metric=study.response.metric.name,
@@ -223,6 +225,12 @@ class _Validation:
 
     def extend(self, result: Any, n: int) -> ValidationResult:
         with self.runner.again() as runner:
+
+            def first_repeat() -> np.ndarray:
+                return summarise(self.fitters, self.fitters.fit(runner, range(1))).split_scores
+
+            stored = result.split_scores[: self.fitters.study.splits.folds]
+            check_unchanged(stored, first_repeat, "be extended")
             return self.adding(runner, n)
 
     def resample(self, i: int, name: str | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -1,97 +1,234 @@
-"""A folder that keeps finished units, so that a run can resume. See docs/clusters.md."""
+"""A folder that keeps finished units, so that a run can resume. See docs/clusters.md.
+
+A digest of the data, options and user's code says which job a folder belongs to. Stored units are
+used only once a few of them have been computed again with the same values.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
 import json
-import math
 import os
-import struct
-import time
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 
-from ..errors import InputError, RunError
+from ..errors import InputError
+from .chunks import ChunkWriter, Record, clipped, disk_errors, read_records
+from .evidence import ATTEMPTS, CHANGED, n_checked, reproduces
+from .parcel import engine_version
 from .plan import Plan
 
 FORMAT, VERSION = "resample-engine checkpoint", 1
-SYNC_SECONDS = 2.0
-_PREFIX = struct.Struct("<IQI")  # bytes of header, bytes of values, CRC-32 of both
+HEADER, ESTIMATE = "checkpoint.json", "estimate.chunks"
+ENGINE = "engine version"
+MOST_CANDIDATES = 4
+"""So many files of another version are tried for a stage whose name they do not have."""
+
+Recompute = Callable[[list[tuple[int, int]]], Iterable[np.ndarray]]
+"""Gives the values of each of some ranges of a plan's units."""
 
 
-@contextlib.contextmanager
-def _disk_errors(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(
-            f"Cannot use the checkpoint in {str(folder)!r}: {error.strerror or error}. What it "
-            "holds is intact, so the same call resumes once that is put right."
-        ) from error
+class OtherJob(InputError):
+    """The work stored in `folder` is not this call's."""
+
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Header:
+    """The seed of the job that a folder belongs to, and a digest of each part of that job."""
+
+    seed: int
+    parts: dict[str, str]
+
+    @classmethod
+    def read(cls, folder: Path) -> Header | None:
+        """Return the folder's header, or None if nothing is stored there yet."""
+        if not (folder / HEADER).exists():
+            if any(folder.glob("*.chunks")):
+                raise _refusal(folder, f"has lost its {HEADER}. Delete the folder")
+            return None
+        try:
+            job = json.loads((folder / HEADER).read_bytes())
+            if (job["format"], job["version"]) == (FORMAT, VERSION):
+                return cls(int(job["seed"], 16), dict(job["parts"]))
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise _refusal(folder, f"has a damaged {HEADER}. Delete the folder") from None
+        raise _refusal(
+            folder,
+            f"has format version {job['version']!r}, and this engine reads {VERSION}. Upgrade it",
+        )
+
+    @property
+    def is_of_this_version(self) -> bool:
+        return self.parts.get(ENGINE) == engine_version()
+
+    def write(self, folder: Path) -> None:
+        job = {"format": FORMAT, "version": VERSION, "seed": hex(self.seed), "parts": self.parts}
+        folder.mkdir(exist_ok=True)
+        _write_whole(folder / HEADER, json.dumps(job, indent=2) + "\n")
 
 
 class Checkpoint:
-    """A checkpoint folder, locked for one run."""
+    """A checkpoint folder, locked for one run.
+
+    The files of another version of the engine are only read. This version then keeps its own in
+    a folder inside.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._root = self._folder = folder
+        self._other_version: str | None = None
+        self._inherited: list[Path] = []
+        self._unused: set[Path] = set()
+        self._reused: set[Path] = set()
         self._lock = FileLock(folder / "checkpoint.lock", thread_local=False)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._lock.acquire(blocking=False)
         except Timeout:
-            raise self._refusal("is in use by another run. Wait for that one") from None
+            raise _refusal(folder, "is in use by another run. Wait for that one") from None
         except OSError as error:
-            raise self._refusal(f"is not a writable folder ({error.strerror}). Mend it") from error
+            problem = f"is not a writable folder ({error.strerror}). Mend it"
+            raise _refusal(folder, problem) from error
 
     def close(self) -> None:
         self._lock.release()
 
     def claim(self, parts: dict[str, str], seed: int, *, seed_given: bool) -> int:
         """Make sure that the folder is this job's, and return the job's seed."""
-        path = self._folder / "checkpoint.json"
-        with _disk_errors(self._folder):
-            if not path.exists():
-                if any(self._folder.glob("*.chunks")):
-                    raise self._refusal("has lost its checkpoint.json. Delete the folder")
-                job = {"format": FORMAT, "version": VERSION, "seed": hex(seed), "parts": parts}
-                _write_whole(path, json.dumps(job, indent=2) + "\n")
+        with disk_errors(self._root):
+            first = stored = Header.read(self._root)
+            if first is not None and not first.is_of_this_version:
+                if seed_given and seed != first.seed:
+                    raise self._other_job("it differs in its seed")
+                seed = first.seed
+                self._inherit(first, parts)
+                stored = Header.read(self._folder)
+            if stored is None:
+                Header(seed, parts).write(self._folder)
                 return seed
-            stored_seed, stored = self._read_job(path)
-        differing = sorted(k for k in parts.keys() | stored.keys() if parts.get(k) != stored.get(k))
-        if seed_given and seed != stored_seed:
+        differing = sorted(k for k in parts | stored.parts if parts.get(k) != stored.parts.get(k))
+        if seed_given and seed != stored.seed:
             differing.append("seed")
         if differing:
-            raise self._refusal(
-                f"belongs to another job: it differs in its {' and '.join(differing)}. Repeat the "
-                "original call, or delete the folder"
-            )
-        return stored_seed
+            raise self._other_job(f"it differs in its {' and '.join(differing)}")
+        return stored.seed
 
-    def stage(self, plan: Plan) -> Stage:
+    def check_estimate(self, compute: Callable[[], np.ndarray]) -> None:
+        """Store the estimate, or check it against the one that is stored."""
+        for folder in {path.parent for path in self._inherited}:
+            for record in read_records(folder / ESTIMATE):
+                if not reproduces(record.values(), lambda: compute()[None], attempts=1):
+                    self._inherited = [path for path in self._inherited if path.parent != folder]
+        if records := read_records(self._folder / ESTIMATE):
+            if not reproduces(records[0].values(), lambda: compute()[None]):
+                raise self._other_job(f"the estimate does not come out as before. {CHANGED}")
+            return
+        estimate = compute()
+        with contextlib.closing(ChunkWriter(self._folder / ESTIMATE, [])) as writer:
+            writer.append(0, estimate[None])
+
+    def open_stage(
+        self, plan: Plan, start: int, stop: int, recompute: Recompute
+    ) -> tuple[list[Record], ChunkWriter]:
+        """Return the records that stand for units `start` to `stop`, and a writer for the rest."""
         digest = hashlib.sha256(plan.name.encode(errors="backslashreplace")).hexdigest()
-        return Stage(self._folder / f"{plan.slug}-{digest[:12]}.chunks")
+        path = self._folder / f"{plan.slug}-{digest[:12]}.chunks"
+        records = read_records(path)
+        own = clipped(records, start, stop)
+        if own and not _is_reproduced(plan, own, recompute, ATTEMPTS):
+            problem = f"the stored {plan.unit} do not come out as before. {CHANGED}"
+            raise self._other_job(problem)
+        found = own + self._inherited_records(plan, path.name, start, stop, recompute)
+        return clipped(found, start, stop), ChunkWriter(path, records)
 
-    def _read_job(self, path: Path) -> tuple[int, dict[str, Any]]:
-        try:
-            job = json.loads(path.read_bytes())
-            if (job["format"], job["version"]) == (FORMAT, VERSION):
-                return int(job["seed"], 16), dict(job["parts"])
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise self._refusal("has a damaged checkpoint.json. Delete the folder") from None
-        raise self._refusal(
-            f"has format version {job['version']!r}, and this engine reads {VERSION}. Upgrade it"
+    @property
+    def notes(self) -> list[str]:
+        """What became of another version's work, unless all of it was reused."""
+        if not self._unused:
+            return []
+        share = "Some of its work" if self._reused else "Its work"
+        return [
+            f"The checkpoint was written by version {self._other_version} of the engine. {share} "
+            "could not be reproduced, and was computed again with the checkpoint's seed."
+        ]
+
+    def _inherit(self, first: Header, parts: dict[str, str]) -> None:
+        """Find the files of other versions, and move to this version's own folder.
+
+        A few units cannot vouch for every row, so only files of the same data are candidates.
+        The digests of code and options cannot be compared between versions.
+        """
+        self._other_version, data = first.parts.get(ENGINE), parts.get("data", "")
+        self._folder = self._root / f"version-{parts[ENGINE]}-{data[:12]}"
+        self._inherited, self._unused = [], set()
+        for folder in self._root, *sorted(set(self._root.glob("version-*")) - {self._folder}):
+            with contextlib.suppress(InputError):
+                files = [f for f in folder.glob("*.chunks") if f.name != ESTIMATE]
+                files = sorted(file for file in files if file.stat().st_size)
+                header = Header.read(folder)
+                if header is not None and header.parts.get("data", "") == data:
+                    self._inherited += files
+                self._unused.update(files if folder == self._root else ())
+
+    def _inherited_records(
+        self, plan: Plan, name: str, start: int, stop: int, recompute: Recompute
+    ) -> list[Record]:
+        """Return the records of other versions that `plan` reproduces, under whatever name."""
+        named = [path for path in self._inherited if path.name == name]
+        found = []
+        for path in named or self._inherited[:MOST_CANDIDATES]:
+            records = clipped(read_records(path), start, stop)
+            # The values of two different stages may be equal by chance where most are tied.
+            values = [record.values().tobytes() for record in _sample(records)]
+            telling = named or 2 * len(set(values)) > max(2, len(values))
+            if records and telling and _is_reproduced(plan, records, recompute, attempts=1):
+                found += records
+                self._reused.add(path)
+                self._unused.discard(path)
+        return found
+
+    def _other_job(self, reason: str) -> OtherJob:
+        error = OtherJob(
+            f"checkpoint={str(self._root)!r} belongs to another job: {reason}. Repeat the original "
+            "call, or delete the folder, or name another folder."
         )
+        error.folder = self._folder
+        return error
 
-    def _refusal(self, problem: str) -> InputError:
-        return InputError(f"checkpoint={str(self._folder)!r} {problem}, or name another folder.")
+
+def _sample(records: list[Record], cycle: int = 1) -> list[Record]:
+    """Return a few runs of `cycle` units, spread evenly from the first stored unit to the last."""
+    if not records:
+        return []
+    ends = np.cumsum([record.stop - record.start for record in records])
+    count = n_checked(max(1, ends[-1] // cycle))
+    firsts = np.linspace(0, max(0, ends[-1] - cycle), count).astype(int)
+    sample = []
+    for place in np.unique(firsts[:, None] + np.arange(min(cycle, ends[-1]))):
+        record = records[index := np.searchsorted(ends, place, "right")]
+        unit = int(record.stop - (ends[index] - place))
+        sample.append(record.within(unit, unit + 1))
+    return sample
+
+
+def _is_reproduced(plan: Plan, records: list[Record], recompute: Recompute, attempts: int) -> bool:
+    sample = _sample(records, plan.cycle)
+    stored = [record.values() for record in sample]
+    ranges = [(record.start, record.stop) for record in sample]
+    return len({values.shape for values in stored}) == 1 and reproduces(
+        np.concatenate(stored), lambda: np.concatenate(list(recompute(ranges))), attempts
+    )
+
+
+def _refusal(folder: Path, problem: str) -> InputError:
+    return InputError(f"checkpoint={str(folder)!r} {problem}, or name another folder.")
 
 
 def _write_whole(path: Path, text: str) -> None:
@@ -102,80 +239,3 @@ def _write_whole(path: Path, text: str) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
-
-
-@dataclass(frozen=True)
-class Record:
-    """Units `start` to `stop`, stored at `offset` in a stage's file."""
-
-    start: int
-    stop: int
-    offset: int
-
-
-class Stage:
-    """One plan's finished chunks: a file that only grows, of records with a checksum each."""
-
-    def __init__(self, path: Path) -> None:
-        self._folder = path.parent
-        self._synced_at = time.monotonic()
-        self._records: list[Record] = []
-        with _disk_errors(self._folder):
-            self._file = path.open("a+b", buffering=0)
-            offset = 0
-            while (found := self._read(offset)) is not None:
-                start, values, end = found
-                self._records.append(Record(start, start + len(values), offset))
-                offset = end
-            self._file.truncate(offset)  # whatever follows was torn
-
-    def spans(self, start: int, stop: int) -> Iterator[tuple[int, int, Record | None]]:
-        """Consecutive ranges from `start` to `stop`, each with its record, or None to compute."""
-        for record in sorted(self._records, key=lambda record: record.start):
-            if record.start < stop and record.stop > start and start < stop:
-                if record.start > start:
-                    yield start, record.start, None
-                first, start = max(start, record.start), min(stop, record.stop)
-                yield first, start, record
-        if start < stop:
-            yield start, stop, None
-
-    def values(self, record: Record, start: int, stop: int) -> np.ndarray:
-        with _disk_errors(self._folder):
-            if (found := self._read(record.offset)) is None:
-                raise OSError("a file was changed during the run")
-        return found[1][start - record.start : stop - record.start].copy()
-
-    def append(self, start: int, values: np.ndarray) -> None:
-        header = json.dumps({"start": start, "shape": values.shape, "dtype": values.dtype.str})
-        body = header.encode() + values.tobytes()
-        rest = memoryview(_PREFIX.pack(len(header), values.nbytes, zlib.crc32(body)) + body)
-        with _disk_errors(self._folder):
-            while rest:
-                rest = rest[self._file.write(rest) :]
-            # A write survives the death of the process; only a power cut needs this.
-            if time.monotonic() - self._synced_at > SYNC_SECONDS:
-                os.fsync(self._file.fileno())
-                self._synced_at = time.monotonic()
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _read(self, offset: int) -> tuple[int, np.ndarray, int] | None:
-        """The record at `offset` as its first unit, values and end, if it is whole."""
-        with open(self._file.fileno(), "rb", closefd=False) as file:
-            file.seek(offset)
-            if len(prefix := file.read(_PREFIX.size)) < _PREFIX.size:
-                return None
-            n_header, n_values, checksum = _PREFIX.unpack(prefix)
-            end = offset + _PREFIX.size + n_header + n_values
-            if end > os.fstat(file.fileno()).st_size:
-                return None
-            body = file.read(n_header + n_values)
-        with contextlib.suppress(ValueError, KeyError, TypeError):
-            if zlib.crc32(body) == checksum:
-                header = json.loads(body[:n_header])
-                shape, dtype = header["shape"], np.dtype(header["dtype"])
-                if shape and dtype.kind in "fiub" and math.prod(shape) * dtype.itemsize == n_values:
-                    return int(header["start"]), np.ndarray(shape, dtype, body[n_header:]), end
-        return None

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from ..compat import inside_dask_task, is_inherited
 from ..errors import InputError
 
 
@@ -24,12 +25,17 @@ def check_client(client: object) -> None:
             f"client={client!r} must be a distributed.Client or a scheduler's address, such as "
             "'tcp://127.0.0.1:8786'."
         )
+    if is_inherited(client):
+        raise InputError(
+            "client= is a Client of the parent process, which does not work after a fork. Pass the "
+            "scheduler's address, or make a Client in this process."
+        )
     if not is_usable(client):
         raise InputError(f"client={client!r} is closed or asynchronous. Pass an open Client().")
 
 
 def is_usable(client: Any) -> bool:
-    return client.status == "running" and not client.asynchronous
+    return client.status == "running" and not is_inherited(client) and not client.asynchronous
 
 
 def active_client() -> Any:
@@ -39,12 +45,6 @@ def active_client() -> Any:
             client = default_client()
             return client if is_usable(client) else None
     return None
-
-
-def inside_dask_task() -> bool:
-    """Whether this thread is one of a Dask worker's."""
-    state = getattr(sys.modules.get("distributed.worker"), "thread_state", None)
-    return hasattr(state, "execution_state")
 
 
 @contextlib.contextmanager

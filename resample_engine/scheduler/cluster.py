@@ -74,7 +74,9 @@ class Cluster:
     def capacity(self, pace: Pace) -> Capacity:
         threads = sum(self._roster.threads.values())
         longest = max(LONGEST, threads / TASKS_PER_SECOND)
-        return Capacity(max(threads, 1), 2 * threads, SHORTEST * longest / LONGEST, longest)
+        # An adaptive cluster starts its first worker only when it sees a task waiting.
+        in_flight = 2 * threads or int(self._roster.has_answered)
+        return Capacity(max(threads, 1), in_flight, SHORTEST * longest / LONGEST, longest)
 
     def submit(self, start: int, stop: int) -> None:
         threads = self._roster.threads

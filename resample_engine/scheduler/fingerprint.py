@@ -2,14 +2,20 @@
 
 Pickles, and so `dask.tokenize`, will not do: they give an importable function by name, so an edit
 goes unseen, and their bytes vary with the order of sets and with which objects are shared.
+
+The digest leaves out the engine's own code and the state of random generators. It cannot see all
+that a function reads either, so `evidence` has the last word. The digest of data is stored in
+checkpoints and compared between versions, so it must not change.
 """
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import dis
 import functools
 import hashlib
+import random
 import re
 import sys
 import types
@@ -18,11 +24,19 @@ from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from .parcel import engine_version
-from .shipping import is_installed
+from .shipping import OUR_PACKAGES, is_installed
 
 _ROWS_BYTES = 1 << 24
 _PLAIN = (type(None), bool, float, complex, str, range, type(...))
+_RANDOM = (
+    random.Random,
+    np.random.RandomState,
+    np.random.Generator,
+    np.random.BitGenerator,
+    np.random.SeedSequence,
+)
 # Where a class was written, and what Python caches on it, are no part of what it does.
 _CLASS_NOISE = re.compile(
     r"__(dict|weakref|doc|module|firstlineno|slotnames|annotat\w+|dataclass_\w+)__|_abc_impl"
@@ -36,10 +50,35 @@ def fingerprint(job: object) -> dict[str, str]:
     return digests | {"engine version": engine_version()}
 
 
+def has_users_code(job: object) -> bool:
+    """Whether `job` reaches code that is neither the engine's nor a versioned library's."""
+    walk = _Walk()
+    walk.digest(job)
+    return any(map(_is_users_code, walk.values()))
+
+
+def _is_users_code(value: object) -> bool:
+    if not isinstance(value, types.FunctionType | type):
+        return False
+    module = getattr(value, "__globals__", {}).get("__name__", value.__module__) or ""
+    if not is_installed(module):
+        return True
+    standard = module.partition(".")[0] in sys.stdlib_module_names
+    return not standard and not _is_ours(module) and _library_name(module, "")[2] == "None"
+
+
+def _is_ours(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in OUR_PACKAGES
+
+
 class _Walk:
     def __init__(self) -> None:
         # Each value is kept with its digest, so that its id is not used again.
         self._seen: dict[int, tuple[object, bytes]] = {}
+
+    def values(self) -> list[object]:
+        """Return every object that the walk has reached."""
+        return [value for value, _ in self._seen.values()]
 
     def digest(self, value: Any) -> bytes:
         if type(value) in _PLAIN or type(value) is int:
@@ -87,6 +126,10 @@ def _contents(value: Any) -> Iterable[Any]:
         return _library_name(value.__name__, "")
     if isinstance(value, type):
         return _class_contents(value)
+    if isinstance(value, _RANDOM):
+        return ()
+    if dataclasses.is_dataclass(value) and _is_ours(type(value).__module__):
+        return [getattr(value, f.name, None) for f in dataclasses.fields(value) if f.init]
     if isinstance(value, property):
         return value.fget, value.fset
     if isinstance(value, functools.cached_property):
@@ -116,7 +159,7 @@ def _column_contents(column: Any, pandas: Any) -> Iterator[Any]:
 
 def _library_name(module: str | None, name: str) -> tuple[Any, ...]:
     package = sys.modules.get((module or "").partition(".")[0])
-    version = vars(package).get("__version__") if package else None
+    version = vars(package).get("__version__") if package and not _is_ours(module) else None
     return module, name, str(version)
 
 
@@ -127,7 +170,10 @@ def _code_contents(code: types.CodeType) -> tuple[Any, ...]:
 
 
 def _function_contents(function: types.FunctionType) -> Iterator[Any]:
-    yield function.__code__, function.__defaults__, function.__kwdefaults__
+    if not _is_ours(function.__globals__.get("__name__")):
+        yield function.__code__, function.__defaults__, function.__kwdefaults__
+    else:
+        yield function.__defaults__, function.__kwdefaults__
     used = []
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # a variable that has no value yet
@@ -200,6 +246,8 @@ def _settled(kind: type, part: Any) -> Any:
     state = {
         name: member
         for name, member in part.items()
-        if not isinstance(getattr(kind, str(name), None), functools.cached_property)
+        if not isinstance(
+            getattr(kind, str(name), None), functools.cached_property | cached_property
+        )
     }
     return state or None

@@ -31,6 +31,9 @@ class Plan:
         Whether `compute` may hold the GIL, so that local processes are worth considering.
     unit
         The word for the units in progress bars and errors.
+    cycle
+        The number of different computations that the units go through in turn, such as the
+        models of a cross-validation. A checkpoint checks stored units of each.
     """
 
     name: str
@@ -39,6 +42,7 @@ class Plan:
     seconds: float | None = None
     holds_gil: bool = False
     unit: str = "replicates"
+    cycle: int = 1
 
     def arguments(self, start: int, stop: int) -> tuple[Any, ...]:
         """What travels with the task for these units, to be passed to `compute`."""

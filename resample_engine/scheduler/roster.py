@@ -39,6 +39,7 @@ class Roster:
         self, client: distributed.Client, name: str, on_change: Callable[[], None]
     ) -> None:
         self.threads: dict[str, int] = {}
+        self.has_answered = False
         self._client = client
         self._known = _KNOWN.setdefault(client, set())
         self._name = name
@@ -93,6 +94,8 @@ class Roster:
                 )
             except ImportError as error:
                 found = error
+            except ValueError:  # It blocks run_function. The tasks still check their workers.
+                found = engine_version()
             check_version("The Dask scheduler", found, engine_version())
             self._known.add(scheduler)
         checks: dict[str, asyncio.Future[bool]] = {}
@@ -109,7 +112,7 @@ class Roster:
             now = time.monotonic()
             if threads.keys() & checks.keys():
                 self._staffed_at = now
-            self._heard_at = now
+            self._heard_at, self.has_answered = now, True
             self._on_change()
             await asyncio.sleep(REFRESH_SECONDS)
 
@@ -121,10 +124,15 @@ class Roster:
             answers = await self._client.run(
                 importlib.metadata.version, DISTRIBUTION, workers=[worker], on_error="return"
             )
-        except Exception:
-            return False
+        except Exception as error:
+            return _is_blocked(error)
         if not isinstance(answers.get(worker), str | ImportError):
-            return False
+            return _is_blocked(answers.get(worker))
         check_version(f"The worker at {worker}", answers[worker], engine_version())
         self._known.add(worker)
         return True
+
+
+def _is_blocked(answer: object) -> bool:
+    """Whether a request was among the `blocked_handlers`. Each task checks the version too."""
+    return isinstance(answer, ValueError) and "disallowed" in str(answer)

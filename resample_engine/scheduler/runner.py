@@ -123,6 +123,23 @@ class Runner:
         self._checkpoint = checkpoint
         return number
 
+    def check_estimate(self, compute: Callable[[], np.ndarray]) -> None:
+        """With a checkpoint, store the estimate, or check it against the one that is stored."""
+        if self._checkpoint is not None:
+            self._checkpoint.check_estimate(compute)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a result should say about the work that a checkpoint held."""
+        return [] if self._checkpoint is None else self._checkpoint.notes
+
+    def on_own_cluster(self) -> contextlib.AbstractContextManager[object]:
+        """Return a context in which Dask collections are computed by this runner's client."""
+        client = self._connect()
+        if client is None or client is clients.active_client():
+            return contextlib.nullcontext()
+        return client.as_current()
+
     def stream(self, plan: Plan, start: int, stop: int) -> Generator[np.ndarray]:
         """Units `start` to `stop` in consecutive chunks. Closing it early cancels the rest."""
         return self._track(self._chunks(plan, start, stop, self._checkpoint))
@@ -212,17 +229,25 @@ class Runner:
             if checkpoint is None:
                 yield from self._compute(plan, start, stop, progress)
                 return
-            with contextlib.closing(checkpoint.stage(plan)) as stage:
-                for first, last, record in stage.spans(start, stop):
-                    if record is not None:
-                        progress.skip(last - first)
-                        yield stage.values(record, first, last)
-                        continue
-                    with contextlib.closing(self._compute(plan, first, last, progress)) as chunks:
-                        for chunk in chunks:
-                            stage.append(first, chunk)
-                            first += len(chunk)
+            compute = functools.partial(_compute_range, plan.compute)
+            records, writer = checkpoint.open_stage(
+                plan,
+                start,
+                stop,
+                lambda ranges: self.map(plan.name, compute, ranges, unit="checks"),
+            )
+            with contextlib.closing(writer):
+                for record in *records, None:
+                    gap = self._compute(plan, start, record.start if record else stop, progress)
+                    with contextlib.closing(gap):
+                        for chunk in gap:
+                            writer.append(start, chunk)
+                            start += len(chunk)
                             yield chunk
+                    if record is not None:
+                        progress.skip(record.stop - record.start)
+                        start = record.stop
+                        yield record.values()
 
     def _compute(self, plan: Plan, start: int, stop: int, progress: Progress) -> Generator[Any]:
         if start >= stop:
@@ -271,6 +296,10 @@ class Runner:
                 if held is not None:
                     stack.callback(held.close)
             self._connection, self._checkpoint, self._streams = None, None, []
+
+
+def _compute_range(compute: Callable[[int, int], np.ndarray], units: tuple[int, int]) -> np.ndarray:
+    return compute(*units)
 
 
 def check_seed(seed: object) -> int:

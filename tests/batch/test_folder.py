@@ -68,14 +68,15 @@ def test_a_skipped_result_is_safe_from_later_changes_to_the_data(tmp_path):
     assert batch["m"].resample(0).mean() == pytest.approx(batch["m"].distribution[0])
 
 
-def test_a_job_that_now_fails_leaves_no_old_result(table, tmp_path):
-    rs.run(jobs_on(table), out=tmp_path, plots=False)
+def test_a_job_that_now_fails_keeps_its_old_result_for_when_the_data_are_back(table, tmp_path):
+    first = rs.run(jobs_on(table), out=tmp_path, plots=False)
     batch = rs.run(jobs_on(table.drop(columns="y")), out=tmp_path, plots=False)
     assert list(batch.errors) == ["slope"]
-    assert not list(tmp_path.glob("results/slope*"))
+    assert rs.open_result(tmp_path / "results/slope.result").seed == first["slope"].seed
     assert (
         "Unknown column" in json.loads((tmp_path / "manifest.json").read_text())["jobs"][0]["error"]
     )
+    assert "slope" in rs.run(jobs_on(table), out=tmp_path, plots=False).reused
 
 
 def test_names_stay_text_and_stay_inside_the_folder(tmp_path):

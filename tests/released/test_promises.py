@@ -17,6 +17,7 @@ import pytest
 
 import resample_engine as rs
 import resample_plugins as rp
+from resample_engine.scheduler.chunks import read_records
 
 HERE = Path(__file__).parent
 WORKBOOK = "cdc-diabetes-2018.xlsx"
@@ -43,9 +44,22 @@ def test_a_half_finished_checkpoint_resumes(tmp_path):
     resumed = rs.bootstrap(*job, n_resamples=1999, checkpoint=folder)
 
     assert resumed.seed == seed
+    # The old replicates are either reused, so that only later ones are written, or noted.
+    written = [r.start for f in folder.glob("version-*/boot*.chunks") for r in read_records(f)]
+    assert (min(written) == 0) == any("version 0.1.0" in note for note in resumed.notes)
     fresh = rs.bootstrap(*job, n_resamples=1999, seed=seed)
     np.testing.assert_allclose(resumed.distribution, fresh.distribution, rtol=1e-9)
     assert before and all(path.read_bytes().startswith(old) for path, old in before.items())
+
+
+def test_the_digest_of_data_is_still_that_of_0_1_0(tmp_path):
+    """A checkpoint of another version is reused only if this digest is the same."""
+    data = pd.read_csv(HERE / "batch/data.csv")
+    rs.bootstrap(data, rp.ols("y ~ x"), n_resamples=9, checkpoint=tmp_path)
+    new, old = (
+        json.loads((f / "checkpoint.json").read_text()) for f in (tmp_path, HERE / "checkpoint")
+    )
+    assert new["parts"]["data"] == old["parts"]["data"]
 
 
 def test_a_batchs_results_open_with_the_figures_of_its_table():

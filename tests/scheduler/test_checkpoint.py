@@ -30,8 +30,9 @@ def run(folder, stop, *, start=0, seed=None, job=dict, name="roots"):
 
 def test_only_the_missing_units_of_a_stage_are_computed_with_the_same_drawn_seed(tmp_path):
     seed, _ = run(tmp_path, 60, start=20)
-    assert run(tmp_path, 100) == (seed, [*range(20), *range(60, 100)])
-    assert run(tmp_path, 77, start=13, seed=seed) == (seed, [])
+    checked = [20, 29, 39, 49, 59]
+    assert run(tmp_path, 100) == (seed, [*checked, *range(20), *range(60, 100)])
+    assert run(tmp_path, 77, start=13, seed=seed) == (seed, list(range(13, 77, 9)))
     assert run(tmp_path, 3, name="Roots") == (seed, [0, 1, 2])
 
 
@@ -41,7 +42,7 @@ def test_another_job_is_refused_by_the_part_that_differs(tmp_path):
         run(tmp_path, 5, job=lambda: {"data": [2], "options": 2})
     with pytest.raises(InputError, match=r"differs in its seed\."):
         run(tmp_path, 5, seed=1, job=lambda: {"data": [1], "options": 2})
-    assert run(tmp_path, 5, job=lambda: {"data": [1], "options": 2}) == (10**30, [])
+    assert run(tmp_path, 5, job=lambda: {"data": [1], "options": 2}) == (10**30, [0, 4])
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):
@@ -60,7 +61,7 @@ def test_a_torn_or_damaged_file_costs_only_recomputing(tmp_path):
         for damaged in (whole[:at], flipped, whole[:at] + bytes(100)):
             file.write_bytes(damaged)
             run(tmp_path, 20)
-            assert run(tmp_path, 20)[1] == []
+            assert run(tmp_path, 20)[1] == [0, 19]
 
 
 def test_a_full_disk_is_an_error_and_the_run_resumes(tmp_path):
@@ -74,7 +75,7 @@ def test_a_full_disk_is_an_error_and_the_run_resumes(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
-    assert run(tmp_path, 300_000)[1][0] > 100
+    assert run(tmp_path, 300_000)[1][16] > 100
 
 
 @pytest.mark.parametrize(
@@ -100,10 +101,9 @@ def test_a_file_is_not_a_folder(tmp_path):
         run(tmp_path / "file", 5)
 
 
-def test_the_files_of_version_1_are_still_read(tmp_path, monkeypatch):
-    monkeypatch.setattr("resample_engine.scheduler.fingerprint.engine_version", lambda: "0.1.0")
+def test_the_files_of_version_1_are_still_read(tmp_path):
     folder = shutil.copytree(Path(__file__).with_name("checkpoint_v1"), tmp_path / "copy")
-    assert run(folder, 12, job=lambda: {"options": {"n": 12}}) == (7, [10, 11])
+    assert run(folder, 12, job=lambda: {"options": {"n": 12}}) == (7, [0, 9, 10, 11])
 
 
 SCRIPT = """
@@ -125,4 +125,4 @@ def test_a_run_resumes_after_kill_9(tmp_path):
         seed, *_, reached = (int(script.stdout.readline()) for _ in range(8))
         script.kill()
     resumed_seed, computed = run(tmp_path, 50_000)
-    assert resumed_seed == seed and computed[0] > reached
+    assert resumed_seed == seed and computed[16] > reached

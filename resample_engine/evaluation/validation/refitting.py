@@ -183,7 +183,7 @@ class Refitter:
         folds, count = self.splits.folds, len(self.learners)
         longest = max(np.bincount(self.splits.labels(r))[:folds].max() for r in repeats)
         compute = partial(self._units, PREDICTIONS + int(longest) * math.prod(self.response.shape))
-        plan = Plan("cross-validation", compute, holds_gil=True, unit="fits")
+        plan = Plan("cross-validation", compute, holds_gil=True, unit="fits", cycle=count)
         numbers = runner.collect(plan, repeats.start * folds * count, repeats.stop * folds * count)
         by_repeat = numbers.reshape(len(repeats), folds, count, -1)
         return [self._unpacked(repeat, each) for repeat, each in zip(repeats, by_repeat)]

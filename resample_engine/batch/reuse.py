@@ -1,0 +1,71 @@
+"""Decides whether a saved result is the one that a job would give now."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import resample_engine as rs
+
+from ..results.base import Result
+from ..scheduler import n_checked, reproduces
+from ..scheduler.fingerprint import fingerprint, has_users_code
+from .job import Job, signature_of
+from .pieces import JobPiece
+from .sources import identity
+
+WHERE = ("workers", "client", "progress", "checkpoint")
+"""The options that have no effect on a result."""
+
+
+def digest(piece: JobPiece, job: Job) -> str:
+    """Return a digest of the data that are used, the user's code, the options, seed and version."""
+    parts = {
+        "call": piece.call.__name__,
+        "data": identity(piece.args[0], job.columns),
+        "arguments": [piece.args[1:], job.statistics],
+        "options": [_options(piece), piece.notes],
+    }
+    return hashlib.sha256(json.dumps(fingerprint(parts)).encode()).hexdigest()
+
+
+def is_reproduced(saved: Result, piece: JobPiece, job: Job, **where: Any) -> bool:
+    """Return whether a short run of `piece` gives the estimate and first replicates of `saved`.
+
+    The digest covers all that the built-in plugins read, so only other code has to be run.
+    """
+    simulation = piece.args[0] if callable(piece.args[0]) else None
+    if not has_users_code([simulation, piece.args[1:], job.statistics, _options(piece)]):
+        return True
+    try:
+        short = _shortened(piece, saved).run(**where)
+    except Exception:  # The full run will report it.
+        return False
+    names = ["estimates", "observed"]
+    # An exact test and a jackknife have other replicates than their short runs.
+    if type(short) is type(saved) and getattr(short, "exact", 0) == getattr(saved, "exact", 0):
+        names += ["replicates", "split_scores", "pvalues"]
+    for name in names:
+        old, new = vars(saved).get(name), vars(short).get(name)
+        if isinstance(old, np.ndarray) and isinstance(new, np.ndarray):
+            old, new = (old[None], new[None]) if name in names[:2] else (old[: len(new)], new)
+            if not reproduces(old, new.copy, attempts=1):
+                return False
+    return True
+
+
+def _options(piece: JobPiece) -> dict[str, Any]:
+    return {key: piece.options[key] for key in sorted(piece.options) if key not in WHERE}
+
+
+def _shortened(piece: JobPiece, saved: Result) -> JobPiece:
+    """Return the same call with a few resamples, or with one repeat of a cross-validation."""
+    call = rs.bootstrap if piece.call is rs.jackknife else piece.call
+    short = {"n_resamples": n_checked(saved.n_resamples), "until": None, "repeats": 1}
+    known = signature_of(call).parameters
+    options = {**piece.options, **short, "checkpoint": None}
+    return replace(piece, call=call, options={k: v for k, v in options.items() if k in known})
