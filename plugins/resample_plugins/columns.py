@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -62,6 +64,7 @@ def ratio(a: Hashable = None, b: Hashable = None) -> rs.Moments:
         finish=_ratio,
         standard_error=ratio_error,
         refuses={"signs", "pairings"},
+        null_value=1,
         impose_null=_with_equal_means,
         imposed="the ratio of the means is 1",
     )
@@ -76,8 +79,8 @@ def correlation(
     Parameters
     ----------
     method
-        `"pearson"`, `"spearman"` or `"kendall"` (tau-b). Tests of the first two are studentized
-        (DiCiccio and Romano, 2017), so that they test a correlation of 0, not only independence.
+        `"pearson"`, `"spearman"` or `"kendall"` (tau-b). Pearson's test is studentized (after
+        DiCiccio and Romano, 2017), so it is of a correlation of 0. The others test independence.
 
     Examples
     --------
@@ -91,10 +94,23 @@ def correlation(
     return _METHODS[method](**common)
 
 
+@dataclass(frozen=True)
+class _PairNames:
+    """The names of all pairs of columns. Too many can be refused before any is written out."""
+
+    columns: Sequence[Hashable]
+
+    def __len__(self) -> int:
+        return math.comb(len(self.columns), 2)
+
+    def __iter__(self) -> Iterator[str]:
+        return (f"{a},{b}" for a, b in combinations(self.columns, 2))
+
+
 def _name_pairs(data: Any, measured: Sequence[Hashable]) -> dict[str, Any]:
     if len(measured) < 2:
         raise rs.InputError("correlation takes two or more columns or samples, but has one.")
-    return {"names": [f"{a},{b}" for a, b in combinations(measured, 2)] if measured[2:] else None}
+    return {"names": _PairNames(measured) if measured[2:] else None}
 
 
 def _bounded(r: np.ndarray) -> np.ndarray:
@@ -108,7 +124,7 @@ def _r_pvalue(r: np.ndarray, n: Any, alternative: str) -> np.ndarray:
 
 def _pearson(s: rs.Summary) -> np.ndarray:
     assert s.comoments is not None
-    first, second = np.array(list(combinations(range(len(s.origin)), 2))).T
+    first, second = np.triu_indices(len(s.origin), 1)
     spread = np.sqrt(s.central[2])
     return _bounded(s.comoments[:, first, second] / spread[:, first] / spread[:, second])
 
@@ -121,27 +137,33 @@ def _standardised(samples: np.ndarray) -> np.ndarray:
 
 
 def _studentized(*columns: np.ndarray) -> np.ndarray:
-    """Σxy / √Σx²y² of each pair of centred columns, which is √n r over its robust error."""
+    """Return Σxy / √(Σx²y² (1 - r²)) for each pair of centred columns, a robust t of r.
+
+    One large value caps Σxy / √Σx²y² near 1, and the second factor lifts that cap on a close fit.
+    """
     found = []
     for x, y in combinations(map(_standardised, columns), 2):
         products = x * y
-        size = np.sqrt(dot(products, products))
+        r, size = _bounded(products.sum(axis=1)), np.sqrt(dot(products, products))
         # If one of the two is at its mean in every row, the products are rounding error.
-        found.append(np.where(size < ROUNDING, 0, products.sum(axis=1) / size))
+        found.append(np.where(size < ROUNDING, 0, r / (size * np.sqrt((1 - r) * (1 + r)))))
     return np.column_stack(found)
 
 
 def _uncorrelated(values: np.ndarray) -> list[np.ndarray]:
     """Each column without its regression on those before it."""
-    deviations = centred(values.T).T
+    varying = np.ptp(values, axis=0) > 0
+    deviations = centred(values.T[varying]).T
     basis, triangle = np.linalg.qr(deviations)
     left = np.diag(triangle)
-    if len(left) < values.shape[1] or (left**2 < ROUNDING * (deviations**2).sum(axis=0)).any():
+    if len(left) < varying.sum() or (left**2 < ROUNDING * (deviations**2).sum(axis=0)).any():
         raise rs.InputError(
             "The columns are perfectly correlated, so without their correlation nothing is left "
             "to resample. Use rs.permutation_test."
         )
-    return [values.mean(axis=0) + basis * left]
+    imposed = values.copy()
+    imposed[:, varying] = values[:, varying].mean(axis=0) + basis * left
+    return [imposed]
 
 
 def _spearman(*columns: np.ndarray) -> np.ndarray:
@@ -166,7 +188,7 @@ _METHODS: dict[str, Any] = {
         cross=True,
         finish=_pearson,
         classical_pvalue=lambda s, side: _r_pvalue(_pearson(s), s.n, side),
-        permuted=rs.Samples(_studentized, paired=True),
+        permuted=rs.Samples(_studentized, paired=True, studentized=True),
         null="the correlation is 0",
         impose_null=_uncorrelated,
         imposed="the correlation is 0",
@@ -175,8 +197,6 @@ _METHODS: dict[str, Any] = {
         rs.Samples,
         finish=_spearman,
         classical_pvalue=lambda *given: _r_pvalue(_spearman(*given[:-1]), given[0].size, given[-1]),
-        permuted=rs.Samples(lambda *columns: _studentized(*map(ranks, columns)), paired=True),
-        null="the correlation of the ranks is 0",
         impose_null=no_null_to_impose,
     ),
     "kendall": partial(

@@ -76,6 +76,7 @@ def durbin_watson(formula: str | rs.Linear) -> rs.Linear:
         finish=_durbin_watson,
         tested="residuals",
         ordered=True,
+        null_value=2,
         null="the errors of neighbouring rows are independent",
     )
 

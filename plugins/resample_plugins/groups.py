@@ -80,8 +80,8 @@ def t_stat(
     equal_var
         Whether to pool the variances, as in Student's test.
     paired
-        Whether to use the differences of a tuple, of a list of two columns, or of the groups' rows
-        in order.
+        Whether to use the differences of a tuple, of a list of two columns, or of two groups' rows,
+        which are paired by the call's `groups` or else in order.
     trim
         The share to trim from each end, as in Yuen's test.
     mu
@@ -106,6 +106,7 @@ def t_stat(
     robust = not (equal_var or contrast.sigma)
     fields = _of_differences(formula) if paired else _of_samples(formula)
     fields |= {"mu": mu, "null": words if robust else None, "imposed": words, "grows": True}
+    fields["studentized"] = robust
     if trim:
         return rs.Samples(**fields, **through(partial(trimmed, trim), contrast.t, contrast.pvalue))
     if paired:

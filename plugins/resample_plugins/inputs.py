@@ -83,7 +83,7 @@ def of_groups(formula: Any) -> dict[str, Any]:
 
 
 def of_pairs(source: Columns) -> dict[str, Any]:
-    """Pairs, or their differences: from columns, from "y ~ g" in order, or from bare data."""
+    """Pairs, or their differences: from columns, from "y ~ g", or from bare data."""
     fields = of_groups(source) if is_formula(source) else of_columns(source)
     if fields.get("features"):
         raise rs.InputError(

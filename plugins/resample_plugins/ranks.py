@@ -96,6 +96,7 @@ def mann_whitney(formula: str | None = None) -> rs.Samples:
         n_groups=TWO,
         grows=True,
         classical_pvalue=_u_pvalue,
+        null_value=lambda first, second: np.full(len(first), first.shape[1] * second.shape[1] / 2),
         refuses={"signs"},
         permuted=rs.Sums(
             n_groups=TWO,
@@ -111,6 +112,11 @@ def _positive_rank_sum(*samples: np.ndarray) -> np.ndarray:
     positive = values > 0
     # Zeros take the lowest ranks, so dropping them lowers each other rank by their number.
     return _rank_sum(np.abs(values), positive) - (values == 0).sum(axis=1) * positive.sum(axis=1)
+
+
+def _half_of_all_ranks(*samples: np.ndarray) -> np.ndarray:
+    count = np.count_nonzero(differences(*samples), axis=1)
+    return count * (count + 1) / 4
 
 
 def _signed_rank_pvalue(*given: Any) -> np.ndarray:
@@ -145,8 +151,8 @@ def _positive_ranks(data: Any, measured: Sequence[Hashable]) -> dict[str, Any]:
 def wilcoxon(formula: Columns = None, *, mu: float = 0) -> rs.Samples:
     """The signed-rank statistic: the sum of the ranks of the positive differences.
 
-    It takes one column, a list of two, or "y ~ g" with the rows paired in order. `mu` is taken
-    from each difference, and zeros are dropped. SciPy gives this statistic for a one-sided test.
+    It takes one column, a list of two, or "y ~ g" with rows paired as for `t_stat`. `mu` is
+    taken from each difference, and zeros are dropped. SciPy's one-sided test gives the same sum.
     """
     return rs.Samples(
         _positive_rank_sum,
@@ -154,6 +160,7 @@ def wilcoxon(formula: Columns = None, *, mu: float = 0) -> rs.Samples:
         mu=check_number("mu", mu),
         grows=True,
         classical_pvalue=_signed_rank_pvalue,
+        null_value=_half_of_all_ranks,
         permuted=rs.Sums(prepare=_positive_ranks, finish=lambda sums, n: sums[:, 0]),
         impose_null=no_null_to_impose,
     )

@@ -33,19 +33,13 @@ class Refitted(Experiment):
     responses: NewResponses
 
     @staticmethod
-    def of(
-        name: str, binding: Binding, scheme: NewResponse, key: int, *, null: bool = False
-    ) -> Refitted:
-        """With `null`, errors are added to a mean of 0, or to the one mean of several groups."""
+    def of(name: str, binding: Binding, scheme: NewResponse, key: int) -> Refitted:
         binding = binding.loaded("the residual and wild schemes need all rows at once")
         evaluator = binding.evaluator
         linear = (
             evaluator if isinstance(evaluator, LinearEvaluator) else _group_means(evaluator, scheme)
         )
-        base = Base.full(linear.fit)
-        if null:
-            base = Base.without(linear.fit, [0] if evaluator.n_groups == 1 else None)
-        noise, bases = noise_of(scheme, key, binding, [base])
+        noise, bases = noise_of(scheme, key, binding, [Base.full(linear.fit)])
         linear.check_residuals()
         responses = NewResponses(name, linear, evaluator.values, bases, noise)
         return (Refitted if linear is evaluator else AboutMeans)(name, binding, responses)

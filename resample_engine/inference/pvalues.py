@@ -1,4 +1,4 @@
-"""P-values from replicates under the null, one value at a time and by step-down max-T."""
+"""P-values from replicates under the null hypothesis, and their adjustment for many tests."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..errors import check_choice
 from ..kernels.tails import finite_sums, step_down_hits, tail_counts
 from .ties import tie_tolerance
 
@@ -14,25 +15,54 @@ ALTERNATIVES = ("two-sided", "greater", "less", "absolute")
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tails:
-    """How many replicates are at least as extreme as each of k observed values."""
+    """How many replicates are at least as extreme as each of k observed values.
 
-    counts: np.ndarray  # tails by k; a two-sided test has two tails, any other has one
-    totals: np.ndarray  # replicates that did not fail; 0 if the observed value is undefined
+    Attributes
+    ----------
+    counts
+        Tails by k. A two-sided test has two tails. A balanced test has three: the tail on the
+        observed value's side of 0, the other tail, and that of the absolute values. Any other
+        test has one.
+    totals
+        The replicates that did not fail, or 0 if the observed value is undefined.
+    """
+
+    counts: np.ndarray
+    totals: np.ndarray
     exact: bool
 
     @property
     def pvalues(self) -> np.ndarray:
-        """b / N if exact, else (b + 1) / (B + 1); of two tails, twice the smaller."""
+        """The p-values, with each tail's probability b / N if exact, else (b + 1) / (B + 1)."""
         added = 0 if self.exact else 1
         totals = np.where(self.totals > 0, self.totals + added, np.nan)
-        return np.minimum(len(self.counts) * (self.counts.min(axis=0) + added) / totals, 1.0)
+        return combine_tails((self.counts + added) / totals)
 
     @property
     def errors(self) -> np.ndarray:
         """The Monte Carlo standard errors of `pvalues`."""
         if self.exact:
             return np.where(self.totals > 0, 0.0, np.nan)
-        return len(self.counts) * proportion_error(self.counts.min(axis=0), self.totals)
+        smaller = proportion_error(self.counts[:2].min(axis=0), self.totals)
+        if len(self.counts) < 3:
+            return len(self.counts) * smaller
+        # The tail on the observed side is part of the absolute one, so the two counts covary.
+        own, other, absolute = (self.counts + 1) / (self.totals + 2)
+        both = np.where(own <= other, own, absolute - own)
+        covariance = (both - np.minimum(own, other) * absolute) / np.maximum(self.totals, 1)
+        half = proportion_error(self.counts[2], self.totals) / 2
+        return np.sqrt(np.maximum(smaller**2 + half**2 + covariance, (smaller - half) ** 2))
+
+
+def combine_tails(shares: np.ndarray) -> np.ndarray:
+    """Return the p-values for the probabilities of `Tails`. They rise with each probability.
+
+    Two tails give twice the smaller. Three give the mean of that and the absolute value's tail.
+    """
+    if len(shares) == 1:
+        return shares[0]
+    doubled = np.minimum(2 * shares[:2].min(axis=0), 1.0)
+    return doubled if len(shares) == 2 else (doubled + shares[2]) / 2
 
 
 def proportion_error(hits: np.ndarray | int, totals: np.ndarray | int) -> np.ndarray:
@@ -56,12 +86,22 @@ def count_tails(
     exact: bool,
 ) -> Tails:
     """Count the extreme `replicates` (B by k), ties included and NaNs left out."""
-    absolute = alternative == "absolute"
-    least, most = (np.abs(observed) if absolute else observed) - tolerance, observed + tolerance
-    found = tail_counts(np.ascontiguousarray(replicates), least, most, absolute).astype(np.int64)
-    counts, totals = found[{"two-sided": [0, 1], "less": [1]}.get(alternative, [0])], found[2]
+    replicates = np.ascontiguousarray(replicates)
+
+    def count(values: np.ndarray, absolute: bool) -> np.ndarray:
+        found = tail_counts(replicates, values - tolerance, values + tolerance, absolute)
+        return found.astype(np.int64)
+
+    if alternative == "absolute":
+        beyond, _, totals = count(np.abs(observed), True)
+        counts = [beyond]
+    else:
+        above, below, totals = count(observed, False)
+        counts = {"greater": [above], "less": [below]}.get(alternative, [above, below])
+    if alternative == "balanced":
+        counts = [*np.where(observed < 0, counts[::-1], counts), count(np.abs(observed), True)[0]]
     totals[np.isnan(observed)] = 0
-    return Tails(counts=counts, totals=totals, exact=exact)
+    return Tails(counts=np.array(counts), totals=totals, exact=exact)
 
 
 def max_t(
@@ -110,3 +150,43 @@ def _null_moments(
     count = np.maximum(count, 1)
     mean = first / count
     return centre + unit * mean, unit * np.sqrt(np.maximum(second / count - mean**2, 0))
+
+
+def adjust(pvalues: np.ndarray, method: str) -> np.ndarray:
+    """Adjust `pvalues` by the method "holm", "bh" or "by". A NaN stays, and is not counted."""
+    return ADJUSTMENTS[check_choice("method", method, ADJUSTMENTS)](pvalues)
+
+
+def holm(pvalues: np.ndarray) -> np.ndarray:
+    """Holm's (1979) adjustment, which bounds the chance of any false rejection."""
+    adjusted, order = _ascending(pvalues)
+    scaled = adjusted[order] * np.arange(len(order), 0, -1)
+    adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1.0)
+    return adjusted
+
+
+def benjamini_hochberg(pvalues: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's (1995) adjustment, which bounds the false discovery rate.
+
+    The tests must be independent or positively dependent.
+    """
+    adjusted, order = _ascending(pvalues)
+    scaled = adjusted[order] * len(order) / np.arange(1, len(order) + 1)
+    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return adjusted
+
+
+def benjamini_yekutieli(pvalues: np.ndarray) -> np.ndarray:
+    """Benjamini and Yekutieli's (2001) bound on the false discovery rate, for any dependence."""
+    adjusted = benjamini_hochberg(pvalues)
+    count = np.count_nonzero(~np.isnan(adjusted))
+    return np.minimum(adjusted * (1 / np.arange(1, count + 1)).sum(), 1.0)
+
+
+ADJUSTMENTS = {"holm": holm, "bh": benjamini_hochberg, "by": benjamini_yekutieli}
+
+
+def _ascending(pvalues: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a copy of `pvalues`, and the positions that sort those that are not NaN."""
+    copy = np.array(pvalues, float)
+    return copy, np.argsort(copy)[: np.count_nonzero(~np.isnan(copy))]

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from ..errors import InputError, check_fraction
-from .pvalues import Tails
+from .pvalues import Tails, combine_tails
 
 
 class Counted(Protocol):
@@ -86,17 +86,15 @@ class Decided:
 
     def met(self, result: Counted) -> bool:
         """Whether every p-value is decided."""
-        from scipy.special import betaln
-
         tails = result.tails
+        if tails.exact:
+            return True
         hits, misses = tails.counts, tails.totals - tails.counts
-        level = self.alpha / len(hits)
-        likelihood = hits * math.log(level) + misses * math.log1p(-level)
-        clear = likelihood - betaln(hits + 1, misses + 1) <= math.log(self.risk / hits.size)
-        below = hits < level * tails.totals
-        rejected = (clear & below).any(axis=0) & (tails.pvalues <= self.alpha)
-        accepted = (clear & ~below).all(axis=0)
-        return tails.exact or bool(np.all(rejected | accepted | (tails.totals == 0)))
+        risk = self.risk / hits.size
+        highest = combine_tails(1 - _lowest_probability(misses, hits, risk))
+        rejected = (highest < self.alpha) & (tails.pvalues <= self.alpha)
+        accepted = combine_tails(_lowest_probability(hits, misses, risk)) >= self.alpha
+        return bool(np.all(rejected | accepted | (tails.totals == 0)))
 
     def note(self, result: Counted) -> str:
         """The sentence that says how the run ended."""
@@ -109,6 +107,19 @@ class Decided:
             f"Stopped after {result.n_resamples:,} resamples: the risk that endless resampling "
             f"would put a p-value on the other side of {self.alpha:g} is at most {self.risk:g}."
         )
+
+
+def _lowest_probability(hits: np.ndarray, misses: np.ndarray, risk: float) -> np.ndarray:
+    """Return the low end of Robbins' interval for the probability of a hit, by bisection."""
+    from scipy.special import betaln, xlog1py, xlogy
+
+    limit = betaln(hits + 1, misses + 1) + math.log(risk)
+    low, high = np.zeros(hits.shape), hits / np.maximum(hits + misses, 1)
+    for _ in range(30):
+        middle = (low + high) / 2
+        outside = xlogy(hits, middle) + xlog1py(misses, -middle) <= limit
+        low, high = np.where(outside, middle, low), np.where(outside, high, middle)
+    return low
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,15 @@ from ..data.dataset import Dataset
 from ..draws.schemes import IID, Parametric, Scheme, Subsample, Wild, as_scheme
 from ..errors import InputError
 from ..evaluation.evaluator import AS_GIVEN, Evaluator
-from ..evaluation.experiment import Experiment
-from ..evaluation.refitted import Refitted
+from ..evaluation.routes import Route
+from ..inference.pvalues import ALTERNATIVES
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, require_plain_responses, together_of
 from .experiments import experiment_of
-from .hypotheses import Hypothesis, alternative_of, stand_in_for
+from .hypotheses import Hypothesis, alternative_of, asked_alternative, stand_in_for
+from .mean_tests import wild_test_of_means
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
 
@@ -62,7 +63,8 @@ def bootstrap_test(
     0.1
     """
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
-    alternative = alternative_of(form, alternative)
+    named = alternative_of(form, alternative, [*ALTERNATIVES, "balanced"])
+    asked = asked_alternative(form, alternative)
     given, scheme = scheme, _scheme_for(form, scheme, strata=strata, groups=groups)
     check_rule(until, TestResult)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
@@ -75,7 +77,7 @@ def bootstrap_test(
             options={
                 "n_resamples": n_resamples,
                 "scheme": scheme,
-                "alternative": alternative,
+                "alternative": named,
                 "until": until,
             },
             together=together_of(form, data, paired),
@@ -84,9 +86,9 @@ def bootstrap_test(
             nan_policy=nan_policy,
         ).loaded("imposing the null hypothesis needs all rows at once")
         if tested_by(call.binding.evaluator.form):
-            run = _of_regression(call, scheme, alternative)
+            run = _of_regression(call, scheme, asked, n_resamples)
         else:
-            run = _of_samples(call, None if given is None else scheme, alternative)
+            run = _of_samples(call, None if given is None else scheme, asked, n_resamples)
         return run.start(n_resamples, until)
 
 
@@ -104,50 +106,74 @@ def _scheme_for(form: Form, given: str | Scheme | None, **options: Any) -> Schem
     return scheme
 
 
-def _of_regression(call: Call, scheme: Scheme, alternative: str) -> Run:
+def _of_regression(call: Call, scheme: Scheme, alternative: str | None, most: int) -> Run:
     form, dataset = call.binding.evaluator.form, call.binding.evaluator.dataset
     test = RegressionTest.of(
         call, alternative, call.with_data(dataset, form.permuted) if form.permuted else None
     )
-    return test.normal_errors() if tested_by(form) == "normality" else test.bootstrap(scheme)
+    return test.normal_errors() if tested_by(form) == "normality" else test.bootstrap(scheme, most)
 
 
-def _of_samples(call: Call, scheme: Scheme | None, alternative: str) -> Run:
+def _of_samples(call: Call, scheme: Scheme | None, alternative: str | None, most: int) -> Run:
     evaluator = call.binding.evaluator
     form, dataset, stand_in = evaluator.form, evaluator.dataset, None
     # Scores that were learned from the data, such as ranks, hold for rearrangements alone.
     if form.permuted and form.impose_null and not form.permuted.needs_all_rows:
         stand_in = call.with_data(dataset, stand_in_for(form, form.permuted))
-    hypothesis = Hypothesis.of(call, alternative, stand_in)
-    if form.impose_null is not None:
-        require_plain_responses(form)
-        imposed = dataset.with_groups(form.impose_null)
-    elif isinstance(call.binding.form, Model):
-        raise InputError(
-            f"Among models, only least squares can have a null imposed, and {form.name} is not. "
-            "Use the intervals of rs.bootstrap, or rs.permutation_test."
-        )
-    else:
-        imposed = _shifted_to_zero(evaluator)
+    hypothesis = Hypothesis.of(call, alternative, stand_in).by_default("balanced")
+    imposed = _imposed(call)
+    null = hypothesis.in_words(form.imposed) or f"{form.name} is 0 in the population"
     of_means = stand_in is None and _means_agree(evaluator, imposed)
     if scheme is None:
         scheme = Wild() if of_means and dataset.clusters and not dataset.strata else IID
     if of_means and isinstance(scheme, Wild):
-        # Residuals about the null's mean hold the level even if one cluster outweighs the rest.
-        experiment: Experiment = Refitted.of(
-            call.title, call.binding, scheme, call.key(), null=True
-        )
-        notes = experiment.notes
-    else:
-        experiment = experiment_of(scheme, hypothesis.call.with_data(imposed))
-        notes = experiment.notes + _cautions(call, experiment)
+        return wild_test_of_means(hypothesis, scheme, most, null)
+    experiment = experiment_of(scheme, hypothesis.call.with_data(imposed))
+    route, pivot = experiment.route(), None
+    if hypothesis.alternative == "balanced" and experiment.has_errors:
+        null_value = experiment.binding.estimate
+        with np.errstate(all="ignore"):
+            errors = experiment_of(scheme, hypothesis.call).standard_error()
+        if (usable := np.isfinite(errors) & (errors > 0)).any():
+            pivot = _studentized(hypothesis.observed - null_value, errors, usable)
+            route = partial(_with_pivots, experiment.route(errors=True), null_value, usable)
+    rebuild = partial(experiment.resample, altered=True)
     return hypothesis.run(
-        experiment.route(),
-        partial(experiment.resample, altered=True),
-        str(scheme),
-        null=hypothesis.in_words(form.imposed) or f"{form.name} is 0 in the population",
-        notes=notes,
+        route, rebuild, str(scheme), null=null, notes=experiment.notes, pivot=pivot
     )
+
+
+def _imposed(call: Call) -> Dataset:
+    """Return the data, changed so that the null hypothesis holds in them."""
+    evaluator = call.binding.evaluator
+    form = evaluator.form
+    if form.impose_null is not None:
+        require_plain_responses(form)
+        return evaluator.dataset.with_groups(form.impose_null)
+    if isinstance(call.binding.form, Model):
+        raise InputError(
+            f"Among models, only least squares can have a null imposed, and {form.name} is not. "
+            "Use the intervals of rs.bootstrap."
+        )
+    return _shifted_to_zero(evaluator)
+
+
+def _with_pivots(
+    with_errors: Route,
+    null_value: np.ndarray,
+    usable: np.ndarray,
+    runner: Runner,
+    start: int,
+    stop: int,
+) -> np.ndarray:
+    values, errors = np.hsplit(with_errors(runner, start, stop), 2)
+    return np.hstack([values, _studentized(values - null_value, errors, usable)])
+
+
+@np.errstate(all="ignore")
+def _studentized(distances: np.ndarray, errors: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Divide the distances by the errors of the values whose errors are `usable`. 0 stays 0."""
+    return np.where(distances == 0, 0.0, distances / np.where(usable, errors, 1))
 
 
 def _means_agree(evaluator: Evaluator, imposed: Dataset) -> bool:
@@ -165,22 +191,6 @@ def _means_agree(evaluator: Evaluator, imposed: Dataset) -> bool:
     return bool(np.ptp(means if len(means) > 1 else [0, *means]) <= 1e-6 * np.ptp(values))
 
 
-def _cautions(call: Call, experiment: Experiment) -> list[str]:
-    """Where drawing from shifted data is known to reject too often."""
-    clusters = call.binding.data.clusters
-    if clusters is not None and (clusters.count < 50 or clusters.uneven()):
-        return [
-            "With few groups, or groups of very unequal sizes, this test rejects too often. "
-            "rs.permutation_test holds its level, and so does scheme='wild' for means."
-        ]
-    if experiment.has_errors and call.binding.sizes.min() < 50:
-        return [
-            "The statistic is not divided by its standard error, so with this few rows the test "
-            "rejects too often. A studentized one, such as t_stat, holds its level better."
-        ]
-    return []
-
-
 @np.errstate(all="ignore")
 def _shifted_to_zero(evaluator: Evaluator) -> Dataset:
     """The data with each response of the first sample shifted, by the secant method."""
@@ -193,10 +203,13 @@ def _shifted_to_zero(evaluator: Evaluator) -> Dataset:
         first, other = columns[chosen], columns[~chosen]
     spread = np.maximum(np.ptp(first, axis=0), 1e-6 * np.abs(first).max(axis=0)) + 1e-300
 
-    def at(shift: np.ndarray) -> np.ndarray:
-        return evaluator.on(dataset.shifted(shift)).estimate
+    undefined = np.isnan(start)
 
-    if len(start) == len(spread) and np.isfinite(start).all():
+    def at(shift: np.ndarray) -> np.ndarray:
+        return np.where(undefined, 0, evaluator.on(dataset.shifted(shift)).estimate)
+
+    if len(start) == len(spread) and not np.isinf(start).any():
+        start = np.where(undefined, 0, start)
         guess = (other.mean(axis=0)[: len(start)] if other.size else 0) - first.mean(axis=0)
         before = np.zeros(len(start))
         shift = np.where(guess == 0, spread, guess)
@@ -207,8 +220,9 @@ def _shifted_to_zero(evaluator: Evaluator) -> Dataset:
             moving = np.abs(value) > 1e-7 * size
             if not moving.any():
                 # A statistic that stays at 0, such as a count, has no null there.
-                if (np.abs([at(shift + spread / 8), at(shift - spread / 8)]) > 1e-4 * size).all():
-                    return dataset.shifted(shift)
+                nearby = np.abs([at(shift + spread / 8), at(shift - spread / 8)])
+                if (undefined | (nearby > 1e-4 * size)).all():
+                    return dataset.shifted(np.where(undefined, 0, shift))
                 break
             step = np.where(moving, value * (shift - before) / (value - last), 0)
             if not np.isfinite(value + step).all():

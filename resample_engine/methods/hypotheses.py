@@ -10,6 +10,8 @@ import numpy as np
 
 from ..contract.forms import Form
 from ..errors import check_choice
+from ..evaluation.binding import Binding
+from ..evaluation.evaluator import AS_GIVEN
 from ..evaluation.moments import typical
 from ..evaluation.routes import Route
 from ..evaluation.values import Values
@@ -20,8 +22,13 @@ from .call import Call
 from .run import Run
 
 
-def alternative_of(form: Form, given: str | None) -> str:
-    return check_choice("alternative", form.alternative if given is None else given, ALTERNATIVES)
+def alternative_of(form: Form, given: str | None, known: Sequence[str] = ALTERNATIVES) -> str:
+    return check_choice("alternative", form.alternative if given is None else given, known)
+
+
+def asked_alternative(form: Form, given: str | None) -> str | None:
+    """Return the caller's alternative or the plugin's, or None if the test may choose its own."""
+    return form.alternative if given is None and form.alternative != "two-sided" else given
 
 
 def stand_in_for(form: Form, tested: Form) -> Form:
@@ -37,32 +44,63 @@ class Hypothesis:
     ----------
     call
         Bound to the form whose null distribution is drawn.
+    alternative
+        None leaves the test to choose how it counts both sides.
+    centre
+        The statistic's value under the null hypothesis.
     estimates
         What the user asked about, if another statistic stands in for it.
+    columns
+        The column of a route's rows that holds each value, or -1 for a value that is not
+        computed. By default the columns are the values.
+    notes
+        What the reader should know about the choice of values.
     """
 
     call: Call
-    alternative: str
+    alternative: str | None
     values: Values
     observed: np.ndarray
+    centre: np.ndarray
     classical: np.ndarray | None
     estimates: np.ndarray | None
+    columns: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, call: Call, alternative: str, stand_in: Call | None = None) -> Hypothesis:
+    def of(cls, call: Call, alternative: str | None, stand_in: Call | None = None) -> Hypothesis:
         """The test of `call`'s statistic, through that of `stand_in` if there is one."""
         asked, tested = call.binding, (stand_in or call).binding
-        estimates = asked.estimate
-        observed = tested.estimate
+        estimates, observed = asked.estimate, tested.estimate
         values = tested.evaluator.values
-        classical = asked.classical("two-sided" if alternative == "absolute" else alternative)
+        classical = _classical(asked, alternative)
+        centre = np.zeros(len(estimates))
+        if alternative in ("absolute", "balanced"):
+            centre += _null_value(asked)
         if len(observed) < len(estimates):
             kept = [asked.evaluator.values.names.index(name) for name in values.names]
-            estimates, classical = estimates[kept], None if classical is None else classical[kept]
-        same = stand_in is None or np.allclose(estimates, observed, rtol=1e-9, atol=0)
-        return cls(
-            stand_in or call, alternative, values, observed, classical, None if same else estimates
+            estimates, centre = estimates[kept], centre[kept]
+            classical = None if classical is None else classical[kept]
+        if stand_in is None or np.allclose(estimates, observed, 1e-9, 0, equal_nan=True):
+            return cls(stand_in or call, alternative, values, observed, centre, classical, None)
+        return cls(stand_in, alternative, values, observed, 0 * centre, classical, estimates)
+
+    def only(self, kept: Sequence[int]) -> Hypothesis:
+        """Return the test of the values at these positions. A route still gives all of them."""
+        places = np.array(kept, int)
+        return replace(
+            self,
+            values=Values(tuple(self.values.names[j] for j in kept), False),
+            observed=self.observed[places],
+            centre=self.centre[places],
+            classical=None if self.classical is None else self.classical[places],
+            estimates=None if self.estimates is None else self.estimates[places],
+            columns=places if self.columns is None else self.columns[places],
         )
+
+    def by_default(self, alternative: str) -> Hypothesis:
+        """Return the test with this alternative, unless it already has one."""
+        return replace(self, alternative=self.alternative or alternative)
 
     def in_words(self, null: str | Callable[[int], str] | None) -> str | None:
         """A form's `null` or `imposed`, for the number of groups that the data have."""
@@ -76,28 +114,45 @@ class Hypothesis:
         null: str,
         count: int | None = None,
         notes: Sequence[str] = (),
+        pivot: np.ndarray | None = None,
     ) -> Run:
-        """The test along `route`. It is exact if there is a `count` of all arrangements."""
-        fields: dict[str, Any] = self.call.fields(*details, notes=notes) | {
-            "names": self.values.names
-        }
-        precision = self._precision()
+        """The test along `route`. It is exact if there is a `count` of all arrangements.
+
+        With the data's studentized values as `pivot`, the route gives each replicate's too, after
+        its values, and the p-values compare those.
+        """
+        fields: dict[str, Any] = self.call.fields(*details, notes=[*self.notes, *notes])
+        fields["names"] = self.values.names
+        precision, k = self._precision(), len(self.observed)
 
         def build(rows: np.ndarray, origin: Run) -> TestResult:
+            if pivot is None:
+                replicates, pivots = self._reported(rows), None
+                reach = _reach(self.observed, replicates)
+            else:
+                replicates = np.ascontiguousarray(rows[:, :k])
+                pivots, reach = np.vstack([pivot, rows[:, k:]]), _reach(pivot, rows[:, k:])
             return TestResult(
                 **fields,
                 origin=origin,
                 observed=self.observed,
-                replicates=rows,
+                replicates=replicates,
                 exact=count is not None,
-                alternative=self.alternative,
+                alternative=self.alternative or "two-sided",
                 null=null,
                 classical=self.classical,
                 estimates=self.estimates,
-                noise=precision * _reach(self.observed, rows),
+                noise=precision * reach,
+                centre=self.centre,
+                pivots=pivots,
             )
 
-        return Run(self.call.runner, route, len(self.observed), build, rebuild, count)
+        return Run(self.call.runner, route, k * (1 + (pivot is not None)), build, rebuild, count)
+
+    def _reported(self, rows: np.ndarray) -> np.ndarray:
+        if self.columns is None:
+            return rows
+        return np.where(self.columns < 0, np.nan, rows.take(self.columns, axis=1))
 
     def _precision(self) -> float:
         """The share of its spread to which the statistic is known. Data far from 0 carry less."""
@@ -108,6 +163,22 @@ class Hypothesis:
                 if spread := float(few.max()) - float(few.min()):
                     worst = max(worst, abs(float(typical(few))) / spread)
         return 1e-9 + min(1e-5, 8 * EPSILON * worst * self.call.binding.data.n**0.5)
+
+
+def _classical(binding: Binding, alternative: str | None) -> np.ndarray | None:
+    """Return the textbook's p-values, unless the design has structure that they would ignore."""
+    data = binding.data
+    if data.clusters is not None or data.strata is not None or data.pairs is not None:
+        return None
+    return binding.classical(alternative if alternative in ("greater", "less") else "two-sided")
+
+
+def _null_value(binding: Binding) -> np.ndarray | float:
+    null_value = binding.evaluator.form.null_value
+    if not callable(null_value):
+        return null_value
+    evaluator = binding.loaded("finding the null value needs all rows at once").evaluator
+    return evaluator.shaped(evaluator.outputs([null_value], AS_GIVEN)[0])
 
 
 def _reach(observed: np.ndarray, rows: np.ndarray) -> np.ndarray:

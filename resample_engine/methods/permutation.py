@@ -13,7 +13,7 @@ from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, require_plain_responses
-from .hypotheses import Hypothesis, alternative_of, stand_in_for
+from .hypotheses import Hypothesis, alternative_of, asked_alternative, stand_in_for
 from .rearranging import for_tuple, rearrange
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
@@ -44,8 +44,8 @@ def permutation_test(
     Parameters
     ----------
     alternative
-        `"two-sided"` (twice the smaller tail), `"greater"`, `"less"` or `"absolute"`. By default
-        two-sided, unless the plugin is one-sided.
+        `"two-sided"` (twice the smaller tail), `"greater"`, `"less"` or `"absolute"`. The default
+        is two-sided, but absolute for Welch's t and coefficients, and one-sided for F.
     permute
         What moves: `"signs"` of one sample; `"labels"`, `"within_pairs"` or `"pairings"` of a
         tuple; or a table's column. Each plugin has a default.
@@ -62,7 +62,7 @@ def permutation_test(
     (True, 2)
     """
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
-    alternative = alternative_of(form, alternative)
+    named, asked = alternative_of(form, alternative), asked_alternative(form, alternative)
     check_rule(until, TestResult)
     if not isinstance(permute, Hashable):
         raise InputError(f"permute={permute!r} must be one column, or a word such as 'signs'.")
@@ -80,7 +80,7 @@ def permutation_test(
             options={
                 "n_resamples": n_resamples,
                 "permute": permute,
-                "alternative": alternative,
+                "alternative": named,
                 "until": until,
             },
             together=together,
@@ -89,15 +89,15 @@ def permutation_test(
             groups=groups,
             nan_policy=nan_policy,
         )
-        return _run(call, alternative, permute, n_resamples).start(n_resamples, until)
+        return _run(call, asked, permute, n_resamples).start(n_resamples, until)
 
 
-def _run(call: Call, alternative: str, permute: Hashable, most: int) -> Run:
+def _run(call: Call, alternative: str | None, permute: Hashable, most: int) -> Run:
     form, stand_in = call.binding.form, _stand_in(call)
     tested = tested_by((stand_in or call).binding.evaluator.form)
     if tested is None:
         return rearrange(Hypothesis.of(call, alternative, stand_in), form, permute, most)
-    test = RegressionTest.of(call, alternative, stand_in)
+    test = RegressionTest.of(call, alternative, stand_in, shuffles=permute not in (None, "signs"))
     if tested == "normality":
         if permute is not None:
             raise InputError(f"{form.name} is tested by new normal errors. Leave out permute=.")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -61,14 +63,20 @@ def rearrange(hypothesis: Hypothesis, form: Form, permute: Hashable, most: int) 
     experiment, kind = _experiment(hypothesis.call, permute, most)
     if isinstance(experiment, Shuffled):
         _check_shuffle(form, dataset)
+        hypothesis = _of_own_terms(hypothesis, form, experiment.columns[0])
     else:
         _check_useful(form, kind)
+    if kind == "labels" and form.studentized:
+        # The skewness that unequal spreads give the permuted t cancels in its absolute value.
+        hypothesis = hypothesis.by_default("absolute")
     shift = f", once {form.mu:g} is taken from the first" if form.mu else ""
     if kind in _NULLS:
         null = _NULLS[kind].format(mu=form.mu, shift=shift)
     else:
         null = f"{kind} is unrelated to the others"
     intended = usual in (permute, kind) or (form.permute is None and kind in _NULLS)
+    # Signs are flipped under symmetry alone: no statistic makes that a test of a skewed mean.
+    intended = intended and not (form.studentized and kind != "labels")
     return hypothesis.run(
         experiment.route(),
         partial(experiment.resample, altered=form.exchangeable is not None),
@@ -126,6 +134,22 @@ def _experiment(call: Call, permute: Any, most: int) -> tuple[Rearranged, str]:
         f"permute={permute!r} does not fit these data. One sample has 'signs', a tuple has "
         "'labels', 'within_pairs' and 'pairings', and a table has its columns' names."
     )
+
+
+def _of_own_terms(hypothesis: Hypothesis, form: Form, column: Hashable) -> Hypothesis:
+    """Keep a model's terms in the shuffled predictor. Shuffling it does not test the others."""
+    if not isinstance(form, Predictive) or column == form.target:
+        return hypothesis
+    shown = hypothesis.call.binding.evaluator.dataset.table.shown
+    columns = "|".join(map(re.escape, sorted(map(str, shown), key=len, reverse=True)))
+    # A term names its columns. Levels in brackets, and the functions C and I, are passed over.
+    mention = re.compile(rf"(?<![\w.])(?:[CI]\(|({columns})(?![\w.]))|\[[^]]*]")
+    names = hypothesis.values.names
+    own = [j for j, name in enumerate(names) if str(column) in mention.findall(name)]
+    if len(own) in (0, len(names)):
+        return hypothesis
+    note = f"Only the terms in {column} are shown, since shuffling it does not test the others."
+    return replace(hypothesis.only(own), notes=(*hypothesis.notes, note))
 
 
 def _check_useful(form: Form, kind: str) -> None:

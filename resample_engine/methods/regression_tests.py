@@ -14,7 +14,7 @@ from ..contract.models import Linear
 from ..data.dataset import Dataset
 from ..draws.arrangements import Flips, Orders
 from ..draws.permutations import equal_clusters, swapped_rows
-from ..draws.schemes import NewResponse, Residual, Scheme
+from ..draws.schemes import NewResponse, Residual, Scheme, Wild
 from ..draws.streams import generator
 from ..draws.units import Units
 from ..errors import InputError
@@ -23,7 +23,10 @@ from ..evaluation.linear.evaluator import LinearEvaluator
 from ..evaluation.linear.responses import Base, NewResponses, Noise, t_values, target_for
 from ..evaluation.linear.summed import coefficients
 from ..evaluation.refitted import noise_of, residual_units
+from ..evaluation.reweighted import units_of
+from ..evaluation.routes import Route
 from ..evaluation.values import Values
+from ..results.table import listing
 from ..scheduler import Runner
 from .call import Call
 from .experiments import experiment_of
@@ -45,7 +48,7 @@ class RegressionTest:
     Attributes
     ----------
     chosen
-        The positions of the tested coefficients, if the statistic is their t.
+        The positions of the coefficients whose t is computed, if the statistic is their t.
     """
 
     hypothesis: Hypothesis
@@ -53,7 +56,10 @@ class RegressionTest:
     chosen: list[int] | None
 
     @classmethod
-    def of(cls, call: Call, alternative: str, stand_in: Call | None) -> RegressionTest:
+    def of(
+        cls, call: Call, alternative: str | None, stand_in: Call | None, *, shuffles: bool = False
+    ) -> RegressionTest:
+        """`shuffles` says that a column will be shuffled, and no errors drawn from residuals."""
         reason = "a test of a regression needs all rows at once"
         tested = (stand_in or call).loaded(reason)
         evaluator = tested.binding.evaluator
@@ -66,29 +72,36 @@ class RegressionTest:
             )
         whole, coordinates = Hypothesis.of(tested, alternative), evaluator.coordinates
         slopes = np.flatnonzero(coordinates.report[:, 0] * coordinates.constant == 0)
-        chosen = slopes.tolist() or list(range(len(whole.observed)))
+        shown = slopes if len(slopes) else np.arange(len(whole.observed))
         evaluator.check_residuals()
         with np.errstate(all="ignore"):
-            observed = t_values(evaluator.fit)[0, chosen]
-        if np.isnan(observed).any():
+            t = t_values(evaluator.fit)[0, shown]
+        if np.isnan(t).all():
             raise InputError(
-                f"The coefficients of {evaluator.form.name} have no t statistic: a coefficient and "
-                "its error are both 0, as when the response is constant or is fitted exactly."
+                f"The coefficients of {evaluator.form.name} have no t statistic. Look for a "
+                "response that is constant or fitted exactly, or terms that are collinear."
             )
+        observed, notes = t.copy(), []
+        if evaluator.dataset.clusters is not None and not shuffles:
+            lone = evaluator.fit.design.rests_on_lone[shown]
+            observed[lone] = np.nan
+            notes = _lone_note([whole.values.names[j] for j in shown[lone]])
+        # A run needs some value to compute, even if none is reported.
+        computed = ~np.isnan(t if np.isnan(observed).all() else observed)
         hypothesis = replace(
-            whole,
-            values=Values(tuple(whole.values.names[j] for j in chosen), False),
+            whole.only(shown.tolist()),
             observed=observed,
-            classical=None if whole.classical is None else whole.classical[chosen],
-            estimates=whole.observed[chosen],
+            estimates=whole.observed[shown],
+            columns=np.where(np.isnan(observed), -1, computed.cumsum() - 1),
+            notes=tuple(notes),
         )
-        return cls(hypothesis, evaluator, chosen)
+        return cls(hypothesis, evaluator, shown[computed].tolist())
 
     def as_statistic(self) -> Hypothesis:
         """The hypothesis with a form that computes the tested values on any data."""
         if self.chosen is None:
             return self.hypothesis
-        finish, names = partial(_chosen_t, self.chosen), self.hypothesis.values.names
+        finish, names = partial(_chosen_t, self.chosen), self._computed.names
         form = replace(self.evaluator.form, finish=finish, names=names, standard_error=None)
         return replace(self.hypothesis, call=self._call.with_data(self.evaluator.dataset, form))
 
@@ -134,16 +147,21 @@ class RegressionTest:
             Noise(partial(_normal, key, data.n), Units.of(data.n)), [base], "drawing normal errors"
         )
 
-    def bootstrap(self, scheme: Scheme) -> Run:
+    def bootstrap(self, scheme: Scheme, most: int) -> Run:
+        """Refit to resamples under the null. Up to `most` patterns of signs are enumerated."""
         if tested_by(self.evaluator.form) == "residuals" and not isinstance(scheme, Residual):
             raise InputError(
                 f"The scheme '{scheme}' keeps the residuals' pattern, which is what "
-                f"{self.evaluator.form.name} tests. Use scheme='residual'."
+                f"{self.evaluator.form.name} tests. Use scheme='residual', which assumes "
+                "independent rows."
             )
+        call, data = self._call, self.evaluator.dataset
+        if isinstance(scheme, Wild) and data.clusters is not None:
+            # The residuals are not adjusted for leverage (Roodman and others, 2019).
+            noise, count = wild_noise(scheme, call, most)
+            return self._run(noise, self._bases, str(scheme), count=count)
         if isinstance(scheme, NewResponse):
-            return self._run(
-                *noise_of(scheme, self._call.key(), self._call.binding, self._bases), str(scheme)
-            )
+            return self._run(*noise_of(scheme, call.key(), call.binding, self._bases), str(scheme))
 
         def rebuild(i: int, name: str | None) -> Any:
             return self._rows_under_null(scheme, name).resample(i, altered=True)
@@ -153,11 +171,27 @@ class RegressionTest:
             if self.chosen is None
             else self._shifted_t(scheme)
         )
-        return self.hypothesis.run(route, rebuild, str(scheme), null=self._null)
+        return self._hypothesis.run(route, rebuild, str(scheme), null=self._null)
+
+    def t_route(self, noise: Noise) -> Route:
+        """Return the route to each coefficient's t, with `noise` on its null fit's residuals."""
+        return self._responses(noise, self._bases).route([t_values])
 
     @property
     def _call(self) -> Call:
         return self.hypothesis.call
+
+    @property
+    def _hypothesis(self) -> Hypothesis:
+        """The hypothesis with its alternative settled. A t is compared by its absolute value."""
+        return self.hypothesis if self.chosen is None else self.hypothesis.by_default("absolute")
+
+    @property
+    def _computed(self) -> Values:
+        """The values that a route gives."""
+        if self.chosen is None:
+            return self.hypothesis.values
+        return Values(tuple(self.evaluator.values.names[j] for j in self.chosen), False)
 
     @cached_property
     def _bases(self) -> list[Base]:
@@ -181,14 +215,14 @@ class RegressionTest:
         )
 
     def _responses(self, noise: Noise, bases: list[Base]) -> NewResponses:
-        return NewResponses(self._call.title, self.evaluator, self.hypothesis.values, bases, noise)
+        return NewResponses(self._call.title, self.evaluator, self._computed, bases, noise)
 
     def _run(self, noise: Noise, bases: list[Base], how: str, **options: Any) -> Run:
         responses = self._responses(noise, bases)
         route = responses.route(
             self.evaluator.functions(False) if self.chosen is None else [t_values]
         )
-        return self.hypothesis.run(route, responses.resample, how, null=self._null, **options)
+        return self._hypothesis.run(route, responses.resample, how, null=self._null, **options)
 
     def _rows_under_null(self, scheme: Scheme, name: str | None) -> Experiment:
         """Draws rows of data that have the null's fitted values and the full fit's residuals."""
@@ -210,6 +244,24 @@ class RegressionTest:
                 return ((values - estimate) / errors).take(self.chosen or [], axis=1)
 
         return route
+
+
+def wild_noise(scheme: Wild, call: Call, most: int) -> tuple[Noise, int | None]:
+    """Return the wild weights, and the number of patterns if clusters' signs are enumerated."""
+    data = call.binding.data
+    units = Units.of(data.n, None, units_of(data)[0].clusters)
+    if scheme.weights != "rademacher" or data.clusters is None:
+        return Noise(scheme.multipliers(call.key(), units), units), None
+    flips = Flips.of(call.key(), units, most)
+    return Noise(flips.signs, units), flips.count
+
+
+def _lone_note(names: list[str]) -> list[str]:
+    note = (
+        f"No p-value is given for {listing(names)}: each rests on a single one of the groups, as "
+        "a group's own dummy or the only treated group does, so the others cannot show its error."
+    )
+    return [note] if names else []
 
 
 def _chosen_t(chosen: list[int], fit: Any) -> np.ndarray:

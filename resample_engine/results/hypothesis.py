@@ -15,6 +15,7 @@ from .base import ReplicatedResult
 from .table import MONTE_CARLO, MOST_ROWS, TextTable, cut_line, number, probability
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 
@@ -31,7 +32,8 @@ class TestResult(ReplicatedResult):
     exact
         Whether the replicates are all arrangements of the data, the observed one among them.
     alternative
-        ``"two-sided"``, ``"greater"``, ``"less"`` or ``"absolute"``.
+        ``"two-sided"``, ``"greater"``, ``"less"`` or ``"absolute"``, or for a bootstrap test
+        ``"balanced"``.
     null
         The null hypothesis, in words.
     classical
@@ -40,6 +42,11 @@ class TestResult(ReplicatedResult):
         The coefficients or correlations, if what is tested is their t.
     noise
         Rounding error that the statistic is known to have. Values this close are ties.
+    centre
+        The statistic's value under the null hypothesis, from which absolute values are measured.
+    pivots
+        The studentized statistic of the data and then of each replicate, (B + 1) by k, if the
+        p-values compare those in place of the statistic itself.
     """
 
     __test__ = False  # not a test case, whatever pytest makes of the name
@@ -51,6 +58,8 @@ class TestResult(ReplicatedResult):
     classical: np.ndarray | None = None
     estimates: np.ndarray | None = None
     noise: np.ndarray | float = 0.0
+    centre: np.ndarray | float = 0.0
+    pivots: np.ndarray | None = None
 
     @property
     def statistic(self) -> Any:
@@ -72,9 +81,27 @@ class TestResult(ReplicatedResult):
         """The p-value adjusted for testing all values at once, by step-down max-T."""
         return self._by_name(self._adjusted[0])
 
+    def adjust(self, method: str) -> pd.Series:
+        """Return the p-values adjusted for testing all values at once, as a Series by name.
+
+        `"holm"` bounds the chance of any false rejection. `"bh"` (Benjamini and Hochberg) and
+        `"by"` (Benjamini and Yekutieli) bound the expected share of false rejections, the latter
+        however the tests depend on each other. Undefined values are not counted.
+
+        Examples
+        --------
+        >>> import pandas as pd, resample_engine as rs, resample_plugins as rp
+        >>> data = pd.DataFrame({"a": [1, 2, 3, 4, 5, 6], "b": [1, -2, 3, -4, 5, -3]})
+        >>> rs.permutation_test(data, rp.mean(["a", "b"])).adjust("holm").to_dict()
+        {'a': 0.0625, 'b': 1.0}
+        """
+        import pandas as pd
+
+        return pd.Series(pvalues.adjust(self.tails.pvalues, method), index=self._index.copy())
+
     @property
     def classical_pvalue(self) -> Any:
-        """The p-value of the textbook test, or None if the statistic has none."""
+        """The p-value of the textbook test, or None if there is none for the design."""
         return None if self.classical is None else self._by_name(self.classical)
 
     @property
@@ -99,8 +126,7 @@ class TestResult(ReplicatedResult):
     def tails(self) -> pvalues.Tails:
         """The counts behind `pvalue`."""
         return pvalues.count_tails(
-            self.observed,
-            self.replicates,
+            *self._compared,
             alternative=self.alternative,
             tolerance=self._tolerance,
             exact=self.exact,
@@ -115,8 +141,17 @@ class TestResult(ReplicatedResult):
         return self.exact
 
     @cached_property
+    def _compared(self) -> tuple[np.ndarray, np.ndarray]:
+        """The data's values and the replicates' on the scale on which they are counted."""
+        if self.pivots is not None:
+            return self.pivots[0].copy(), self.pivots[1:]
+        if np.any(self.centre):
+            return self.observed - self.centre, self.replicates - self.centre
+        return self.observed, self.replicates
+
+    @cached_property
     def _tolerance(self) -> np.ndarray:
-        return np.fmax(pvalues.tolerances(self.observed, self.replicates), self.noise)
+        return np.fmax(pvalues.tolerances(*self._compared), self.noise)
 
     @cached_property
     def _adjusted(self) -> tuple[np.ndarray, np.ndarray]:
@@ -124,8 +159,7 @@ class TestResult(ReplicatedResult):
         plain = joint = self.tails
         if len(self.names) > 1:
             joint = pvalues.max_t(
-                self.observed,
-                self.replicates,
+                *self._compared,
                 plain,
                 alternative=self.alternative,
                 tolerance=self._tolerance,
@@ -150,10 +184,12 @@ class TestResult(ReplicatedResult):
     def _notes(self) -> list[str]:
         notes = super()._notes()
         if self.alternative == "absolute":
-            below, above = (self.replicates < 0).any(axis=0), (self.replicates > 0).any(axis=0)
+            replicates = self._compared[1]
+            below, above = (replicates < 0).any(axis=0), (replicates > 0).any(axis=0)
             if one_signed := self._listing(below != above):
                 notes.append(
-                    f"Under the null hypothesis {one_signed} is never on the other side of 0, so "
+                    f"Under the null hypothesis {one_signed} is never on the other side of "
+                    f"{'its null value' if np.any(self.centre) else 0}, so "
                     "alternative='absolute' counts one tail only. For both, use 'two-sided'."
                 )
         return notes

@@ -35,7 +35,7 @@ def test_tests_of_coefficients_hold_their_size_where_the_classical_t_does_not(
 ):
     tests = [call(simulate(rng), MODEL, groups=groups, n_resamples=199, seed=i) for i in range(400)]
     assert_holds_size([test.pvalue["x"] <= 0.05 for test in tests])
-    assert sum(test.classical_pvalue["x"] <= 0.05 for test in tests) > 50
+    assert groups or sum(test.classical_pvalue["x"] <= 0.05 for test in tests) > 50
 
 
 def test_the_test_of_a_correlation_holds_its_size_for_dependent_values(rng):

@@ -109,18 +109,18 @@ def each_pair(test, *columns, alternative):
     return Outcome([one.statistic for one in found], [one.pvalue for one in found])
 
 
-def studentized(columns, transform, data):
-    centred = [transform(x) - transform(x).mean() for x in samples(data, *columns)]
-    return [x @ y / np.sqrt(x**2 @ y**2) for x, y in combinations(centred, 2)]
+def studentized(columns, data):
+    pairs = combinations([np.array(x) - np.mean(x) for x in samples(data, *columns)], 2)
+    return [x @ y / np.sqrt(x**2 @ y**2 * (1 - np.corrcoef(x, y)[0, 1] ** 2)) for x, y in pairs]
 
 
-def correlation(method, *columns, transform=None, **case):
+def correlation(method, *columns, **case):
     test = {"pearson": stats.pearsonr, "spearman": stats.spearmanr, "kendall": stats.kendalltau}
     return scipy_test(
         rp.correlation(*columns, method=method),
         partial(each_pair, test[method]),
         *columns,
-        permuted=transform and partial(studentized, columns, transform),
+        permuted=partial(studentized, columns) if method == "pearson" else None,
         refused="" if method == "pearson" else "bootstrap_test",
         **case,
     )
@@ -155,9 +155,9 @@ CASES = [
     plain(rp.quantile("b", q=[0.1, 0.7]), partial(np.quantile, q=[0.1, 0.7]), "b", **NO_SHIFT),
     scipy_test(rp.trimmed_mean("a"), trimmed_t, "a", statistic=lambda x: stats.trim_mean(x, 0.2)),
     plain(rp.ratio("c", "b"), lambda x, y: x.mean() / y.mean(), "c", "b"),
-    correlation("pearson", data=(A, B), transform=np.array),
-    correlation("pearson", "a", "b", "c", transform=np.array),
-    correlation("spearman", "a", "c", "d", transform=stats.rankdata),
+    correlation("pearson", data=(A, B)),
+    correlation("pearson", "a", "b", "c"),
+    correlation("spearman", "a", "c", "d"),
     correlation("kendall", "a", "c", "d"),
     scipy_test(rp.t_stat("a", mu=0.5), partial(stats.ttest_1samp, popmean=0.5), "a"),
     scipy_test(rp.t_stat(), welch, data=(A[:30], B)),

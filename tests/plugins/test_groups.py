@@ -101,9 +101,9 @@ def test_tiny_groups():
 @pytest.mark.parametrize(
     ("data", "plugin", "words"),
     [
-        ([1, 2, 4], rp.t_stat(mu=2), "the mean is 2"),
+        ([1, 2, 4], rp.t_stat(mu=2), "the distribution is symmetric about 2"),
         (([1, 2], [3, 5]), rp.t_stat(), "the means are equal"),
-        (([1, 2], [3, 5]), rp.t_stat(paired=True), "the mean difference is 0"),
+        (([1, 2], [3, 5]), rp.t_stat(paired=True), "the values of a pair are exchangeable"),
         (([1, 2], [3, 5]), rp.t_stat(equal_var=True), "the samples come from one distribution"),
         (([1, 2], [3, 5]), rp.mean_difference(), "the samples come from one distribution"),
     ],

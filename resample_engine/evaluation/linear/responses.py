@@ -137,6 +137,8 @@ class NewResponses:
                 "Each coefficient is tested under its own null, so it has its own resamples. "
                 f"Say which, as in resample(0, name={self.values.names[0]!r})."
             )
+        if name not in self.values.names:
+            raise InputError(f"{name} has no t statistic, so it has no resamples.")
         return self.bases[self.values.names.index(name)]
 
     def resample(self, i: int, name: str | None = None) -> Any:
