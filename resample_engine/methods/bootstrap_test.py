@@ -201,14 +201,15 @@ def _shifted_to_zero(evaluator: Evaluator) -> Dataset:
     else:
         chosen = np.ones(dataset.n, bool) if dataset.by is None else dataset.by.codes == 0
         first, other = columns[chosen], columns[~chosen]
-    spread = np.maximum(np.ptp(first, axis=0), 1e-6 * np.abs(first).max(axis=0)) + 1e-300
+    spread = np.maximum(np.ptp(first, axis=0), 1e-6 * np.abs(first).max(axis=0))
+    spread[spread == 0] = 1
 
-    undefined = np.isnan(start)
+    undefined = ~np.isfinite(start)  # A constant column's t, which no shift makes 0.
 
     def at(shift: np.ndarray) -> np.ndarray:
         return np.where(undefined, 0, evaluator.on(dataset.shifted(shift)).estimate)
 
-    if len(start) == len(spread) and not np.isinf(start).any():
+    if len(start) == len(spread) and not undefined.all():
         start = np.where(undefined, 0, start)
         guess = (other.mean(axis=0)[: len(start)] if other.size else 0) - first.mean(axis=0)
         before = np.zeros(len(start))
@@ -222,7 +223,7 @@ def _shifted_to_zero(evaluator: Evaluator) -> Dataset:
                 # A statistic that stays at 0, such as a count, has no null there.
                 nearby = np.abs([at(shift + spread / 8), at(shift - spread / 8)])
                 if (undefined | (nearby > 1e-4 * size)).all():
-                    return dataset.shifted(np.where(undefined, 0, shift))
+                    return dataset.shifted(np.where(undefined, guess, shift))
                 break
             step = np.where(moving, value * (shift - before) / (value - last), 0)
             if not np.isfinite(value + step).all():

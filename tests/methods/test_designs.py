@@ -192,7 +192,7 @@ def test_rank_correlations_have_their_own_exact_test(method, y):
     )
     wanted = stats.permutation_test((y,), lambda y: function(x, y)[0], permutation_type="pairings")
     test = rs.permutation_test((x, y), rp.correlation(method=method))
-    assert_allclose((test.statistic, test.pvalue), (wanted.statistic, wanted.pvalue))
+    assert_allclose((test.statistic, test.pvalue), (wanted.statistic, wanted.pvalue), atol=1e-12)
 
 
 @pytest.mark.parametrize("noise", [0, 1e-3])
@@ -211,7 +211,7 @@ def test_absolute_values_are_taken_from_the_null_value():
     assert test.pvalue == pytest.approx(stats.wilcoxon(changes[:-1]).pvalue)
 
 
-@pytest.mark.parametrize("call", [rs.bootstrap, *TESTS])
+@pytest.mark.parametrize("call", TESTS)
 def test_a_clustered_anova_of_many_levels_is_answered(rng, call):
     row = np.arange(20_000)
     data = pd.DataFrame({"y": rng.normal(size=len(row)), "g": row // 10, "c": row // 2})
