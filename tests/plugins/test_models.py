@@ -398,7 +398,7 @@ def test_shuffled_ridge_is_ridge_on_the_shuffled_rows(data, formula, options):
     model = rp.ridge(formula)
     test = rs.permutation_test(data, model, **FEW, **{"permute": "t"} | options)
     wanted = rs.evaluate(test.resample(5), model).drop("Intercept", errors="ignore")
-    assert_allclose(test.null_distribution[5], wanted)
+    assert_allclose(test.null_distribution[5], wanted[["x"]] if "permute" in options else wanted)
 
 
 def assert_folds_are_fitted_alone(table, model, folds):
