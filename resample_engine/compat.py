@@ -8,7 +8,12 @@ import os
 import pickle
 import sys
 import uuid
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
 
 
 def guard_numba_cache(dispatcher: Any, stamp: bytes) -> None:
@@ -59,3 +64,50 @@ def inside_dask_task() -> bool:
     """Whether this thread is running a task of a Dask worker."""
     state = getattr(sys.modules.get("distributed.worker"), "thread_state", None)
     return hasattr(state, "execution_state")
+
+
+def bare_column(frame: pd.DataFrame, position: int) -> Any:
+    """Return the array behind a column. Wrapping it in a Series takes ten times as long."""
+    return frame._get_column_array(position)
+
+
+@cache
+def pandas_copies_on_write() -> bool:
+    """Whether a shallow copy of a frame is safe from changes to the original, as from pandas 3."""
+    import pandas as pd
+
+    return int(pd.__version__.partition(".")[0]) >= 3
+
+
+def isolated(data: Any) -> Any:
+    """Return a copy of a DataFrame or Series, such that changing either leaves the other alone."""
+    return data.copy(deep=not pandas_copies_on_write())
+
+
+def detached(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return a slice of a frame that can be assigned to. pandas 2 warns unless it is a copy."""
+    return rows if pandas_copies_on_write() else rows.copy()
+
+
+def frame_of_blocks(
+    blocks: list[tuple[np.ndarray, np.ndarray]], index: pd.Index, columns: pd.Index
+) -> pd.DataFrame:
+    """Return a frame without copying or checking: each block is k × n, with its k positions."""
+    import pandas as pd
+
+    if pandas_copies_on_write():
+        from pandas.api.internals import create_dataframe_from_blocks
+
+        return create_dataframe_from_blocks(blocks, index, columns)
+    from pandas.core.internals import BlockManager, make_block
+
+    manager = BlockManager([make_block(*block) for block in blocks], [columns, index], False)
+    return pd.DataFrame._from_mgr(manager, manager.axes)
+
+
+def formulaic_transform(name: str, x: np.ndarray, state: dict[str, Any], **options: Any) -> Any:
+    """Apply one of formulaic's transforms, which fills an empty `state` and reuses a filled one."""
+    from formulaic.transforms import TRANSFORMS
+
+    values = TRANSFORMS[name](x, _state=state, **options)
+    return getattr(values, "__wrapped__", values)

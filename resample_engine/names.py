@@ -26,5 +26,14 @@ def find_column(wanted: Hashable, available: Iterable[Any]) -> Any:
     return matches[0]
 
 
+def find_columns(wanted: Iterable[Hashable], available: Iterable[Any]) -> list[Any]:
+    """Return `find_column` of each name, in time that is linear in the number of columns."""
+    labels = list(available)
+    alike: dict[str, list[Any]] = {}
+    for label in labels:
+        alike.setdefault(_loose(label), []).append(label)
+    return [find_column(name, alike.get(_loose(name), labels)) for name in wanted]
+
+
 def _loose(label: Hashable) -> str:
     return " ".join(str(label).split()).casefold()

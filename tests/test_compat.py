@@ -4,6 +4,8 @@ import os
 import uuid
 
 import numba
+import numpy as np
+import pandas as pd
 import pytest
 
 from resample_engine import compat
@@ -44,3 +46,14 @@ def test_a_client_knows_its_process_and_a_task_its_worker(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(os, "getpid", lambda: other)
             assert compat.is_inherited(client)
+
+
+def test_the_private_names_of_pandas_and_formulaic_still_work():
+    x = np.array([1.0, 2, 6])
+    blocks = [(x[None], np.array([1])), (np.array([[4, 5, 6]]), np.array([0]))]
+    frame = compat.frame_of_blocks(blocks, pd.RangeIndex(3), pd.Index(["n", "x"]))
+    pd.testing.assert_frame_equal(frame, pd.DataFrame({"n": [4, 5, 6], "x": x}))
+    assert np.shares_memory(compat.bare_column(frame, 1), x)
+    state = {}
+    assert compat.formulaic_transform("center", x, state).tolist() == [-2, -1, 3]
+    assert compat.formulaic_transform("center", x[:1], state).tolist() == [-2]

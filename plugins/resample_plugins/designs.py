@@ -31,6 +31,7 @@ def of_response(
     used = [*parsed.columns, *(column for column in others if column is not None)]
     return {
         "columns": list(dict.fromkeys(used)),
+        "categorical": [column for column in parsed.categorical_columns if column not in others],
         "target": parsed.response_columns[0],
         "response": parsed.outcome if labels else parsed.response,
         "response_name": parsed.responses[0],

@@ -87,6 +87,26 @@ class Job:
         return [build(item) if isinstance(item, str) else item for item in listed]
 
     @functools.cached_property
+    def columns_of_labels(self) -> list[Hashable]:
+        """The columns that the job uses only to tell rows apart."""
+        strata, groups, cv = map(self.options.get, BY_ROW)
+        forms = [form for form in self.statistics if isinstance(form, Form)]
+        labels: list[Any] = [cv] if isinstance(cv, str) and cv != "loo" else []
+        labels += [] if self.by_column is None else [self.by_column]
+        measured: set[Hashable] = set()
+        for form in forms or [Form()]:
+            request = Request(
+                columns=form.columns,
+                categorical=form.categorical,
+                by=form.by,
+                strata=strata,
+                groups=groups,
+            )
+            labels += request.columns_of_labels
+            measured |= set(form.columns or ()).difference(request.columns_of_labels)
+        return [column for column in dict.fromkeys(labels) if column not in measured]
+
+    @functools.cached_property
     def named_columns(self) -> list[Hashable]:
         """The columns that the job mentions."""
         strata, groups, cv = map(self.options.get, BY_ROW)

@@ -16,6 +16,7 @@ from ..contract.forms import Form
 from ..data.partitions import is_stored
 from ..data.reading import is_samples, snapshot
 from ..errors import InputError
+from ..frames import without_views
 from ..names import find_column
 from ..results.base import Result
 from .job import BY_ROW, Job
@@ -75,8 +76,10 @@ def pieces_of(name: str, job: Job, data: Any, seed: int) -> list[JobPiece]:
 
     if is_stored(data):
         data = in_memory(data, job.columns)
-    elif isinstance(data, Mapping) or hasattr(data, "to_pandas"):
-        data = pd.DataFrame(data) if isinstance(data, Mapping) else data.to_pandas()
+    elif isinstance(data, Mapping):
+        data = pd.DataFrame(data)
+    elif isinstance(data, pd.DataFrame):
+        data = without_views(data)
     by, labels, data = _labels(job, data)
     codes, levels = pd.factorize(labels, sort=True)
     notes = _unlabelled(by, int((codes < 0).sum()), options.get("nan_policy"))

@@ -10,9 +10,11 @@ from typing import Any
 import pandas as pd
 
 from ..data.partitions import Source, is_stored
+from ..data.stored import stacked
 from ..errors import InputError
 from ..io.files import load
-from ..names import find_column
+from ..io.streams import as_pandas
+from ..names import find_columns
 from ..scheduler.fingerprint import fingerprint
 from .job import Job
 
@@ -23,38 +25,45 @@ class Files:
     """Reads files for the jobs that are `wanted`: pairs of a job and its sheet."""
 
     def __init__(self, wanted: Iterable[tuple[Job, Any]]) -> None:
-        self._columns: dict[tuple[Path, Any], dict[Hashable, None]] = {}
+        self._columns: dict[tuple[Path, Any], dict[Hashable, bool]] = {}
         self._tables: dict[Hashable, pd.DataFrame | InputError] = {}
+        self._converted: dict[int, tuple[Any, Any]] = {}
         for job, sheet in wanted:
             if isinstance(job.args[0], str | os.PathLike):
                 try:
-                    columns = dict.fromkeys(job.columns or ())
+                    columns, labels = job.columns or (), job.columns_of_labels
                 except InputError:  # an unknown plugin, which that job reports
                     continue
-                self._columns.setdefault((Path(job.args[0]), sheet), {}).update(columns)
+                is_label = self._columns.setdefault((Path(job.args[0]), sheet), {})
+                is_label.update({column: column in labels for column in columns})
 
     def data(self, job: Job, sheet: Any = None) -> Any:
         """The job's data, with a file read and checked. Parquet is checked, but stays on disk."""
         data = job.args[0]
         if not isinstance(data, str | os.PathLike):
-            return data
+            if id(data) not in self._converted:  # A stream can be read only once.
+                self._converted[id(data)] = data, as_pandas(data)
+            return self._converted[id(data)][1]
         if is_stored(data) and sheet is None:
             _spelt(job.named_columns, Source.of(data).columns)
             return data
         key = Path(data), sheet
-        table = self._load(*key, self._columns[key] if job.columns else None)
-        if isinstance(table, InputError):  # the fault may lie in another job's column
-            table = self._load(*key, job.columns or None)
+        labels, table = job.columns_of_labels, None
+        shared = self._columns[key]
+        if job.columns and all(shared[column] == (column in labels) for column in job.columns):
+            table = self._load(*key, shared, [column for column in shared if shared[column]])
+        if not isinstance(table, pd.DataFrame):  # A fault may lie in another job's column.
+            table = self._load(*key, job.columns or None, labels)
         if isinstance(table, InputError):
             raise InputError(str(table))
         _spelt(job.named_columns, table.columns)
         return table if job.columns is None else table[job.columns]
 
-    def _load(self, path: Path, sheet: Any, columns: Any) -> pd.DataFrame | InputError:
-        key = path, sheet, None if columns is None else tuple(columns)
+    def _load(self, path: Path, sheet: Any, columns: Any, labels: Any) -> pd.DataFrame | InputError:
+        key = path, sheet, None if columns is None else tuple(columns), tuple(labels)
         if key not in self._tables:
             try:
-                self._tables[key] = load(path, sheet, columns)
+                self._tables[key] = load(path, sheet, columns, labels=labels)
             except InputError as error:
                 self._tables[key] = error
         return self._tables[key]
@@ -74,7 +83,7 @@ def in_memory(data: Any, columns: Columns) -> Any:
             )
     if not frames:
         raise InputError("The data have no rows.")
-    table = pd.concat(frames, ignore_index=True)
+    table = stacked(frames, series=False)
     return table.iloc[:, 0] if getattr(data, "ndim", 2) == 1 else table
 
 
@@ -94,4 +103,4 @@ def _partitions(data: Any, columns: Columns) -> Iterator[pd.DataFrame]:
 
 
 def _spelt(columns: list[Hashable], available: Iterable[Hashable]) -> list[Hashable]:
-    return list(dict.fromkeys(find_column(column, available) for column in columns))
+    return list(dict.fromkeys(find_columns(columns, available)))

@@ -32,6 +32,9 @@ class Form:
         For titles and errors. The `statistic` and `model` decorators fill it in.
     columns
         The columns of a table that are used. By default, all.
+    categorical
+        Those of `columns` that are used only as labels. From a text file or a workbook they are
+        read as written, so `1.1` and `1.10` differ, and numbers may mix with text.
     features
         `features(data)` gives an n × m array. Row i may depend on row i of the data alone.
         By default it is the used columns other than `by`.
@@ -98,6 +101,7 @@ class Form:
     finish: Callable[..., Any] | None = None
     name: str = ""
     columns: Sequence[Hashable] | None = None
+    categorical: Sequence[Hashable] = ()
     features: Callable[[Data], Any] | None = None
     names: Sequence[str] | None = None
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import all_finite
 from ..errors import InputError
 from ..frames import Column as Column
 from ..frames import as_column as as_column
@@ -22,6 +21,8 @@ def as_numbers(values: Column, label: Hashable) -> np.ndarray:
     if values.dtype.kind in "mM":
         advice = "Convert the times to numbers first, such as days since a start."
         raise InputError(f"{_subject(label)} holds {values.dtype}, not numbers. {advice}")
+    if pd.api.types.infer_dtype(values) == "integer" and isinstance(values, np.ndarray):
+        return values.astype(np.float64)
     others = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").isna().to_numpy()
     row = int(others.argmax())
     raise InputError(
@@ -35,7 +36,7 @@ def gaps(columns: Mapping[Hashable, Column]) -> dict[Hashable, np.ndarray]:
     found = {}
     for label, values in columns.items():
         if values.dtype.kind == "f":
-            if all_finite(values):
+            if np.isfinite(values).all():
                 continue
             if count := np.isinf(values).sum():
                 raise InputError(

@@ -29,6 +29,8 @@ class Request:
     ----------
     columns
         The columns that the plugin uses, or None for all.
+    categorical
+        Those of `columns` that the plugin uses only as categories.
     by
         What splits a table into the groups that are compared.
     stacked, together
@@ -37,6 +39,8 @@ class Request:
         A column's name or an array of labels.
     relabel
         Whether repeats of a cluster get new labels even though the plugin uses that column.
+    indexed
+        Whether the rows keep their pandas index.
     mu, responses
         An amount to take from the first sample, and the columns to take it from.
     allows_missing
@@ -44,12 +48,14 @@ class Request:
     """
 
     columns: Sequence[Hashable] | None = None
+    categorical: Sequence[Hashable] = ()
     by: Hashable | Formula | None = None
     stacked: bool = False
     together: bool = False
     strata: Any = None
     groups: Any = None
     relabel: bool = False
+    indexed: bool = False
     mu: float = 0.0
     responses: Sequence[Hashable] | None = None
     nan_policy: str = "raise"
@@ -79,6 +85,17 @@ class Request:
             self.label_column(GROUPS),
         ]
         return [c for c in dict.fromkeys(labels) if c is not None and not isinstance(c, Role)]
+
+    @property
+    def columns_of_labels(self) -> list[Hashable]:
+        """The columns that only tell rows apart, so that a file's are read as they are written."""
+        by: Sequence[Hashable] = self.by_columns
+        if isinstance(self.by, Formula):
+            bare = {term.strip("`") for term in self.by.terms}
+            by = [c for c in by if c in bare or c in self.by.categorical_columns]
+        sorters = [self.label_column(STRATA), self.label_column(GROUPS)]
+        named = [c for c in sorters if isinstance(c, str) and c not in (self.columns or ())]
+        return list(dict.fromkeys([*self.categorical, *by, *named]))
 
     def label_column(self, role: Role) -> Hashable | None:
         """The table's column for STRATA or GROUPS, if the call has them."""
@@ -136,7 +153,8 @@ class Dataset:
 
     def identity(self) -> object:
         """What tells these data from others, for a checkpoint."""
-        return [(str(label), values) for label, values in self.table.columns.items()]
+        columns = [(str(label), values) for label, values in self.table.columns.items()]
+        return columns if self.table.index is None else [*columns, self.table.index.to_frame()]
 
     def parts(self, rows: int) -> list[Part]:
         """The table in runs of `rows`."""
@@ -230,7 +248,7 @@ class Dataset:
         if draw.copies is not None:
             changed.append(self.table.relabelled)
         table = resample.table
-        data = table.layout.whole(table, draw.rows, changed)
+        data = table.with_index(table.layout.whole(table, draw.rows, changed))
         return data if draw.weights is None else (data, table.layout.split(table, draw.weights))
 
     def _labels(self, role: Role) -> Labels | None:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.internals import create_dataframe_from_blocks
 
 from ..arrays import read_only
-from ..frames import Column
+from ..compat import frame_of_blocks
+from ..frames import Column, without_views
 from .columns import Role
 from .table import Layout, Table
 
@@ -112,7 +112,8 @@ class Frame(Layout):
         if self.source is None:
             frame = pd.DataFrame({old: table.columns[new] for new, old in self.spelt.items()})
         else:
-            frame = self.source if self.kept is None else self.source.iloc[self.kept]
+            frame = without_views(self.source)
+            frame = frame if self.kept is None else frame.iloc[self.kept]
             frame = (frame if rows is None else frame.iloc[rows]).reset_index(drop=True)
             for label in self.spelt.keys() & changed:
                 frame[self.spelt[label]] = table.columns[label]
@@ -130,7 +131,7 @@ class Frame(Layout):
         else:
             blocks = [(values[None], np.array([j])) for j, values in enumerate(arrays)]
         labels = _labels(*columns).view()
-        return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(arrays[0])), labels)
+        return frame_of_blocks(blocks, pd.RangeIndex(len(arrays[0])), labels)
 
 
 @lru_cache(maxsize=16, typed=True)

@@ -14,8 +14,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import InputError
-from ..io.files import PARQUET, open_parquet
+from ..io.parquet import ParquetTable
+from ..io.suffixes import is_parquet
 
 BATCH_ROWS = 2**20
 BATCH_VALUES = 2**22
@@ -25,8 +25,7 @@ BATCH_VALUES = 2**22
 def is_stored(data: object) -> bool:
     """Whether `data` is a Dask collection, a Parquet file or a folder."""
     if isinstance(data, str | os.PathLike):
-        path = Path(data).expanduser()
-        return path.suffix.lower() in PARQUET or path.is_dir()
+        return is_parquet(Path(data).expanduser())
     frames = sys.modules.get("dask.dataframe")
     return frames is not None and isinstance(data, frames.DataFrame | frames.Series)
 
@@ -55,88 +54,36 @@ class Source:
         return cls(list(frame.columns), partial(_dask_partitions, frame), data.ndim == 1)
 
 
-@dataclass(frozen=True)
-class _File:
-    """A Parquet file, the sizes of its row groups, and the columns that its folders' names give."""
-
-    path: str
-    sizes: list[int]
-    keys: dict[str, Any]
-
-
 def _parquet_source(path: Path) -> Source:
-    import pyarrow as pa
-    import pyarrow.dataset as ds
-
-    if not path.exists():
-        raise InputError(f"There is no file or folder {str(path)!r}.")
-    try:
-        dataset = open_parquet(path)
-        fragments = {fragment.path: fragment for fragment in dataset.get_fragments()}
-        files = [
-            _File(
-                name,
-                [group.num_rows for group in fragments[name].row_groups],
-                ds.get_partition_keys(fragments[name].partition_expression),
-            )
-            for name in dataset.files
-        ]
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{str(path)!r} cannot be read as Parquet: {error}") from error
-    index = (dataset.schema.pandas_metadata or {}).get("index_columns", [])
-    columns = [name for name in dataset.schema.names if name not in index]
-    return Source(columns, partial(_parquet_partitions, files))
+    table = ParquetTable.open(path)
+    return Source(table.columns, partial(_parquet_partitions, table))
 
 
-def _parquet_partitions(files: list[_File], columns: Sequence[Hashable]) -> list[Partition]:
+def _parquet_partitions(table: ParquetTable, columns: Sequence[Hashable]) -> list[Partition]:
     rows = max(4096, min(BATCH_ROWS, BATCH_VALUES // max(1, len(columns))))
+    types = table.types(columns)
     return [
         Partition(
-            partial(_parquet_frames, file.path, file.keys, groups, list(columns), rows),
-            batches=-(-sum(file.sizes[group] for group in groups) // rows),
+            partial(file.frames, types, row_groups, rows),
+            batches=-(-sum(file.sizes[number] for number in row_groups) // rows),
         )
-        for file in files
-        for groups in _runs(file.sizes, rows)
+        for file in table.files
+        for row_groups in _runs(file.sizes, rows)
     ]
 
 
 def _runs(sizes: list[int], most: int) -> list[list[int]]:
-    """Row groups in runs of up to `most` rows. A larger one cannot be entered midway."""
+    """Return the row groups in runs of up to `most` rows. A larger one cannot be entered midway."""
     runs: list[list[int]] = []
     room = 0
-    for group, size in enumerate(sizes):
+    for number, size in enumerate(sizes):
         if size > room:
             runs.append([])
             room = most
         if size:
-            runs[-1].append(group)
+            runs[-1].append(number)
             room -= size
     return runs
-
-
-def _parquet_frames(
-    path: str, keys: dict[str, Any], groups: list[int], columns: list[Hashable], rows: int
-) -> Iterator[pd.DataFrame]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    inside = [column for column in columns if column not in keys]
-    outside = {key: value for key, value in keys.items() if key in columns}
-    try:
-        # Without a buffer of fixed size, Arrow reads a row group's columns whole.
-        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            if absent := [column for column in inside if column not in file.schema_arrow.names]:
-                raise InputError(f"{path!r} lacks the columns {absent}, which other files have.")
-            batches = (
-                file.iter_batches(rows, groups, inside, use_threads=False)
-                if len(groups) == 1
-                else [file.read_row_groups(groups, inside, use_threads=False)]
-            )
-            for batch in batches:
-                frame = batch.to_pandas(ignore_metadata=True, use_threads=False, split_blocks=True)
-                yield frame.assign(**outside)[columns] if outside else frame
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path!r} cannot be read here as Parquet: {error}") from error
 
 
 def _dask_partitions(frame: Any, columns: Sequence[Hashable]) -> list[Partition]:

@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..compat import isolated
 from ..errors import InputError
-from ..frames import Column, as_column, column_at, labels_of
+from ..frames import Column, as_column, column_at, joined
+from ..io.streams import as_pandas
 from ..names import find_column
 from .columns import Role, gaps, report_gaps
 from .dataset import GROUPS, STRATA, Dataset, Request
 from .layouts import SAMPLE, VALUES, Frame, Paired, Sample, Stacked
 from .pairs import as_pairs
-from .table import Table
+from .table import ROW, Table
 
 
 def read(data: Any, request: Request) -> Dataset:
@@ -59,15 +61,28 @@ def is_one_sample(data: Any) -> bool:
 
 def as_table(data: Any, request: Request) -> Table:
     """The used columns of `data`, unchecked."""
-    if hasattr(type(data), "to_pandas"):
-        data = data.to_pandas()
-    elif isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
+    table = _as_table(as_pandas(data, request.named_columns), request)
+    return _with_index(table, data) if request.indexed else table
+
+
+def _with_index(table: Table, data: Any) -> Table:
+    samples = data if is_samples(data) else (data,)
+    indexes = [s.index for s in samples if isinstance(s, pd.DataFrame | pd.Series)]
+    if isinstance(table.layout, Stacked) and len(indexes) == len(samples):
+        indexes = [indexes[0].append(indexes[1:])]
+    if not indexes or len(indexes[0]) != len(table):
+        return table
+    return replace(table.with_columns({ROW: np.arange(len(table))}), index=indexes[0])
+
+
+def _as_table(data: Any, request: Request) -> Table:
+    if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
         try:
-            data = pd.DataFrame(data)
+            data = pd.DataFrame(_with_arrays(data) if isinstance(data, Mapping) else data)
         except ValueError as error:
             raise InputError(f"The data must be columns of one length: {error}.") from None
     if isinstance(data, pd.DataFrame):
-        return _from_frame(data.copy(deep=False), request, array=False)
+        return _from_frame(isolated(data), request, array=False)
     if is_samples(data):
         table = _from_samples(data, request)
     elif (values := _copied(data)).ndim == 2:
@@ -92,6 +107,8 @@ def drop_gaps(table: Table, request: Request) -> tuple[Table, dict[Hashable, int
         return table, {}, 0
     kept = np.flatnonzero(~np.logical_or.reduce(list(found.values())))
     complete = table.take(kept)
+    # Long integers were objects only because of their gaps.
+    complete = complete.with_columns({label: as_column(complete.columns[label]) for label in found})
     if isinstance(table.layout, Frame):
         complete = replace(complete, layout=replace(table.layout, kept=kept))
     return complete, {k: int(v.sum()) for k, v in found.items()}, len(table) - len(kept)
@@ -102,8 +119,13 @@ def snapshot(data: Any) -> Any:
     if isinstance(data, tuple):
         return tuple(map(snapshot, data))
     if isinstance(data, pd.DataFrame | pd.Series):
-        return data.copy(deep=False)  # pandas copies on writing
+        return isolated(data)
     return copy.copy(data) if isinstance(data, np.ndarray | list) else data
+
+
+def _with_arrays(columns: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+    """Convert lists first, because pandas would round long integers beside a gap."""
+    return {k: as_column(v) if isinstance(v, list | tuple) else v for k, v in columns.items()}
 
 
 def _copied(data: Any) -> Column:
@@ -127,7 +149,7 @@ def _sample(data: Any) -> Sample:
 
 
 def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
-    labels = labels_of(frame)
+    labels = frame.columns.tolist()
     shown = tuple(dict.fromkeys(labels if request.columns is None else request.columns))
     if not shown:
         raise InputError("The data have no columns.")
@@ -182,7 +204,7 @@ def _end_to_end(samples: Sequence[Column]) -> np.ndarray:
     kinds = {array.dtype.kind for array in arrays}
     if len(kinds) > 1 and kinds & set("mM"):
         raise InputError("Some samples hold times and others do not. Convert the times to numbers.")
-    return np.concatenate(arrays)
+    return joined(arrays) if kinds <= set("biuf") else np.concatenate(arrays)
 
 
 def _with_label_arrays(table: Table, request: Request) -> Table:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..frames import Column, as_column, column_at, labels_of
+from ..frames import Column, as_column, column_at
 from .dataset import Dataset, Request
 from .layouts import Frame
 from .reading import as_table, checked, is_one_sample, is_samples
@@ -26,9 +26,9 @@ class Rereader:
 
     def copied(self, data: Any) -> Table:
         """The used columns, unchecked. Labels are looked up again only if they have changed."""
-        if not isinstance(data, pd.DataFrame):
+        if not isinstance(data, pd.DataFrame) or self._request.indexed:
             return self._as_table(data)
-        labels, last = labels_of(data), self._last
+        labels, last = data.columns.tolist(), self._last
         if last is None or labels != last[0]:
             table = self._as_table(data)
             assert isinstance(table.layout, Frame)

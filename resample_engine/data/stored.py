@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, RunError
-from ..frames import Column, as_column
+from ..frames import Column, as_column, joined
+from ..memory import free_memory
 from ..scheduler import Runner
 from .columns import Labels, Role
 from .dataset import GROUPS, STRATA, Dataset, Part, Request
@@ -137,15 +138,6 @@ class Stored:
         return self._memory[0]
 
 
-def free_memory() -> int:
-    """In bytes."""
-    import psutil
-    from distributed.system import MEMORY_LIMIT  # It heeds containers and ulimit.
-
-    used = psutil.Process().memory_info().rss
-    return min(psutil.virtual_memory().available, MEMORY_LIMIT - used)
-
-
 def checksum(frame: pd.DataFrame) -> int:
     """It is quick enough to take on every reading."""
     total = zlib.crc32(repr(list(frame.columns)).encode())
@@ -176,19 +168,3 @@ def stacked(frames: list[pd.DataFrame], series: bool) -> pd.DataFrame | pd.Serie
     if series:
         return pd.Series(*columns.values(), copy=False)
     return pd.DataFrame(columns, copy=False)
-
-
-def joined(pieces: list[Column]) -> Column:
-    """One column from pieces, whose types may differ where some have gaps."""
-    if all(values.dtype.kind in "biuf" for values in pieces):
-        return np.concatenate(pieces)
-    whole = pd.concat([pd.Series(values, copy=False) for values in pieces], ignore_index=True)
-    filled = [values for values in pieces if not pd.isna(values).all()]
-    if not filled or not all(isinstance(values, pd.Categorical) for values in filled):
-        return as_column(whole)
-    # Levels that each piece sorted for itself are sorted. Others keep the order they were given.
-    orders = sorted((values.categories for values in filled), key=len, reverse=True)
-    levels = orders[0].append(orders[1:]).unique()
-    if all(order.is_monotonic_increasing for order in orders):
-        levels = levels.sort_values()
-    return pd.Categorical(whole, levels, ordered=all(values.ordered for values in filled))

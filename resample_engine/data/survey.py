@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..frames import Column
-from ..names import find_column
+from ..frames import Column, joined
+from ..names import find_columns
 from ..scheduler import Runner, check_cancelled
 from .columns import Labels, Role, report_gaps
 from .dataset import GROUPS, STRATA, Dataset, Request
@@ -22,7 +22,7 @@ from .layouts import Frame
 from .partitions import Source
 from .reading import as_table, drop_gaps
 from .sampling import first_rows, telling_rows
-from .stored import BY, Reader, Stored, cells_of, checksum, joined, stacked
+from .stored import BY, Reader, Stored, cells_of, checksum, stacked
 from .table import Table
 
 SAMPLE_ROWS = 10_000
@@ -82,7 +82,7 @@ def _survey(data: Any, request: Request, runner: Runner) -> Stored:
 
 def _readers(source: Source, request: Request) -> list[Reader]:
     named = request.named_columns
-    columns = source.columns if named is None else [find_column(c, source.columns) for c in named]
+    columns = source.columns if named is None else find_columns(named, source.columns)
     partitions = source.partitions(list(dict.fromkeys(columns)))
     return [Reader(each, request, source.series and named is None) for each in partitions]
 

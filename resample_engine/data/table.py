@@ -11,8 +11,10 @@ import pandas as pd
 
 from ..errors import InputError, unknown
 from ..formula import Design, Formula
-from ..frames import Column, Columns
-from .columns import as_numbers
+from ..frames import Column, Columns, as_column
+from .columns import Role, as_numbers
+
+ROW = Role("row")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Table:
         Those that hold measurements: not groups, strata or clusters.
     relabelled
         The column of cluster labels, if repeats of a cluster are to be told apart in it.
+    index
+        The user's pandas index, if a function reads it. The column ROW has each row's place in it.
     """
 
     columns: Mapping[Hashable, Column]
@@ -83,13 +87,14 @@ class Table:
     shown: tuple[Hashable, ...]
     measured: tuple[Hashable, ...]
     relabelled: Hashable | None = None
+    index: pd.Index | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
     def view(self) -> Any:
         """What functions that work row by row are given. It cannot change the table."""
-        return self.layout.view(self)
+        return self.with_index(self.layout.view(self))
 
     def apply(self, function: Callable[[Any], Any]) -> Any:
         """`function` of the `view`. A formula's own functions need none, which saves making it."""
@@ -98,7 +103,20 @@ class Table:
 
     def copy(self) -> Any:
         """The used data in the user's form, for a function to keep."""
-        return self.layout.copy(self)
+        return self.with_index(self.layout.copy(self))
+
+    def with_index(self, data: Any) -> Any:
+        """Return `data`, which the layout made of this table, with the user's index put back."""
+        if self.index is None:
+            return data
+        parts = data if isinstance(data, tuple) else (data,)
+        places = self.layout.split(self, self.columns[ROW])
+        for part, rows in zip(
+            parts, places if isinstance(places, tuple) else [places] * len(parts)
+        ):
+            if isinstance(part, pd.DataFrame | pd.Series):
+                part.index = self.index[rows]
+        return data
 
     def numbers(self, labels: Sequence[Hashable]) -> np.ndarray:
         """The columns as an n × len(labels) matrix of float64."""
@@ -134,9 +152,11 @@ def _tell_apart(labels: Column, copies: np.ndarray) -> Column:
     rows[copies] = np.arange(len(copies))
     each = pd.Index(labels[rows])
     repeated = each.duplicated()
-    if each.dtype.kind in "iu" or (each.dtype.kind == "f" and abs(each.max()) < 2**52):
-        return np.where(repeated, each.max() + repeated.cumsum(), each)[copies]
+    room = {"f": 2**52, "i": 2**62, "u": 2**62}.get(each.dtype.kind)
+    if room and abs(each.max()) < room:
+        fresh_numbers = each.max() + repeated.cumsum().astype(each.dtype.str)
+        return np.where(repeated, fresh_numbers, each)[copies]
     fresh = [
         f"{old} #{i}" if again else str(old) for i, (old, again) in enumerate(zip(each, repeated))
     ]
-    return pd.array(fresh, dtype="str")[copies]
+    return as_column(pd.Series(fresh))[copies]

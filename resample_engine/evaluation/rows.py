@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..arrays import read_only
 from ..caching import cached_property
+from ..compat import detached, isolated
 from ..contract.functions import Function
 from ..contract.models import Model
 from ..contract.signatures import call_with, parameters
@@ -34,7 +35,7 @@ class WeightedEvaluator(Evaluator):
         if self.form.features is not None:
             data = self._frozen
         elif isinstance(table.layout, Frame) and not isinstance(self._view, np.ndarray):
-            data = self._view.copy(deep=False)
+            data = isolated(self._view)
         else:
             data = self._view
         return table.layout.split(table, data), table.layout.split(table, weights)
@@ -75,6 +76,8 @@ class RowsEvaluator(Evaluator):
         table = self.dataset.table
         arrays = all(isinstance(table.columns[label], np.ndarray) for label in table.shown)
         plain = self.form.features is None and not self._asks & {"seed", "groups"}
+        if table.index is not None:
+            return False
         if isinstance(table.layout, Frame):
             return plain and self.dataset.by is None and not table.layout.array
         return plain and arrays
@@ -111,7 +114,7 @@ class RowsEvaluator(Evaluator):
         for label, values in draws.changed.items():
             frames[label] = values.ravel()
         for t in range(count):
-            resample = frames.iloc[t * n : (t + 1) * n]
+            resample = detached(frames.iloc[t * n : (t + 1) * n])
             resample.index = pd.RangeIndex(n)
             yield resample
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..errors import InputError
 from .design import Design, categories, learn_design
-from .expression import BASES, Factor
+from .expression import BASES, Column, Factor, Operation
 from .terms import Side, parse_formula
 from .transforms import evaluate, number_matrix
 
@@ -74,6 +74,13 @@ class Formula:
     def predictor_columns(self) -> tuple[str, ...]:
         """The data columns that the right side uses."""
         return self._right.columns
+
+    @property
+    def categorical_columns(self) -> tuple[str, ...]:
+        """The data columns that are used only as categories, as `g` is in ``C(g)``."""
+        factors = self._left.factors + self._right.factors
+        others = {name for f in factors if not _is_category(f) for name in f.columns}
+        return tuple(name for name in self.columns if name not in others)
 
     @property
     def responses(self) -> tuple[str, ...]:
@@ -141,6 +148,12 @@ class Formula:
                     f"I(x * z), which {label} is not."
                 )
         return number_matrix(side.factors, data)
+
+
+def _is_category(factor: Factor) -> bool:
+    """Whether `factor` is C() of a bare column."""
+    is_call = isinstance(factor, Operation) and factor.function == "C"
+    return is_call and isinstance(factor.operands[0], Column)  # type: ignore[union-attr]
 
 
 def _row_by_row(factor: Factor) -> bool:

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..compat import formulaic_transform
 from ..errors import InputError
-from ..frames import column_of
+from ..frames import as_column, column_of
 from .expression import BASES, COMPARISONS, LOGIC, Column, Factor, Operation
 
 Learned = dict[Operation, dict[str, Any]]
 """What each stateful call (knots, a centre, a lambda) took from the first data that it saw."""
 
 _NUMBER_KINDS = "biuf"
-_OBJECT_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 _OBJECT_DATES = ("date", "datetime", "datetime64", "timedelta", "timedelta64", "time", "period")
 
 
@@ -64,6 +64,8 @@ def number_matrix(factors: Sequence[Factor], data: pd.DataFrame) -> np.ndarray:
 
 def is_numeric(values: Any) -> bool:
     if isinstance(values, (np.ndarray, np.generic)):
+        if values.dtype == object:  # Integers beyond 64 bits are kept as objects.
+            return pd.api.types.infer_dtype(values) == "integer"
         return values.dtype.kind in _NUMBER_KINDS
     return isinstance(values, int | float)
 
@@ -86,20 +88,21 @@ def explained(label: str) -> Iterator[None]:
 def _column(series: np.ndarray | pd.Series) -> Any:
     if isinstance(series, np.ndarray):
         return series
-    if series.dtype.kind in _NUMBER_KINDS:
-        return series.to_numpy()
-    if series.dtype == object:
-        content = pd.api.types.infer_dtype(series)
-        if content in _OBJECT_NUMBERS:
-            return series.to_numpy(dtype={"boolean": bool, "integer": int}.get(content, float))
-        if content.startswith("mixed"):
-            raise InputError(
-                f"Column {series.name!r} mixes kinds of value, such as numbers and text. "
-                "Convert it with pd.to_numeric, or with .astype(str) for categories."
-            )
-    if series.dtype.kind == "c":
+    if series.dtype.kind == "O" and not len(series):  # With no rows, text would pass for numbers.
+        return series.array
+    values = as_column(series)
+    if is_numeric(values):
+        return values
+    if values.dtype == object and pd.api.types.infer_dtype(values).startswith("mixed"):
+        raise InputError(
+            f"Column {series.name!r} mixes kinds of value, such as numbers and text. "
+            "Convert it with pd.to_numeric, or with .astype(str) for categories."
+        )
+    if values.dtype.kind == "c":
         raise InputError(f"Column {series.name!r} holds complex numbers. Use its real part.")
-    return series.array
+    if isinstance(values, np.ndarray):
+        return pd.Series(values, dtype=values.dtype, copy=False).array
+    return values
 
 
 def _apply(call: Operation, operands: list[Any], learned: Learned) -> Any:
@@ -146,8 +149,6 @@ def _boxcox(x: np.ndarray, state: dict[str, Any]) -> np.ndarray:
 
 
 def _stateful(call: Operation, x: np.ndarray, state: dict[str, Any]) -> Any:
-    from formulaic.transforms import TRANSFORMS
-
     options = dict(call.options)
     if call.function == "bs":
         options.setdefault("extrapolation", "extend")
@@ -156,8 +157,7 @@ def _stateful(call: Operation, x: np.ndarray, state: dict[str, Any]) -> Any:
         needed = options.get("degree", 1) + 1 if call.function == "poly" else 2
         if len(set(x[:100].tolist())) < needed and (distinct := len(pd.unique(x))) < needed:
             raise ValueError(f"it needs {needed} distinct values, and there are {distinct}.")
-    values = TRANSFORMS[call.function](x, _state=state, **options)
-    values = getattr(values, "__wrapped__", values)
+    values = formulaic_transform(call.function, x, state, **options)
     if call.function == "poly":
         # formulaic numbers raw powers from 0, and orthogonal ones from 1.
         return dict(enumerate(values.T, start=0 if options.get("raw") else 1))
@@ -169,7 +169,7 @@ def _check_finite(call: Operation, values: Any) -> None:
         if not values:
             raise InputError(f"{call.label} has no columns. Raise its degree or df.")
         values = sum(values.values())
-    if is_numeric(values) and (count := np.count_nonzero(~np.isfinite(values))):
+    if is_numeric(values) and (count := np.count_nonzero(~np.isfinite(np.asarray(values, float)))):
         raise InputError(
             f"{call.label} is undefined or infinite in {count:,} of {np.size(values):,} rows. "
             "Drop those rows, or change the transform (np.log1p allows zeros)."

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from ..caching import cached_property
 from ..errors import InputError
+from ..frames import EXACT_INTEGERS
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "No Data")
 # These could be labels, so they count only among numbers, and there in any letter case.
@@ -34,7 +35,10 @@ _NUMBER = {
 _ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
 # An amount such as $5 or 12% makes its column numeric, so it is refused and not a category.
 _AMOUNT = rf"^[-+−('$€£¥ ]*[.,]?\d[\d,{_SPACES}]*(\.[\d,]*)?([eE][-+]?\d+)?[-)%$€£¥ \xa0]*$"
-_SAMPLE = 1_000
+SAMPLE_CELLS = 1_000
+
+QUOTED = "\x1e"
+"""Ends a cell such as "NA" that its quotes mark as text. Trimming drops it, as white space."""
 
 
 def is_number(text: str) -> bool:
@@ -47,17 +51,47 @@ def is_missing(text: str) -> bool:
 
 @dataclass(frozen=True)
 class Cells:
-    """A column's name, its trimmed cells, and the number in the file of each cell's row."""
+    """A column's name, its cells as they were written, and the number of each one's row."""
 
     name: str
-    text: pa.ChunkedArray
+    written: pa.ChunkedArray
     rows: np.ndarray
 
+    @cached_property
+    def text(self) -> pa.ChunkedArray:
+        """The cells without the spaces around them."""
+        return pc.utf8_trim_whitespace(self.written)
+
+    @cached_property
+    def last_letter(self) -> str:
+        """The latest letter of the alphabet in any cell. It rules out a search at little cost."""
+        highest = 0
+        for chunk in filter(len, self.written.chunks):
+            _, offsets, content = chunk.buffers()
+            ends = np.frombuffer(offsets, np.int32, len(chunk) + 1, 4 * chunk.offset)
+            if ends[-1] > ends[0]:
+                lower_case = np.frombuffer(content, np.uint8)[ends[0] : ends[-1]] | 0x20
+                highest = max(highest, int(lower_case.max()))
+        return chr(highest)
+
     def at(self, position: int) -> str:
-        return self.text[position].as_py()
+        return self.written[position].as_py().strip()
 
     def head(self, length: int) -> Cells:
-        return Cells(self.name, self.text.slice(0, length), self.rows[:length])
+        if length >= len(self.rows):
+            return self
+        return Cells(self.name, self.written.slice(0, length), self.rows[:length])
+
+    def take(self, positions: np.ndarray) -> Cells:
+        """Return the cells at `positions`, which are in increasing order."""
+        if len(positions) and positions[-1] - positions[0] + 1 == len(positions):
+            run = slice(positions[0], positions[-1] + 1)
+            return Cells(self.name, self.written[run], self.rows[run])
+        # Arrow's own take would first join all the chunks.
+        starts = np.cumsum([0, *map(len, self.written.chunks)])
+        parts = np.split(positions, positions.searchsorted(starts[1:]))
+        chunks = [c.take(p - s) for c, p, s in zip(self.written.chunks, parts, starts) if len(p)]
+        return Cells(self.name, pa.chunked_array(chunks, pa.string()), self.rows[positions])
 
     def count(self, text: str) -> int:
         return _count(pc.equal(self.text, text))
@@ -65,125 +99,171 @@ class Cells:
     def is_blank(self) -> bool:
         return self.count("") == len(self.rows)
 
-    def find(self, pattern: str) -> int:
-        """The position of a cell that matches `pattern`, or -1."""
-        return pc.index(pc.match_substring_regex(self.text, pattern), True).as_py()
+    def matching(self, pattern: str) -> np.ndarray:
+        """Return the positions of the cells that match `pattern`."""
+        return np.flatnonzero(pc.match_substring_regex(self.text, pattern).to_numpy())
 
     def looks_numeric(self) -> bool:
         """Whether numbers make up half of the cells, or half of the different values."""
-        present = self._present.drop_null()
-        present = present.take(np.arange(0, len(present), 1 + len(present) // (10 * _SAMPLE)))
+        n, most = len(self.rows), 10 * SAMPLE_CELLS
+        present = self.take(np.arange(0, n, 1 + n // most))._present.drop_null()
+        if len(present) < SAMPLE_CELLS and n >= most:  # The column is mostly empty.
+            present = self._present.drop_null()
         return any(
             2 * _count(pc.match_substring_regex(text, f"{_AMOUNT}|{_NUMBER[',']}")) >= len(text)
             for text in (pc.unique(present), present)
         )
 
     def decimal_mark(self) -> str | None:
-        """The decimal mark, if the column's first numbers allow only one."""
-        marks = self.head(_SAMPLE)._marks()
+        """Return the decimal mark, if the column's first numbers allow only one."""
+        marks = self.head(SAMPLE_CELLS)._marks
         return marks[0] if len(marks) == 1 else None
 
-    @cached_property
-    def plain_numbers(self) -> pa.ChunkedArray | None:
-        """The column in float64, if it is written as a program would write it."""
-        start = self.text[:_SAMPLE]
-        if _cast(start, pa.float64()) is not None:
-            if (numbers := _cast(self.text, pa.float64())) is not None:
-                return numbers
-        elif _cast(_blank_out(start, MISSING_NUMBER), pa.float64()) is None:
-            return None
-        return _cast(self._present, pa.float64())
-
     def rough_numbers(self) -> np.ndarray:
-        """The column as numbers, under any decimal mark that fits, or else all NaN."""
-        if self.plain_numbers is not None:
-            return self.plain_numbers.to_numpy()
-        if marks := self._marks():
-            return self._in_plain_form(marks[0]).cast(pa.float64()).to_numpy()
-        return np.full(len(self.rows), np.nan)
+        """Return the column as floats, under the likeliest decimal mark, with NaN for any text."""
+        if self._plain_numbers is not None:
+            return self._plain_numbers.to_numpy().astype(np.float64, copy=False)
+        mark = max(_NUMBER, key=lambda mark: _count(self._fits(mark)))
+        blank = pa.nulls(len(self.rows), pa.string())
+        text = pc.if_else(self._fits(mark), self._in_plain_form(mark), blank)
+        return text.cast(pa.float64()).to_numpy()
 
-    def values(self, semicolons: bool, file_marks: Callable[[], set[Any]]) -> Any:
-        """The column in its own type. `file_marks` gives the decimal marks of the whole file."""
-        if self.plain_numbers is not None:
-            # Only a comma elsewhere, or the semicolons that go with one, cast doubt on 1.234.
-            if not (self._is_ambiguous() and (semicolons or "," in file_marks())):
-                return self._exact(self.plain_numbers, self.text)
-        elif not self.looks_numeric():
-            return self._labels()
-        text = self._in_plain_form(self._choose_mark(file_marks))
-        return self._exact(text.cast(pa.float64()), text)
+    def values(self, settle: Callable[[str], str | None]) -> Any:
+        """Return the column in its own type. `settle` gives the decimal mark if it is in doubt."""
+        if self._plain_numbers is not None and not self._points_may_mark_thousands():
+            return self._exact(self._plain_numbers)
+        if self._plain_numbers is None and not self.looks_numeric():
+            return self._not_numbers()
+        return self._exact(_parse_numbers(self._in_plain_form(self._choose_mark(settle))))
+
+    def labels(self) -> Any:
+        """Return a column of labels. They are numbers only if that keeps all of them apart."""
+        if self._plain_numbers is None and not self._marks:
+            return self._not_numbers()
+        if self._plain_numbers is not None:
+            numbers = self._plain_numbers
+        elif len(self._marks) == 1:
+            numbers = _parse_numbers(self._in_plain_form(self._marks[0]))
+        else:
+            return self._present.to_pandas()
+        # A program that turns integers into floats writes 1 as 1.0, and means the same label.
+        spellings = pc.replace_substring_regex(self._present.unique(), r"[.,]0$", "").unique()
+        distinct = numbers.unique()
+        if len(distinct) < len(spellings) or _count(pc.is_inf(distinct)):
+            return self._present.to_pandas()
+        return self._exact(numbers)
 
     @cached_property
     def _present(self) -> pa.ChunkedArray:
         return _blank_out(self.text, MISSING_NUMBER)
 
+    @cached_property
+    def _plain_numbers(self) -> pa.ChunkedArray | None:
+        """The column in int64 or float64, if it is written as a program would write it."""
+        start = self.head(SAMPLE_CELLS)
+        if _cast(start._present, pa.float64()) is None:
+            return None
+        # Arrow would take 0x10 for an integer.
+        whole = _cast(start._present, pa.int64()) is not None and not self._has_hexadecimals()
+        for kind in [pa.int64()] * whole + [pa.float64()]:
+            clean = _cast(start.written, kind) is not None
+            numbers = _cast(self.written, kind) if clean else None
+            if numbers is not None or (numbers := _cast(self._present, kind)) is not None:
+                return numbers
+        return None
+
+    def _has_hexadecimals(self) -> bool:
+        return self.last_letter >= "x" and len(self.matching("^0[xX]")) > 0
+
     def _fits(self, mark: str) -> pa.ChunkedArray:
         return pc.match_substring_regex(self._present, _NUMBER[mark]).fill_null(True)
 
+    @cached_property
     def _marks(self) -> list[str]:
         """The decimal marks under which every cell is a number."""
-        return [mark for mark in _NUMBER if _count(self._fits(mark)) == len(self.rows)]
+        start = self.head(SAMPLE_CELLS)
+        possible = _NUMBER if start is self else start._marks
+        return [mark for mark in possible if _count(self._fits(mark)) == len(self.rows)]
 
-    def _is_ambiguous(self) -> bool:
-        """Whether plain numbers have points, and all of them could mark thousands."""
-        plausible = all(
-            re.match(_NUMBER[","], text) or is_missing(text) for text in self.text[:20].to_pylist()
-        )
-        has_points = plausible and pc.any(pc.match_substring(self.text, ".")).as_py()
-        return has_points and len(self._marks()) > 1
+    def _points_may_mark_thousands(self) -> bool:
+        assert self._plain_numbers is not None
+        if self._plain_numbers.type == pa.int64() or "," not in self.head(20)._marks:
+            return False
+        return len(self._marks) > 1
 
-    def _first_marked(self) -> int:
-        return pc.index(pc.match_substring_regex(self._present, "[.,]"), True).as_py()
-
-    def _choose_mark(self, file_marks: Callable[[], set[Any]]) -> str:
-        marks = self._marks()
-        if not marks:
+    def _choose_mark(self, settle: Callable[[str], str | None]) -> str:
+        if not self._marks:
             likeliest = max(map(self._fits, _NUMBER), key=_count)
             raise self._refusal(
                 pc.index(likeliest, False).as_py(),
-                "is not a number like the others. Correct it, blank it if it is missing, or name "
-                "the columns that you need with columns=.",
+                "is not a number like the others. Correct it, or blank it if it is missing. If the "
+                "column holds labels, write C(column) in a formula, or give rs.load labels=. If it "
+                "is not needed, name the columns that are.",
             )
-        if len(marks) == 1 or (first := self._first_marked()) < 0:
-            return marks[0]
-        if len(file_marks()) == 1:
-            return next(iter(file_marks()))
-        raise self._refusal(
-            first,
-            "is ambiguous: its mark could be for decimals or for thousands. Save the file without "
-            "thousands separators, and with a number of decimals other than three.",
-        )
+        if len(self._marks) == 1:
+            return self._marks[0]
+        first = pc.index(pc.match_substring_regex(self._present, "[.,]"), True).as_py()
+        mark = "." if first < 0 else settle("." if "." in self.at(first) else ",")
+        if mark is None:
+            raise self._refusal(
+                first,
+                "is ambiguous: its mark could be for decimals or for thousands. Give rs.load "
+                "decimal='.' or decimal=',', or save the file without thousands separators and "
+                "with a number of decimals other than three.",
+            )
+        return mark
 
     def _in_plain_form(self, mark: str) -> pa.ChunkedArray:
         thousands = "," if mark == "." else "."
         text = pc.replace_substring_regex(self._present, f"[{thousands}{_SPACES}]", "")
         return pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-")
 
-    def _exact(self, numbers: pa.ChunkedArray, text: pa.ChunkedArray) -> Any:
-        """Whole numbers as integers, so that long identifiers stay distinct."""
-        if (integers := _cast(text, pa.int64())) is not None:
-            return integers.to_numpy()
-        too_long = (pc.max(pc.abs(numbers)).as_py() or 0) >= 2**53
-        if too_long and pc.all(pc.utf8_is_digit(self._present)).as_py():
+    def _exact(self, numbers: pa.ChunkedArray) -> Any:
+        """Return the numbers, or the text if it holds identifiers that numbers would merge."""
+        whole = numbers.type == pa.int64()
+        if whole and self._differ_by_leading_zeros(numbers):
             return self._present.to_pandas()
-        return numbers.to_numpy()
+        values = numbers.to_numpy()
+        largest = max(np.fmax.reduce(values), -float(np.fmin.reduce(values)))
+        rounded = values.dtype.kind == "f" and largest >= EXACT_INTEGERS
+        if rounded and pc.all(pc.match_substring_regex(self._present, r"^[-+]?\d+$")).as_py():
+            return self._present.to_pandas()
+        return values if values.flags.writeable else values.copy()
 
-    def _labels(self) -> Any:
+    def _differ_by_leading_zeros(self, integers: pa.ChunkedArray) -> bool:
+        """Whether the column has labels such as 01 and 1."""
+        padded = _count(pc.starts_with(self.written, " "))
+        starts_with_zero = pc.starts_with(self.text if padded else self.written, "0")
+        if not _count(pc.and_(starts_with_zero, pc.not_equal(integers, 0))):
+            return False
+        return len(self._present.unique()) > len(integers.unique())
+
+    def _not_numbers(self) -> Any:
+        """Return truth values, dates or text."""
         text = _blank_out(self.text, MISSING)
         if (truths := _cast(text, pa.bool_())) is not None:
             return truths.to_pandas().astype("boolean" if truths.null_count else bool)
-        dates = _cast(text, pa.timestamp("us"))
-        return (text if dates is None else dates).to_pandas()
+        if (dates := _cast(text, pa.timestamp("us"))) is not None:
+            return dates.to_pandas()
+        if text.null_count:
+            text = pc.if_else(pc.ends_with(self.written, QUOTED), self.text, text)
+        return text.to_pandas()
 
     def _refusal(self, position: int, reason: str) -> InputError:
         cell = f"{self.at(position)!r} in row {self.rows[position]} of column {self.name!r}"
         return InputError(f"{cell} {reason}")
 
 
+def _parse_numbers(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    integers = _cast(text, pa.int64())
+    return text.cast(pa.float64()) if integers is None else integers
+
+
 def _cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
+    """Return the cells as `kind`, or None. Arrow pays dearly for each one that fails."""
     try:
-        text[:20].cast(kind)  # Arrow pays dearly for each cell that fails
-        return text.cast(kind)
+        text[:20].cast(kind)
+        return pa.chunked_array([chunk.cast(kind) for chunk in text.chunks], kind)
     except pa.ArrowInvalid:
         return None
 

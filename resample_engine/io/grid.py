@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -14,19 +14,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from ..names import find_column
+from ..names import find_columns
 from .cells import Cells, is_missing, is_number
+from .decimals import DecimalMarks
+from .totals import is_total, refuse_totals
 
 SAMPLE_ROWS = 100
 
-_TOTAL = r"(?i)^((grand |sub-? ?)?totals?|sum|summe|gesamt|totale|totaal)( ?\(.*\))? ?:?$"
-_SUMMARY = r"(?i)^(mean|average|avg|median|overall|all|totals?\b.*|.* total) ?:?$"
 _FOOTNOTE = r"(?i)^([#*†©]|(sources?|notes?)\b|[^:]+: |\W+$)"
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int:
-    """The position of the first row that is not blank or a title."""
+    """Return the position of the first row that is not blank, a comment or a title."""
     filled = [[i for i, cell in enumerate(row) if cell.strip()] for row in rows]
+    comments = _count_comments(rows, filled)
+    filled[:comments] = [[]] * comments
     extents = Counter(cells[-1] + 1 for cells in filled if cells)
     # Lone cells set the width only if nothing else is common, as titles may outnumber the rows.
     wide = Counter({extent: count for extent, count in extents.items() if extent > 1})
@@ -48,6 +50,19 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
     return 0
 
 
+def _count_comments(rows: Sequence[Sequence[str]], filled: list[list[int]]) -> int:
+    """Count the leading rows that start with #. The last may be a header, such as "# kids,age"."""
+    first = next((i for i, row in enumerate(rows) if filled[i] and row[0][:1] != "#"), None)
+    comments = [i for i in range(first or 0) if filled[i]]
+    if first is None or not comments:
+        return 0
+    last = comments[-1]
+    as_wide = filled[last][-1] >= filled[first][-1] and len(rows[last]) == len(rows[first])
+    has_numbers = any(is_number(cell) for row in rows[first:] for cell in row)
+    is_data = any(map(is_number, rows[first])) if has_numbers else rows[last][0].strip() == "#"
+    return last if as_wide and is_data else first
+
+
 def _names_a_column(cells: list[str]) -> bool:
     """Whether `cells` start with text, and go on to numbers."""
     return any(map(is_number, cells)) and not (is_number(cells[0]) or is_missing(cells[0]))
@@ -55,30 +70,35 @@ def _names_a_column(cells: list[str]) -> bool:
 
 @dataclass(frozen=True)
 class Grid:
-    """Every cell of a file as text, by column."""
+    """Every cell of a file as text, by column, and the separator if the file has one."""
 
     columns: list[pa.ChunkedArray]
-    semicolons: bool = False
+    separator: str = ""
 
-    def to_frame(self, wanted: list[str] | None) -> pd.DataFrame:
-        """The `wanted` columns of the table, or all of them, each with the type of its values."""
+    @classmethod
+    def of_rows(cls, rows: Sequence[Sequence[str]], separator: str = "") -> Grid:
+        columns = zip_longest(*rows, fillvalue="")
+        return cls([pa.chunked_array([cells], pa.string()) for cells in columns], separator)
+
+    def to_frame(
+        self, wanted: list[str] | None, labels: list[str], decimal: str | None
+    ) -> pd.DataFrame:
+        """Return the `wanted` columns of the table, or all, each with the type of its values."""
         table = self._table()
         names = [cells.name for cells in table]
-        if wanted is None:
-            chosen = table
-        else:
-            positions = {name: position for position, name in enumerate(names)}
-            if len(positions) < len(names) or not positions.keys() >= set(wanted):
-                positions = {name: names.index(find_column(name, names)) for name in wanted}
-            chosen = [table[positions[name]] for name in wanted]
-        decimal_marks = cache(lambda: {cells.decimal_mark() for cells in table} - {None})
-        values = [cells.values(self.semicolons, decimal_marks) for cells in chosen]
+        by_name = dict(zip(names, table))
+        chosen = table if wanted is None else [by_name[n] for n in find_columns(wanted, names)]
+        labelled = set(find_columns(labels, names)) if labels else set()
+        measured = [cells for cells in chosen if cells.name not in labelled]
+        settle = DecimalMarks(table, measured, self.separator, decimal).settle
+        values = [c.labels() if c.name in labelled else c.values(settle) for c in chosen]
         frame = pd.DataFrame(dict(enumerate(values)), index=range(len(table[0].rows)), copy=False)
-        return frame.set_axis(names if wanted is None else wanted, axis="columns")
+        frame.columns = names if wanted is None else wanted
+        return frame
 
     def _table(self) -> list[Cells]:
-        columns = [pc.utf8_trim_whitespace(column) for column in self.columns]
-        top = list(zip(*(column[:SAMPLE_ROWS].to_pylist() for column in columns)))
+        tops = (column[:SAMPLE_ROWS].to_pylist() for column in self.columns)
+        top = [[cell.strip() for cell in row] for row in zip(*tops)]
         if not any(map(any, top)):
             raise InputError("There is no table in it. Start with a row of column names.")
         header = find_header(top)
@@ -87,38 +107,46 @@ class Grid:
                 f"Row {header + 1} holds numbers where the column names should be. "
                 "Add a row of names above it."
             )
-        filled = reduce(pc.bit_wise_or, map(pc.binary_length, columns)).to_numpy()
-        rows = np.flatnonzero(filled[header + 1 :]) + header + 2
-        below = "".join(top[header + 1]) if header + 1 < len(top) else ""
-        if len(columns) > 1 and re.fullmatch("[-=]+", below):  # a ruled line, or "no units"
-            rows = rows[1:]
+        numbers = np.arange(1, len(self.columns[0]) + 1)
         table = [
-            Cells(" ".join(name.split()) or f"Unnamed: {position}", _take(column, rows - 1), rows)
-            for position, (name, column) in enumerate(zip(top[header], columns))
+            Cells(" ".join(name.split()) or f"Unnamed: {position}", column, numbers)
+            for position, (name, column) in enumerate(zip(top[header], self.columns))
         ]
+        rows = _filled_rows(table, header + 1)
+        below = "".join(top[header + 1]) if header + 1 < len(top) else ""
+        if len(table) > 1 and re.fullmatch("[-=]+", below):  # a ruled line, or "no units"
+            rows = rows[1:]
+        table = [cells.take(rows) for cells in table]
         end = len(rows)
-        while end and _is_footer(table, end - 1):
+        while end and (is_total(table, end - 1) or _is_footnote(table, end - 1)):
             end -= 1
         if not end:
             raise InputError(f"There are no rows of data below the names in row {header + 1}.")
         table = [cells.head(end) for cells in table]
         table = [cells for cells, name in zip(table, top[header]) if name or not cells.is_blank()]
-        _refuse_totals(table)
+        refuse_totals(table)
         return table
 
 
-def _take(column: pa.ChunkedArray, positions: np.ndarray) -> pa.ChunkedArray:
-    if len(positions) and positions[-1] - positions[0] + 1 == len(positions):
-        return column.slice(positions[0], len(positions))
-    return column.take(positions)
+def _filled_rows(table: list[Cells], start: int) -> np.ndarray:
+    """Return the positions, from `start` on, of the rows that are not blank."""
+    rows = blank = np.arange(start, len(table[0].rows))
+    for cells in table:
+        if not len(blank):
+            return rows
+        written = cells.take(blank).written
+        blank = blank[pc.or_(pc.equal(written, ""), pc.utf8_is_space(written)).to_numpy()]
+    return np.delete(rows, blank - start)
 
 
-def _is_footer(table: list[Cells], position: int) -> bool:
-    """Whether the last row left is a footnote, or is labelled as the total."""
+def _is_footnote(table: list[Cells], position: int) -> bool:
+    """Whether the row at `position`, which is the last, is a comment or a footnote."""
     filled = [(cells, text) for cells in table if (text := cells.at(position))]
-    if any(re.match(_TOTAL, text) and cells.count(text) == 1 for cells, text in filled):
+    if not filled:
         return True
     cells, text = filled[0]
+    if text.startswith("# ") and not len(cells.head(position).matching("^#")):
+        return True
     if is_number(text) or is_missing(text) or any(is_number(text) for _, text in filled):
         return False
     is_prose = bool(re.match(_FOOTNOTE, text)) or len(text.split()) > 3
@@ -127,35 +155,3 @@ def _is_footer(table: list[Cells], position: int) -> bool:
     # A lone name may be a row whose other values are missing.
     set_apart = position > 0 and cells.rows[position] - cells.rows[position - 1] > 1
     return is_prose or set_apart or cells.head(position).looks_numeric()
-
-
-def _refuse_totals(table: list[Cells]) -> None:
-    """Refuse what may be a row of totals, but is not plainly enough one to be left out."""
-    advice = "Delete the row, or if it is data, read the file with pandas and pass the DataFrame."
-    last = len(table[0].rows) - 1
-    for cells in table:
-        if cells.plain_numbers is None:
-            position = cells.find(_TOTAL)
-            if position < 0 and re.match(_SUMMARY, text := cells.at(last)):
-                position = last if cells.count(text) == 1 else -1
-            if position >= 0:
-                raise InputError(
-                    f"Row {cells.rows[position]} is labelled {cells.at(position)!r}, "
-                    f"so it looks like a summary of other rows. {advice}"
-                )
-    summands = [_summands(cells) for cells in table if is_number(cells.at(last))]
-    # Short runs such as 1, 2, 3 add up by chance.
-    if last > 2 and sum(summands) > 4 and 2 * np.count_nonzero(summands) >= len(summands):
-        raise InputError(f"Row {table[0].rows[last]} is the sum of the rows above it. {advice}")
-
-
-def _summands(cells: Cells) -> int:
-    """How many nonzero values add up to the last one, or 0 if they do not."""
-    numbers = cells.rough_numbers()
-    total, above = numbers[-1], numbers[:-1]
-    above = above[np.isfinite(above) & (above != 0)]
-    if not np.isclose(above.sum(), total, rtol=1e-4, atol=0):
-        return 0
-    # So do small numbers of both signs.
-    digits = len(re.sub(r"\D", "", cells.at(len(numbers) - 1)))
-    return len(above) if digits > 4 or (above > 0).all() else 0

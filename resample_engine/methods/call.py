@@ -24,6 +24,7 @@ from ..errors import InputError, check_choice, check_count
 from ..evaluation.binding import Binding, evaluator_of
 from ..formula import Formula
 from ..scheduler import Runner, check_unchanged
+from .indexes import with_index_if_read
 from .separate import of_separate_means
 
 MOST_VALUES = 2**28
@@ -70,7 +71,8 @@ def open_data(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
     if isinstance(data, str | os.PathLike):
         from ..io.files import load
 
-        data = load(data, columns=request.named_columns)  # type: ignore[arg-type]
+        columns, labels = request.named_columns, request.columns_of_labels
+        data = load(data, columns=columns, labels=labels)  # type: ignore[arg-type]
     return read(data, request)
 
 
@@ -106,6 +108,7 @@ class Call:
             require_plain_responses(form)
         request = Request(
             columns=form.columns,
+            categorical=form.categorical,
             by=form.by,
             stacked=stacked,
             together=together,
@@ -117,6 +120,8 @@ class Call:
         )
         opened = open_data(data, request, runner)
         _check_groups(form, opened)
+        if isinstance(opened, Dataset):
+            opened = with_index_if_read(form, data, request, opened)
         named = {"call": kind, "together": together, **reading, **options}
         seed = runner.begin(
             seed, lambda: {"data": opened.identity(), "plugin": form, "options": named}

@@ -84,6 +84,7 @@ def cross_validate(
     folding = Folding.of(cv, repeats, scorer)
     request = Request(
         columns=_columns(models),
+        categorical=_categorical(models),
         strata=folding.strata(strata, data),
         groups=groups,
         nan_policy=nan_policy,
@@ -145,6 +146,12 @@ def _columns(models: list[Linear | Model]) -> list[Hashable] | None:
     if any(model.columns is None for model in models):
         return None
     return [column for model in models for column in model.columns or ()]
+
+
+def _categorical(models: list[Linear | Model]) -> list[Hashable]:
+    """Return the columns that every model which uses them takes as categories."""
+    others = {c for model in models for c in model.columns or () if c not in model.categorical}
+    return [column for model in models for column in model.categorical if column not in others]
 
 
 def _check_table(models: list[Linear | Model], dataset: Dataset) -> None:

@@ -67,7 +67,9 @@ def test_schemes_rules_and_nested_plugins_equal_their_python(write_jobs, table):
 
 def test_a_file_is_read_once_and_jobs_see_only_their_own_columns(write_jobs, monkeypatch):
     reads, load = [], sources.load
-    monkeypatch.setattr(sources, "load", lambda *args: reads.append(args) or load(*args))
+    monkeypatch.setattr(
+        sources, "load", lambda *args, **more: reads.append(args) or load(*args, **more)
+    )
     job = '[jobs.{0}]\nrun = "jackknife"\nplugin = "mean"\nargs = ["{0}"]\n'
     batch = rs.run(write_jobs(job.format("x") + job.format("Y")))
     assert len(reads) == 1

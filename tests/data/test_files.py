@@ -44,6 +44,9 @@ def workbook(tmp_path):
 SAME_TABLE = {
     "clean": CLEAN,
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "comments": "# made by a, b, c\n# on May 4, in 2020, at 5\n" + CLEAN + "# rows, 3\n",
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "spaces": 'shop  n sales\n"North Side" 1200 1234.5\n Zürich 35 NA\nEast   4 -3.25 \n',
@@ -116,8 +119,7 @@ def test_a_column_gets_the_values_that_were_meant(load, text, values):
         ("1.5,2,3\n3,4,5\n", "column names"),
         ("x,y\n", "no rows"),
         ("", "no table"),
-        (CLEAN.encode("cp1252"), "Line 3 is not UTF-8"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "known encoding"),
     ],
 )
 def test_a_doubtful_file_is_refused_with_the_cause(load, content, message):

@@ -248,7 +248,7 @@ def test_bad_data_are_refused(table, folder, tmp_path):
     with pytest.raises(rs.InputError, match="infinite"):
         rs.bootstrap(write(table.assign(y=np.inf), tmp_path / "infinite"), rp.mean("y"))
     table[["x"]].to_parquet(write(table, tmp_path / "uneven") / "part.99.parquet")
-    with pytest.raises(rs.InputError, match="lacks the columns"):
+    with pytest.raises(rs.InputError, match=f"missing values .y: {N}"):
         rs.bootstrap(tmp_path / "uneven", rp.mean("y"))
     (tmp_path / "text.parquet").write_text("x,y")
     with pytest.raises(rs.InputError, match="cannot be read"):
