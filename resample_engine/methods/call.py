@@ -49,7 +49,8 @@ def together_of(form: Form, data: Any, paired: object) -> bool:
     if not is_samples(data):
         if paired and form.by is not None and not form.paired:
             raise InputError(
-                "paired=True is for a tuple of samples. In a table, name the pairs with groups=."
+                "paired=True is for a tuple of samples. In a table, leave it out and name the "
+                "pairs with groups=."
             )
         return bool(form.paired)
     if paired is not None or form.paired is not None:
