@@ -49,9 +49,9 @@ from .methods.simulation import power as power
 from .methods.validation import cross_validate as cross_validate
 from .results.base import Result as Result
 from .results.bootstrap import BootstrapResult as BootstrapResult
-from .results.bootstrap import JackknifeResult as JackknifeResult
 from .results.hypothesis import TestResult as TestResult
 from .results.interval import Interval as Interval
+from .results.jackknife import JackknifeResult as JackknifeResult
 from .results.power import PowerResult as PowerResult
 from .results.storage import open_result as open_result
 from .results.validation import ValidationResult as ValidationResult

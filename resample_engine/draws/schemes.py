@@ -72,7 +72,7 @@ class Exchangeable(Reweighting):
 
     @property
     def interval(self) -> str:  # type: ignore[override]
-        return "percentile" if self.law == DIRICHLET else "bca"
+        return "percentile" if self.law == DIRICHLET else "expanded"
 
     @property
     def keeps_size(self) -> bool:
@@ -160,6 +160,7 @@ class Blocks(Reweighting):
     length: float | None = None
     kind: str = "stationary"
 
+    interval: ClassVar = "series"
     keeps_order: ClassVar = True
     refuses: ClassVar = {"groups": "blocks are cut from one series; name several with strata="}
 

@@ -18,6 +18,9 @@ from .ties import tie_tolerance
 MOST_FAILED = 0.1
 """With a larger share of failed replicates, the rest no longer stand for them all."""
 
+FARTHEST = 1 / 50
+"""An expanded end leaves at least this share of its nominal tail beyond it, so that it settles."""
+
 _NORMAL = NormalDist()
 
 
@@ -87,6 +90,14 @@ class Replicates:
             bias_error=self.scale * spread / math.sqrt(count),
         )
 
+    @cached_property
+    def sides(self) -> tuple[int, int, int]:
+        """How many replicates lie below the estimate, tie with it, and lie above it."""
+        tolerance = tie_tolerance(self.ordered, self.estimate)
+        below = int(self.ordered.searchsorted(self.estimate - tolerance, "left"))
+        not_above = int(self.ordered.searchsorted(self.estimate + tolerance, "right"))
+        return below, not_above - below, len(self.ordered) - not_above
+
     def percentile(self, level: float) -> Ends:
         tail = (1 - level) / 2
         return _end(self.ordered, tail), _end(self.ordered, 1 - tail)
@@ -103,29 +114,49 @@ class Replicates:
 
     def bca(self, level: float, acceleration: float) -> Ends | None:
         """Bias-corrected and accelerated (equation 14.10), with ties counted half."""
-        if math.isnan(acceleration):
+        below, tied, above = self.sides
+        if math.isnan(acceleration) or [below, tied, above].count(0) == 2:
             return None
-        tolerance = tie_tolerance(self.ordered, self.estimate)
-        below = int(self.ordered.searchsorted(self.estimate - tolerance, "left"))
-        not_above = int(self.ordered.searchsorted(self.estimate + tolerance, "right"))
-        if not_above == 0 or below == len(self.ordered) or not_above - below == len(self.ordered):
-            return None
-        share = (below + not_above) / (2 * len(self.ordered))
         z = _NORMAL.inv_cdf((1 - level) / 2)
-        low, high = self._bca_end(z, share, acceleration), self._bca_end(-z, share, acceleration)
-        return (low, high) if low and high else None
+        low, high = (self._bca_point(side * z, acceleration) for side in (1, -1))
+        if math.isinf(low[0]) or math.isinf(high[0]):
+            return None
+        return self._at_deviate(*low), self._at_deviate(*high)
 
-    def _bca_end(self, z: float, share: float, acceleration: float) -> End | None:
+    def expanded(self, level: float, acceleration: float, df: float, expansion: float) -> Ends:
+        """The outer ends of the percentile and BCa intervals, with `expansion` times t for z.
+
+        The widening is Hesterberg's. Without an acceleration, the percentile interval stands alone.
+        """
+        from scipy.special import stdtrit
+
+        tail = (1 - level) / 2
+        z, limit = -expansion * float(stdtrit(df, tail)), -_NORMAL.inv_cdf(FARTHEST * tail)
+        corrects = not math.isnan(acceleration) and len(self.ordered) > 1
+
+        def end(side: int) -> End:
+            deviate, extra = self._bca_point(side * z, acceleration) if corrects else (side * z, 0)
+            reach = min(max(side * deviate, z), limit)
+            return self._at_deviate(side * reach, extra if reach == side * deviate else 0.0)
+
+        return end(-1), end(1)
+
+    def _bca_point(self, z: float, acceleration: float) -> tuple[float, float]:
+        """BCa's deviate in place of `z`, and the variance that its own error adds to the share."""
+        (below, tied, _), count = self.sides, len(self.ordered)
+        share = min(max(below + tied / 2, 0.5), count - 0.5) / count
         z0 = _NORMAL.inv_cdf(share)
         stretch = 1 - acceleration * (z0 + z)
-        if stretch <= 0:  # past this pole the formula wraps round to the other tail
-            return None
+        if stretch <= 0:  # Past this pole the formula wraps round to the other tail.
+            return math.copysign(math.inf, acceleration), 0.0
         adjusted = z0 + (z0 + z) / stretch
         p = _NORMAL.cdf(adjusted)
         # The delta method: `share` comes from the same replicates, and its error moves p.
         slope = math.exp((z0**2 - adjusted * adjusted) / 2) * (1 + stretch**-2)
-        extra = slope**2 * share * (1 - share) - 2 * slope * (min(p, share) - p * share)
-        return _end(self.ordered, p, extra)
+        return adjusted, slope**2 * share * (1 - share) - 2 * slope * (min(p, share) - p * share)
+
+    def _at_deviate(self, z: float, extra_variance: float) -> End:
+        return _end(self.ordered, _NORMAL.cdf(z), extra_variance)
 
     def studentized(self, level: float, errors: np.ndarray, symmetric: bool = False) -> Ends | None:
         """The bootstrap-t interval. `errors` is the data's standard error, then each replicate's.
@@ -145,7 +176,8 @@ class Replicates:
         if len(ordered) < (1 - MOST_FAILED) * len(self.ordered):
             return None
         if symmetric:
-            end = _end(ordered, level)
+            end = _end(ordered, abs(level))
+            end = end._replace(value=math.copysign(end.value, level))
             return _pivot(self.estimate, error, (End(-end.value, end.error, end.rank), end))
         tail = (1 - level) / 2
         return _pivot(self.estimate, error, (_end(ordered, tail), _end(ordered, 1 - tail)))

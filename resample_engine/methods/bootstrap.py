@@ -9,21 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..contract.forms import Form
-from ..data.columns import Labels
 from ..draws.schemes import Scheme, as_scheme
-from ..errors import ReplicateError
-from ..evaluation.deletion import BUNDLES, LeaveOneOut
-from ..evaluation.experiment import Experiment
-from ..evaluation.reweighted import Reweighted
+from ..errors import check_choice
 from ..inference.stopping import Precise
-from ..results.bootstrap import BootstrapResult
+from ..results.bootstrap import METHODS, BootstrapResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, together_of
 from .experiments import experiment_of
+from .intervals import interval_fields
 from .run import Run, check_rule
-
-Deferred = np.ndarray | Callable[[], np.ndarray]
-"""An array, or a function that computes it when the result is first asked for it."""
 
 
 def bootstrap(
@@ -32,6 +26,7 @@ def bootstrap(
     *,
     n_resamples: int = 9999,
     scheme: str | Scheme = "iid",
+    method: str | None = None,
     strata: Any = None,
     groups: Any = None,
     paired: bool | None = None,
@@ -56,6 +51,9 @@ def bootstrap(
     scheme
         `"iid"`, `"bayesian"`, `"poisson"`, `"residual"`, `"wild"`, or a `Wild`, `Blocks`,
         `Subsample` or `Parametric`. All but blocks assume independent rows, or groups.
+    method
+        The result's default interval, as in `confidence_interval`. Nothing is then computed for
+        the others unless they are asked for. By default each value gets the one that suits it.
     strata, groups
         A column or an array of labels. Strata keep their sizes, and groups move whole.
     paired
@@ -84,12 +82,14 @@ def bootstrap(
     --------
     >>> import resample_engine as rs
     >>> result = rs.bootstrap([0] * 9 + [1] * 3, "mean", seed=1)
-    >>> [round(12 * end, 6) for end in result.confidence_interval()]
-    [1.0, 7.0]
+    >>> [round(end, 3) for end in result.confidence_interval()]
+    [0.068, 0.541]
     """
     n_resamples = check_resamples(n_resamples)
     form = form_of(statistic, data)
     scheme = as_scheme(scheme, strata=strata, groups=groups)
+    if method is not None:
+        check_choice("method", method, METHODS)
     check_rule(until, BootstrapResult)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
         call = Call.open(
@@ -104,34 +104,28 @@ def bootstrap(
             groups=groups,
             nan_policy=nan_policy,
         )
-        return _run(call, scheme).start(n_resamples, until)
+        return _run(call, scheme, method).start(n_resamples, until)
 
 
-def _run(call: Call, scheme: Scheme) -> Run:
+def _run(call: Call, scheme: Scheme, method: str | None = None) -> Run:
     """The route to the replicates, and how to make a result of them."""
     experiment = experiment_of(scheme, call)
     evaluator = call.binding.evaluator
     estimates = call.binding.estimate
-    method = _default_interval(scheme, experiment)
-    notes = experiment.notes
+    intervals, remarks = interval_fields(call, scheme, experiment, method)
     scale, share = experiment.rescaling
-    acceleration = None
-    if scheme.interval == "bca" and isinstance(experiment, Reweighted):
-        acceleration, remarks = _acceleration(call, experiment, now=method == "bca")
-        method = "percentile" if acceleration is None else method
-        notes += remarks
     mismatch = _mismatch(scheme, evaluator.form)
     withheld = bool(mismatch) or experiment.blind
-    notes = notes + mismatch + _too_few_groups(call.binding.data.clusters)
+    notes = experiment.notes + remarks + mismatch
     # A replicate's row is its k values, followed for a studentized interval by their errors.
     k = len(estimates)
-    studentized = method == "studentized"
+    studentized = intervals["method"] == "studentized"
 
     def errors_of(rows: np.ndarray) -> np.ndarray:
         return np.vstack([experiment.standard_error(), rows[:, k:] * math.sqrt(share)])
 
     def build(rows: np.ndarray, origin: Run) -> BootstrapResult:
-        errors: Deferred | None = None
+        errors: np.ndarray | Callable[[], np.ndarray] | None = None
         if studentized:
             errors = errors_of(rows)
         elif experiment.has_errors:
@@ -142,34 +136,18 @@ def _run(call: Call, scheme: Scheme) -> Run:
         own = [remark(evaluator.dataset.table.view(), rows[:, :k])] if remark else []
         return BootstrapResult(
             **call.fields(str(scheme), notes=notes + own),
+            **intervals,
             origin=origin,
             estimates=estimates,
             replicates=np.ascontiguousarray(rows[:, :k]),
-            method=method,
             scale=scale,
             withheld=withheld,
-            acceleration=acceleration,
             errors=errors,
             symmetric=call.binding.data.clusters is not None,
         )
 
     width = k * (1 + studentized)
     return Run(call.runner, experiment.route(errors=studentized), width, build, experiment.resample)
-
-
-def _default_interval(scheme: Scheme, experiment: Experiment) -> str:
-    preferred, clusters = (
-        experiment.binding.evaluator.form.interval,
-        experiment.binding.data.clusters,
-    )
-    clustered = scheme.interval == "bca" and clusters is not None
-    if (clustered or "studentized" in (scheme.interval, preferred)) and experiment.has_errors:
-        return "studentized"
-    # One large cluster decides BCa's corrections, and they then do harm.
-    unfit = preferred == "percentile" or (
-        clusters is not None and clusters.uneven(experiment.binding.data.counts)
-    )
-    return "bca" if scheme.interval == "bca" and not unfit else "percentile"
 
 
 def _mismatch(scheme: Scheme, form: Form) -> list[str]:
@@ -184,34 +162,3 @@ def _mismatch(scheme: Scheme, form: Form) -> list[str]:
         f"The statistic {form.name} {fault}, which the scheme '{scheme}' does not keep. "
         f"Use scheme={instead}."
     ]
-
-
-def _too_few_groups(clusters: Labels | None) -> list[str]:
-    if clusters is None or clusters.count >= 5:
-        return []
-    return [
-        f"With only {clusters.count} groups, a bootstrap has few distinct resamples and its "
-        "interval can be far too narrow. rs.jackknife gives a t interval that allows for that."
-    ]
-
-
-def _acceleration(
-    call: Call, experiment: Reweighted, *, now: bool
-) -> tuple[Deferred | None, list[str]]:
-    """BCa's constants or a function that gives them, and notes. None if every row is needed."""
-    deletions = LeaveOneOut.of(experiment.binding, experiment)
-    key = call.key("bundles")
-    if not now:
-        return call.later(lambda runner: deletions.spread(runner, key).shape().acceleration), []
-    try:
-        values = deletions.spread(call.runner, key).shape().acceleration
-    except ReplicateError as error:  # If it fails on resamples too, they will say so.
-        return None, [
-            "BCa is undefined, as the statistic fails when a row is left out, so the percentile "
-            f"interval is given. {str(error).rstrip('. ')}."
-        ]
-    approximate = (
-        f"BCa's acceleration is approximate: it comes from leaving out {BUNDLES} random bundles "
-        "of the data in turn, instead of single rows."
-    )
-    return values, [approximate] if deletions.bundled else []

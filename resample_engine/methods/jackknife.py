@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..evaluation.deletion import LeaveOneOut
-from ..results.bootstrap import JackknifeResult
+from ..results.jackknife import JackknifeResult
 from ..scheduler import Runner
 from .call import Call, form_of, together_of
 from .run import Run

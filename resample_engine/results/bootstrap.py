@@ -1,31 +1,33 @@
-"""The results of the bootstrap and the jackknife."""
+"""The result of the bootstrap."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..caching import cached_property
 from ..errors import InputError, check_choice
-from ..inference import jackknife
-from ..inference.intervals import MOST_FAILED, Accuracy, End, Ends, Replicates
+from ..inference.intervals import MOST_FAILED, Accuracy, Ends, Replicates
+from ..inference.rules import Rule, as_data, from_data, smallest_tail
+from ..inference.simultaneous import bonferroni_level, simultaneous_level
 from . import plots
-from .estimates import HEADER, NO_BOUNDS, Bounds, EstimateResult
+from .estimates import HEADER, NO_BOUNDS, SIDES, Bounds, EstimateResult
 from .table import MONTE_CARLO, TextTable, cut_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-METHODS = ("bca", "percentile", "basic", "normal", "studentized")
+METHODS = ("expanded", "bca", "percentile", "basic", "normal", "studentized")
 FEWEST_BEYOND = 5
 """An end nearer than this rank to the most extreme replicate is unsteady."""
 
 # The field that a method needs, and what to say if the run lacks it.
 _NEEDS = {
+    "expanded": ("expansion", "does not fit this resampling scheme"),
     "bca": ("acceleration", "does not fit this resampling scheme"),
     "studentized": ("errors", "needs a standard error in each replicate, and this run has none"),
 }
@@ -34,6 +36,18 @@ _WHY_REPLACED = {
     "lie on one side of the estimate)",
     "studentized": "The studentized interval is undefined or infinite for {} (too many standard "
     "errors are zero or missing)",
+}
+_WHY_NONE = {
+    "failed": f"over {MOST_FAILED:.0%} of the replicates failed, as when a rare category is not "
+    "drawn, and an interval from the rest would be too narrow. Merge rare categories if their own "
+    "values matter. If rows are matched in small sets, name the sets with groups=, not strata=",
+    "lone": "the value rests on a single row, group or stretch of the series, such as the one "
+    "treated group, so the data cannot show its error",
+    "extreme": "no resample can go beyond the estimate on one side, as with a maximum or a "
+    "minimum, so the bootstrap cannot show its error",
+    "saturated": "the value is the same in every resample, as at the end of its range, so the "
+    "bootstrap cannot show its error",
+    "short": "the series is too short to show how its rows depend on each other",
 }
 
 
@@ -46,7 +60,11 @@ class BootstrapResult(EstimateResult):
     Attributes
     ----------
     method
-        The default interval.
+        The default interval of the values that have no rule.
+    named
+        Whether the call named that method. A saved file then holds only what is already computed.
+    rules
+        For each value, the rule of its default interval, or None.
     withheld
         Whether the scheme fails to show the error of each value, or of all. Such a value has no
         default interval.
@@ -54,6 +72,8 @@ class BootstrapResult(EstimateResult):
         The factor that takes a subsample's deviation from the estimate to the full sample's.
     acceleration
         BCa's constant for each value, NaN where undefined. None if BCa does not fit the scheme.
+    expansion
+        2 by k: the expanded interval's degrees of freedom and factor. None wherever BCa's is.
     errors
         The statistic's own standard errors, B + 1 by k: on the data, and then in each replicate,
         on the scale of the full sample. None if it has none.
@@ -62,9 +82,12 @@ class BootstrapResult(EstimateResult):
     """
 
     method: str
+    named: bool = False
+    rules: Sequence[Any] | None = None
     withheld: np.ndarray | bool = False
     scale: float = 1.0
     acceleration: np.ndarray | Callable[[], np.ndarray] | None = None
+    expansion: np.ndarray | Callable[[], np.ndarray] | None = None
     errors: np.ndarray | Callable[[], np.ndarray] | None = None
     symmetric: bool = False
 
@@ -92,18 +115,54 @@ class BootstrapResult(EstimateResult):
     def _summaries(self) -> list[Accuracy]:
         return [self._value(j).accuracy for j in range(len(self.names))]
 
+    def inverted_pvalues(self, null_value: Any, alternative: str = "two-sided") -> np.ndarray:
+        """For each value, one less the highest level at which its default interval excludes a null.
+
+        `null_value` is one number, or one for each value. A value with no interval gets NaN. Where
+        the ends come from B replicates, a tail's p-value is at least 1 / (B + 1).
+        """
+        check_choice("alternative", alternative, SIDES)
+        nulls = np.broadcast_to(np.asarray(null_value, float), len(self.names)).tolist()
+        return np.array([self._inverted(j, null, alternative) for j, null in enumerate(nulls)])
+
+    def _inverted(self, j: int, null: float, alternative: str) -> float:
+        if self._usual[j].method == "none" or math.isnan(null):
+            return math.nan
+        value, rule = self._value(j), self._rules[j]
+        excludes = {
+            "greater": lambda level: self._bounds_of(value, j, level, None).low.value > null,
+            "less": lambda level: self._bounds_of(value, j, level, None).high.value < null,
+        }
+        sides = excludes if alternative == "two-sided" else [alternative]
+        least = 1 / (len(value.ordered) + 1) if rule is None or rule.resamples else 0
+        tail = max(min(smallest_tail(excludes[side]) for side in sides), least)
+        return min(1.0, len(sides) * tail)
+
+    @cached_property
+    def _rules(self) -> Sequence[Rule | None]:
+        return from_data(tuple(self.rules)) if self.rules else [None] * len(self.names)
+
     def _bounds(self, level: float, method: str | None) -> list[Bounds]:
+        if method not in (None, *METHODS) and all(method == own.method for own in self._usual):
+            method = None  # The default may be asked for by the name that it reports.
         if method is not None and check_choice("method", method, METHODS) in _NEEDS:
             field, lack = _NEEDS[method]
             if self._field(field) is None:
-                raise InputError(f"method={method!r} {lack}. Use method='percentile'.")
-        return [self._bounds_of(j, level, method) for j in range(len(self.names))]
+                saved = f"was not saved, as the call named method={self.method!r}"
+                lack = saved if self.named and self.origin is None else lack
+                raise InputError(f"method={method!r} {lack}. Leave out method=.")
+        return [self._bounds_of(self._value(j), j, level, method) for j in range(len(self.names))]
 
-    def _bounds_of(self, j: int, level: float, asked: str | None) -> Bounds:
+    def _bounds_of(self, value: Replicates, j: int, level: float, asked: str | None) -> Bounds:
         """The interval by the method asked for or, where that is undefined, the next best."""
-        value = self._value(j)
-        unfit = self._withheld[j] or value.failed > MOST_FAILED * self.n_resamples
-        if (unfit and not asked) or not len(value.ordered) or math.isnan(value.estimate):
+        asked, rule = asked or (self.method if self.named else None), self._rules[j]
+        if math.isnan(value.estimate):
+            return NO_BOUNDS
+        if not asked and (self._withheld[j] or self._refusal(value, j)):
+            return NO_BOUNDS
+        if not asked and rule is not None:
+            return Bounds(*rule.ends(value, level), rule.method)
+        if not len(value.ordered):
             return NO_BOUNDS
         for method in dict.fromkeys([asked or self.method, "bca"]):
             ends = self._ends(value, j, level, method)
@@ -113,15 +172,36 @@ class BootstrapResult(EstimateResult):
                 return Bounds(*ends, method)
         return Bounds(*value.percentile(level), "percentile")
 
+    def _refusal(self, value: Replicates, j: int) -> str | None:
+        """Why value j has no default interval, as a key of `_WHY_NONE`, if it has none."""
+        if (rule := self._rules[j]) is not None:
+            return rule.refusal(value)
+        return "failed" if value.failed > MOST_FAILED * self.n_resamples else None
+
     def _ends(self, value: Replicates, j: int, level: float, method: str) -> Ends | None:
         if method not in _NEEDS:
             return getattr(value, method)(level)
         needed = self._available(_NEEDS[method][0])
         if needed is None:
             return None
+        if method == "expanded":
+            return value.expanded(level, self._field("acceleration")[j], *needed[:, j].tolist())
         if method == "bca":
             return value.bca(level, needed[j])
         return value.studentized(level, needed[:, j], self.symmetric)
+
+    def _simultaneous_level(self, level: float, alternative: str) -> float:
+        used = [j for j, bounds in enumerate(self._usual) if bounds.method != "none"]
+        if any(self._usual[j].method == "jackknife" for j in used):
+            # The replicates of a few clusters overstate how closely the values move together.
+            return bonferroni_level(level, len(used))
+        return simultaneous_level(level, self.replicates[:, used], alternative)
+
+    def _stored(self) -> dict[str, Any]:
+        lazy = [field for field, _ in _NEEDS.values() if callable(self.__dict__[field])]
+        if self.named and lazy:
+            return replace(self, **dict.fromkeys(lazy))._stored()
+        return super()._stored() | {"rules": self.rules and as_data(tuple(self._rules))}
 
     @property
     def _unsteady(self) -> list[bool]:
@@ -145,20 +225,20 @@ class BootstrapResult(EstimateResult):
         }
 
     def _notes(self) -> list[str]:
-        notes = super()._notes()
+        notes = super()._notes() + self._missing_intervals()
         methods = np.array([bounds.method for bounds in self._usual])
-        if withheld := self._listing(self._withheld):
-            notes.append(f"No interval is given for {withheld}, nor does the standard error apply.")
-        if failed := self._listing((methods == "none") & ~self._withheld & ~self._undefined):
-            notes.append(
-                f"No interval is given for {failed}: over {MOST_FAILED:.0%} of the replicates "
-                "failed, as when a rare category is not drawn, and an interval from the rest would "
-                "be too narrow. The other values are not affected. Merge rare categories if "
-                "their own values matter."
-            )
-        for other in sorted(set(methods) - {self.method, "none"}):
-            reason = _WHY_REPLACED[self.method].format(self._listing(methods == other))
+        own = np.array([rule is None for rule in self._rules])
+        for other in sorted(set(methods[own]) - {self.method, "none"}):
+            reason = _WHY_REPLACED[self.method].format(self._listing(own & (methods == other)))
             notes.append(f"{reason}, so the {other} interval is given.")
+        if few := self._listing(methods == "jackknife"):
+            notes.append(
+                f"Too few rows or groups bear on {few} for a bootstrap to show the error, so the "
+                "interval is a jackknife's t interval, and the standard error may be too small."
+            )
+        ends = np.array([[low.value, high.value] for low, high, _ in self._usual])
+        if unbounded := self._listing(~own & np.isinf(ends).any(axis=1)):
+            notes.append(f"The data are too few to bound {unbounded}, so an end is infinite.")
         if unsteady := self._listing(self._unsteady):
             notes.append(
                 f"Too few resamples for a steady 95% interval of {unsteady}: an end lies among "
@@ -173,6 +253,22 @@ class BootstrapResult(EstimateResult):
             notes.append(
                 f"Some replicates of {infinite} are infinite, so the standard error is too."
             )
+        return notes
+
+    def _missing_intervals(self) -> list[str]:
+        """The notes that say why values have no default interval."""
+        notes = []
+        if withheld := self._listing(self._withheld):
+            verdict = "The interval does not hold" if self.named else "No interval is given"
+            notes.append(f"{verdict} for {withheld}, nor does the standard error apply.")
+        missing = np.array([bounds.method == "none" for bounds in self._usual]) | self.named
+        missing &= ~self._withheld & ~self._undefined
+        reasons = [flag and self._refusal(self._value(j), j) for j, flag in enumerate(missing)]
+        for reason, words in _WHY_NONE.items():
+            if names := self._listing([own == reason for own in reasons]):
+                verdict = "The interval is in doubt" if self.named else "No interval is given"
+                others = " The other values are not affected." * (set(reasons) != {reason})
+                notes.append(f"{verdict} for {names}: {words}.{others}")
         return notes
 
     def _columns(self) -> dict[str, Any]:
@@ -195,96 +291,3 @@ class BootstrapResult(EstimateResult):
             plots.mark(ax, value.estimate, "estimate")
 
         return {"distribution": draw}
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class JackknifeResult(EstimateResult):
-    """The result of `jackknife`. Its replicates leave out each row, or each group, in turn.
-
-    Read `estimate`, `standard_error`, `bias`, `influence` and `confidence_interval()`.
-
-    Attributes
-    ----------
-    strata
-        Each unit's sample or stratum, as an integer code.
-    labels
-        The groups' labels, if groups were left out.
-    deletion
-        What makes up for a unit that is left out. With ``"plain"``, nothing does. In a stratified
-        sample, the rest of its stratum is ``"weighted"`` up, or it is ``"replaced"`` by a copy of
-        the next unit if the statistic takes no weights.
-    """
-
-    strata: np.ndarray | None = None
-    labels: np.ndarray | None = None
-    deletion: str = "plain"
-
-    @property
-    def influence(self) -> Any:
-        """(n - 1) times the estimate less the estimate without each unit.
-
-        A Series, or a DataFrame with a column for each value, by row position or group label.
-        """
-        import pandas as pd
-
-        values = jackknife.influence(self.estimates, self._left_out, self.strata)
-        index = None if self.labels is None else self.labels.copy()
-        frame = pd.DataFrame(values, index=index, columns=list(self.names))
-        return frame.iloc[:, 0] if self.scalar else frame
-
-    @property
-    def _complete(self) -> bool:
-        return True
-
-    @cached_property
-    def _left_out(self) -> np.ndarray:
-        if self.deletion != "replaced" or self.strata is None:
-            return self.replicates
-        return jackknife.from_replacements(self.estimates, self.replicates, self.strata)
-
-    @cached_property
-    def _summaries(self) -> list[jackknife.Jackknife]:
-        return [
-            jackknife.jackknife(estimate, values, self.strata, pooled=self.deletion != "plain")
-            for estimate, values in zip(self.estimates.tolist(), self._left_out.T, strict=True)
-        ]
-
-    def _bounds(self, level: float, method: str | None) -> list[Bounds]:
-        from scipy.special import ndtri, stdtrit
-
-        used = "t" if method is None else check_choice("method", method, ("t", "normal"))
-        p = (1 + level) / 2
-        failed = np.isnan(self.replicates.max(axis=0))
-        bounds = []
-        for estimate, summary, fails in zip(self.estimates.tolist(), self._summaries, failed):
-            quantile = stdtrit(summary.df, p) if used == "t" else ndtri(p)
-            margin = float(quantile) * summary.standard_error
-            ends = End(estimate - margin, 0.0), End(estimate + margin, 0.0)
-            bounds.append(NO_BOUNDS if fails and method is None else Bounds(*ends, used))
-        return bounds
-
-    def _notes(self) -> list[str]:
-        notes = super()._notes()
-        if withheld := self._listing(
-            np.array([b is NO_BOUNDS for b in self._usual]) & ~self._undefined
-        ):
-            notes.append(
-                f"No interval is given for {withheld}: the value rests on a single row or group, "
-                "such as the one member of a category, whose error the jackknife cannot see. "
-                "The other values are not affected."
-            )
-        return notes
-
-    def _table(self) -> TextTable:
-        unit = "rows" if self.labels is None else "groups"
-        run = f"{self.n_resamples:,} {unit} left out in turn"
-        return TextTable(
-            above=["; ".join(filter(None, [self.details, run]))],
-            header=HEADER,
-            rows=self._rows([0.0] * len(self.names)),
-            below=[*cut_line(len(self.names)), "There is no Monte Carlo error."],
-        )
-
-    def _single_plots(self) -> dict[str, Callable[[Axes], None]]:
-        values = jackknife.influence(self.estimates, self._left_out, self.strata)[:, 0]
-        return {"influence": lambda ax: plots.influence(ax, values, self.labels, self.names[0])}

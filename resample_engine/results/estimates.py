@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..caching import cached_property
-from ..errors import check_fraction
+from ..errors import InputError, check_choice, check_fraction
 from ..inference.intervals import NO_ENDS, End
+from ..inference.simultaneous import bonferroni_level
 from . import plots
 from .base import ReplicatedResult
 from .interval import Interval
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LEVEL = 0.95
+SIDES = "two-sided", "less", "greater"
 
 
 class Bounds(NamedTuple):
@@ -29,6 +32,14 @@ class Bounds(NamedTuple):
     low: End
     high: End
     method: str
+
+    def toward(self, alternative: str) -> Bounds:
+        """The interval with the end that a one-sided `alternative` leaves open made infinite."""
+        if self.method == "none" or alternative == "two-sided":
+            return self
+        if alternative == "less":
+            return self._replace(low=End(-math.inf, 0.0))
+        return self._replace(high=End(math.inf, 0.0))
 
 
 NO_BOUNDS = Bounds(*NO_ENDS, "none")
@@ -42,7 +53,11 @@ class EstimateResult(ReplicatedResult):
 
     @abstractmethod
     def _bounds(self, level: float, method: str | None) -> list[Bounds]:
-        """Each value's interval."""
+        """Each value's two-sided interval. At a `level` below 0, its ends have crossed."""
+
+    def _simultaneous_level(self, level: float, alternative: str) -> float:
+        """The level at which each value's interval must hold for all to hold at once."""
+        return bonferroni_level(level, np.count_nonzero(~self._undefined))
 
     @property
     @abstractmethod
@@ -73,23 +88,41 @@ class EstimateResult(ReplicatedResult):
         """The replicates in the order drawn, B or B by k, read-only."""
         return self._distribution
 
-    def confidence_interval(self, level: float = LEVEL, method: str | None = None) -> Interval:
-        """A two-sided interval, which unpacks as ``low, high``.
+    def confidence_interval(
+        self,
+        level: float = LEVEL,
+        method: str | None = None,
+        *,
+        alternative: str = "two-sided",
+        simultaneous: bool = False,
+    ) -> Interval:
+        """A confidence interval, which unpacks as ``low, high``.
 
         Parameters
         ----------
         level
             The confidence level.
         method
-            For a bootstrap, ``"bca"``, ``"percentile"``, ``"basic"``, ``"normal"`` or
-            ``"studentized"``; for a jackknife, ``"t"`` or ``"normal"``. By default it is the one
-            that suits the run, and a value that failed too often gets NaN. `Interval.method`
-            says which was used.
+            For a bootstrap, ``"expanded"``, ``"bca"``, ``"percentile"``, ``"basic"``, ``"normal"``
+            or ``"studentized"``; for a jackknife, ``"t"`` or ``"normal"``. By default each value
+            gets the one that suits it and the design, or NaN if no interval would be honest.
+            `Interval.method` says which was used.
+        alternative
+            With ``"less"`` the low end is minus infinity, and with ``"greater"`` the high end is
+            infinity.
+        simultaneous
+            Whether to raise the level of each value's interval until they cover all values at once.
         """
-        usual = method is None and level == LEVEL
-        checked = LEVEL if usual else check_fraction("level", level, LEVEL)
-        bounds = self._usual if usual else self._bounds(checked, method)
-        lows, highs, methods = zip(*bounds)
+        pointwise = level = check_fraction("level", level, LEVEL)
+        check_choice("alternative", alternative, SIDES)
+        if not isinstance(simultaneous, bool | np.bool_):
+            raise InputError(f"simultaneous={simultaneous!r} must be True or False.")
+        if simultaneous:
+            pointwise = self._simultaneous_level(level, alternative)
+        central = pointwise if alternative == "two-sided" else 2 * pointwise - 1
+        usual = method is None and central == LEVEL
+        bounds = self._usual if usual else self._bounds(central, method)
+        lows, highs, methods = zip(*(each.toward(alternative) for each in bounds))
         label: Any = methods[0]
         if len(set(methods)) > 1:
             import pandas as pd
@@ -102,6 +135,7 @@ class EstimateResult(ReplicatedResult):
             method=label,
             low_error=self._by_name([end.error for end in lows]),
             high_error=self._by_name([end.error for end in highs]),
+            pointwise_level=pointwise,
         )
 
     @cached_property

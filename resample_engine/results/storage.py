@@ -26,7 +26,7 @@ MANIFEST = "result.json"
 # A file names its kind, never a module or class: nothing else can be loaded through it.
 KINDS = {
     "bootstrap": ("bootstrap", "BootstrapResult"),
-    "jackknife": ("bootstrap", "JackknifeResult"),
+    "jackknife": ("jackknife", "JackknifeResult"),
     "test": ("hypothesis", "TestResult"),
     "power": ("power", "PowerResult"),
     "validation": ("validation", "ValidationResult"),

@@ -1,0 +1,294 @@
+"""The one place where each value's default interval is chosen, from plain facts about the data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..caching import cached_property
+from .clusters import FEWEST_CLUSTERS, FEWEST_IN_A_SAMPLE, ClusterDesign, hansen_t, jackknife_t
+from .jackknife import jackknife
+from .rules import Expanded, Joined, OrderStatistics, Proportion, Rule, Student, Variance, Withheld
+from .series import FEWEST_RUNS, series_t
+from .spread import Spread
+
+FEWEST_ROWS = 7
+"""The replicates of fewer rows than this do not reach far enough, so they get a t interval."""
+
+
+class QuantileTerm(NamedTuple):
+    """The `q` quantile of one sample, and its weight in a value.
+
+    Attributes
+    ----------
+    ordered
+        The sample, sorted at least within 6 √n + 2 places of the quantile, and wholly in a series.
+    values, runs
+        For a series, the sample in the order of its rows, and the run that each row is in.
+    """
+
+    weight: float
+    q: float
+    ordered: np.ndarray
+    values: np.ndarray | None = None
+    runs: np.ndarray | None = None
+
+
+class Quantiles(NamedTuple):
+    """What a value is made of. It is `additive` if it is the weighted sum of independent terms."""
+
+    terms: Sequence[QuantileTerm]
+    additive: bool = True
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Evidence:
+    """What the rules need to know of the data, and of each of the statistic's k values.
+
+    Attributes
+    ----------
+    design, stratified
+        What is independent of what, and whether it was sampled in strata.
+    units
+        The number of rows, clusters or runs of rows in each compared sample.
+    sizes
+        The number of rows in each cluster, or in each run of a series.
+    strata
+        The stratum of each cluster, in a stratified sample of clusters.
+    spread
+        The moments of the leave-one-out values, by sample or stratum. None if they are of no use.
+    left_out
+        The values without each run of a series, or without each cluster if some value has few.
+    clusters, few
+        How the clusters bear on the values, and which values rest on too few of them.
+    quantiles, powers
+        The values that are functions of quantiles, and those that are a power of a variance.
+    steps
+        The differences between the two outcomes of a row that a proportion may be counted in.
+    eventless
+        For a value that is a proportion in samples that have one outcome only: by sample, the
+        change in the value if all the sample's rows had the other outcome.
+    saturates
+        Whether a value that does not vary may be at the end of its range, though the data do vary.
+    """
+
+    estimates: np.ndarray
+    design: Literal["rows", "clusters", "series"]
+    stratified: bool
+    units: np.ndarray
+    sizes: np.ndarray | None = None
+    strata: np.ndarray | None = None
+    spread: Spread | None = None
+    left_out: np.ndarray | None = None
+    clusters: ClusterDesign | None = None
+    few: np.ndarray | None = None
+    quantiles: Mapping[int, Quantiles] = field(default_factory=dict)
+    powers: Mapping[int, float] = field(default_factory=dict)
+    steps: Sequence[float] = (1.0, 100.0)
+    eventless: Mapping[int, Mapping[int, float]] = field(default_factory=dict)
+    saturates: bool = False
+
+    @property
+    def independent_rows(self) -> bool:
+        return self.design == "rows" and not self.stratified
+
+    @cached_property
+    def expansions(self) -> list[list[float]]:
+        """For each value, its `Shape`."""
+        if self.spread is None:
+            return [self.by_size] * len(self.estimates)
+        return np.transpose(self.spread.shape(bootknife=self.stratified)).tolist()
+
+    @cached_property
+    def by_size(self) -> list[float]:
+        """The `Shape` of a value that has no jackknife, as if all rows varied alike."""
+        units = np.maximum(self.units, 2.0)
+        if self.design == "clusters" and self.sizes is not None:
+            evenness = self.sizes.mean() ** 2 / (self.sizes**2.0).mean()
+            units = np.maximum(units * evenness, 2)
+        df = (1 / units).sum() ** 2 / (1 / units**2 / (units - 1)).sum()
+        expansion = math.sqrt((1 / (units - 1)).sum() / (1 / units).sum())
+        return [math.nan, float(df), 1.0 if self.stratified else expansion]
+
+    @cached_property
+    def hansen(self) -> np.ndarray:
+        """k × 2: the factor and the degrees of freedom of each value that has few clusters."""
+        assert self.clusters is not None and self.few is not None and self.left_out is not None
+        chosen = self.few & np.isfinite(self.left_out).all(axis=0)
+        shared = len(self.clusters.report) < len(chosen)
+        found = np.full((len(chosen), 2), np.nan)
+        found[chosen] = np.transpose(self.clusters.hansen(np.ones(1, bool) if shared else chosen))
+        return found
+
+
+def has_few_clusters(count: int, by_sample: np.ndarray) -> bool:
+    """Whether `count` clusters, of which the compared samples have these numbers, are too few."""
+    return count < FEWEST_CLUSTERS or bool(by_sample.min() < FEWEST_IN_A_SAMPLE)
+
+
+def choose(evidence: Evidence, j: int) -> Rule:
+    """The rule of value j's default interval."""
+    if _rests_on_one_unit(evidence, j):
+        return Withheld("lone")
+    if j in evidence.quantiles and (rule := _of_quantiles(evidence, j)):
+        return rule
+    if rule := _of_proportions(evidence, j):
+        return rule
+    if evidence.design == "series":
+        return _of_series(evidence, j)
+    if evidence.few is not None and evidence.few[j]:
+        return _of_few_clusters(evidence, j)
+    if evidence.spread is not None and _has_few_rows(evidence, j):
+        return jackknife_t(evidence.spread, j)
+    acceleration, df, expansion = evidence.expansions[j]
+    if j in evidence.powers and evidence.spread is not None and not math.isnan(acceleration):
+        power, error = evidence.powers[j], jackknife_t(evidence.spread, j).errors[0]
+        variation = error / evidence.estimates.item(j) / power
+        return Variance(acceleration, df, expansion, variation=variation, power=power)
+    return Expanded(acceleration, df, expansion, saturates=evidence.saturates)
+
+
+def _rests_on_one_unit(evidence: Evidence, j: int) -> bool:
+    """Whether the value needs a sample that has a single row or cluster, and so no variance."""
+    if evidence.units.min() > 1:
+        return False
+    if evidence.spread is None or len(evidence.units) <= 2:
+        return True
+    return not evidence.spread.sums[0, :, j].all()
+
+
+def _has_few_rows(evidence: Evidence, j: int) -> bool:
+    """Whether the samples in which the value varies are too small to be resampled."""
+    if not evidence.independent_rows or evidence.units.min() >= FEWEST_ROWS:
+        return False
+    assert evidence.spread is not None
+    counts, _, squares = evidence.spread.sums[:3, :, j]
+    if math.isnan(evidence.expansions[j][0]) or counts.sum() < min(evidence.units.sum(), 100):
+        return False
+    counts = counts[squares > 0]
+    return counts.sum() < FEWEST_ROWS or (len(counts) <= 2 and counts.min() < FEWEST_IN_A_SAMPLE)
+
+
+def _of_few_clusters(evidence: Evidence, j: int) -> Rule:
+    if evidence.left_out is None or not np.isfinite(left_out := evidence.left_out[:, j]).all():
+        return Withheld("lone")
+    estimate, (factor, df) = evidence.estimates.item(j), evidence.hansen[j].tolist()
+    if not evidence.stratified:
+        return hansen_t(estimate, left_out, factor, df)
+    found = jackknife(estimate, left_out, evidence.strata, pooled=True)
+    return Student("jackknife", min(found.df, df), (found.standard_error,))
+
+
+def _of_series(evidence: Evidence, j: int) -> Rule:
+    assert evidence.sizes is not None
+    if len(evidence.sizes) < FEWEST_RUNS:
+        return Withheld("short")
+    if evidence.left_out is None or not np.isfinite(left_out := evidence.left_out[:, j]).all():
+        return Withheld("lone")
+    return series_t(evidence.estimates.item(j), left_out, evidence.sizes)
+
+
+def _of_quantiles(evidence: Evidence, j: int) -> Rule | None:
+    """None if the value is to be treated like any other statistic of a series."""
+    terms, additive = evidence.quantiles[j]
+    if any(term.q in (0, 1) for term in terms):
+        return Withheld("extreme")
+    in_series = evidence.design == "series"
+    if in_series and (not additive or evidence.units.min() < FEWEST_RUNS):
+        return None
+    if additive and (in_series or evidence.independent_rows):
+        weights = tuple(term.weight for term in terms)
+        method = "series" if in_series else "order statistics"
+        return Joined(method, tuple(map(_order_statistics, terms)), weights)
+    # The share of a population that lies on the side that would raise the value.
+    raising = [(1 - t.q if t.weight > 0 else t.q, len(t.ordered)) for t in terms]
+    return Expanded(
+        *evidence.by_size[:3],  # type: ignore[arg-type]
+        all_above=max((share**n for share, n in raising), default=0.0),
+        all_below=max(((1 - share) ** n for share, n in raising), default=0.0),
+    )
+
+
+def _order_statistics(term: QuantileTerm) -> OrderStatistics:
+    q, n, ordered = term.q, len(term.ordered), term.ordered
+    position = q * (n - 1)
+    below, above = ordered.item(math.floor(position)), ordered.item(math.ceil(position))
+    centre = below + (above - below) * (position % 1)
+    law = _law_of_share_below(term, centre)
+    reach = min(6 * math.sqrt(n), 8 * math.sqrt(n * q * (1 - q)) + 30) + 2
+    reach += 0 if law is None else n * law.margin(1 - 1e-6)
+    first, last = max(math.ceil(position - reach), 0), math.floor(position + reach)
+    return OrderStatistics(q, n, centre, ordered[first : last + 1].copy(), first + 1, law)
+
+
+def _law_of_share_below(term: QuantileTerm, centre: float) -> Student | None:
+    """For a series, the law of the mean of its indicator of being below the quantile."""
+    if term.values is None or term.runs is None:
+        return None
+    sizes = np.bincount(term.runs)
+    below = np.bincount(term.runs, (1 + np.sign(centre - term.values)) / 2)
+    law = series_t(below.sum() / sizes.sum(), (below.sum() - below) / (sizes.sum() - sizes), sizes)
+    return law if max(law.errors) else None
+
+
+def _of_proportions(evidence: Evidence, j: int) -> Rule | None:
+    """The mid-p rule, if the value is a proportion or a difference of two.
+
+    Rows that are not independent get it only if nothing varies. Each cluster is then one trial.
+    """
+    units, spread = evidence.units.tolist(), evidence.spread
+    eventless = evidence.eventless.get(j, {})
+    found = [(Proportion(0, units[sample]), change) for sample, change in eventless.items()]
+    if spread is not None and not math.isnan(evidence.expansions[j][0]):
+        if not evidence.independent_rows or len(units) != len(spread.strata) or len(units) > 2:
+            return None
+        # Two or three measurements take only two values by chance.
+        small = min(units) < FEWEST_ROWS
+        if small and abs(evidence.estimates[j]) > 1:
+            return None
+        for sample, (count, _, *powers) in enumerate(spread.sums[:, :, j].T.tolist()):
+            if powers[0] > 0 and sample not in eventless:
+                steps = (1.0,) if small else evidence.steps
+                part = _counted(units[sample], int(count), powers, spread.unit.item(j), steps)
+                if part is None:
+                    return None
+                found.append(part)
+    if not found:
+        return None
+    parts, weights = zip(*found)
+    return Joined("mid-p", parts, weights)
+
+
+def _counted(
+    n: int, deletions: int, powers: list[float], unit: float, steps: Sequence[float]
+) -> tuple[Proportion, float] | None:
+    """The proportion of `n` rows, and its step, that has these moments of leave-one-out values.
+
+    The jackknife's pseudo-values of a proportion are its rows' outcomes, so they take two values,
+    which holds just if their kurtosis is their squared skewness plus 1. Bundles of rows still show
+    that if one outcome is rare, and then a proportion needs the rule most.
+    """
+    squares, cubes, fourths = powers
+    tolerance = 1e-6 if deletions == n else 0.02
+    if not math.isclose(fourths, cubes**2 / squares + squares**2 / deletions, rel_tol=tolerance):
+        return None
+    gap = math.sqrt((cubes / squares) ** 2 + 4 * squares / deletions)
+    rarer = round(2 * squares / gap**2 / (1 + abs(cubes / squares) / gap))
+    for step in steps:
+        if math.isclose(gap * unit * (n - n / deletions), step, rel_tol=tolerance):
+            return Proportion(rarer if cubes < 0 else n - rarer, n), step
+    return None
+
+
+def for_another_scheme(rule: Rule) -> Rule | None:
+    """What stands of a rule under a scheme that has an interval of its own, such as the wild one.
+
+    No scheme can make up for too few clusters, or for a sample that has no events.
+    """
+    if isinstance(rule, Expanded) or rule.method == "order statistics":
+        return None
+    return rule

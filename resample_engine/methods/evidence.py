@@ -1,0 +1,148 @@
+"""Gathering the `Evidence` from which a bootstrap's default intervals are chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..draws.deletions import consecutive_bundles
+from ..draws.units import stable_order
+from ..errors import ReplicateError
+from ..evaluation.deletion import LeaveOneOut
+from ..evaluation.linear.evaluator import LinearEvaluator
+from ..evaluation.linear.summed import LinearReducer, coefficients
+from ..evaluation.moments import unpack
+from ..inference.clusters import FEWEST_CLUSTERS, ClusterDesign
+from ..inference.defaults import Evidence, has_few_clusters
+from ..inference.series import FEWEST_RUNS
+from ..inference.spread import Spread
+from ..scheduler import Runner
+from .recognition import eventless_samples, numeric_columns, powers_of, quantiles_of
+
+MOST_SAMPLES = 8
+"""Among more compared samples than this, one with few clusters does not decide the rule."""
+
+
+def gather(
+    deletions: LeaveOneOut, runner: Runner, key: int, *, series: bool, expands: bool
+) -> tuple[Evidence, list[str]]:
+    """The evidence about a statistic on its data, and notes on how it was found.
+
+    Parameters
+    ----------
+    series
+        Whether the rows are a time series.
+    expands
+        Whether the expanded interval may be chosen, so that the jackknife's moments are needed.
+    """
+    evidence = _of_design(deletions, series)
+    evaluator, units = deletions.binding.evaluator, deletions.units
+    runs = units.on_rows(consecutive_bundles(units).bundles) if series else None
+    evidence = replace(evidence, quantiles=quantiles_of(evaluator, runs))
+    kinds = evidence.quantiles.values()
+    if len(kinds) == len(evidence.estimates) and (not series or all(k.additive for k in kinds)):
+        return evidence, []
+    try:
+        evidence = _with_jackknife(evidence, deletions, runner, key, expands)
+    except ReplicateError as error:  # If it fails on resamples too, they will say so.
+        return evidence, [
+            "The statistic fails when some rows are left out, so the default interval has no "
+            f"jackknife to go by. {str(error).rstrip('. ')}."
+        ]
+    return _with_kinds(evidence, deletions), []
+
+
+def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
+    """What the labels of the rows say, before the statistic is computed again."""
+    binding, units = deletions.binding, deletions.units
+    data, rows = binding.data, binding.sizes.astype(np.int64)
+    evidence = partial(Evidence, estimates=binding.estimate, stratified=units.stratified)
+    if series:
+        sizes = np.bincount(consecutive_bundles(units).bundles)
+        return evidence(design="series", units=np.full(len(rows), len(sizes)), sizes=sizes)
+    if data.clusters is None:
+        return evidence(design="rows", units=rows if data.pairs is None else rows[:1])
+    count, codes = data.clusters.count, data.clusters.codes
+    samples = len(rows) if len(rows) <= MOST_SAMPLES else 1
+    cells = codes * samples + data.by.codes if data.by is not None and samples > 1 else codes
+    counts = np.bincount(cells, data.counts, count * samples).reshape(count, samples)
+    by_sample = np.count_nonzero(counts, axis=0)
+    few = np.full(len(binding.estimate), has_few_clusters(count, by_sample))
+    design = _of_coefficients(deletions)
+    if design is not None:
+        # The design shows a rare treatment too. With strata the expanded interval gains from them.
+        fewest = FEWEST_CLUSTERS / (2 if units.stratified else 1)
+        with np.errstate(all="ignore"):
+            few |= design.effective_clusters < fewest - 1e-6
+    return evidence(
+        design="clusters",
+        units=by_sample,
+        strata=units.strata,
+        sizes=counts.sum(axis=1),
+        clusters=design or ClusterDesign.of_means(counts),
+        few=few,
+    )
+
+
+def _of_coefficients(deletions: LeaveOneOut) -> ClusterDesign | None:
+    """The clusters' design, if the values are the coefficients of a least-squares fit."""
+    evaluator, clusters = deletions.binding.evaluator, deletions.units.clusters
+    if not isinstance(evaluator, LinearEvaluator) or evaluator.form.finish is not coefficients:
+        return None
+    tally, sums = deletions.bootstrap.tally, deletions.bootstrap.features
+    if tally is not None and sums is not None and isinstance(tally.reducer, LinearReducer):
+        report = tally.reducer.report
+        return ClusterDesign(partial(_unpacked, sums, report.shape[1]), report)
+    assert clusters is not None
+    design = evaluator.fit.design
+    members = np.split(stable_order(clusters.codes, clusters.count), clusters.sizes.cumsum()[:-1])
+    return ClusterDesign(
+        lambda: ((q.T @ q)[None] for q in map(design.q.__getitem__, members)), design.loadings
+    )
+
+
+def _unpacked(sums: np.ndarray, rank: int) -> Iterator[np.ndarray]:
+    step = 2**20 // rank**2
+    return (unpack(sums[first : first + step], rank) for first in range(0, len(sums), step))
+
+
+def _with_jackknife(
+    evidence: Evidence, deletions: LeaveOneOut, runner: Runner, key: int, expands: bool
+) -> Evidence:
+    if evidence.design == "series":
+        runs = consecutive_bundles(deletions.units)
+        if runs.count < FEWEST_RUNS:
+            return evidence
+        left_out = deletions.without(runner, runs)
+        return replace(evidence, left_out=left_out, spread=Spread.of(left_out, None))
+    if evidence.few is not None and evidence.few.any():
+        left_out = deletions.values(runner)
+        evidence = replace(evidence, left_out=left_out)
+        if not evidence.stratified:
+            return replace(evidence, spread=Spread.of(left_out, deletions.units.strata))
+    return replace(evidence, spread=deletions.spread(runner, key)) if expands else evidence
+
+
+def _with_kinds(evidence: Evidence, deletions: LeaveOneOut) -> Evidence:
+    """Add what shows a value to be a variance or a proportion."""
+    evaluator, spread, samples = deletions.binding.evaluator, evidence.spread, len(evidence.units)
+    if samples > 2 or samples != evaluator.n_groups:
+        return evidence
+    if spread is None:
+        constant = (samples == 1) & np.isin(evidence.estimates, (0, 1))[None]
+    else:
+        constant = np.isnan(spread.shape().acceleration)[None].repeat(samples, axis=0)
+        if evidence.independent_rows and len(spread.strata) == samples:
+            constant |= spread.sums[2] < 1e-20
+    constant &= np.isfinite(evidence.estimates)
+    ranges = [float(column.max() - column.min()) for column in numeric_columns(evaluator).values()]
+    return replace(
+        evidence,
+        powers={} if spread is None else powers_of(evaluator),
+        steps=(*evidence.steps, *ranges),
+        eventless=eventless_samples(evaluator, constant) if constant.any() else {},
+        saturates=evaluator.reducer is None and (any(ranges) or not ranges),
+    )

@@ -1,0 +1,106 @@
+"""What a bootstrap's result needs for its intervals, besides the replicates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..contract.forms import Form, Quantile
+from ..draws.schemes import Parametric, Scheme
+from ..errors import InputError, ReplicateError
+from ..evaluation.deletion import BUNDLES, LeaveOneOut
+from ..evaluation.experiment import Experiment
+from ..evaluation.reweighted import Reweighted
+from ..inference.defaults import choose, for_another_scheme
+from ..inference.spread import Spread
+from ..results.bootstrap import METHODS
+from .call import Call
+from .evidence import gather
+
+
+def interval_fields(
+    call: Call, scheme: Scheme, experiment: Experiment, named: str | None
+) -> tuple[dict[str, Any], list[str]]:
+    """Fields of `BootstrapResult` and notes, for the method that was `named` or else the default.
+
+    What only other methods need is left as a function, which the result calls if it is asked.
+    """
+    if named is not None and not _offers(scheme, experiment, named):
+        lack = "a standard error in each replicate" if named == "studentized" else "iid draws"
+        raise InputError(
+            f"method={named!r} needs {lack}, so it does not fit {call.binding.form.name} with the "
+            f"scheme '{scheme}'. Leave out method=."
+        )
+    declared = _declared(experiment.binding.evaluator.form)
+    method = named or (declared if declared and _offers(scheme, experiment, declared) else None)
+    fields: dict[str, Any] = {"method": method or "percentile", "named": named is not None}
+    if isinstance(scheme, Parametric):
+        return fields, []
+    own = experiment if isinstance(experiment, Reweighted) else None
+    deletions, key = LeaveOneOut.of(experiment.binding, own), call.key("bundles")
+    expands, series = scheme.interval == "expanded", scheme.interval == "series"
+    spread, notes = None, []
+    if method is None:
+        evidence, notes = gather(deletions, call.runner, key, series=series, expands=expands)
+        rules: list[Any] = [choose(evidence, j) for j in range(len(evidence.estimates))]
+        if expands or series:
+            fields["method"], spread = rules[0].method, evidence.spread
+        else:
+            rules = [for_another_scheme(rule) for rule in rules]
+            fields["method"] = _method_of(scheme, experiment)
+        fields["rules"] = tuple(rules)
+    elif method in ("bca", "expanded"):
+        try:
+            spread = deletions.spread(call.runner, key)
+        except ReplicateError as error:  # If it fails on resamples too, they will say so.
+            return fields | {"method": "percentile"}, [
+                "The statistic fails when a row is left out, so the percentile interval is given. "
+                f"{str(error).rstrip('. ')}."
+            ]
+    if not expands:
+        return fields, notes
+    if spread is not None and deletions.bundled:
+        notes.append(
+            f"The interval's corrections are approximate: they come from leaving out {BUNDLES} "
+            "random bundles of the data in turn, instead of single rows."
+        )
+    find = call.later(lambda runner: deletions.spread(runner, key))
+    return fields | _shape_fields(spread, find, deletions.units.stratified), notes
+
+
+def _declared(form: Form) -> str | None:
+    """The method that the form asks for. That of a `Quantile` only says that BCa does not suit."""
+    implied = isinstance(form, Quantile) and form.interval == "percentile"
+    return form.interval if form.interval in METHODS and not implied else None
+
+
+def _offers(scheme: Scheme, experiment: Experiment, method: str) -> bool:
+    if method in ("bca", "expanded"):
+        return scheme.interval == "expanded"
+    return method != "studentized" or experiment.has_errors
+
+
+def _method_of(scheme: Scheme, experiment: Experiment) -> str:
+    """The interval of a scheme that has one of its own."""
+    # Strata give subsamples unequal shares of their rows, which moves all the replicates alike.
+    if experiment.rescaling[0] != 1 and experiment.binding.data.strata is not None:
+        return "normal"
+    return scheme.interval if _offers(scheme, experiment, scheme.interval) else "percentile"
+
+
+def _shape_fields(
+    spread: Spread | None, find: Callable[[], Spread], bootknife: bool
+) -> dict[str, Any]:
+    """`acceleration` and `expansion`, or without a `spread` functions that `find` one to share."""
+    known = [] if spread is None else [spread]
+
+    def shape() -> np.ndarray:
+        if not known:
+            known.append(find())
+        return np.array(known[0].shape(bootknife=bootknife))
+
+    if known:
+        return {"acceleration": (found := shape())[0], "expansion": found[1:]}
+    return {"acceleration": lambda: shape()[0], "expansion": lambda: shape()[1:]}

@@ -1,0 +1,113 @@
+"""The result of the jackknife."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..caching import cached_property
+from ..errors import check_choice
+from ..inference import jackknife
+from ..inference.intervals import End
+from . import plots
+from .estimates import HEADER, NO_BOUNDS, Bounds, EstimateResult
+from .table import TextTable, cut_line
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class JackknifeResult(EstimateResult):
+    """The result of `jackknife`. Its replicates leave out each row, or each group, in turn.
+
+    Read `estimate`, `standard_error`, `bias`, `influence` and `confidence_interval()`.
+
+    Attributes
+    ----------
+    strata
+        Each unit's sample or stratum, as an integer code.
+    labels
+        The groups' labels, if groups were left out.
+    deletion
+        What makes up for a unit that is left out. With ``"plain"``, nothing does. In a stratified
+        sample, the rest of its stratum is ``"weighted"`` up, or it is ``"replaced"`` by a copy of
+        the next unit if the statistic takes no weights.
+    """
+
+    strata: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    deletion: str = "plain"
+
+    @property
+    def influence(self) -> Any:
+        """(n - 1) times the estimate less the estimate without each unit.
+
+        A Series, or a DataFrame with a column for each value, by row position or group label.
+        """
+        import pandas as pd
+
+        values = jackknife.influence(self.estimates, self._left_out, self.strata)
+        index = None if self.labels is None else self.labels.copy()
+        frame = pd.DataFrame(values, index=index, columns=list(self.names))
+        return frame.iloc[:, 0] if self.scalar else frame
+
+    @property
+    def _complete(self) -> bool:
+        return True
+
+    @cached_property
+    def _left_out(self) -> np.ndarray:
+        if self.deletion != "replaced" or self.strata is None:
+            return self.replicates
+        return jackknife.from_replacements(self.estimates, self.replicates, self.strata)
+
+    @cached_property
+    def _summaries(self) -> list[jackknife.Jackknife]:
+        return [
+            jackknife.jackknife(estimate, values, self.strata, pooled=self.deletion != "plain")
+            for estimate, values in zip(self.estimates.tolist(), self._left_out.T, strict=True)
+        ]
+
+    def _bounds(self, level: float, method: str | None) -> list[Bounds]:
+        from scipy.special import ndtri, stdtrit
+
+        used = "t" if method is None else check_choice("method", method, ("t", "normal"))
+        p = (1 + level) / 2
+        failed = np.isnan(self.replicates.max(axis=0))
+        bounds = []
+        for estimate, summary, fails in zip(self.estimates.tolist(), self._summaries, failed):
+            quantile = stdtrit(summary.df, p) if used == "t" else ndtri(p)
+            margin = float(quantile) * summary.standard_error
+            ends = End(estimate - margin, 0.0), End(estimate + margin, 0.0)
+            bounds.append(NO_BOUNDS if fails and method is None else Bounds(*ends, used))
+        return bounds
+
+    def _notes(self) -> list[str]:
+        notes = super()._notes()
+        if withheld := self._listing(
+            np.array([b is NO_BOUNDS for b in self._usual]) & ~self._undefined
+        ):
+            notes.append(
+                f"No interval is given for {withheld}: the value rests on a single row or group, "
+                "such as the one member of a category, whose error the jackknife cannot see. "
+                "The other values are not affected."
+            )
+        return notes
+
+    def _table(self) -> TextTable:
+        unit = "rows" if self.labels is None else "groups"
+        run = f"{self.n_resamples:,} {unit} left out in turn"
+        return TextTable(
+            above=["; ".join(filter(None, [self.details, run]))],
+            header=HEADER,
+            rows=self._rows([0.0] * len(self.names)),
+            below=[*cut_line(len(self.names)), "There is no Monte Carlo error."],
+        )
+
+    def _single_plots(self) -> dict[str, Callable[[Axes], None]]:
+        values = jackknife.influence(self.estimates, self._left_out, self.strata)[:, 0]
+        return {"influence": lambda ax: plots.influence(ax, values, self.labels, self.names[0])}
