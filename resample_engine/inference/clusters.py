@@ -59,15 +59,15 @@ class ClusterDesign:
         own, changes = [], []
         for stack in self.products():
             leverages, axes = np.linalg.eigh(whitener @ stack @ whitener.T)
-            leverages, along = leverages[..., None], axes.mT @ loadings
-            inverse = np.where(leverages < 1 - 1e-9, 1 / np.maximum(1 - leverages, 1e-9), 0)
-            own.append((leverages * (inverse * along) ** 2).sum(axis=1))
-            changes.append(axes @ ((inverse - 1) * along))
-        s, delta = np.vstack(own), np.vstack(changes).T
-        q = (delta**2).sum(axis=1).T
+            # A cluster's own dummy has a leverage of 1, but the chosen coefficients do not use it.
+            leverages = np.clip(leverages[..., None], 0, 1 - 1e-9)
+            odds, along = leverages / (1 - leverages), axes.mT @ loadings
+            own.append((odds * along**2).sum(axis=1))
+            changes.append(axes @ (odds * along))
+        diagonal, delta = np.vstack(own), np.vstack(changes).T
         cross = delta @ delta.mT if delta.shape[1] < delta.shape[2] else delta.mT @ delta
-        trace = (s - q).sum(axis=0)
-        trace_of_square = (s * s - 2 * s * q).sum(axis=0) + (cross**2).sum(axis=(1, 2))
+        rest = (cross**2).sum(axis=(1, 2)) - ((delta**2).sum(axis=1) ** 2).sum(axis=1)
+        trace, trace_of_square = diagonal.sum(axis=0), (diagonal**2).sum(axis=0) + np.abs(rest)
         return (loadings**2).sum(axis=0) / trace, np.maximum(trace**2 / trace_of_square, 1)
 
 

@@ -236,6 +236,12 @@ class BootstrapResult(EstimateResult):
                 f"Too few rows or groups bear on {few} for a bootstrap to show the error, so the "
                 "interval is a jackknife's t interval, and the standard error may be too small."
             )
+        constant = np.array([summary.standard_error == 0 for summary in self._summaries])
+        if eventless := self._listing(constant & (methods == "mid-p")):
+            notes.append(
+                f"All rows have the same outcome for {eventless}, so the interval is that of a "
+                "proportion. It does not bound a mean of amounts, such as revenue."
+            )
         ends = np.array([[low.value, high.value] for low, high, _ in self._usual])
         if unbounded := self._listing(~own & np.isinf(ends).any(axis=1)):
             notes.append(f"The data are too few to bound {unbounded}, so an end is infinite.")

@@ -135,7 +135,7 @@ class EstimateResult(ReplicatedResult):
             method=label,
             low_error=self._by_name([end.error for end in lows]),
             high_error=self._by_name([end.error for end in highs]),
-            pointwise_level=pointwise,
+            pointwise_level=pointwise if simultaneous else None,
         )
 
     @cached_property

@@ -23,7 +23,7 @@ class Interval:
     low_error, high_error
         The Monte Carlo standard errors of the ends.
     pointwise_level
-        The level of each value's own interval. It is above `level` if they are simultaneous.
+        The level of each value's own interval. It is None unless they are simultaneous.
     """
 
     low: Any
@@ -32,7 +32,7 @@ class Interval:
     method: Any
     low_error: Any
     high_error: Any
-    pointwise_level: float
+    pointwise_level: float | None = None
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.low, self.high))
@@ -48,5 +48,5 @@ class Interval:
             ends = f"low={self.low!r}, high={self.high!r}"
             return f"Interval({ends}, level={self.level:g}, method={self.method!r})"
         table = self.low.to_frame("low").assign(high=self.high, method=self.method)
-        kind = "simultaneous " * (self.pointwise_level > self.level)
+        kind = "simultaneous " * (self.pointwise_level is not None)
         return f"{100 * self.level:g}% {kind}confidence intervals\n{table.rename_axis(None)!r}"
