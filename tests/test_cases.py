@@ -49,18 +49,18 @@ class TestPermutationPValues:
 @pytest.mark.parametrize("statistic", ["median", lambda x: np.median(x)])
 def test_bca_gives_way_to_the_percentile_interval_where_it_is_undefined(statistic):
     result = rs.bootstrap([2, 5, 5, 5, 9], statistic, seed=1)
-    for interval in result.confidence_interval(), result.confidence_interval(method="bca"):
-        assert (*interval, interval.method) == (2, 9, "percentile")
+    interval = result.confidence_interval(method="bca")
+    assert (*interval, interval.method) == (2, 9, "percentile")
 
 
 def test_constant_data_have_an_interval_of_one_point():
     result = rs.bootstrap([3.0] * 8, "mean", seed=1)
     interval = result.confidence_interval()
-    assert (*interval, interval.method, result.standard_error) == (3, 3, "percentile", 0)
+    assert (*interval, result.standard_error) == (3, 3, 0)
 
 
 def test_bca_counts_ties_half():
-    result = rs.bootstrap([0] * 9 + [1] * 3, "mean", seed=1)
+    result = rs.bootstrap([0] * 9 + [1] * 3, "mean", method="bca", seed=1)
     assert result.acceleration == approx([1 / 18])
     assert tuple(result.confidence_interval()) == approx((1 / 12, 7 / 12))
     assert result.confidence_interval().method == "bca"

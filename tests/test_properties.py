@@ -69,6 +69,7 @@ def test_slopes_from_sums_equal_exact_arithmetic(data, x, offset, outlier, seed)
     seeds,
 )
 def test_a_bootstrap_moves_with_the_units(x, unit, shift, statistic, scheme, seed):
+    assume(len(set(x)) > 2)  # A column of 0 and 1 is a proportion, which has no other units.
     before, after = (
         rs.bootstrap(data, statistic, scheme=scheme, n_resamples=199, seed=seed)
         for data in (x, (x + shift) * unit)

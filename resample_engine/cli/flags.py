@@ -79,7 +79,8 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
         "--method",
         "NAME",
         METHOD,
-        "The interval: bca, percentile, basic, normal or studentized; for a jackknife t or normal.",
+        "The interval: expanded, bca, percentile, basic, normal or studentized; for a jackknife "
+        "t or normal.",
     ),
     "seed": (int, "--seed", "N", METHOD, "Repeats a run exactly. By default one is drawn."),
     "strata": (str, "--strata", "COLUMN", DATA, "Strata, which keep their sizes."),

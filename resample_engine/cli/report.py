@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ..results.base import Result
 
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps")
-INTERVALS = ("bca", "percentile", "basic", "normal", "studentized", "t")
+INTERVALS = ("expanded", "bca", "percentile", "basic", "normal", "studentized", "t")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 

@@ -206,8 +206,11 @@ def _of_quantiles(evidence: Evidence, j: int) -> Rule | None:
         return Joined(method, tuple(map(_order_statistics, terms)), weights)
     # The share of a population that lies on the side that would raise the value.
     raising = [(1 - t.q if t.weight > 0 else t.q, len(t.ordered)) for t in terms]
+    acceleration, df, expansion = evidence.by_size
     return Expanded(
-        *evidence.by_size[:3],  # type: ignore[arg-type]
+        acceleration,
+        df,
+        expansion,
         all_above=max((share**n for share, n in raising), default=0.0),
         all_below=max(((1 - share) ** n for share, n in raising), default=0.0),
     )

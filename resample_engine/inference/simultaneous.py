@@ -25,8 +25,8 @@ def simultaneous_level(level: float, replicates: np.ndarray, alternative: str) -
         rows = rows[column[rows].argsort(kind="stable")]
         below = np.arange(1, len(rows) + 1) / (len(rows) + 1)
         tails = {"greater": below, "less": 1 - below}
-        depth = tails.get(alternative, 2 * np.minimum(below, 1 - below))
-        depths[rows] = np.minimum(depths[rows], depth)
+        own = tails.get(alternative, 2 * np.minimum(below, 1 - below))
+        depths[rows] = np.minimum(depths[rows], own)
     depth = float(np.quantile(np.minimum(depths, 1), 1 - level, method="lower"))
     safe = bonferroni_level(level, k)
     # Among the few most extreme replicates, ranks are too coarse to show the dependence.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,8 @@ def interval_fields(
     own = experiment if isinstance(experiment, Reweighted) else None
     deletions, key = LeaveOneOut.of(experiment.binding, own), call.key("bundles")
     expands, series = scheme.interval == "expanded", scheme.interval == "series"
-    spread, notes = None, []
+    spread: Spread | None = None
+    notes: list[str] = []
     if method is None:
         evidence, notes = gather(deletions, call.runner, key, series=series, expands=expands)
         rules: list[Any] = [choose(evidence, j) for j in range(len(evidence.estimates))]
@@ -96,11 +98,15 @@ def _shape_fields(
     """`acceleration` and `expansion`, or without a `spread` functions that `find` one to share."""
     known = [] if spread is None else [spread]
 
-    def shape() -> np.ndarray:
-        if not known:
-            known.append(find())
-        return np.array(known[0].shape(bootknife=bootknife))
+    def constants(rows: int | slice) -> np.ndarray:
+        try:
+            known[:] = known or [find()]
+        except ReplicateError as error:
+            raise InputError(
+                "This interval needs the statistic without each row, and there it fails. Leave out "
+                f"method=. {str(error).rstrip('. ')}."
+            ) from error
+        return np.array(known[0].shape(bootknife=bootknife))[rows]
 
-    if known:
-        return {"acceleration": (found := shape())[0], "expansion": found[1:]}
-    return {"acceleration": lambda: shape()[0], "expansion": lambda: shape()[1:]}
+    places: dict[str, int | slice] = {"acceleration": 0, "expansion": slice(1, None)}
+    return {name: constants(at) if known else partial(constants, at) for name, at in places.items()}

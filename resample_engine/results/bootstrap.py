@@ -200,7 +200,7 @@ class BootstrapResult(EstimateResult):
     def _stored(self) -> dict[str, Any]:
         lazy = [field for field, _ in _NEEDS.values() if callable(self.__dict__[field])]
         if self.named and lazy:
-            return replace(self, **dict.fromkeys(lazy))._stored()
+            return replace(self, **dict[str, Any].fromkeys(lazy))._stored()
         return super()._stored() | {"rules": self.rules and as_data(tuple(self._rules))}
 
     @property

@@ -57,7 +57,7 @@ class EstimateResult(ReplicatedResult):
 
     def _simultaneous_level(self, level: float, alternative: str) -> float:
         """The level at which each value's interval must hold for all to hold at once."""
-        return bonferroni_level(level, np.count_nonzero(~self._undefined))
+        return bonferroni_level(level, int((~self._undefined).sum()))
 
     @property
     @abstractmethod

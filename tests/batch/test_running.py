@@ -116,7 +116,7 @@ def test_the_table_keeps_levels_apart_from_its_own_columns(table):
     power = rs.Job(rs.power, lambda rng: rng.random(), lambda data, rng: data, n_resamples=20)
     frame = rs.run({"a": mean_job(table, by="method"), "b": power}, seed=1).to_frame()
     assert frame.by_method.tolist() == [1, 2, None]
-    assert frame.method.tolist()[:2] == ["bca", "bca"]
+    assert frame.method.tolist()[:2] == ["expanded", "expanded"]
     assert frame.power.notna().tolist() == [False, False, True]
 
 

@@ -126,17 +126,18 @@ def test_an_estimated_block_length_is_noted():
 
 
 @pytest.mark.parametrize(
-    ("options", "method"),
+    ("options", "method", "of_median"),
     [
-        ({}, "bca"),
-        ({"groups": np.arange(N) // 4}, "studentized"),
-        ({"scheme": "wild"}, "studentized"),
-        *(({"scheme": s}, "percentile") for s in ("bayesian", "residual", rs.Blocks(3))),
+        ({}, "expanded", "order statistics"),
+        ({"groups": np.arange(N) // 4}, "expanded", "expanded"),
+        ({"scheme": "wild"}, "studentized", "percentile"),
+        ({"scheme": rs.Blocks(3)}, "series", "series"),
+        *(({"scheme": s}, "percentile", "percentile") for s in ("bayesian", "residual")),
     ],
 )
-def test_the_default_interval_suits_the_scheme(options, method):
+def test_the_default_interval_suits_the_scheme(options, method, of_median):
     assert rs.bootstrap(Y, "mean", seed=1, **options).confidence_interval().method == method
-    assert rs.bootstrap(Y, "median", seed=1, **options).confidence_interval().method == "percentile"
+    assert rs.bootstrap(Y, "median", seed=1, **options).confidence_interval().method == of_median
 
 
 @pytest.mark.parametrize(
@@ -208,4 +209,4 @@ def test_a_coefficient_that_rests_on_one_row_or_group_has_no_interval(
 
 def test_very_few_groups_are_noted():
     notes = rs.bootstrap(TABLE, rp.mean("y"), groups="g", n_resamples=199, seed=1).notes
-    assert any("only 2 groups" in note for note in notes)
+    assert any("Too few rows or groups" in note for note in notes)

@@ -149,7 +149,7 @@ def test_bca_matches_scipy_on_the_same_replicates(sizes, statistic, function, rn
     # The two rules for a quantile differ by less than one rank.
     ranks = [
         np.sort(ours.distribution).searchsorted(list(ends))
-        for ends in (ours.confidence_interval(), theirs.confidence_interval)
+        for ends in (ours.confidence_interval(method="bca"), theirs.confidence_interval)
     ]
     assert np.abs(ranks[0] - ranks[1]).max() <= 1
 

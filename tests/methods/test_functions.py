@@ -131,9 +131,11 @@ def test_an_exception_names_its_replicate_and_keeps_its_cause(batched):
     assert isinstance(caught.value.__cause__, KeyError)
 
 
-def test_a_function_that_needs_every_row_gets_the_percentile_interval():
+def test_a_function_that_needs_every_row_does_without_the_jackknife():
     result = bootstrap(X, lambda x: x @ Y)
-    assert result.confidence_interval().method == "percentile"
+    assert result.confidence_interval().method == "expanded"
+    with pytest.raises(rs.InputError, match="without each row"):
+        result.confidence_interval(method="bca")
     assert "left out" in result.notes[0]
 
 
