@@ -37,6 +37,7 @@ from .formula import Formula as Formula
 from .inference.stopping import Decided as Decided
 from .inference.stopping import Precise as Precise
 from .io.files import load as load
+from .memory import check_design_size as check_design_size
 from .methods.bootstrap import bootstrap as bootstrap
 from .methods.bootstrap_test import bootstrap_test as bootstrap_test
 from .methods.evaluate import evaluate as evaluate

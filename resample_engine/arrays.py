@@ -1,6 +1,5 @@
 """Small things that many modules do to arrays."""
 
-import math
 
 import numpy as np
 
@@ -10,12 +9,6 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.setflags(write=False)
     return view
-
-
-def all_finite(array: np.ndarray) -> bool:
-    """A finite sum of squares says so sooner than a test of each float does."""
-    flat = array.ravel("K")
-    return math.isfinite(np.vdot(flat, flat)) or bool(np.isfinite(flat).all())
 
 
 def positions_by_code(codes: np.ndarray, count: int) -> list[np.ndarray]:

@@ -2,6 +2,13 @@
 
 from __future__ import annotations
 
+from .errors import InputError
+
+FIT_COPIES = 7
+"""A resampled fit holds about this many arrays of its design's size at once."""
+_ALWAYS_FITS = 2**28
+"""For fewer bytes than these, it is not worth asking how much memory is free."""
+
 
 def free_memory() -> int:
     """Return the bytes that this process can still take, within any container's limit or ulimit."""
@@ -10,3 +17,14 @@ def free_memory() -> int:
 
     used = psutil.Process().memory_info().rss
     return min(psutil.virtual_memory().available, MEMORY_LIMIT - used)
+
+
+def check_design_size(rows: int, columns: int, *, copies: int = FIT_COPIES) -> None:
+    """Raise `InputError` if a design matrix of this shape is too large to be fitted in memory."""
+    needed = 8 * rows * columns * copies
+    if needed > _ALWAYS_FITS and needed > (free := free_memory()):
+        raise InputError(
+            f"The design has {rows:,} rows and {columns:,} columns. Working on it takes about "
+            f"{needed / 1e9:.1f} GB of memory, and {max(free, 0) / 1e9:.1f} GB is free. "
+            "Use fewer terms, categories with fewer levels, or a random sample of the rows."
+        )

@@ -55,6 +55,7 @@ def polynomial(formula: str, degree: int) -> rs.Linear:
     powers, names = _terms(parsed.terms, degree)
 
     def prepare(data: Any) -> dict[str, Any]:
+        rs.check_design_size(len(data), count)
         basis = _Chebyshev(parsed, powers, [_span(x) for x in parsed.predictors(data).T])
         picture = residual_picture(basis, parsed)
         return {"features": basis, "report": basis.raw_powers(), "picture": picture}

@@ -102,6 +102,7 @@ def _binned(parsed: rs.Formula, cuts: np.ndarray, limits: np.ndarray) -> dict[st
     """The fields of a fit on fixed bins. `limits` are the `cuts` with room for rounding."""
 
     def features(data: Any) -> np.ndarray:
+        rs.check_design_size(len(data), len(limits) + 1)
         x = parsed.predictors(data)[:, 0]
         above = x > limits[:, None]
         above[:-1] ^= above[1:]

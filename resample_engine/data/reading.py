@@ -15,7 +15,7 @@ from ..compat import isolated
 from ..errors import InputError
 from ..frames import Column, as_column, column_at, joined
 from ..io.streams import as_pandas
-from ..names import find_column
+from ..names import find_columns
 from .columns import Role, gaps, report_gaps
 from .dataset import GROUPS, STRATA, Dataset, Request
 from .layouts import SAMPLE, VALUES, Frame, Paired, Sample, Stacked
@@ -156,12 +156,9 @@ def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
     sorters = [request.label_column(STRATA), request.label_column(GROUPS)]
     used = [*shown, *request.by_columns, *sorters]
     places = dict(zip(labels, range(len(labels))))
-    exact = places if len(places) == len(labels) else {}
-    spelt = {
-        label: label if label in exact else find_column(label, labels)
-        for label in used
-        if label is not None and not isinstance(label, Role)
-    }
+    named = [label for label in used if label is not None and not isinstance(label, Role)]
+    exact = len(places) == len(labels) and all(label in places for label in named)
+    spelt = dict(zip(named, named if exact else find_columns(named, labels)))
     aside = {spelt[label] for label in request.by_columns}
     if request.columns is None:
         aside |= {spelt[label] for label in sorters if label in spelt}

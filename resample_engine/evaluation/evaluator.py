@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arrays import all_finite, positions_by_code
+from ..arrays import positions_by_code
 from ..caching import cached_property
 from ..contract.forms import Form, Moments
 from ..contract.models import Linear
@@ -50,7 +50,7 @@ def checked_matrix(values: Any, n: int, what: str) -> np.ndarray:
         raise InputError(f"The {what} must be numbers: {error}.") from error
     if matrix.ndim not in (1, 2) or len(matrix) != n:
         raise InputError(f"The {what} have the shape {matrix.shape}, not one row for each of {n}.")
-    if not all_finite(matrix):
+    if not np.isfinite(matrix).all():
         bad = (~np.isfinite(matrix.reshape(n, -1))).any(axis=1)
         raise InputError(
             f"The {what} are infinite or undefined in {bad.sum()} rows, "

@@ -108,7 +108,9 @@ def _numbers(output: Any) -> np.ndarray:
     if isinstance(output, np.ma.MaskedArray):
         output = np.ma.filled(output.astype(float), np.nan)
     elif isinstance(output, pd.Series | pd.DataFrame) or output is pd.NA:
-        output = np.nan if output is pd.NA else output.to_numpy(na_value=np.nan)
+        output = np.nan if output is pd.NA else output.to_numpy()
+        if np.asarray(output).dtype == object:
+            output = np.where(pd.isna(output), np.nan, output)
     try:
         values = np.asarray(output)
         if values.dtype.kind in "biufO":

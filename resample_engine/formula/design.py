@@ -13,18 +13,13 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..memory import free_memory
+from ..memory import check_design_size
 from .expression import MAX_DEGREE, Factor, Operation
 from .terms import Side, Term
 from .transforms import Learned, evaluate, explained, is_date, is_numeric, numbers
 
 MAX_LEVELS = 2_000
 MAX_COLUMNS = 5_000
-
-WORKING_COPIES = 6
-"""A fit holds about this many arrays of the design's size: standardised, factored and whitened."""
-_ALWAYS_FITS = 2**28
-"""For fewer bytes than these, it is not worth asking how much memory is free."""
 
 # A block of columns is a product of factors. Each is marked True if it is coded with one column
 # fewer, because the terms before it already span the rest.
@@ -103,7 +98,7 @@ class Design:
     _learned: Learned = field(repr=False)
 
     def __call__(self, data: pd.DataFrame) -> np.ndarray:
-        _check_memory(len(data), len(self.names), copies=2)
+        check_design_size(len(data), len(self.names), copies=2)
         read = {f: c.read(f, evaluate(f, data, self._learned)) for f, c in self._coders.items()}
         matrix = np.empty((len(data), len(self.names)), order="F")  # It is filled by columns.
         start = int(self.intercept)
@@ -146,7 +141,7 @@ def learn_design(side: Side, data: pd.DataFrame) -> Design:
     if len(set(names)) < len(names):
         [(name, _)] = Counter(names).most_common(1)
         raise InputError(f"Two columns of the design would be called {name!r}. Rename one.")
-    _check_memory(len(data), len(names), WORKING_COPIES)
+    check_design_size(len(data), len(names))
     return Design(tuple(names), tuple(terms), side.intercept, tuple(blocks), coders, learned)
 
 
@@ -224,16 +219,6 @@ def _interact(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Every product of a column of each, with those of `left` changing fastest."""
     width = left.shape[1] * right.shape[1]
     return (right[:, :, None] * left[:, None, :]).reshape(len(left), width)
-
-
-def _check_memory(rows: int, width: int, copies: int) -> None:
-    needed = 8 * rows * width * copies
-    if needed > _ALWAYS_FITS and needed > (free := free_memory()):
-        raise InputError(
-            f"The design has {rows:,} rows and {width:,} columns. Working on it takes about "
-            f"{needed / 1e9:.1f} GB of memory, and {max(free, 0) / 1e9:.1f} GB is free. "
-            "Use fewer terms, categories with fewer levels, or a random sample of the rows."
-        )
 
 
 def _check_width(width: int) -> None:

@@ -100,9 +100,7 @@ def _column(series: np.ndarray | pd.Series) -> Any:
         )
     if values.dtype.kind == "c":
         raise InputError(f"Column {series.name!r} holds complex numbers. Use its real part.")
-    if isinstance(values, np.ndarray):
-        return pd.Series(values, dtype=values.dtype, copy=False).array
-    return values
+    return pd.array(values) if values.dtype.kind in "mM" else values
 
 
 def _apply(call: Operation, operands: list[Any], learned: Learned) -> Any:

@@ -95,7 +95,7 @@ def test_ordinary_ways_of_saving_give_the_same_table(load, variant):
     ],
 )
 def test_a_column_gets_the_values_that_were_meant(load, text, values):
-    np.testing.assert_equal(load(text)["x"].tolist(), values)
+    np.testing.assert_equal(load(text)["x"].fillna(np.nan).tolist(), values)
 
 
 @pytest.mark.parametrize(

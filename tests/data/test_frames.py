@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import resample_engine as rs
 import resample_plugins as rp
-from resample_engine.formula import design
+from resample_engine import memory
 
 IDS = [2**60 + k for k in (1, 1, 2, 2, 3, 3)]
 Y = [1.0, 2, 4, 8, 16, 32, 64]
@@ -178,8 +178,19 @@ def test_a_function_cannot_change_the_data():
     pd.testing.assert_frame_equal(data, before)
 
 
-def test_a_design_that_cannot_fit_in_memory_is_refused_before_it_is_built(monkeypatch):
-    monkeypatch.setattr(design, "free_memory", lambda: 16 * 10**9)
+@pytest.mark.parametrize(
+    "model",
+    [
+        rp.ols("y ~ C(k)"),
+        rp.ridge("y ~ C(k)"),
+        rp.step("y ~ k", cuts=np.arange(999) + 0.5),
+        rp.polynomial("y ~ k + log1p(k) + sqrt(k) + sin(k)", degree=10),
+    ],
+)
+def test_a_design_that_cannot_fit_in_memory_is_refused_before_it_is_built(monkeypatch, model):
+    monkeypatch.setattr(memory, "free_memory", lambda: 16 * 10**9)
     data = pd.DataFrame({"k": np.arange(10**6) % 1000, "y": 1.0})
-    with pytest.raises(rs.InputError, match=r"1,000,000 rows and 1,000 columns.*16\.0 GB is free"):
-        rs.bootstrap(data, rp.ols("y ~ C(k)"))
+    with pytest.raises(
+        rs.InputError, match=r"1,000,000 rows and 1,00[01] columns.*16\.0 GB is free"
+    ):
+        rs.bootstrap(data, model)
