@@ -89,7 +89,7 @@ def _column(series: np.ndarray | pd.Series) -> Any:
     if isinstance(series, np.ndarray):
         return series
     if series.dtype.kind == "O" and not len(series):  # With no rows, text would pass for numbers.
-        return series.array
+        return series.to_numpy() if series.dtype == object else series.array
     values = as_column(series)
     if is_numeric(values):
         return values
