@@ -62,7 +62,9 @@ class LeaveOneOut(Experiment):
     @property
     def bundled(self) -> bool:
         """Whether `spread` is that of bundles of units."""
-        return self.bootstrap.tally is None and self.units.count > MOST_DELETIONS
+        # A deletion from sums finishes every group, which for many groups takes quadratic time.
+        many_groups = len(self.binding.sizes) > BUNDLES and not self.binding.on_disk
+        return (self.bootstrap.tally is None or many_groups) and self.units.count > MOST_DELETIONS
 
     @cached_property
     def kind(self) -> str:

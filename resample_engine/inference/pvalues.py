@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,22 +26,35 @@ class Tails:
         test has one.
     totals
         The replicates that did not fail, or 0 if the observed value is undefined.
+    inversion
+        For the values that it marks as `"used"`, the `"pvalues"` and Monte Carlo `"errors"` that
+        come from inverting an interval. They take the place of the counted ones.
     """
 
     counts: np.ndarray
     totals: np.ndarray
     exact: bool
+    inversion: Mapping[str, np.ndarray] | None = None
 
     @property
     def pvalues(self) -> np.ndarray:
         """The p-values, with each tail's probability b / N if exact, else (b + 1) / (B + 1)."""
         added = 0 if self.exact else 1
         totals = np.where(self.totals > 0, self.totals + added, np.nan)
-        return combine_tails((self.counts + added) / totals)
+        return self._unless_inverted(combine_tails((self.counts + added) / totals), "pvalues")
 
     @property
     def errors(self) -> np.ndarray:
         """The Monte Carlo standard errors of `pvalues`."""
+        return self._unless_inverted(self._counting_errors(), "errors")
+
+    def _unless_inverted(self, counted: np.ndarray, key: str) -> np.ndarray:
+        inversion = self.inversion
+        return (
+            counted if inversion is None else np.where(inversion["used"], inversion[key], counted)
+        )
+
+    def _counting_errors(self) -> np.ndarray:
         if self.exact:
             return np.where(self.totals > 0, 0.0, np.nan)
         smaller = proportion_error(self.counts[:2].min(axis=0), self.totals)

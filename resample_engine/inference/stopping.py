@@ -94,7 +94,13 @@ class Decided:
         highest = combine_tails(1 - _lowest_probability(misses, hits, risk))
         rejected = (highest < self.alpha) & (tails.pvalues <= self.alpha)
         accepted = combine_tails(_lowest_probability(hits, misses, risk)) >= self.alpha
-        return bool(np.all(rejected | accepted | (tails.totals == 0)))
+        decided = rejected | accepted | (tails.totals == 0)
+        if tails.inversion is not None:
+            # An inverted p-value is not a count, so it gets the normal form of Robbins' bound.
+            reach = math.sqrt(math.log((result.n_resamples + 1) / risk**2)) * tails.errors
+            near = np.abs(tails.pvalues - self.alpha) < reach
+            decided = np.where(tails.inversion["used"], ~near, decided)
+        return bool(decided.all())
 
     def note(self, result: Counted) -> str:
         """The sentence that says how the run ended."""

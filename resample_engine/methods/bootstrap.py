@@ -104,10 +104,10 @@ def bootstrap(
             groups=groups,
             nan_policy=nan_policy,
         )
-        return _run(call, scheme, method).start(n_resamples, until)
+        return bootstrap_run(call, scheme, method).start(n_resamples, until)
 
 
-def _run(call: Call, scheme: Scheme, method: str | None = None) -> Run:
+def bootstrap_run(call: Call, scheme: Scheme, method: str | None = None) -> Run:
     """The route to the replicates, and how to make a result of them."""
     experiment = experiment_of(scheme, call)
     evaluator = call.binding.evaluator

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 from ..contract.forms import Form, Moments
 from ..contract.models import Model
 from ..data.dataset import Dataset
-from ..draws.schemes import IID, Parametric, Scheme, Subsample, Wild, as_scheme
+from ..draws.schemes import IID, Blocks, Parametric, Scheme, Subsample, Wild, as_scheme
 from ..errors import InputError
 from ..evaluation.evaluator import AS_GIVEN, Evaluator
+from ..evaluation.experiment import Experiment
 from ..evaluation.routes import Route
 from ..inference.pvalues import ALTERNATIVES
 from ..inference.stopping import Decided, Precise
@@ -21,9 +23,19 @@ from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, require_plain_responses, together_of
 from .experiments import experiment_of
 from .hypotheses import Hypothesis, alternative_of, asked_alternative, stand_in_for
-from .mean_tests import wild_test_of_means
+from .inversion import inverted, rests_on_few_clusters
+from .mean_tests import as_means, as_regression, wild_test_of_means
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
+
+# Notes for a named alternative, which counts the null distribution as it is.
+_INSTEAD = "A bootstrap test with no alternative= holds its level, and so does a default interval."
+_FEW_GROUPS = [f"With few or very unequal groups, this test rejects too often. {_INSTEAD}"]
+_BLOCKS = [f"On a short or persistent series, this test rejects too often. {_INSTEAD}"]
+_NOT_STUDENTIZED = [
+    "The statistic is not divided by its standard error, so with this few rows the test rejects "
+    "too often. A studentized one, such as t_stat, holds its level better."
+]
 
 
 def bootstrap_test(
@@ -52,7 +64,16 @@ def bootstrap_test(
     Means with `groups` get wild weights on their residuals under the null instead.
     Unlike a permutation test, this does not assume that the samples have one shape.
 
-    The parameters, and the errors raised, are those of `bootstrap` and `permutation_test`.
+    Parameters
+    ----------
+    alternative
+        The four of `permutation_test` count the null distribution as it is. `"balanced"` is the
+        mean of the two-sided and the absolute p-value of the studentized statistic. `"interval"`
+        is one less the level at which the default interval of `bootstrap` reaches the null value.
+        The default is balanced, or absolute for coefficients. It is the interval for series, few
+        clusters, and statistics that cannot be studentized.
+
+    The other parameters, and the errors raised, are those of `bootstrap` and `permutation_test`.
 
     Examples
     --------
@@ -63,7 +84,7 @@ def bootstrap_test(
     0.1
     """
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
-    named = alternative_of(form, alternative, [*ALTERNATIVES, "balanced"])
+    named = alternative_of(form, alternative, [*ALTERNATIVES, "balanced", "interval"])
     asked = asked_alternative(form, alternative)
     given, scheme = scheme, _scheme_for(form, scheme, strata=strata, groups=groups)
     check_rule(until, TestResult)
@@ -85,10 +106,8 @@ def bootstrap_test(
             groups=groups,
             nan_policy=nan_policy,
         ).loaded("imposing the null hypothesis needs all rows at once")
-        if tested_by(call.binding.evaluator.form):
-            run = _of_regression(call, scheme, asked, n_resamples)
-        else:
-            run = _of_samples(call, None if given is None else scheme, asked, n_resamples)
+        test = _of_regression if tested_by(call.binding.evaluator.form) else _of_samples
+        run = test(call, scheme, asked, n_resamples, chosen=given is not None)
         return run.start(n_resamples, until)
 
 
@@ -106,41 +125,133 @@ def _scheme_for(form: Form, given: str | Scheme | None, **options: Any) -> Schem
     return scheme
 
 
-def _of_regression(call: Call, scheme: Scheme, alternative: str | None, most: int) -> Run:
+def _of_regression(
+    call: Call, scheme: Scheme, alternative: str | None, most: int, *, chosen: bool
+) -> Run:
+    """Return the test of a linear form. `chosen` says that the caller named the scheme."""
     form, dataset = call.binding.evaluator.form, call.binding.evaluator.dataset
-    test = RegressionTest.of(
-        call, alternative, call.with_data(dataset, form.permuted) if form.permuted else None
+    stand_in = call.with_data(dataset, form.permuted) if form.permuted else None
+    test = RegressionTest.of(call, None if alternative == "interval" else alternative, stand_in)
+    if tested_by(form) == "normality":
+        return test.normal_errors()
+    series = isinstance(scheme, Blocks)
+    if series:
+        test = replace(test, hypothesis=_of_a_series(test.hypothesis))
+    run = test.bootstrap(scheme, most)
+    if test.chosen is None:
+        if alternative == "interval":
+            raise InputError(f"{form.name} has no interval to invert. Leave out alternative=.")
+        return run
+    if alternative == "interval" or (alternative is None and series):
+        used = ~np.isnan(test.hypothesis.observed)
+    elif alternative is None and not (chosen and isinstance(scheme, Wild)):
+        used = rests_on_few_clusters(test)
+    else:
+        return run
+    if not used.any():
+        return run
+    names = test.evaluator.values.names
+    places = [names.index(name) for name in test.hypothesis.values.names]
+    return inverted(
+        run, test.hypothesis.call, scheme if chosen else IID, 0, used=used, places=places
     )
-    return test.normal_errors() if tested_by(form) == "normality" else test.bootstrap(scheme, most)
 
 
-def _of_samples(call: Call, scheme: Scheme | None, alternative: str | None, most: int) -> Run:
+def _of_samples(
+    call: Call, scheme: Scheme, alternative: str | None, most: int, *, chosen: bool
+) -> Run:
+    """Return the test of any other form. `chosen` says that the caller named the scheme."""
     evaluator = call.binding.evaluator
     form, dataset, stand_in = evaluator.form, evaluator.dataset, None
     # Scores that were learned from the data, such as ranks, hold for rearrangements alone.
     if form.permuted and form.impose_null and not form.permuted.needs_all_rows:
         stand_in = call.with_data(dataset, stand_in_for(form, form.permuted))
-    hypothesis = Hypothesis.of(call, alternative, stand_in).by_default("balanced")
+    hypothesis = Hypothesis.of(call, alternative, stand_in)
+    if isinstance(scheme, Blocks):
+        hypothesis = _of_a_series(hypothesis)
     imposed = _imposed(call)
     null = hypothesis.in_words(form.imposed) or f"{form.name} is 0 in the population"
     of_means = stand_in is None and _means_agree(evaluator, imposed)
-    if scheme is None:
-        scheme = Wild() if of_means and dataset.clusters and not dataset.strata else IID
-    if of_means and isinstance(scheme, Wild):
-        return wild_test_of_means(hypothesis, scheme, most, null)
-    experiment = experiment_of(scheme, hypothesis.call.with_data(imposed))
-    route, pivot = experiment.route(), None
-    if hypothesis.alternative == "balanced" and experiment.has_errors:
-        null_value = experiment.binding.estimate
+    wild = Wild() if not chosen and dataset.clusters and not dataset.strata else scheme
+    if of_means and isinstance(wild, Wild):
+        hypothesis = hypothesis.by_default("balanced" if chosen else _for_clustered_means(call))
+        run = wild_test_of_means(hypothesis, wild, most, null)
+    else:
+        experiment = experiment_of(scheme, hypothesis.call.with_data(imposed))
+        hypothesis, run = _drawn(hypothesis, experiment, scheme, null)
+    if hypothesis.alternative != "interval":
+        return run
+    if isinstance(form, Moments) and (of_means or form.studentized) and evaluator.n_groups < 3:
+        return inverted(run, as_means(call), scheme, 0)
+    if form.impose_null is not None:
+        return inverted(run, call, scheme, _null_value(evaluator, imposed))
+    return inverted(run, call, scheme, 0, offset=_offset(evaluator, imposed))
+
+
+def _for_clustered_means(call: Call) -> str:
+    """Return the default alternative of a wild test of means."""
+    if call.binding.evaluator.n_groups > 2:
+        return "balanced"
+    few = rests_on_few_clusters(RegressionTest.of(as_regression(call), None, None))
+    return "interval" if few.any() else "balanced"
+
+
+def _drawn(
+    hypothesis: Hypothesis, experiment: Experiment, scheme: Scheme, null: str
+) -> tuple[Hypothesis, Run]:
+    """Return the test by draws from data under the null, with its alternative settled.
+
+    Counting holds the level only for a studentized statistic of independent rows or pairs.
+    """
+    call, pivot = hypothesis.call, None
+    data, form = call.binding.data, call.binding.evaluator.form
+    independent = not (data.clusters or data.strata or isinstance(scheme, Blocks))
+    balances = hypothesis.alternative == "balanced" or (not hypothesis.alternative and independent)
+    usable = np.zeros(len(hypothesis.observed), bool)
+    if balances and experiment.has_errors:
         with np.errstate(all="ignore"):
-            errors = experiment_of(scheme, hypothesis.call).standard_error()
-        if (usable := np.isfinite(errors) & (errors > 0)).any():
-            pivot = _studentized(hypothesis.observed - null_value, errors, usable)
-            route = partial(_with_pivots, experiment.route(errors=True), null_value, usable)
+            errors = experiment_of(scheme, call).standard_error()
+        usable = np.isfinite(errors) & (errors > 0)
+    if usable.any():
+        null_value = experiment.binding.estimate
+        pivot = _studentized(hypothesis.observed - null_value, errors, usable)
+        route: Route = partial(_with_pivots, experiment.route(errors=True), null_value, usable)
+    else:
+        route = experiment.route()
+    counts = pivot is not None or (balances and form.studentized and not data.pairs)
+    hypothesis = hypothesis.by_default("balanced" if counts else "interval")
+    notes = experiment.notes
+    if data.clusters is not None and hypothesis.alternative != "interval":
+        notes += _FEW_GROUPS * (data.clusters.count < 50 or data.clusters.uneven())
+    elif hypothesis.alternative in ALTERNATIVES and experiment.has_errors:
+        notes += _NOT_STUDENTIZED * bool(call.binding.sizes.min() < 50)
     rebuild = partial(experiment.resample, altered=True)
-    return hypothesis.run(
-        route, rebuild, str(scheme), null=null, notes=experiment.notes, pivot=pivot
+    run = hypothesis.run(route, rebuild, str(scheme), null=null, notes=notes, pivot=pivot)
+    return hypothesis, run
+
+
+def _of_a_series(hypothesis: Hypothesis) -> Hypothesis:
+    """Return the test without its classical p-value, which assumes independent rows."""
+    counted = hypothesis.alternative not in (None, "interval")
+    return replace(hypothesis, classical=None, notes=(*hypothesis.notes, *_BLOCKS * counted))
+
+
+def _null_value(evaluator: Evaluator, imposed: Dataset) -> np.ndarray:
+    """Return the values under the null, which are the form's own if only rounding differs."""
+    found, own = evaluator.on(imposed).estimate, evaluator.form.null_value
+    if callable(own):
+        return found
+    return np.where(
+        np.abs(found - own) <= 1e-9 * (np.abs(evaluator.estimate) + abs(own)), own, found
     )
+
+
+def _offset(evaluator: Evaluator, imposed: Dataset) -> np.ndarray | None:
+    """Return the estimate if it moved one for one with the shift, as then each replicate does."""
+    before, after = (data.table.numbers(data.responses) for data in (evaluator.dataset, imposed))
+    moves = (before - after).ravel()
+    shift, estimate = moves[np.abs(moves).argmax()], evaluator.estimate
+    return estimate if shift and np.allclose(estimate, shift, rtol=1e-9, atol=0) else None
 
 
 def _imposed(call: Call) -> Dataset:

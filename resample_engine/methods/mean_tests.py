@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..contract.arguments import Summary
 from ..contract.models import Linear
 from ..data.table import Draw
 from ..draws.schemes import Wild
@@ -64,6 +65,17 @@ def as_regression(call: Call) -> Call:
         report=[[1, -1][:count]],
     )
     return replace(call.with_data(dataset, form), title=f"{call.title}, studentized")
+
+
+def as_means(call: Call) -> Call:
+    """Return the call of a `Moments` form with the mean, or the difference of two, in its place."""
+    evaluator = call.binding.evaluator
+    form = replace(evaluator.form, finish=_mean_or_difference, standard_error=None, grows=False)
+    return call.with_data(evaluator.dataset, form)
+
+
+def _mean_or_difference(first: Summary, second: Summary | None = None) -> np.ndarray:
+    return first.mean if second is None else first.offset - second.offset
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ import numpy as np
 from ..caching import cached_property
 from ..errors import InputError, check_choice
 from ..inference.intervals import MOST_FAILED, Accuracy, Ends, Replicates
+from ..inference.pvalues import proportion_error
 from ..inference.rules import Rule, as_data, from_data, smallest_tail
 from ..inference.simultaneous import bonferroni_level, simultaneous_level
 from . import plots
@@ -124,6 +125,27 @@ class BootstrapResult(EstimateResult):
         check_choice("alternative", alternative, SIDES)
         nulls = np.broadcast_to(np.asarray(null_value, float), len(self.names)).tolist()
         return np.array([self._inverted(j, null, alternative) for j, null in enumerate(nulls)])
+
+    def inverted_errors(self, null_value: Any, pvalues: np.ndarray) -> np.ndarray:
+        """The Monte Carlo standard errors of two-sided `inverted_pvalues`.
+
+        Each is the change in the p-value over one Monte Carlo error of the interval's nearer end.
+        """
+        nulls = np.broadcast_to(np.asarray(null_value, float), len(self.names)).tolist()
+        errors = np.where(np.isnan(pvalues), np.nan, 0.0)
+        for j in np.flatnonzero(self.uses_replicates & ~np.isnan(pvalues)).tolist():
+            value, null, pvalue = self._value(j), nulls[j], pvalues.item(j)
+            low, high, _ = self._bounds_of(value, j, 1 - pvalue, None)
+            side, step = ("greater", low.error) if null < value.estimate else ("less", high.error)
+            change = self._inverted(j, null + step, side) - self._inverted(j, null - step, side)
+            count = len(value.ordered)
+            errors[j] = np.fmax(abs(change), 2 * proportion_error(int(pvalue * count / 2), count))
+        return errors
+
+    @property
+    def uses_replicates(self) -> np.ndarray:
+        """Whether the ends of each value's default interval come from the replicates."""
+        return np.array([rule is None or rule.resamples for rule in self._rules])
 
     def _inverted(self, j: int, null: float, alternative: str) -> float:
         if self._usual[j].method == "none" or math.isnan(null):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,7 +33,7 @@ class TestResult(ReplicatedResult):
         Whether the replicates are all arrangements of the data, the observed one among them.
     alternative
         ``"two-sided"``, ``"greater"``, ``"less"`` or ``"absolute"``, or for a bootstrap test
-        ``"balanced"``.
+        ``"balanced"`` or ``"interval"``.
     null
         The null hypothesis, in words.
     classical
@@ -47,6 +47,9 @@ class TestResult(ReplicatedResult):
     pivots
         The studentized statistic of the data and then of each replicate, (B + 1) by k, if the
         p-values compare those in place of the statistic itself.
+    inversion
+        Under ``"interval"``, the p-values that come from intervals, as `Tails` describes them. Any
+        other value is counted by its absolute value.
     """
 
     __test__ = False  # not a test case, whatever pytest makes of the name
@@ -60,6 +63,7 @@ class TestResult(ReplicatedResult):
     noise: np.ndarray | float = 0.0
     centre: np.ndarray | float = 0.0
     pivots: np.ndarray | None = None
+    inversion: Mapping[str, np.ndarray] | None = None
 
     @property
     def statistic(self) -> Any:
@@ -78,7 +82,10 @@ class TestResult(ReplicatedResult):
 
     @property
     def adjusted_pvalue(self) -> Any:
-        """The p-value adjusted for testing all values at once, by step-down max-T."""
+        """The p-value adjusted for testing all values at once, by step-down max-T.
+
+        P-values that come from intervals are adjusted by Holm's method.
+        """
         return self._by_name(self._adjusted[0])
 
     def adjust(self, method: str) -> pd.Series:
@@ -125,12 +132,13 @@ class TestResult(ReplicatedResult):
     @cached_property
     def tails(self) -> pvalues.Tails:
         """The counts behind `pvalue`."""
-        return pvalues.count_tails(
+        counted = pvalues.count_tails(
             *self._compared,
-            alternative=self.alternative,
+            alternative="absolute" if self.alternative == "interval" else self.alternative,
             tolerance=self._tolerance,
             exact=self.exact,
         )
+        return counted if self.inversion is None else replace(counted, inversion=self.inversion)
 
     @property
     def _undefined(self) -> np.ndarray:
@@ -157,6 +165,9 @@ class TestResult(ReplicatedResult):
     def _adjusted(self) -> tuple[np.ndarray, np.ndarray]:
         """The adjusted p-values, never below the plain ones, and their Monte Carlo errors."""
         plain = joint = self.tails
+        if self.inversion is not None:
+            adjusted = pvalues.holm(plain.pvalues)
+            return adjusted, plain.errors * adjusted / np.maximum(plain.pvalues, 1e-300)
         if len(self.names) > 1:
             joint = pvalues.max_t(
                 *self._compared,

@@ -101,7 +101,7 @@ def test_awkward_data_give_the_right_estimate_or_a_refusal(name):
                 assert repr(result)
                 if plain is not None:
                     assert_allclose(np.ravel(result.estimate)[-1], plain(data), 1e-9, 1e-300)
-                if isinstance(result, rs.TestResult):
+                if isinstance(result, rs.TestResult) and "No interval" not in str(result.notes):
                     assert 0 < np.ravel(result.pvalue)[-1] <= 1
 
 
