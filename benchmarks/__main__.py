@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+from pathlib import Path
 
 PARTS = {
     "goals": "the headline jobs beside the fastest peers (the default)",
@@ -18,10 +19,18 @@ if __name__ == "__main__":
     parts = "; ".join(f"{name}: {what}" for name, what in PARTS.items())
     parser.add_argument("part", nargs="?", choices=PARTS, default="goals", help=parts)
     parser.add_argument("--only", default="", help="run just the rows whose name contains this")
-    arguments = parser.parse_args()
+    study = parser.add_argument_group("calibration", argument_default=argparse.SUPPRESS)
+    study.add_argument("--simulations", type=int, help="the data sets of each cell")
+    study.add_argument("--baseline", type=Path, help="a checkout of 0.1.0, to measure as well")
+    study.add_argument("--out", type=Path, help="write the cells to this CSV file")
+    study.add_argument("--saved", action="store_true", help="print the tables of the saved study")
+    options = vars(parser.parse_args())
+    part = options.pop("part")
+    if part != "calibration" and len(options) > 1:
+        parser.error("only calibration takes options other than --only")
     # Before NumPy loads: one thread for every library, and BLAS free to pick its own kernels.
     for name in "OMP_NUM", "OPENBLAS_NUM", "NUMBA_NUM", "RAYON_NUM", "POLARS_MAX":
         os.environ[f"{name}_THREADS"] = "1"
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(name, None)
-    importlib.import_module(f"benchmarks.{arguments.part}").main(arguments.only)
+    importlib.import_module(f"benchmarks.{part}").main(options.pop("only"), **options)

@@ -1,216 +1,137 @@
-"""Coverage of 95% intervals and size of 5% tests, by seeded simulation, beside SciPy's defaults.
+"""Coverage of 95% intervals, and size and power of 5% tests, by seeded simulation on all cores.
 
-Within a row every method sees the same data sets, and a row does not depend on which others run.
+A run writes one row for each cell to a CSV file, and the manual's tables are printed from that.
 """
 
-import warnings
-import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
+import importlib
+import math
+import multiprocessing
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-import resample_engine as rs
-import resample_plugins as rp
-
+from .cells import percent
 from .timing import print_header, print_row
-from .trials import (
-    STATISTICS,
-    Trial,
-    classical_interval,
-    classical_pvalue,
-    interval,
-    pvalue,
-    scipy_bca,
-    scipy_permutation,
-    subsampled,
-)
 
-SIMULATIONS = {15: 1000, 50: 1000, 500: 400}
+PARTS = ("calibration_intervals",)
+TABLE = Path(__file__).with_suffix(".csv")
+SIMULATIONS = 2000
+
+PEER_SHARE = 0.25
+"""SciPy is slower, so it is tried on this share of each cell's data sets."""
+
+TASK = 125
+"""The number of data sets that one task simulates."""
 
 
-@dataclass(frozen=True)
-class Column:
-    name: str
-    method: Callable
-    statistics: tuple[str, ...] = tuple(STATISTICS)
+@cache
+def all_cells():
+    """The study's cells. The engine is imported only now, so a worker can choose which release."""
+    return [cell for part in PARTS for cell in importlib.import_module(f"benchmarks.{part}").CELLS]
 
 
-MEANS, LINEAR = ("mean", "difference"), ("mean", "difference", "slope")
-INDEPENDENT = "normal", "skewed", "heavy-tailed", "heteroscedastic"
-CLUSTERED = "equal clusters", "unequal clusters"
-SMOOTH = (*LINEAR, "correlation")
-T_STAT, WEBB, BLOCKS = rp.t_stat(), rs.Wild("webb"), rs.Blocks()
+def _use(checkout):
+    if checkout is not None:
+        sys.path[:0] = [str(checkout), str(checkout / "plugins")]
 
 
-@dataclass(frozen=True)
-class Study:
-    """One table. Its rows are those of the statistics that the first column serves."""
+def _outcomes(index, start, stop, peers):
+    return all_cells()[index].outcomes(start, stop, peers)
 
-    title: str
-    shapes: tuple[str, ...]
-    columns: list[Column]
 
-    @property
-    def rows(self):
-        return [
-            (statistic, shape)
-            for statistic in self.columns[0].statistics
-            for shape in self.shapes
-            # One sample has nothing that its spread could depend on.
-            if shape != "heteroscedastic" or statistic not in ("mean", "median")
+def simulate(chosen, simulations, checkout=None):
+    """Each chosen cell's outcomes, with this engine or with the one in another `checkout`."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(os.cpu_count(), context, _use, (checkout,)) as pool:
+        tasks = []
+        for index in chosen:
+            count = all_cells()[index].count(simulations)
+            peers = 0 if checkout else math.ceil(PEER_SHARE * count)
+            spans = [(start, min(start + TASK, count)) for start in range(0, count, TASK)]
+            tasks.append([pool.submit(_outcomes, index, *span, peers) for span in spans])
+        return [[outcome for task in own for outcome in task.result()] for own in tasks]
+
+
+def width_over_bca(outcomes):
+    widths = [[each["width"], each["bca"]] for each in outcomes if "bca" in each]
+    if not widths:
+        return None
+    ours, bca = np.nanmedian(widths, axis=0)
+    return ours / bca if bca else None
+
+
+def measure(only, simulations, baseline):
+    """The study's table. Rates are in percent, and `before` is that of the `baseline` checkout."""
+    chosen = [index for index, cell in enumerate(all_cells()) if only in cell.name]
+    found = simulate(chosen, simulations)
+    before = simulate(chosen, simulations, baseline.resolve()) if baseline else [[]] * len(chosen)
+    rows = []
+    for index, outcomes, old in zip(chosen, found, before, strict=True):
+        cell = all_cells()[index]
+        least, most = cell.goal or (None, None)
+        rows.append(
+            {name: getattr(cell, name) for name in ("table", "statistic", "data", "size")}
+            | {"held_out": cell.held_out, "data_sets": len(outcomes), "least": least, "most": most}
+            | {"ours": percent(outcomes, "ours"), "before": percent(old, "ours")}
+            | {"scipy": percent(outcomes, "scipy"), "width": width_over_bca(outcomes)}
+        )
+    return pd.DataFrame(rows).astype({"before": float, "scipy": float, "width": float}).round(2)
+
+
+def inside(table, column):
+    """Whether each cell's rate is inside its goal. A cell with no goal is not outside it."""
+    return table.least.isna() | table[column].between(table.least, table.most)
+
+
+def print_table(table):
+    """One line for each statistic and population. Rates outside their goal are bold."""
+
+    def figures(rows, column, digits=0):
+        if rows[column].isna().all():
+            return ""
+        texts = [
+            f"{value:.{digits}f}".replace("nan", "–").replace("inf", "∞") for value in rows[column]
         ]
+        fine = inside(rows, column) | (column != "ours")
+        return " / ".join(text if ok else f"**{text}**" for text, ok in zip(texts, fine))
 
-    def outcomes(self, statistic, shape, n, truth, simulations, names):
-        """For each column that serves the statistic, or each of `names`, its answers."""
-        rng = np.random.default_rng(zlib.crc32(f"{statistic} {shape} {n}".encode()))
-        columns = [c for c in self.columns if statistic in c.statistics]
-        columns = [c for c in columns if names is None or c.name in names]
-        answers = []
-        with warnings.catch_warnings(action="ignore"):  # SciPy's, where its BCa is undefined
-            for _ in range(simulations or SIMULATIONS[n]):
-                trial = Trial(statistic, shape, n, truth, rng)
-                answers.append([column.method(trial) for column in columns])
-        return dict(zip([c.name for c in columns], np.array(answers, float).swapaxes(0, 1)))
-
-    def print(self, only):
-        rows = [row for row in self.rows if only in " ".join([self.title, *row])]
-        if rows:
-            print(f"\n### {self.title}\n")
-            print_header("Statistic", "Data", *self.extra, *[c.name for c in self.columns])
-        for row in rows:
-            for labels, cells in self.lines(*row):
-                print_row(*row, *labels, *[cells.get(c.name, "") for c in self.columns])
+    columns = {"ours": "Default", "before": "0.1.0", "scipy": "SciPy", "width": "Width"}
+    columns = {key: name for key, name in columns.items() if table[key].notna().any()}
+    digits = {"ours": 1, "before": 1, "scipy": 1, "width": 2}
+    print_header("Statistic", "Data", "Size", *columns.values())
+    for (statistic, data), rows in table.groupby(["statistic", "data"], sort=False):
+        sizes = rows["size"].str.extract(r"(\D*)(\d+)(.*)")
+        size = sizes[0].iloc[0] + " / ".join(sizes[1]) + sizes[2].iloc[0]
+        cells = [figures(rows, column, digits[column]) for column in columns]
+        print_row(statistic, data + " †" * int(rows.held_out.all()), size, *cells)
 
 
-class Intervals(Study):
-    extra = ("n",)
-
-    def measure(self, statistic, shape, n, simulations=None, names=None):
-        """Each method's coverage and median width. An undefined interval misses."""
-        ends = self.outcomes(statistic, shape, n, 0.5, simulations, names)
-        return {
-            name: (np.mean((low <= 0.5) & (high >= 0.5)), np.nanmedian(high - low))
-            for name, (low, high) in zip(ends, map(np.transpose, ends.values()))
-        }
-
-    def lines(self, statistic, shape):
-        for n in SIMULATIONS:
-            figures, first = self.measure(statistic, shape, n), self.columns[0].name
-            cells = {
-                name: f"{100 * coverage:.0f}"
-                + f" ({width / figures[first][1]:.2f})" * (name != first)
-                for name, (coverage, width) in figures.items()
-            }
-            yield [n], cells
+def print_summary(table):
+    """The share of the cells that are inside their goal."""
+    judged = table[table.least.notna()]
+    parts = [*judged.groupby("table", sort=False), ("held out", judged[judged.held_out])]
+    print_header("Cells", "Number", "Default", "0.1.0", "SciPy")
+    for name, rows in [*parts, ("all", judged)]:
+        tried = {column: rows[rows[column].notna()] for column in ("ours", "before", "scipy")}
+        shares = [f"{inside(own, c).mean():.0%}" if len(own) else "" for c, own in tried.items()]
+        print_row(name, len(rows), *shares)
 
 
-class Tests(Study):
-    extra = ()
-
-    def measure(self, statistic, shape, n, simulations=None, names=None):
-        """Each method's share of true null hypotheses rejected."""
-        pvalues = self.outcomes(statistic, shape, n, 0.0, simulations, names)
-        return {name: np.mean(values <= 0.05) for name, values in pvalues.items()}
-
-    def lines(self, statistic, shape):
-        sizes = [self.measure(statistic, shape, n) for n in SIMULATIONS]
-        yield [], {name: " / ".join(f"{100 * s[name]:.1f}" for s in sizes) for name in sizes[0]}
+def report(table):
+    print("### Share of cells inside their goal\n")
+    print_summary(table)
+    for name, rows in table.groupby("table", sort=False):
+        print(f"\n### {name.capitalize()}\n")
+        print_table(rows)
 
 
-INDEPENDENT_INTERVALS = Intervals(
-    "Intervals, independent rows",
-    INDEPENDENT,
-    [
-        Column("default", interval()),
-        Column("percentile", interval("percentile"), SMOOTH),
-        Column("basic", interval("basic")),
-        Column("normal", interval("normal")),
-        Column("studentized", interval("studentized"), LINEAR),
-        Column("jackknife", interval(call=rs.jackknife), SMOOTH),
-        Column("SciPy BCa", scipy_bca),
-        Column("classical", classical_interval),
-    ],
-)
-SCHEME_INTERVALS = Intervals(
-    "Intervals, other schemes",
-    ("skewed", "heteroscedastic"),
-    [
-        Column("iid", interval(), ("mean", "slope")),
-        Column("Bayesian", interval(scheme="bayesian"), ("mean",)),
-        Column("Poisson", interval(scheme="poisson"), ("mean",)),
-        Column("subsample", subsampled, ("mean",)),
-        Column("residual", interval(scheme="residual"), ("slope",)),
-        Column("wild", interval(scheme="wild")),
-    ],
-)
-CLUSTERED_INTERVALS = Intervals(
-    "Intervals, clusters",
-    CLUSTERED,
-    [
-        Column("default", interval()),
-        Column("BCa", interval("bca"), SMOOTH),
-        Column("percentile", interval("percentile"), SMOOTH),
-        Column("wild, Webb", interval(scheme=WEBB), ("slope",)),
-        Column("jackknife", interval(call=rs.jackknife), SMOOTH),
-        Column("classical", classical_interval),
-    ],
-)
-SERIES_INTERVALS = Intervals(
-    "Intervals, time series",
-    ("autocorrelated",),
-    [
-        Column("stationary", interval(scheme=BLOCKS)),
-        Column("stationary, normal", interval("normal", scheme=BLOCKS)),
-        Column("circular", interval(scheme=rs.Blocks(kind="circular")), ("mean",)),
-        Column("moving", interval(scheme=rs.Blocks(kind="moving")), ("mean",)),
-        Column("classical", classical_interval),
-    ],
-)
-INDEPENDENT_TESTS = Tests(
-    "Tests, independent rows",
-    INDEPENDENT,
-    [
-        Column("permutation", pvalue(rs.permutation_test)),
-        Column("permutation, t", pvalue(rs.permutation_test, T_STAT), ("difference",)),
-        Column("bootstrap", pvalue(rs.bootstrap_test)),
-        Column("bootstrap, t", pvalue(rs.bootstrap_test, T_STAT), MEANS),
-        Column("SciPy permutation", scipy_permutation, ("difference",)),
-        Column("classical", classical_pvalue),
-    ],
-)
-CLUSTERED_TESTS = Tests(
-    "Tests, clusters",
-    CLUSTERED,
-    [
-        Column("permutation", pvalue(rs.permutation_test), LINEAR),
-        Column("bootstrap", pvalue(rs.bootstrap_test)),
-        Column("bootstrap, t", pvalue(rs.bootstrap_test, T_STAT), MEANS),
-        Column("bootstrap, iid", pvalue(rs.bootstrap_test, scheme="iid"), MEANS),
-        Column("wild, Webb", pvalue(rs.bootstrap_test, scheme=WEBB), ("slope",)),
-        Column("classical", classical_pvalue),
-    ],
-)
-SERIES_TESTS = Tests(
-    "Tests, time series",
-    ("autocorrelated",),
-    [
-        Column("blocks", pvalue(rs.bootstrap_test, scheme=BLOCKS), ("mean", "slope")),
-        Column("blocks, t", pvalue(rs.bootstrap_test, T_STAT, scheme=BLOCKS), ("mean",)),
-        Column("classical", classical_pvalue),
-    ],
-)
-STUDIES = (
-    INDEPENDENT_INTERVALS,
-    SCHEME_INTERVALS,
-    CLUSTERED_INTERVALS,
-    SERIES_INTERVALS,
-    INDEPENDENT_TESTS,
-    CLUSTERED_TESTS,
-    SERIES_TESTS,
-)
-
-
-def main(only=""):
-    for study in STUDIES:
-        study.print(only)
+def main(only="", simulations=None, baseline=None, out=None, saved=False):
+    table = pd.read_csv(TABLE) if saved else measure(only, simulations or SIMULATIONS, baseline)
+    if out is not None:
+        table.to_csv(out, index=False)
+    report(table)

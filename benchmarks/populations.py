@@ -1,74 +1,91 @@
 """The data that the calibration study simulates. Every law has mean 0 and variance 1."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
-from scipy import signal
+from scipy import signal, special, stats
 
-CLUSTERS = {15: 5, 50: 10, 500: 25}
+
+def normal(rng, n):
+    return rng.normal(size=n)
 
 
 def lognormal(rng, n):
     return (rng.lognormal(size=n) - np.exp(0.5)) / np.sqrt(np.e * (np.e - 1))
 
 
-def autoregression(rng, n, rho=0.6):
-    shocks = rng.normal(size=n)
-    shocks[1:] *= np.sqrt(1 - rho**2)
-    return signal.lfilter([1], [1, -rho], shocks)
+def exponential(rng, n):
+    return rng.exponential(size=n) - 1
 
 
-@dataclass(frozen=True)
-class Shape:
-    """How data are made. With `imbalance`, the k-th cluster's size is about k ** -imbalance."""
-
-    law: Callable = lambda rng, n: rng.normal(size=n)
-    median: float = 0.0
-    heteroscedastic: bool = False
-    imbalance: float | None = None
-
-    def groups(self, n):
-        if self.imbalance is None:
-            return None
-        count = CLUSTERS[n]
-        shares = np.cumsum(np.arange(1.0, count + 1) ** -self.imbalance)
-        spare = np.round((n - count) * shares / shares[-1]).astype(int)
-        return np.repeat(np.arange(count), 1 + np.diff(spare, prepend=0))
-
-    def draw(self, rng, n, groups):
-        values = self.law(rng, n)
-        if groups is None:
-            return values
-        return (values + self.law(rng, groups[-1] + 1)[groups]) / np.sqrt(2)
+def student(rng, n):
+    return rng.standard_t(3, n) / np.sqrt(3)
 
 
-SHAPES = {
-    "normal": Shape(),
-    "skewed": Shape(lognormal, median=(1 - np.exp(0.5)) / np.sqrt(np.e * (np.e - 1))),
-    "heavy-tailed": Shape(lambda rng, n: rng.standard_t(3, n) / np.sqrt(3)),
-    "heteroscedastic": Shape(heteroscedastic=True),
-    "equal clusters": Shape(imbalance=0),
-    "unequal clusters": Shape(imbalance=1.3),
-    "autocorrelated": Shape(autoregression),
+def mostly_zeros(rng, n, buyers=0.2):
+    """Revenue: 0 for most users, and lognormal for the others."""
+    mean = buyers * np.exp(0.5)
+    revenue = (rng.random(n) < buyers) * rng.lognormal(size=n)
+    return (revenue - mean) / np.sqrt(buyers * np.e**2 - mean**2)
+
+
+def gamma(rng, n):
+    return (rng.gamma(2, size=n) - 2) / np.sqrt(2)
+
+
+def contaminated(rng, n):
+    """Normal, with a twentieth of the values five times as spread."""
+    return rng.normal(size=n) * np.where(rng.random(n) < 0.05, 5, 1) / np.sqrt(2.2)
+
+
+def counts(rng, n):
+    """Negative binomial, with mean 3 and variance 7.5."""
+    return (rng.negative_binomial(2, 0.4, n) - 3) / np.sqrt(7.5)
+
+
+def bounded(rng, n):
+    return (rng.beta(5, 1.5, n) - _BETA_MEAN) / np.sqrt(_BETA_VARIANCE)
+
+
+_BETA_MEAN, _BETA_VARIANCE = stats.beta.stats(5, 1.5)
+
+LAWS = {
+    "normal": normal,
+    "lognormal": lognormal,
+    "exponential": exponential,
+    "t, 3 df": student,
+    "80% zeros": mostly_zeros,
+    "gamma": gamma,
+    "contaminated": contaminated,
+    "counts": counts,
+    "beta": bounded,
 }
+HELD_OUT = "gamma", "contaminated", "counts", "beta"
+"""The laws that played no part in choosing the rules."""
 
 
-def one_sample(shape, rng, n, groups, truth):
-    return (truth + shape.draw(rng, n, groups),)
+def quantile_of(law, q):
+    if law == "gamma":
+        return (special.gammaincinv(2, q) - 2) / np.sqrt(2)
+    z = special.ndtri(q)
+    return {"normal": z, "lognormal": (np.exp(z) - np.exp(0.5)) / np.sqrt(np.e * (np.e - 1))}[law]
 
 
-def about_median(shape, rng, n, groups, truth):
-    return one_sample(shape, rng, n, groups, truth - shape.median)
+def autoregression(rho, law=normal):
+    return arma([1], [1, -rho], law)
 
 
-def two_samples(shape, rng, n, groups, truth):
-    first = np.arange(n) < n // 3 if groups is None else groups % 2 == 1
-    a, b = shape.draw(rng, n, groups)[first], shape.draw(rng, n, groups)[~first]
-    return truth + a * (3 if shape.heteroscedastic else 1), b
+def arma(moving, auto, law=normal):
+    """The law of a stationary series whose shocks go through this filter."""
+    scale = np.linalg.norm(signal.lfilter(moving, auto, np.eye(1, 300)[0]))
+    return lambda rng, n: signal.lfilter(moving, auto, law(rng, n + 300))[300:] / scale
 
 
-def pairs(shape, rng, n, groups, truth):
-    """`truth` is both the correlation and the slope."""
-    x, errors = shape.draw(rng, n, groups), shape.draw(rng, n, groups)
-    return x, truth * x + np.sqrt(1 - truth**2) * errors * (x if shape.heteroscedastic else 1)
+def cluster_labels(count, dominant):
+    """Clusters of 10 rows on average. A `dominant` one has about two fifths of the rows."""
+    shares = np.cumsum(np.arange(1.0, count + 1) ** (-1.3 * dominant))
+    spare = np.round(9 * count * shares / shares[-1]).astype(int)
+    return np.repeat(np.arange(count), 1 + np.diff(spare, prepend=0))
+
+
+def clustered(rng, labels, law=normal):
+    """Values with a correlation of a half within clusters."""
+    return (law(rng, len(labels)) + law(rng, labels.max() + 1)[labels]) / np.sqrt(2)

@@ -222,7 +222,8 @@ class BootstrapResult(EstimateResult):
     def _stored(self) -> dict[str, Any]:
         lazy = [field for field, _ in _NEEDS.values() if callable(self.__dict__[field])]
         if self.named and lazy:
-            return replace(self, **dict[str, Any].fromkeys(lazy))._stored()
+            dropped: dict[str, Any] = dict.fromkeys(lazy)
+            return replace(self, **dropped)._stored()
         return super()._stored() | {"rules": self.rules and as_data(tuple(self._rules))}
 
     @property
