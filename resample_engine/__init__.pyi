@@ -15,6 +15,7 @@ from .contract.functions import as_form as as_form
 from .contract.hooks import hookimpl as hookimpl
 from .contract.hooks import model as model
 from .contract.hooks import statistic as statistic
+from .contract.metrics import Metric as Metric
 from .contract.models import Linear as Linear
 from .contract.models import Model as Model
 from .contract.registry import plugins as plugins

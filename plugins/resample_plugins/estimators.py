@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from .levels import Levels
 
 
 @rs.model
-def estimator(estimator: Any, formula: str, *, unconverged: str = "fail") -> rs.Model:
+def estimator(estimator: Any, formula: str | None = None, *, unconverged: str = "fail") -> rs.Model:
     """A scikit-learn estimator or pipeline, fitted to the formula's predictors.
 
     An estimator that holds a `ColumnTransformer` or an encoder, or declares categorical features,
@@ -37,8 +37,11 @@ def estimator(estimator: Any, formula: str, *, unconverged: str = "fail") -> rs.
     ----------
     estimator
         An object with `fit(X, y)` and `predict(X)`.
+    formula
+        Without one, the model is for data that are passed as ``(X, y)``.
     unconverged
-        A fit that gives a `ConvergenceWarning` counts as failed, unless this is ``"keep"``.
+        A fit that gives a `ConvergenceWarning` counts as failed. With ``"keep"`` it is used, and
+        with ``"warn"`` it is used and the warning is shown.
 
     Examples
     --------
@@ -53,8 +56,11 @@ def estimator(estimator: Any, formula: str, *, unconverged: str = "fail") -> rs.
             f"estimator={estimator!r} must be an object with fit and predict, such as Lasso(), "
             "and the formula comes second."
         )
-    strict = rs.check_choice("unconverged", unconverged, ("fail", "keep")) == "fail"
-    parsed, template = rs.Formula(formula), _Template.of(estimator, strict)
+    rs.check_choice("unconverged", unconverged, ("fail", "keep", "warn"))
+    template = _Template.of(estimator, unconverged)
+    if formula is None:
+        return _on_matrix(template)
+    parsed = rs.Formula(formula)
     if not parsed.terms:
         raise rs.InputError(f"The formula {formula!r} gives the estimator no predictors.")
     gaps = traits.takes_missing(template.estimator)
@@ -73,6 +79,26 @@ def estimator(estimator: Any, formula: str, *, unconverged: str = "fail") -> rs.
         interval="percentile",
         null=UNRELATED,
     )
+
+
+def _on_matrix(template: _Template) -> rs.Model:
+    """Return the model whose estimator gets the rows of X as they are."""
+    pairwise = traits.input_tag(template.estimator, "pairwise")
+
+    def fit(x: Any, y: np.ndarray, seed: int, groups: Any, rows: np.ndarray) -> _Fit | None:
+        if not pairwise:
+            return template.fit(x, y, seed, groups)
+        fitted = template.fit(_columns_at(x, rows), y, seed, groups)
+        return fitted and fitted._replace(columns=rows)
+
+    def refuse(data: Any) -> NoReturn:
+        raise rs.InputError("On a table, estimator needs a formula such as 'y ~ x + z'.")
+
+    return rs.Model(**template.methods(), target=None, fit=fit, prepare=refuse)
+
+
+def _columns_at(x: Any, positions: np.ndarray) -> Any:
+    return getattr(x, "iloc", x)[:, positions]
 
 
 def _on_design(template: _Template, parsed: rs.Formula, data: Any, gaps: bool) -> dict[str, Any]:
@@ -127,10 +153,14 @@ def _on_columns(template: _Template, parsed: rs.Formula, data: Any) -> dict[str,
 
 
 class _Fit(NamedTuple):
-    """A fitted estimator, and the X that it was fitted to."""
+    """A fitted estimator, and the X that it was fitted to.
+
+    If X is a precomputed kernel or distance matrix, `columns` are those of the training rows.
+    """
 
     estimator: Any
     x: Any
+    columns: np.ndarray | None = None
 
     def lacks_a_class(self, count: int) -> bool:
         """Return whether it saw fewer classes than the data have, which changes every contrast."""
@@ -143,8 +173,6 @@ class _Template:
 
     Attributes
     ----------
-    strict
-        Whether a fit that does not converge counts as failed.
     unseeded
         Its parts whose `random_state` is None.
     grouped
@@ -155,13 +183,13 @@ class _Template:
 
     estimator: Any
     classifier: bool
-    strict: bool
+    unconverged: str
     unseeded: list[Any]
     grouped: list[Any]
     validated: bool
 
     @classmethod
-    def of(cls, given: Any, strict: bool) -> _Template:
+    def of(cls, given: Any, unconverged: str) -> _Template:
         if hasattr(given, "__sklearn_tags__"):
             from sklearn.base import clone, is_classifier
 
@@ -171,14 +199,12 @@ class _Template:
         parts = traits.parts(estimator)
         unseeded = [part for part in parts if getattr(part, "random_state", 0) is None]
         grouped = [part for part in parts if traits.splits_by_group(getattr(part, "cv", None))]
-        return cls(estimator, classifier, strict, unseeded, grouped, _check_parameters(parts))
+        return cls(estimator, classifier, unconverged, unseeded, grouped, _check_parameters(parts))
 
     def fit(
         self, x: Any, y: np.ndarray, seed: int, groups: np.ndarray | None, finite: bool = False
     ) -> _Fit | None:
         """Fit a copy, or return None if that fails. `finite` says that `x` has been checked."""
-        if self.classifier and (y == y[0]).all():
-            return None
         simple = self._is_simple
         fresh, unseeded, grouped = self._copies(simple)
         for number, part in enumerate(unseeded):
@@ -186,13 +212,20 @@ class _Template:
         for part in grouped if groups is not None else ():
             part.cv = _WithGroups(part.cv, groups)
         # In a pipeline, one step could pass NaN to the next, so only a simple estimator is trusted.
-        with CONVERGENCE.watched() as complaints, self._skipping_checks(finite and simple):
-            fresh.fit(x, y)
-        return None if self.strict and complaints else _Fit(fresh, x)
+        watched = nullcontext([]) if self.unconverged == "warn" else CONVERGENCE.watched()
+        try:
+            with watched as complaints, self._skipping_checks(finite and simple):
+                fresh.fit(x, y)
+        except ValueError:
+            if self.classifier and (y == y[0]).all():  # Many classifiers need two classes.
+                return None
+            raise
+        return None if complaints and self.unconverged == "fail" else _Fit(fresh, x)
 
     def methods(self, read: Callable[[Any], Any] | None = None) -> dict[str, Any]:
         """Return the model's fields that predict. `read` makes X from what they are given."""
         fields = {"classifier": self.classifier, "predict": partial(_call, "predict", read)}
+        fields["as_estimator"] = partial(_with_input, read)
         if self.classifier:
             fields["probabilities"] = partial(_by_class, "predict_proba", read)
             fields["decision"] = partial(_by_class, "decision_function", read)
@@ -250,9 +283,16 @@ class _WithGroups:
         return self.splitter.get_n_splits(x, y, self.groups)
 
 
+def _with_input(read: Callable[[Any], Any] | None, fit: _Fit, test: Any) -> tuple[Any, Any]:
+    """Return the fitted estimator, and the X that it takes for the rows `test`."""
+    x = test if read is None else read(test)
+    return fit.estimator, x if fit.columns is None else _columns_at(x, fit.columns)
+
+
 def _call(method: str, read: Callable[[Any], Any] | None, fit: _Fit, test: Any) -> Any:
+    fitted, x = _with_input(read, fit, test)
     with CONVERGENCE.watched():
-        return getattr(fit.estimator, method)(test if read is None else read(test))
+        return getattr(fitted, method)(x)
 
 
 def _by_class(

@@ -50,12 +50,13 @@ class Report:
                 raise InputError(f"{flag} {path} must name a file in a folder that exists.")
 
     def result(self, result: Result) -> None:
-        frame = result.to_frame().assign(**self._interval(result))
+        interval = self._interval(result)
         if self.save is not None:
             result.save(self.save)
         if self.json:
-            print_json(frame)
+            print_json(result.to_frame().assign(**interval))
         elif self._other_interval:
+            frame = result.to_frame().assign(**interval)
             self._print_frame(frame, result.title, result._table().above)
         else:
             say(result._table().text(result.title, []))

@@ -34,6 +34,12 @@ def resample_models() -> Iterable[Factory]:
     raise NotImplementedError
 
 
+@hookspec
+def resample_metrics() -> Iterable[Any]:
+    """Return the package's `rs.Metric` objects, which `metric=` then takes by name."""
+    raise NotImplementedError
+
+
 def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyForm]:
     """Mark a function that returns a form, which is then named after the call that made it.
 

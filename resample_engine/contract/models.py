@@ -18,7 +18,7 @@ class Predictive(Form):
     Attributes
     ----------
     target
-        The column that is predicted.
+        The column that is predicted. A `Model` whose target is None takes data as (X, y).
     response
         `response(data)` gives the n values to predict, row by row. By default, `target` as it is.
     response_name
@@ -102,6 +102,9 @@ class Model(Predictive):
     allows_missing
         The columns whose missing values the model can take. Unless `nan_policy` is `"omit"`, rows
         with gaps there are kept, and `features` may hold NaN.
+    as_estimator
+        Called like `predict`, it returns the fitted scikit-learn estimator and the rows' X, for a
+        scorer that is a function of (estimator, X, y).
     classifier
         Whether the response is a class. Folds are then stratified by it.
     coefficients
@@ -132,6 +135,7 @@ class Model(Predictive):
     predict: Callable[[Any, Data], Any] | None = None
     probabilities: Callable[[Any, Data], Any] | None = None
     decision: Callable[[Any, Data], Any] | None = None
+    as_estimator: Callable[[Any, Data], tuple[Any, Any]] | None = None
     classifier: bool = False
     allows_missing: Sequence[Hashable] = ()
     coefficients: Callable[[Any], Any] | None = None

@@ -14,6 +14,7 @@ import pluggy
 from ..errors import InputError, unknown
 from . import hooks
 from .forms import Form
+from .metrics import METRICS, Metric
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,7 @@ class Registry:
     def __init__(self) -> None:
         self._packages: dict[str, list[Plugin]] = {}
         self._by_name: dict[str, Plugin] = {}
+        self._metrics: dict[str, list[Metric]] = {}
         self._broken: dict[str, str] = {}
         self._discovered = False
         self._lock = threading.RLock()
@@ -50,8 +52,15 @@ class Registry:
 
     def add(self, module: object, package: str) -> None:
         """Add a package's plugins, or replace them if it was added before."""
-        offered = _offered(module, package)
+        offered, metrics = _offered(module, package)
         with self._lock:
+            taken = self.metrics(without=package)
+            for metric in metrics:
+                if taken.setdefault(metric.name, metric) is not metric:
+                    raise InputError(
+                        f"{package} offers a metric named {metric.name!r}, which is taken. "
+                        "Rename it."
+                    )
             owners = {p.name: p for p in self.plugins() if p.package != package}
             for plugin in offered:
                 owner = owners.setdefault(plugin.name, plugin)
@@ -61,7 +70,13 @@ class Registry:
                         f"{owner.package}. Rename one of them."
                     )
             self._packages[package] = [p for p in offered if owners[p.name] is p]
-            self._by_name = owners
+            self._by_name, self._metrics[package] = owners, metrics
+
+    def metrics(self, without: str | None = None) -> dict[str, Metric]:
+        """Return the built-in metrics and those of all packages, but `without`, by name."""
+        self.plugins()
+        offered = (each for package, each in self._metrics.items() if package != without)
+        return METRICS | {metric.name: metric for each in offered for metric in each}
 
     def find(self, name: str) -> Plugin:
         if name not in self._by_name:
@@ -89,7 +104,8 @@ class Registry:
             warnings.warn(message, stacklevel=2)
 
 
-def _offered(module: object, package: str) -> list[Plugin]:
+def _offered(module: object, package: str) -> tuple[list[Plugin], list[Metric]]:
+    """Return the statistics and models of a package, and its metrics."""
     manager = pluggy.PluginManager(hooks.PROJECT)
     manager.add_hookspecs(hooks)
     try:
@@ -97,19 +113,26 @@ def _offered(module: object, package: str) -> list[Plugin]:
         manager.check_pending()
     except pluggy.PluginValidationError as error:
         raise InputError(f"{package} is not a valid plugin package: {error}") from error
-    calls = {"statistic": manager.hook.resample_statistics, "model": manager.hook.resample_models}
+    kinds = "statistic", "model", "metric"
+    calls = {kind: getattr(manager.hook, f"resample_{kind}s") for kind in kinds}
     if not any(call.get_hookimpls() for call in calls.values()):
         raise InputError(
-            f"{package} has no resample_statistics or resample_models marked with rs.hookimpl."
+            f"{package} has no resample_statistics, resample_models or resample_metrics marked "
+            "with rs.hookimpl."
         )
     returned = [(kind, found) for kind, call in calls.items() for found in call()]
     if not all(isinstance(found, Iterable) for _, found in returned):
         raise InputError(f"The hooks of {package} must each return a list of plugins.")
     offered = [(kind, factory) for kind, found in returned for factory in found]
+    metrics = [each for kind, each in offered if kind == "metric"]
+    offered = [(kind, each) for kind, each in offered if kind != "metric"]
+    for metric in metrics:
+        if not isinstance(metric, Metric):
+            raise InputError(f"{package} offers {metric!r} as a metric, but it is no rs.Metric.")
     for _, factory in offered:
         if not getattr(factory, "is_plugin", False):
             raise InputError(f"{package} offers {factory!r} without rs.statistic or rs.model.")
-    return [Plugin(factory.__name__, kind, package, factory) for kind, factory in offered]
+    return [Plugin(factory.__name__, kind, package, factory) for kind, factory in offered], metrics
 
 
 REGISTRY = Registry()

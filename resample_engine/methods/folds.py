@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from numbers import Real
@@ -19,7 +19,6 @@ from ..draws.splits import Holdout, Labelled, Listed, OutOfBag, Random, Rolling,
 from ..draws.units import Units
 from ..errors import InputError, check_count
 from ..evaluation.validation.response import Response, raw_response
-from ..inference.metrics import AreaUnderCurve, Metric
 
 MOST_REPEATS = 100_000
 
@@ -27,35 +26,28 @@ Predictors = Callable[[Dataset], Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Folding:
+class SplitRule:
     """The checked `cv`, with the number of repeats that are drawn."""
 
     cv: Any
     repeats: int
 
     @classmethod
-    def of(cls, cv: Any, repeats: object, metric: Metric) -> Folding:
+    def of(cls, cv: Any, repeats: object) -> SplitRule:
         cv = list(cv) if isinstance(cv, Iterator) else cv
-        folding = cls(cv, check_count("repeats", repeats, 1, MOST_REPEATS))
-        if folding.is_labels and not _could_be_labels(cv):
+        rule = cls(cv, check_count("repeats", repeats, 1, MOST_REPEATS))
+        if rule.is_labels and not _could_be_labels(cv):
             raise InputError(
                 "cv must be a number of folds, 'loo', a label for each row, a splitter, a list of "
                 "(train, test) positions, or one of rs.Holdout(...), rs.Rolling(...) and "
                 f"rs.OutOfBag(...), not {cv!r:.60}."
             )
-        if folding.repeats > 1 and not folding.streams:
+        if rule.repeats > 1 and not rule.streams:
             raise InputError(
                 f"repeats={repeats} needs a number of folds or rs.Holdout(...). With this cv, "
                 "either the splits would be the same each time, or it says itself how many to make."
             )
-        if not isinstance(cv, OutOfBag):
-            return folding
-        if not metric.additive:
-            raise InputError(
-                f"The .632+ estimate needs a metric that is a mean loss, which {metric.name} is "
-                "not. Use another, such as 'mse' or 'accuracy', or a number of folds."
-            )
-        return cls(cv, cv.n_resamples)
+        return cls(cv, cv.n_resamples) if isinstance(cv, OutOfBag) else rule
 
     @property
     def streams(self) -> bool:
@@ -81,33 +73,45 @@ class Folding:
             raise InputError(f"cv has {len(self.cv)} fold labels for the {len(data)} rows.")
         return self.cv
 
-    def notes(self, response: Response, data: Dataset | Stored) -> list[str]:
-        by_class = self._random and data.strata is None and response.classes is not None
+    def notes(self, responses: Sequence[Response], data: Dataset | Stored) -> list[str]:
+        by_class = self._random and data.strata is None and _of_classes(responses) is not None
         return ["The splits are stratified by class."] if by_class else []
 
     def splits(
-        self, key: int, response: Response, predictors: Predictors, data: Dataset | Stored
+        self,
+        key: int,
+        responses: Sequence[Response],
+        predictors: Predictors,
+        data: Dataset | Stored,
     ) -> Splits:
         """Return the splits of `data`. A splitter is shown `predictors(data)` as its X."""
         if isinstance(self.cv, Real):
             sizes = None
             if data.clusters is not None:
                 sizes = np.bincount(data.clusters.codes, data.counts).astype(np.int64)
-            splits: Splits = Random.of(self.cv, key, _units(response, data), sizes)
+            splits: Splits = Random.of(self.cv, key, _units(responses, data), sizes)
         elif self._random:
-            splits = self.cv.splits(key, _units(response, data))
+            splits = self.cv.splits(key, _units(responses, data))
         else:
             assert isinstance(data, Dataset)
-            splits = self._fixed(key, response, predictors, data)
+            splits = self._fixed(key, responses, predictors, data)
             if data.clusters is not None and not self._loo:
                 _check_apart(splits, data.clusters)
-        if isinstance(response.metric, AreaUnderCurve) and splits.folds >= data.n:
-            raise InputError(
-                "AUC is undefined with leave-one-out: each fold has one class. Use cv=10."
-            )
+        for metric in (response.metric for response in responses):
+            if (
+                not metric.pooled
+                and metric.takes in ("scores", "decisions")
+                and splits.folds >= data.n
+            ):
+                raise InputError(
+                    f"{metric.name} is computed within each fold, so it is undefined with "
+                    "leave-one-out, whose folds have one class each. Use a number of folds."
+                )
         return splits
 
-    def _fixed(self, key: int, response: Response, predictors: Predictors, data: Dataset) -> Splits:
+    def _fixed(
+        self, key: int, responses: Sequence[Response], predictors: Predictors, data: Dataset
+    ) -> Splits:
         if isinstance(self.cv, Rolling):
             return self.cv.splits(data.n)
         if self._pairs:
@@ -116,7 +120,7 @@ class Folding:
             y, groups = (
                 None if c is None else c.levels[c.codes] for c in (data.strata, data.clusters)
             )
-            y = np.asarray(raw_response(response.model, data.table)) if y is None else y
+            y = np.asarray(raw_response(responses[0].model, data.table)) if y is None else y
             return Listed.of_splitter(self.cv, key, predictors(data), y, groups)
         given = data.clusters if self._loo else data.strata
         codes = np.arange(data.n) if given is None else given.codes
@@ -173,10 +177,15 @@ def _given_splits(pairs: Any, data: Dataset) -> Splits:
     return Listed(kept, data.n, f"{len(kept):,} given splits")
 
 
-def _units(response: Response, data: Dataset | Stored) -> Units:
-    """Strata are the classes, unless they are given."""
+def _of_classes(responses: Sequence[Response]) -> Response | None:
+    return next((response for response in responses if response.classes is not None), None)
+
+
+def _units(responses: Sequence[Response], data: Dataset | Stored) -> Units:
+    """Return the rows or groups that are dealt out. Unless given, their strata are the classes."""
     strata, clusters = None if data.strata is None else data.strata.codes, data.clusters
-    if strata is None and response.classes is not None and isinstance(data, Dataset):
+    response = _of_classes(responses)
+    if strata is None and response is not None and isinstance(data, Dataset):
         strata = response.observed(data.table).astype(np.int64)
     if strata is not None and clusters is not None:
         strata = Labels.of(_commonest(strata, clusters, data.counts)).codes[clusters.codes]
@@ -184,7 +193,7 @@ def _units(response: Response, data: Dataset | Stored) -> Units:
 
 
 def _commonest(strata: np.ndarray, clusters: Labels, counts: np.ndarray | None) -> np.ndarray:
-    """The stratum that most of each cluster's rows are in."""
+    """Return the stratum that most of each cluster's rows are in."""
     width = strata.max() + 1
     pairs = Labels.of(clusters.codes * width + strata)
     by_size = pairs.levels[np.argsort(np.bincount(pairs.codes, counts), kind="stable")][::-1]

@@ -2,33 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..caching import cached_property
-from ..contract.functions import as_form
-from ..contract.models import Linear, Model
-from ..data.dataset import Dataset, Request
-from ..data.layouts import Frame
 from ..data.stored import Stored
-from ..draws.streams import key_of
+from ..draws.splits import Bagged, OutOfBag
 from ..errors import InputError
 from ..evaluation.validation.fitters import Fitters
-from ..evaluation.validation.models import check_model, viewed
-from ..evaluation.validation.response import Response, metric_of
-from ..evaluation.validation.study import Fits, Study, at_hand
-from ..evaluation.validation.summary import summarise
-from ..inference.metrics import Metric
-from ..names import find_column
+from ..evaluation.validation.response import Response
+from ..evaluation.validation.study import Fits, Study
+from ..evaluation.validation.summary import Scores, mean_of_known, summarise
 from ..results.validation import ValidationResult
 from ..scheduler import Runner, check_unchanged
-from .call import MOST_VALUES, describe, open_data
-from .folds import Folding
+from .call import MOST_VALUES
+from .study import StudyCall, distinct, layout_of
 
 
 def cross_validate(
@@ -37,7 +28,7 @@ def cross_validate(
     *,
     cv: Any = 10,
     repeats: int = 1,
-    metric: str | Callable[[Any, Any], float] = "mse",
+    metric: Any = "mse",
     strata: Any = None,
     groups: Any = None,
     seed: int | np.random.Generator | None = None,
@@ -50,22 +41,26 @@ def cross_validate(
     """Score models by how well they predict rows that they were not fitted to.
 
     A score is pooled over all held-out predictions of a repeat, and then averaged over repeats.
+    AUC and scikit-learn's scorers are averaged over the folds instead.
 
     Parameters
     ----------
     data
-        A table, a Dask DataFrame or a path.
+        A table, a Dask DataFrame or a path. For scikit-learn estimators it may be `(X, y)`, and X
+        then reaches them as it is: a DataFrame, an array, a sparse matrix or texts, gaps included.
     model
-        A model, a list of them, or a dict of them by label. All see the same folds.
+        A model or, with `(X, y)`, an estimator; a list of them; or a dict of them by label. All
+        see the same folds.
     cv
         A number of shuffled folds, `"loo"`, an array or column of fold labels, a scikit-learn
-        splitter, or a `Holdout`, `Rolling` or `OutOfBag`.
+        splitter, a list of (train, test) positions, or a `Holdout`, `Rolling` or `OutOfBag`.
     repeats
         How many times random splits are drawn.
     metric
-        `"mse"`, `"rmse"`, `"mae"`, `"r2"`, `"accuracy"`, `"log_loss"`, `"auc"`, or a function of
-        (observed, predicted). A function is a loss, unless its name ends in `_score` or it has a
-        true attribute `higher_is_better`.
+        A name such as `"mse"`, `"r2"`, `"accuracy"`, `"f1"`, `"log_loss"` or `"auc"`, a `Metric`, a
+        scikit-learn scorer or its name, or a function of (observed, predicted), whose direction is
+        found by trying it on perfect predictions. A list or dict of them is scored from one set of
+        fits: the result's `metrics` has them all, and its other attributes go by the first.
     strata, groups
         A column or an array of labels. Strata, by default a classifier's classes, are shared out
         evenly. A group is never on both sides of a split.
@@ -79,131 +74,38 @@ def cross_validate(
     >>> round(rs.cross_validate(data, rp.ols("y ~ x"), cv="loo", metric="r2").score, 4)
     0.8642
     """
-    names, models = _labelled(model)
-    scorer = metric_of(metric)
-    folding = Folding.of(cv, repeats, scorer)
-    request = Request(
-        columns=_columns(models),
-        categorical=_categorical(models),
-        strata=folding.strata(strata, data),
+    call = StudyCall.of(
+        data,
+        model,
+        cv=cv,
+        repeats=repeats,
+        metric=metric,
+        strata=strata,
         groups=groups,
         nan_policy=nan_policy,
-        allows_missing=Model.missing_allowed_by(models),
     )
-    options = {
-        "cv": folding.cv,
-        "repeats": repeats,
-        "metric": metric,
-        "strata": strata,
-        "groups": groups,
-    }
+    for each in call.metrics if isinstance(cv, OutOfBag) else ():
+        if each.loss is None:
+            raise InputError(
+                f"The .632+ estimate needs a metric that is a mean loss, which {each.name} is "
+                "not. Use another, such as 'mse' or 'accuracy', or a number of folds."
+            )
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
-        opened = open_data(data, request, runner)
-        _check_table(models, at_hand(opened))
-        seed = runner.begin(
-            seed, lambda: {"data": opened.identity(), "plugin": models, "options": options}
-        )
-        study = _study(opened, models, scorer, folding, seed)
-        # Fold labels were read as strata, which they are not.
-        sizes = [s for s in describe(study.data) if not (folding.is_labels and "strata" in s)]
-        fields = {
-            "title": "Cross-validation" + f" of {names[0]}" * (len(models) == 1),
-            "details": ", ".join([*sizes, study.splits.words]),
-            "names": names,
+        study, fields = call.open(runner, seed)
+        fields |= {
+            "title": "Cross-validation" + f" of {call.names[0]}" * (len(call.models) == 1),
+            "names": call.names,
             "scalar": not isinstance(model, list | tuple | Mapping),
-            "seed": seed,
-            "remarks": (
-                *study.data.notes,
-                *folding.notes(study.response, study.data),
-                *study.response.notes(),
-            ),
         }
-        validation = _Validation(Fitters.of(models, study), runner, fields, [])
-        return validation.adding(runner, study.splits.repeats or folding.repeats)
-
-
-def _labelled(given: Any) -> tuple[tuple[str, ...], list[Linear | Model]]:
-    """The models, and a distinct label for each."""
-    listed = list(given.values()) if isinstance(given, Mapping) else given
-    if not isinstance(listed, list | tuple):
-        listed = [listed]
-    if not listed:
-        raise InputError("The list of models is empty.")
-    models = [check_model(as_form(each) if isinstance(each, str) else each) for each in listed]
-    responses = list(dict.fromkeys(str(each.response_name or each.target) for each in models))
-    if len(responses) > 1:
-        raise InputError(
-            f"The models predict different responses ({', '.join(responses)}), so their scores "
-            "cannot be compared. Give them one response, or cross-validate them separately."
-        )
-    names = list(map(str, given)) if isinstance(given, Mapping) else [m.name for m in models]
-    labels = (f"{n} #{m + 1}" if names.count(n) > 1 else n for m, n in enumerate(names))
-    return tuple(labels), models
-
-
-def _columns(models: list[Linear | Model]) -> list[Hashable] | None:
-    """Those that any model uses. None stands for all."""
-    if any(model.columns is None for model in models):
-        return None
-    return [column for model in models for column in model.columns or ()]
-
-
-def _categorical(models: list[Linear | Model]) -> list[Hashable]:
-    """Return the columns that every model which uses them takes as categories."""
-    others = {c for model in models for c in model.columns or () if c not in model.categorical}
-    return [column for model in models for column in model.categorical if column not in others]
-
-
-def _check_table(models: list[Linear | Model], dataset: Dataset) -> None:
-    """Beside a model that takes all columns, the others must spell theirs exactly."""
-    table = dataset.table
-    if not isinstance(table.layout, Frame):
-        raise InputError("Cross-validation needs a table, such as a DataFrame, not bare samples.")
-    for model in models:
-        for column in (*(model.columns or ()), model.target):
-            if column not in table.columns:
-                near = find_column(column, table.columns)
-                raise InputError(f"{model.name} uses the column {column!r}, here spelt {near!r}.")
-
-
-def _study(
-    data: Dataset | Stored,
-    models: list[Linear | Model],
-    metric: Metric,
-    folding: Folding,
-    seed: int,
-) -> Study:
-    """Data on disk are loaded unless both the splits and the metric allow streaming."""
-    if isinstance(data, Stored):
-        classifier = any(isinstance(model, Model) and model.classifier for model in models)
-        if not folding.streams:
-            data = data.load("a cv other than a number or rs.Holdout needs all rows at once")
-        elif classifier or metric.takes != "numbers" or not metric.additive:
-            data = data.load("a classifier, or a metric of your own, needs all rows at once")
-    if isinstance(data, Dataset):
-        data = replace(data, table=viewed(data.table))
-    response = Response.of(models, metric, at_hand(data).table)
-    split = partial(folding.splits, key_of(seed, "folds"), response, partial(_predictors, models))
-    return Study(data, split(data), response, key_of(seed, "plugin"), split)
-
-
-def _predictors(models: list[Linear | Model], dataset: Dataset) -> pd.DataFrame:
-    """Return the columns that any model predicts from, with the data's own index."""
-    table, layout = dataset.table, dataset.table.layout
-    assert isinstance(layout, Frame)
-    others = [label for label in table.shown if label != models[0].target]
-    used = [label for m in models for label in (others if m.predictors is None else m.predictors)]
-    index = pd.RangeIndex(dataset.n)
-    if layout.source is not None:
-        index = layout.source.index if layout.kept is None else layout.source.index[layout.kept]
-    return pd.DataFrame({label: table.columns[label] for label in used}, index)
+        validation = _Validation(Fitters.of(call.models, study), runner, fields, [])
+        return validation.adding(runner, study.splits.repeats or call.rule.repeats)
 
 
 @dataclass(frozen=True, eq=False)
 class _Validation:
     """The origin of a result, which can list a split's rows or add repeats.
 
-    `fits` holds each repeat's, by model.
+    `fits` holds each repeat's fits, by model.
     """
 
     fitters: Fitters
@@ -212,32 +114,47 @@ class _Validation:
     fits: list[list[Fits]]
 
     def adding(self, runner: Runner, count: int) -> ValidationResult:
-        """The result with `count` more repeats."""
+        """Return the result with `count` more repeats."""
         study, models = self.fitters.study, len(self.fitters.models)
         repeats = range(len(self.fits), len(self.fits) + count)
         if (splits := study.splits.folds * repeats.stop) * models * 8 > MOST_VALUES:
             raise InputError(f"{splits:,} splits of {models} models are too many. Use fewer.")
         grown = replace(self, fits=self.fits + self.fitters.fit(runner, repeats))
-        fields: dict[str, Any] = {**self.fields}
-        fields["remarks"] += tuple(runner.notes)
+        by_metric = [self._scores(response, grown.fits) for response in study.responses]
+        first, metrics = by_metric[0], [response.metric for response in study.responses]
+        training: Any = first.apparent
+        if training is None:
+            is_free = all(each.training is not None for repeat in grown.fits for each in repeat)
+            training = grown._training_scores() if is_free else grown._training_scores
         return ValidationResult(
-            **fields,
-            **vars(summarise(self.fitters, grown.fits)),
+            **self.fields | {"remarks": (*self.fields["remarks"], *runner.notes)},
             origin=grown,
-            metric=study.response.metric.name,
-            higher_is_better=study.response.metric.higher_is_better,
+            metric=metrics[0].name,
+            higher_is_better=metrics[0].higher_is_better,
+            scores=first.scores,
+            train_scores=training,
+            errors=first.errors,
+            complexities=np.array([each.complexity for each in grown.fits[0]], float),
+            split_scores=first.split_scores,
+            repeat_scores=first.repeat_scores,
             random=study.splits.repeats is None,
+            failed=first.failed,
             held_out=grown._predictions,
+            further_scores={
+                name: each.scores
+                for name, each in zip(distinct([m.name for m in metrics])[1:], by_metric[1:])
+            },
         )
 
     def extend(self, result: Any, n: int) -> ValidationResult:
+        study = self.fitters.study
         with self.runner.again() as runner:
 
             def first_repeat() -> np.ndarray:
-                return summarise(self.fitters, self.fitters.fit(runner, range(1))).split_scores
+                fits = self.fitters.fit(runner, range(1))
+                return self._scores(study.responses[0], fits).split_scores
 
-            stored = result.split_scores[: self.fitters.study.splits.folds]
-            check_unchanged(stored, first_repeat, "be extended")
+            check_unchanged(result.split_scores[: study.splits.folds], first_repeat, "be extended")
             return self.adding(runner, n)
 
     def resample(self, i: int, name: str | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -245,18 +162,27 @@ class _Validation:
         split = divmod(i, splits.folds)
         return self._positions[splits.train(*split)], self._positions[splits.test(*split)]
 
+    def _scores(self, response: Response, fits: list[list[Fits]]) -> Scores:
+        study = self.fitters.study
+        bagged = self.fitters.models if isinstance(study.splits, Bagged) else None
+        return summarise(study, response, fits, bagged)
+
+    def _training_scores(self) -> np.ndarray:
+        return mean_of_known(self.fitters.training_scores(self.runner, self.fits), (0, 2))
+
     def _predictions(self) -> np.ndarray:
-        """Repeats × models × the rows that were passed, with NaN for those that were dropped."""
+        """Return repeats × models × the rows that were passed, with NaN for dropped rows."""
         study = self._loaded
-        shape = len(self.fits), len(self.fitters.models), self._passed, *study.response.shape
+        response = study.responses[0]
+        shape = len(self.fits), len(self.fitters.models), self._passed, *response.shape
         if np.prod(shape) > MOST_VALUES:
             raise InputError(f"{np.prod(shape):,} predictions are too many to hold.")
         found = np.full(shape, np.nan)
         for repeat, fits in enumerate(self.fits):
             labels = study.splits.labels(repeat)
             for m, each in enumerate(fits):
-                found[repeat, m, self._positions] = each.held_out(study.rows, labels)
-        return study.response.decoded(found)
+                found[repeat, m, self._positions] = each.held_out(study.rows, labels, response)
+        return response.decoded(found)
 
     @property
     def _loaded(self) -> Study:
@@ -271,16 +197,10 @@ class _Validation:
     @cached_property
     def _positions(self) -> np.ndarray:
         """Where the rows that were used are among those that were passed."""
-        kept = self._layout.kept
+        kept = layout_of(self._loaded.dataset).kept
         return np.arange(self._loaded.data.n) if kept is None else kept
 
     @cached_property
     def _passed(self) -> int:
-        source = self._layout.source
+        source = layout_of(self._loaded.dataset).source
         return self._loaded.data.n if source is None else len(source)
-
-    @property
-    def _layout(self) -> Frame:
-        layout = self._loaded.dataset.table.layout
-        assert isinstance(layout, Frame)
-        return layout

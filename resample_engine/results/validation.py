@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 class ValidationResult(Result):
     """The result of `cross_validate`, for M models.
 
-    Read `score`, `standard_error`, `train_score`, `fold_scores`, `predictions` and `best`.
-    `n_resamples` counts splits, and `extend(n)` adds n repeats.
+    Read `score`, `standard_error`, `metrics`, `train_score`, `fold_scores`, `predictions` and
+    `best`. `n_resamples` counts splits, and `extend(n)` adds n repeats.
 
     Attributes
     ----------
@@ -38,12 +38,14 @@ class ValidationResult(Result):
         Whether other seeds would give other splits.
     held_out
         Repeats × M × rows: the predictions. None in a file if they were too many to hold.
+    further_scores
+        The M scores by each metric after the first.
     """
 
     metric: str
     higher_is_better: bool
     scores: np.ndarray
-    train_scores: np.ndarray
+    train_scores: np.ndarray | Callable[[], np.ndarray] | None
     errors: np.ndarray | Callable[[], np.ndarray]
     complexities: np.ndarray
     split_scores: np.ndarray
@@ -51,6 +53,7 @@ class ValidationResult(Result):
     random: bool
     failed: int
     held_out: np.ndarray | Callable[[], np.ndarray] | None
+    further_scores: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def n_resamples(self) -> int:
@@ -67,9 +70,21 @@ class ValidationResult(Result):
         return self._by_name(self.scores)
 
     @property
+    def metrics(self) -> Any:
+        """A DataFrame of the held-out scores, with a row for each model and a column by metric."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {self.metric: self.scores, **self.further_scores}, self._index.copy(), copy=True
+        )
+
+    @property
     def train_score(self) -> Any:
-        """The metric on the training rows, averaged over splits."""
-        return self._by_name(self.train_scores)
+        """The metric on the training rows, averaged over splits.
+
+        Where that takes predictions, it is computed when first asked for, and may refit the models.
+        """
+        return self._by_name(self._training)
 
     @property
     def standard_error(self) -> Any:
@@ -102,7 +117,10 @@ class ValidationResult(Result):
 
         values = self._field("held_out")
         if values is None:
-            raise InputError("This result was saved without its predictions: they were too many.")
+            raise InputError(
+                "This result was saved without its predictions: they were too many, or a scorer "
+                "made its own."
+            )
         values = np.moveaxis(values, 1, -1)
         levels = dict(zip(["repeat", "row", "class"], map(range, values.shape[:-1])))
         if len(values) == 1:
@@ -127,6 +145,12 @@ class ValidationResult(Result):
         known = not np.isnan(self.complexities).any()
         order = np.argsort(self.complexities, kind="stable") if known else range(len(near))
         return self.names[next((m for m in order if near[m]), self._best)]
+
+    @property
+    def _training(self) -> np.ndarray:
+        """The training scores, or NaN if the metric is refused on the training rows."""
+        found = self._available("train_scores")
+        return np.full(len(self.names), np.nan) if found is None else found
 
     @cached_property
     def _best(self) -> int:
@@ -167,14 +191,16 @@ class ValidationResult(Result):
         ]
 
     def _columns(self) -> dict[str, Any]:
-        return {
+        columns = {
             "score": self.scores,
             "standard_error": self._errors,
-            "train_score": self.train_scores,
+            "train_score": self._training,
             "difference": self._differences,
             "difference_error": self._difference_errors,
             "score_mc_error": self._monte_carlo,
         }
+        taken = {"name", *columns}
+        return columns | {n + " #2" * (n in taken): v for n, v in self.further_scores.items()}
 
     def _table(self) -> TextTable:
         errors = self._errors.tolist()
@@ -182,8 +208,9 @@ class ValidationResult(Result):
             "": list(self.names),
             self.metric: list(map(with_error, self.scores, self._monte_carlo, errors)),
             "std. error": list(map(number, errors, errors)),
-            "training": list(map(number, self.train_scores, errors)),
         }
+        if not callable(self.train_scores):
+            columns["training"] = list(map(number, self._training, errors))
         below = cut_line(len(self.names))
         if len(self.names) > 1:
             paired = self._difference_errors.tolist()
@@ -193,6 +220,7 @@ class ValidationResult(Result):
                 f"Best: {self.best}.",
                 f"Simplest within one standard error: {self.simplest}.",
             ]
+        columns |= {name: list(map(number, each)) for name, each in self.further_scores.items()}
         repeats = len(self.repeat_scores)
         run = self.details + f", {repeats:,} repeats" * (repeats > 1)
         return TextTable(
@@ -230,7 +258,7 @@ class ValidationResult(Result):
             label="held out, ±1 s.e.",
         )
         ax.plot(
-            self.train_scores[shown], rows, "D", color=plots.ACCENT, markersize=4, label="training"
+            self._training[shown], rows, "D", color=plots.ACCENT, markersize=4, label="training"
         )
         if self.scores.min() > 0 and self.scores.max() > 20 * self.scores.min():
             ax.set_xscale("log")

@@ -15,6 +15,7 @@ from ..evaluator import read_features
 from .linear import LeverageFitter, LinearFitter, RidgeFitter
 from .models import is_least_squares, learns, pilot_rows, prepared, shown_to
 from .refitting import Refitter
+from .scoring import training_scores
 from .solving import Basis
 from .study import Fits, Fitter, Study
 from .summing import MOST_SUMS, SumsFitter
@@ -25,7 +26,7 @@ Assignment = tuple[list[int], Fitter]
 
 @dataclass(frozen=True, eq=False)
 class Fitters:
-    """How all the `models` of `study` are fitted."""
+    """The models of a study, each assigned to the quickest fitter that can take it."""
 
     study: Study
     models: list[Linear | Model]
@@ -33,7 +34,7 @@ class Fitters:
 
     @classmethod
     def of(cls, models: list[Linear | Model], study: Study) -> Fitters:
-        """Data on disk are loaded if some model needs their rows."""
+        """Choose a fitter for each model. Data on disk are loaded if a model needs their rows."""
         table = study.dataset.table
         ready = [model if learns(model) else prepared(model, table) for model in models]
         summable = {m: model for m, model in enumerate(ready) if _sums_suffice(model)}
@@ -48,16 +49,33 @@ class Fitters:
         return cls(study, ready, assignments)
 
     def fit(self, runner: Runner, repeats: range) -> list[list[Fits]]:
-        """For each of the repeats, each model's fits."""
+        """Return each model's fits, for each of the repeats."""
         found: list[dict[int, Fits]] = [{} for _ in repeats]
         for members, fitter in self.assignments:
             for by_model, fits in zip(found, fitter.fit(runner, repeats), strict=True):
                 by_model.update(zip(members, fits, strict=True))
         return [[by_model[m] for m in range(len(self.models))] for by_model in found]
 
+    def training_scores(self, runner: Runner, fits: list[list[Fits]]) -> np.ndarray:
+        """Return the first metric on each split's training rows, repeats × models × folds."""
+        study, response = self.study, self.study.responses[0]
+        scores = np.empty((len(fits), len(self.models), study.splits.folds))
+        for members, fitter in self.assignments:
+            own = [[each[m] for m in members] for each in fits]
+            sums = [[one.training for one in each] for each in own]
+            if all(one is not None for each in sums for one in each):
+                scores[:, members] = response.metric.score(np.array(sums))
+                continue
+            with runner.again() as again:
+                if isinstance(fitter, Refitter):
+                    scores[:, members] = fitter.training_scores(again, range(len(fits)))
+                else:
+                    scores[:, members] = training_scores(study, response, own)
+        return scores
+
 
 def _sums_suffice(model: Linear | Model) -> bool:
-    """Whether a training set's sums are all that fitting `model` needs."""
+    """Return whether a training set's sums are all that fitting `model` needs."""
     if learns(model) or is_least_squares(model):
         return not learns(model)
     assert isinstance(model, Model)
@@ -66,7 +84,7 @@ def _sums_suffice(model: Linear | Model) -> bool:
 
 
 def _are_few(width: int, study: Study) -> bool:
-    """Whether that many sums can be held for each fold."""
+    """Return whether that many sums can be held for each fold."""
     return width * study.splits.folds <= 4 * MOST_SUMS
 
 
@@ -104,7 +122,10 @@ def _by_least_squares(models: dict[int, Linear | Model], study: Study) -> list[A
 
 
 def _could_share(model: Linear | Model, larger: Linear | Model) -> bool:
-    """By their names, one design is leading columns of the other, or with penalties, all of it."""
+    """Return whether, by their columns' names, the two models could share their sums.
+
+    One design must be the leading columns of the other, or if they have penalties, all of it.
+    """
     names, all_names = list(model.names or ()), list(larger.names or ())
     if not names or names != all_names[: len(names)]:
         return False
@@ -116,7 +137,7 @@ def _could_share(model: Linear | Model, larger: Linear | Model) -> bool:
 def _nested_widths(
     models: dict[int, Linear | Model], larger: Basis, dataset: Dataset
 ) -> dict[int, int]:
-    """The widths of those designs that are leading columns of `larger` in a sample of the rows."""
+    """Return the widths of the designs that are leading columns of `larger` in sampled rows."""
     if not models:
         return {}
     table, coordinates, widths = pilot_rows(larger.form, dataset).table, larger.coordinates, {}

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from ...caching import cached_property
+from ...contract.metrics import METRICS
 from ...contract.models import Linear, Model
 from ...data.dataset import Dataset
-from ...inference.metrics import Folds
 from ...kernels.folds import fold_errors, fold_predictions
 from ...scheduler import Runner, check_cancelled
 from ..linear.coordinates import Regression
@@ -20,15 +20,16 @@ from ..linear.fixed import FixedFit
 from ..linear.qr import estimable
 from ..linear.summed import LinearReducer
 from ..moments import CANCELLATION
+from .fold_scores import Folds
 from .response import Response
-from .solving import Basis, Penalty, Solved
+from .solving import Basis, FoldSolutions, Penalty
 from .study import CachedRows, Fits, Study
-from .summing import Summer, cross_products
+from .summing import FoldSums, cross_products
 
 
 @dataclass(frozen=True, eq=False)
 class LinearFitter:
-    """Fits `models`, whose designs are the first `widths` columns of `basis`."""
+    """Fits `models`, whose designs are the first `widths` columns of `basis`, from fold sums."""
 
     name: str
     study: Study
@@ -42,8 +43,8 @@ class LinearFitter:
             for repeat, solved in zip(repeats, self._solve(runner, repeats))
         ]
 
-    def _solve(self, runner: Runner, repeats: range) -> list[list[Solved]]:
-        """By repeat and model."""
+    def _solve(self, runner: Runner, repeats: range) -> list[list[FoldSolutions]]:
+        """Return the solutions by repeat and model, from whitened sums where centred ones fail."""
         summed = partial(self._summed, runner, repeats)
         found = summed("centred", self.basis.unwhitened, self.basis.scaled)
         if not any(map(self._needs_whitening, found)) or (reducer := self._whitening) is None:
@@ -59,29 +60,34 @@ class LinearFitter:
         stage: str,
         reducer: LinearReducer,
         read: Callable[[CachedRows], Regression],
-    ) -> list[list[Solved]]:
-        summer = Summer(f"{self.name}, {stage}", read, cross_products, reducer.width)
-        sums = summer.training_sums(self.study, runner, repeats)
+    ) -> list[list[FoldSolutions]]:
+        fold_sums = FoldSums(f"{self.name}, {stage}", read, cross_products, reducer.width)
+        sums = fold_sums.training_sums(self.study, runner, repeats)
         return [self._from_sums(reducer, each[:, :-1], each[:, -1]) for _, each in sums]
 
-    def _from_sums(self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray) -> list[Solved]:
-        return Solved.nested(reducer.fit(sums, n), self.widths)
+    def _from_sums(
+        self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray
+    ) -> list[FoldSolutions]:
+        return FoldSolutions.nested(reducer.fit(sums, n), self.widths)
 
-    def _needs_whitening(self, solved: list[Solved]) -> bool:
-        """It also drops the columns that all rows alias, so that no fold has to."""
+    def _needs_whitening(self, solved: list[FoldSolutions]) -> bool:
+        """Whitening also drops the columns that all rows alias, so that no fold has to."""
         suspect = any(each.suspect.any() for each in solved)
-        return suspect or (solved[0].all_lacking and not self._kept.all())
+        return suspect or (solved[0].all_rank_deficient and not self._kept.all())
 
     @cached_property
     def _whitening(self) -> LinearReducer | None:
-        """None unless it holds for all rows: columns collinear in some need not be so in others."""
+        """The sums of the whitened design, or None if a whitening might not hold for all rows.
+
+        Columns that are collinear in the rows at hand need not be so in the others.
+        """
         sees_all = isinstance(self.study.data, Dataset) and self.basis.form.weights is None
         holds = sees_all or self._pilot.design.factored.kept.all()
         return LinearReducer.of(self.basis.form, self._pilot) if holds else None
 
     @cached_property
     def _pilot(self) -> FixedFit:
-        """A fit to whiten by: to a sample, if the design has full rank there."""
+        """The fit to whiten by. It is to a sample of the rows if the design has full rank there."""
         sample, every = self.basis.sample(self.study.rows), self.basis.scaled(self.study.rows)
         fit = self.basis.factored(sample)
         serves = len(sample) == len(every) or fit.design.factored.kept.all()
@@ -95,8 +101,8 @@ class LinearFitter:
             return self._pilot.design.factored.kept
         return fit.factors[0].diagonal()[:-1] > 0
 
-    def _checked(self, repeat: int, solved: Solved) -> Solved:
-        """With the folds whose sums cancel fitted from their rows."""
+    def _checked(self, repeat: int, solved: FoldSolutions) -> FoldSolutions:
+        """Return `solved`, after fitting from their rows the folds whose sums cancel."""
         for fold in np.flatnonzero(solved.suspect).tolist():
             check_cancelled()
             study = self.study.loaded("some fold's sums cancel, so it needs the rows")
@@ -104,26 +110,38 @@ class LinearFitter:
             solved.refit(fold, self.basis.coordinates, rows)
         return solved
 
-    def _fits(self, m: int, solved: Solved) -> Fits:
-        model, coordinates, response = self.models[m], self.basis.coordinates, self.study.response
+    def _fits(self, m: int, solved: FoldSolutions) -> Fits:
+        model, coordinates = self.models[m], self.basis.coordinates
         folds, width = solved.solutions.shape
         solutions = np.full((folds + 1, width), np.nan)
         solutions[:-1] = solved.solutions
         solutions[:, 0] += coordinates.level
         complexity = model.complexity
         if complexity is None:
-            complexity = int(self._kept[:width].sum()) if solved.all_lacking else solved.rank
-        centred = coordinates.constant or response.metric.origin is None
-        scored = self.basis.form.weights is None and response.squared and centred
+            complexity = int(self._kept[:width].sum()) if solved.all_rank_deficient else solved.rank
         return _Coefficients(
-            training=solved.cells() if scored and not np.isnan(solved.rss).any() else None,
+            training=self._training_sums(solved),
             complexity=complexity,
             basis=self.basis,
-            response=response,
             solutions=solutions,
             null=self._null,
             nulls=solved.nulls,
         )
+
+    def _training_sums(self, solved: FoldSolutions) -> np.ndarray | None:
+        """Return the first metric's sums on the training rows, if the sums of squares give them."""
+        response = self.study.responses[0]
+        if (
+            self.basis.form.weights is not None
+            or not response.squared
+            or np.isnan(solved.rss).any()
+        ):
+            return None
+        if response.metric.features is None:
+            return np.array([solved.rss, solved.n]).T
+        if response.metric.finish is METRICS["r2"].finish and self.basis.coordinates.constant:
+            return np.array([solved.rss, 0 * solved.n, solved.tss, solved.n]).T
+        return None
 
     @property
     def _null(self) -> np.ndarray:
@@ -134,13 +152,15 @@ class LinearFitter:
 class RidgeFitter(LinearFitter):
     """Fits models of one design, each with its `penalty`."""
 
-    def _from_sums(self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray) -> list[Solved]:
+    def _from_sums(
+        self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray
+    ) -> list[FoldSolutions]:
         solve = Penalty.solve if reducer is self.basis.unwhitened else Penalty.solve_whitened
         return [solve(penalty, reducer, sums, n) for penalty in self._penalties]
 
     @cached_property
     def _whitening(self) -> LinearReducer | None:
-        """By a sample with the lightest penalty, unless even that leaves columns collinear."""
+        """The design is whitened by a sample with the lightest penalty, if that has full rank."""
         sample = self.basis.sample(self.study.rows)
         lightest = min(self._penalties, key=lambda penalty: np.abs(penalty.rows).sum())
         fit = self.basis.factored(lightest.appended(sample, len(sample) / self.study.data.n))
@@ -154,10 +174,10 @@ class RidgeFitter(LinearFitter):
 class LeverageFitter(LinearFitter):
     """Fits one model with each row left out, which moves the fit by residual / (1 - leverage)."""
 
-    def _solve(self, runner: Runner, repeats: range) -> list[list[Solved]]:
+    def _solve(self, runner: Runner, repeats: range) -> list[list[FoldSolutions]]:
         return [[self._solved(repeat)] for repeat in repeats]
 
-    def _solved(self, repeat: int) -> Solved:
+    def _solved(self, repeat: int) -> FoldSolutions:
         fit, y = self._pilot, self.basis.scaled(self.study.rows).y
         design = fit.design
         n = len(y)
@@ -168,7 +188,9 @@ class LeverageFitter(LinearFitter):
         rss, deviations = fit.rss[0] - residuals * held_out, (y[rows] - y.mean()) ** 2
         tss = deviations.sum() - deviations * (n / (n - 1))
         suspect = (room < 1e-4) | (rss < CANCELLATION * fit.rss[0])
-        return Solved(solutions, design.factored.rank, rss, tss, np.full(n, n - 1.0), suspect)
+        return FoldSolutions(
+            solutions, design.factored.rank, rss, tss, np.full(n, n - 1.0), suspect
+        )
 
     @cached_property
     def _pilot(self) -> FixedFit:
@@ -183,18 +205,23 @@ class LeverageFitter(LinearFitter):
 
 @dataclass(frozen=True, eq=False)
 class _Coefficients(Fits):
-    """A row is not predicted if it has a part in `null`, or in its fold's entry of `nulls`.
+    """The least-squares coefficients of each fold.
 
-    `solutions` has a row for each fold, and then one of NaN for rows that are not held out.
+    Attributes
+    ----------
+    solutions
+        A row for each fold, and then one of NaN for the data's rows that are not held out.
+    null, nulls
+        The directions that no fold determines, and those that single folds do not. A row with a
+        part in them is not predicted.
     """
 
     basis: Basis
-    response: Response
     solutions: np.ndarray
     null: np.ndarray
     nulls: dict[int, np.ndarray]
 
-    def held_out(self, rows: CachedRows, labels: np.ndarray) -> np.ndarray:
+    def held_out(self, rows: CachedRows, labels: np.ndarray, response: Response) -> np.ndarray:
         x = self._design(rows)
         values = fold_predictions(np.ascontiguousarray(x.T), self.solutions, labels)
         folds = Folds(labels, len(self.solutions) - 1)
@@ -203,30 +230,30 @@ class _Coefficients(Fits):
             values[test[~estimable(x[test], null)]] = np.nan
         if self.null.size:
             values[~estimable(x, self.null)] = np.nan
-        return self.response.encoded(values, self.basis.form.name)
+        return response.encoded(values, self.basis.form.name)
 
     @property
-    def family(self) -> Basis | None:
+    def design(self) -> Basis | None:
         determined = not (self.nulls or self.null.size)
-        return self.basis if determined and self.response.squared else None
+        return self.basis if determined else None
 
     @classmethod
     def add_errors(
         cls,
-        family: Sequence[Self],
+        fits: Sequence[Self],
         rows: CachedRows,
         labels: np.ndarray,
         observed: np.ndarray,
         totals: np.ndarray,
     ) -> np.ndarray:
-        solutions = [each.solutions for each in family]
+        solutions = [each.solutions for each in fits]
         widths = np.array([each.shape[1] for each in solutions])
-        columns = np.ascontiguousarray(family[0].basis.read(rows).x[:, : widths.max()].T)
+        columns = np.ascontiguousarray(fits[0].basis.read(rows).x[:, : widths.max()].T)
         return fold_errors(columns, np.hstack(solutions), widths.cumsum(), labels, observed, totals)
 
-    def by(self, fold: int, rows: CachedRows) -> np.ndarray:
+    def by(self, fold: int, rows: CachedRows, response: Response) -> np.ndarray:
         values = self._design(rows) @ self.solutions[fold]
-        return self.response.encoded(values, self.basis.form.name)
+        return response.encoded(values, self.basis.form.name)
 
     def _design(self, rows: CachedRows) -> np.ndarray:
         return self.basis.read(rows).x[:, : self.solutions.shape[1]]

@@ -22,14 +22,17 @@ PILOT_ROWS = 2048
 
 
 def check_model(model: Any) -> Linear | Model:
-    """`model`, named and with its target among its columns, if it can be cross-validated."""
+    """Return `model`, named and with its target among its columns. Refuse anything else."""
     if not _predicts(model):
-        hint = " Wrap it: rp.estimator(model, 'y ~ x')." if hasattr(model, "get_params") else ""
+        hint = " Pass (X, y) as the data, or wrap it: rp.estimator(model, 'y ~ x')."
+        hint *= hasattr(model, "get_params")
         raise InputError(
             f"{getattr(model, 'name', None) or repr(model)[:60]} is not a model. Pass one such as "
             f"rp.ols('y ~ x'), an rs.Model with fit and predict, or a list of them.{hint}"
         )
     name = model.name or type(model).__name__
+    if model.target is None:
+        raise InputError(f"{name} has no formula, so it takes the data as (X, y).")
     if model.target in (model.predictors or ()):
         raise InputError(
             f"The response {model.target!r} is among the predictors of {name}. Remove it there."
@@ -45,12 +48,12 @@ def _predicts(model: Any) -> bool:
 
 
 def learns(form: Form) -> bool:
-    """Whether `form` has to be prepared anew on each training set."""
+    """Return whether `form` has to be prepared anew on each training set."""
     return form.prepare is not None and form.learns
 
 
 def is_least_squares(model: Linear | Model) -> bool:
-    """Whether it is, with or without a penalty, once it is prepared."""
+    """Return whether the prepared model is fitted by least squares, with or without a penalty."""
     return isinstance(model, Linear) or model.penalty is not None
 
 
@@ -62,7 +65,7 @@ def prepared(model: SomeModel, table: Table) -> SomeModel:
 
 
 def pilot_rows(model: Predictive, dataset: Dataset) -> Dataset:
-    """What `model` sees of enough rows to choose centres and scales by, and to find its rank."""
+    """Return the model's columns in enough rows to choose centres and scales, and find its rank."""
     table: Table = shown_to(model, dataset.table)
     wanted = max(PILOT_ROWS, 8 * len(model.names or ()))
     if len(table) > 4 * wanted:
@@ -72,8 +75,8 @@ def pilot_rows(model: Predictive, dataset: Dataset) -> Dataset:
 
 
 @dataclass(frozen=True, eq=False)
-class Viewed(Table):
-    """A table that makes each response only once."""
+class ResponseCachingTable(Table):
+    """A table that computes each model's response only once."""
 
     def response(self, function: Callable[[Any], Any]) -> Column:
         # A callable need not be hashable. It is kept too, so that no other can take its id.
@@ -86,24 +89,30 @@ class Viewed(Table):
         return {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Viewed, (self.columns, self.layout, self.shown, self.measured, self.relabelled)
+        return ResponseCachingTable, (
+            self.columns,
+            self.layout,
+            self.shown,
+            self.measured,
+            self.relabelled,
+        )
 
 
-def viewed(table: Table) -> Viewed:
+def caching_responses(table: Table) -> ResponseCachingTable:
     return (
         table
-        if isinstance(table, Viewed)
-        else Viewed(*(getattr(table, f.name) for f in fields(table)))
+        if isinstance(table, ResponseCachingTable)
+        else ResponseCachingTable(*(getattr(table, f.name) for f in fields(table)))
     )
 
 
-def shown_to(model: Predictive, table: Table) -> Viewed:
-    """The table with only the columns that `model` uses, out of all that a list of models does."""
+def shown_to(model: Predictive, table: Table) -> ResponseCachingTable:
+    """Return the table with only the columns that `model` uses, of all that a list of them does."""
     if model.columns is None:
-        return viewed(table)
+        return caching_responses(table)
     shown, layout = tuple(dict.fromkeys(model.columns)), table.layout
     if isinstance(layout, Frame) and not layout.picked:
         layout = replace(layout, picked=True)
     elif shown == table.shown == table.measured:
-        return viewed(table)
-    return Viewed(table.columns, layout, shown, shown)
+        return caching_responses(table)
+    return ResponseCachingTable(table.columns, layout, shown, shown)

@@ -1,47 +1,39 @@
-"""The response and the predictions of it, as the numbers that a metric takes."""
+"""The response and a model's predictions of it, as the numbers that one metric takes."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...contract.functions import name_of
+from ...caching import cached_property
+from ...contract.metrics import Metric, squared_error
 from ...contract.models import Linear, Model, Predictive
 from ...data.columns import Column, Labels, as_column, as_numbers
 from ...data.table import Table
-from ...errors import InputError, check_choice
-from ...inference.metrics import METRICS, Custom, Metric, squared_error
+from ...errors import InputError
 from ..evaluator import checked_matrix
 from ..moments import check_magnitude, typical
 from .models import shown_to
+from .scorers import UsersMetric, as_labels, one_number
 
+_SOURCES = {
+    "numbers": ("probabilities",),
+    "probabilities": ("probabilities",),
+    "scores": ("probabilities", "decision"),
+    "decisions": ("decision", "probabilities"),
+}
+"""For each kind of prediction, what is asked of a classifier before `predict`, in order."""
 
-def metric_of(given: Any) -> Metric:
-    if not callable(given):
-        return METRICS[check_choice("metric", given, METRICS)]
-    name = name_of(given)
-    higher = getattr(given, "higher_is_better", name.endswith("_score"))
-    metric = Custom(name, given, higher_is_better=bool(higher))
-    return replace(metric, takes="probabilities") if _asks_for_chances(given) else metric
-
-
-def _asks_for_chances(function: Callable[..., Any]) -> bool:
-    """Whether it or its second parameter is named as scikit-learn's for probabilities are."""
-    try:
-        second = list(inspect.signature(function).parameters)[1]
-    except (TypeError, ValueError, IndexError):
-        return False
-    # Older releases, such as 1.6, call the probabilities of a log loss y_pred.
-    return second in ("y_score", "y_proba", "y_prob") or "log_loss" in name_of(function)
+_OF_UNSEEN_CLASS = {"probabilities": 0.0, "decision": -1e300}
+"""The value for a class that the training rows lack."""
 
 
 def raw_response(model: Predictive, table: Table) -> Column:
+    """Return the values that `model` predicts, as they are in the data."""
     if model.response is None:
         return table.columns[model.target]
     values = shown_to(model, table).response(model.response)
@@ -49,8 +41,45 @@ def raw_response(model: Predictive, table: Table) -> Column:
 
 
 @dataclass(frozen=True, eq=False)
+class Output:
+    """What a `fitted` model says of the `n` rows `test`. Several metrics share each answer.
+
+    Attributes
+    ----------
+    raw
+        Gives the response of those rows, for a scorer that calls the estimator itself.
+    """
+
+    model: Model
+    fitted: Any
+    test: Any
+    n: int
+    raw: Callable[[], Any] | None = None
+
+    @cached_property
+    def predictions(self) -> Column:
+        assert self.model.predict is not None
+        values = as_column(self.model.predict(self.fitted, self.test))
+        if values.size != self.n:
+            raise InputError(f"{self.model.name} gave {values.size} predictions for {self.n} rows.")
+        return values if values.ndim == 1 else values.reshape(self.n)
+
+    @cached_property
+    def probabilities(self) -> Any:
+        return self.model.probabilities and self.model.probabilities(self.fitted, self.test)
+
+    @cached_property
+    def decision(self) -> Any:
+        return self.model.decision and self.model.decision(self.fitted, self.test)
+
+    def scored_by(self, scorer: Callable[..., Any]) -> Any:
+        assert self.model.as_estimator is not None and self.raw is not None
+        return scorer(*self.model.as_estimator(self.fitted, self.test), np.asarray(self.raw()))
+
+
+@dataclass(frozen=True, eq=False)
 class Response:
-    """What `model`, the first of a list, predicts.
+    """The response of `model`, the first of a list, as `metric` sees it.
 
     Attributes
     ----------
@@ -67,47 +96,40 @@ class Response:
 
     @classmethod
     def of(cls, models: list[Linear | Model], metric: Metric, table: Table) -> Response:
-        raw = raw_response(models[0], table)
-        classifier = any(isinstance(model, Model) and model.classifier for model in models)
-        text = raw.dtype.kind not in "biuf"
-        if classifier or metric.takes != "numbers" or (text and isinstance(metric, Custom)):
-            return cls._of_classes(models[0], metric, raw)
-        return cls._of_numbers(models[0], metric, raw)
+        model, raw = models[0], raw_response(models[0], table)
+        classifiers = [isinstance(each, Model) and each.classifier for each in models]
+        if metric.takes == "estimator":
+            _check_estimators(models, metric)
+        any_kind = metric.takes in ("labels", "estimator")
+        needs_classes = raw.dtype.kind not in "biuf" if any_kind else metric.takes != "numbers"
+        classes = _classes(model, raw) if any(classifiers) or needs_classes else None
+        if classes is not None and metric.takes == "numbers":
+            _check_numbers_of_classes(model, metric, classes, classifiers)
+        observed = cls(model, metric, classes).observed(table)
+        if isinstance(metric, UsersMetric):
+            metric = metric.for_labels(None if classes is None else classes.to_numpy(), observed)
+        unit = _size_of_loss(metric, observed) if classes is None else 1.0
+        return cls(model, metric.prepared(observed), classes, unit)
 
-    @classmethod
-    def _of_numbers(cls, model: Predictive, metric: Metric, raw: Column) -> Response:
-        observed = _numbers(raw, model)
-        origin = float(typical(observed))
-        spread = max(observed.max() - origin, origin - observed.min())
-        if isinstance(metric, Custom) or not spread:
-            return cls(model, _about(metric, origin))
-        check_magnitude(spread, 2, f"The metric {metric.name}")
-        unit = float(metric.loss(np.array([spread]), np.zeros(1))[0])
-        return cls(model, _about(metric, origin), unit=unit)
-
-    @classmethod
-    def _of_classes(cls, model: Predictive, metric: Metric, raw: Column) -> Response:
-        classes, name = pd.Index(Labels.of(raw).levels), model.response_name or model.target
-        measured = raw.dtype.kind == "f" and len(classes) > 2 and (raw % 1).any()
-        if len(classes) < 2 or measured:
-            found = "is a measurement" if measured else "has only one"
-            raise InputError(f"The response {name} must have two or more classes, but {found}.")
-        if isinstance(metric, Custom):
-            takes = "classes" if metric.takes == "numbers" else metric.takes
-            of_codes = partial(_with_labels, metric.loss, classes.to_numpy(), takes)
-            metric = replace(metric, loss=of_codes, takes=takes)
-        elif metric.takes == "numbers" and len(classes) > 2:
-            raise InputError(
-                f"metric={metric.name!r} has no meaning for the {len(classes)} classes of {name}. "
-                "Use 'accuracy', 'log_loss' or 'auc'."
-            )
-        return cls(model, metric, classes)
+    @property
+    def kind(self) -> Hashable:
+        """Responses of one kind take the same predictions."""
+        return (
+            self if self.metric.takes == "estimator" else (self.metric.takes, self.classes is None)
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of one row's prediction."""
+        """The shape of one row's prediction."""
         count = 0 if self.classes is None else len(self.classes)
-        return (count,) if count > 2 and self.metric.takes == "probabilities" else ()
+        return (count,) if count > 2 and self.metric.takes in _SOURCES else ()
+
+    @property
+    def n_sums(self) -> int:
+        """The length of the metric's `sums`."""
+        rows = np.zeros(1), np.zeros((1, *self.shape))
+        with np.errstate(all="ignore"):
+            return 1 + (len(self.metric.columns(*rows)) if self.metric.from_sums else 1)
 
     @property
     def squared(self) -> bool:
@@ -115,43 +137,44 @@ class Response:
         return self.classes is None and self.metric.loss is squared_error
 
     def blank(self, n: int) -> np.ndarray:
-        """The predictions of `n` rows that have none."""
+        """Return the predictions of `n` rows that have none."""
         return np.full((n, *self.shape), np.nan)
 
     def observed(self, table: Table) -> np.ndarray:
+        """Return the response of each row of `table`, as a number or a class's position."""
         raw = raw_response(self.model, table)
-        if self.classes is None:
-            return _numbers(raw, self.model)
-        return self.classes.get_indexer(np.asarray(raw)).astype(float)
+        if self.classes is not None:
+            return self.classes.get_indexer(np.asarray(raw)).astype(float)
+        values = as_numbers(raw, self.model.target)
+        checked_matrix(values, len(values), f"responses of {self.model.name}")
+        return np.ascontiguousarray(values)
 
-    def predicted(self, model: Model, fitted: Any, test: Any) -> np.ndarray:
-        """What the fitted `model` says of the rows `test`."""
-        assert model.predict is not None
-        n, takes = len(test), self.metric.takes
-        methods = [model.probabilities, *[model.decision] * (self.metric.name == "auc")]
-        for method in filter(None, methods) if takes != "classes" else ():
-            if self.classes is not None and (found := method(fitted, test)) is not None:
-                columns = self._by_class(dict(found.items()), model.name, n)
-                return columns if self.shape else columns[:, 1].copy()
-        if model.classifier and takes == "probabilities":
+    def predicted(self, output: Output) -> np.ndarray:
+        """Return the predictions that the metric takes, from what a fitted model says."""
+        metric, model = self.metric, output.model
+        if isinstance(metric, UsersMetric) and metric.takes == "estimator":
+            return np.full(output.n, one_number(output.scored_by(metric.given), metric.name))
+        for source in _SOURCES.get(metric.takes, ()) if self.classes is not None else ():
+            if (by_class := getattr(output, source)) is not None:
+                return self._in_columns(dict(by_class.items()), source, output)
+        if model.classifier and self._needs_more_than_classes:
             raise self._lacking("probabilities", model.name)
-        values = as_column(model.predict(fitted, test))
-        if values.size != n:
-            raise InputError(f"{model.name} gave {values.size} predictions for {n} rows.")
-        return self.encoded(values if values.ndim == 1 else values.reshape(n), model.name)
+        return self.encoded(output.predictions, model.name)
 
     def encoded(self, values: Column, name: str) -> np.ndarray:
-        """Predictions of numbers or classes. Between two numeric classes, a number is a chance."""
-        classes = self.classes
-        if classes is None:
+        """Return what the model `name` predicted, numbers or classes, as the metric takes it."""
+        classes, takes = self.classes, self.metric.takes
+        numeric = classes is not None and classes.dtype.kind in "biuf"
+        if classes is None or (numeric and takes == "labels"):
             return as_numbers(values, f"predicted by {name}")
-        if len(classes) == 2 and classes.dtype.kind in "biuf" and values.dtype.kind in "biuf":
+        if numeric and len(classes) == 2 and values.dtype.kind in "biuf":
+            # A number between two numeric classes is read as the probability of the second.
             low, high = classes.to_numpy(float)
             chances = (values - low) / (high - low)
-            if self.metric.takes != "classes":
+            if takes != "classes":
                 return chances
             return np.where(np.isnan(chances), np.nan, chances > 0.5)
-        if self.metric.takes == "probabilities":
+        if self._needs_more_than_classes:
             raise self._lacking("probabilities", name)
         codes, missing = classes.get_indexer(np.asarray(values)), pd.isna(values)
         if (codes[~missing] < 0).any():
@@ -159,35 +182,56 @@ class Response:
         return np.where(missing, np.nan, codes)
 
     def decoded(self, predictions: np.ndarray) -> np.ndarray:
-        """Predictions as users want them: classes by their labels."""
-        if self.classes is None or self.metric.takes != "classes":
+        """Return predictions as users want them, with classes by their labels."""
+        takes = self.metric.takes
+        if takes == "estimator":
+            raise InputError(
+                f"The scorer {self.metric.name} makes its own predictions, so none are kept. "
+                "List another metric first."
+            )
+        if self.classes is None or takes not in ("classes", "labels"):
             return predictions
-        labels = self.classes.to_numpy()[np.nan_to_num(predictions).astype(int)]
-        if (missing := np.isnan(predictions)).any():
-            labels = labels.astype(float if labels.dtype.kind in "iuf" else object)
-            labels[missing] = np.nan
-        return labels
+        classes, missing = self.classes.to_numpy(), np.isnan(predictions)
+        known = predictions[~missing]
+        labels = classes[known.astype(int)] if takes == "classes" else as_labels(classes, known)
+        if not missing.any():
+            return labels.reshape(predictions.shape)
+        found = np.full(predictions.shape, np.nan, float if labels.dtype.kind in "iuf" else object)
+        found[~missing] = labels
+        return found
 
     def notes(self) -> list[str]:
-        """How the metric was read."""
-        metric = self.metric
-        if isinstance(metric, Custom):
-            better = "higher" if metric.higher_is_better else "lower"
-            given = " It is given classes, not probabilities." * (metric.takes == "classes")
-            return [f"A {better} {metric.name} is taken to be better.{given}"]
-        if self.classes is not None and metric.takes == "numbers":
-            return [f"The {metric.name} is that of the predicted probability of {self.classes[1]}."]
+        """Return sentences on how the metric was read."""
+        metric, classes = self.metric, self.classes
+        if isinstance(metric, UsersMetric):
+            if metric.direction_known:
+                better = "higher" if metric.higher_is_better else "lower"
+                return [f"A {better} {metric.name} is better."] * metric.pooled
+            return [
+                f"Perfect predictions give neither the highest {metric.name} nor the lowest, so a "
+                "lower one is taken to be better. Set its attribute higher_is_better to say which."
+            ]
+        if classes is not None and metric.takes == "numbers":
+            return [f"The {metric.name} is that of the predicted probability of {classes[1]}."]
+        one_sided = metric.name in ("precision", "recall", "f1", "average_precision")
+        if one_sided and classes is not None and len(classes) == 2 and classes[1] != 1:
+            return [f"The positive class is {classes[1]}."]
         return []
 
-    def _by_class(self, chances: dict[Any, Any], name: str, n: int) -> np.ndarray:
-        """A class that is left out, as one that the training rows lack may be, has no chance."""
+    @property
+    def _needs_more_than_classes(self) -> bool:
+        return self.metric.takes in ("probabilities", "scores", "decisions")
+
+    def _in_columns(self, by_class: dict[Any, Any], source: str, output: Output) -> np.ndarray:
+        """Return a column for each class, or for the second of two."""
         assert self.classes is not None
-        if not any(each in chances for each in self.classes):
-            raise self._lacking(f"probabilities of {self.classes.tolist()[:5]}", name)
-        columns = np.empty((n, len(self.classes)))
-        for c, each in enumerate(self.classes):
-            columns[:, c] = chances.get(each, 0.0)
-        return columns
+        if not any(each in by_class for each in self.classes):
+            raise self._lacking(f"probabilities of {self.classes.tolist()[:5]}", output.model.name)
+        wanted = self.classes.tolist()[0 if self.shape else 1 :]
+        columns = np.empty((output.n, len(wanted)))
+        for c, each in enumerate(wanted):
+            columns[:, c] = by_class.get(each, _OF_UNSEEN_CLASS[source])
+        return columns if self.shape else columns[:, 0]
 
     def _lacking(self, wanted: str, name: str) -> InputError:
         return InputError(
@@ -196,28 +240,54 @@ class Response:
         )
 
 
-def _numbers(raw: Column, model: Predictive) -> np.ndarray:
-    values = as_numbers(raw, model.target)
-    checked_matrix(values, len(values), f"responses of {model.name}")
-    return np.ascontiguousarray(values)
+def _classes(model: Predictive, raw: Column) -> pd.Index:
+    classes = pd.Index(Labels.of(raw).levels)
+    measured = raw.dtype.kind == "f" and len(classes) > 2 and (raw % 1).any()
+    if len(classes) < 2 or measured:
+        found = "is a measurement" if measured else "has only one"
+        raise InputError(f"The response {_name(model)} must have two or more classes, but {found}.")
+    return classes
 
 
-def _about(metric: Metric, origin: float) -> Metric:
-    return metric if metric.origin is None else replace(metric, origin=origin)
+def _check_numbers_of_classes(
+    model: Predictive, metric: Metric, classes: pd.Index, classifiers: list[bool]
+) -> None:
+    """A metric of numbers scores a classifier by its probabilities, which run from 0 to 1."""
+    if len(classes) > 2:
+        raise InputError(
+            f"metric={metric.name!r} has no meaning for the {len(classes)} classes of "
+            f"{_name(model)}. Use one such as 'accuracy', 'f1', 'log_loss' or 'auc'."
+        )
+    numeric = classes.dtype.kind in "iuf"
+    if numeric and not all(classifiers) and abs(classes[1] - classes[0]) != 1:
+        raise InputError(
+            f"The {metric.name} of a classifier is that of its probabilities, and that of a "
+            f"regression is in the units of {_name(model)}, whose values are {classes[0]} and "
+            f"{classes[1]}. To compare the two, recode the response as 0 and 1."
+        )
 
 
-def _with_labels(
-    function: Callable[..., Any],
-    labels: np.ndarray,
-    takes: str,
-    observed: np.ndarray,
-    predicted: np.ndarray,
-) -> Any:
-    """Probabilities go in the order of the sorted labels, where scikit-learn looks for them."""
-    if takes == "classes":
-        given = labels[predicted.astype(int)]
-    elif predicted.ndim > 1:
-        given = predicted[:, labels.argsort()]
-    else:
-        given = predicted if labels[0] < labels[1] else 1 - predicted
-    return function(labels[observed.astype(int)], given)
+def _check_estimators(models: list[Linear | Model], metric: Metric) -> None:
+    for model in models:
+        if not (isinstance(model, Model) and model.as_estimator):
+            raise InputError(
+                f"The scorer {metric.name} takes a scikit-learn estimator, which {model.name} is "
+                "not. Use a function of (observed, predicted), or a scorer from make_scorer."
+            )
+
+
+def _size_of_loss(metric: Metric, observed: np.ndarray) -> float:
+    """Return the loss of predicting a typical value for the most extreme one, or else 1."""
+    if metric.loss is None:
+        return 1.0
+    middle = float(typical(observed))
+    extreme = max(observed.min(), observed.max(), key=lambda value: abs(value - middle))
+    if extreme != middle:
+        check_magnitude(abs(extreme - middle), 2, f"The metric {metric.name}")
+    with np.errstate(all="ignore"):
+        loss = abs(float(metric.loss(np.array([extreme]), np.array([middle]))[0]))
+    return loss if 0 < loss < np.inf else 1.0
+
+
+def _name(model: Predictive) -> Hashable:
+    return model.response_name or model.target

@@ -15,7 +15,6 @@ from ...caching import cached_property
 from ...contract.models import Linear, Model
 from ...data.table import Table
 from ...errors import InputError
-from ...inference.metrics import CELL, LOSS, ROWS, SQUARES
 from ...kernels.least_squares import back_solve
 from ..linear.coordinates import Coordinates, Regression
 from ..linear.fixed import FixedDesign, FixedFit, squares
@@ -52,7 +51,10 @@ class Basis:
 
     @cached_property
     def unwhitened(self) -> LinearReducer:
-        """Its columns are exact, so unlike whitened ones they may be small in a training set."""
+        """The sums of the design's own centred columns.
+
+        Those columns are exact, so unlike whitened ones they may be small in a training set.
+        """
         coordinates, zeros = self.coordinates, np.zeros(self.width)
         return LinearReducer(
             self.form,
@@ -69,7 +71,7 @@ class Basis:
         )
 
     def read(self, rows: CachedRows) -> Regression:
-        """The rows in these coordinates, with their weights but not scaled by them."""
+        """Return the rows in these coordinates, with their weights but not scaled by them."""
         return rows.once(self, self._read)
 
     def scaled(self, rows: CachedRows) -> Regression:
@@ -81,17 +83,17 @@ class Basis:
         return Regression(columns[:, :-1], columns[:, -1])
 
     def sums(self, rows: CachedRows) -> tuple[np.ndarray, np.ndarray]:
-        """The unwhitened cross-products of all `rows`, and their number, as a batch of one."""
+        """Return the unwhitened cross-products of `rows`, and their number, as a batch of one."""
         n = len(rows.table)
         return cross_products(self.scaled(rows), np.arange(n), np.array([0, n])), np.full(
             1, n * 1.0
         )
 
-    def solve(self, model: Linear | Model, rows: CachedRows) -> Solved:
-        """The fit of `model` to all `rows`, as that of one fold."""
+    def solve(self, model: Linear | Model, rows: CachedRows) -> FoldSolutions:
+        """Fit `model` to all of `rows`, as if they were one fold's training set."""
         sums = self.sums(rows)
         if isinstance(model, Linear):
-            [solved] = Solved.nested(self.unwhitened.fit(*sums), [self.width])
+            [solved] = FoldSolutions.nested(self.unwhitened.fit(*sums), [self.width])
         else:
             solved = Penalty.of(model, self.coordinates).solve(self.unwhitened, *sums)
         if solved.suspect[0]:
@@ -99,11 +101,11 @@ class Basis:
         return solved
 
     def factored(self, rows: Regression) -> FixedFit:
-        """The fit to scaled `rows`, by QR."""
+        """Fit the scaled `rows` by QR."""
         return FixedFit(FixedDesign.of(self.coordinates, rows), rows.y[None])
 
     def sample(self, rows: CachedRows) -> Regression:
-        """Enough scaled rows to whiten by, among them each column's extremes."""
+        """Return enough scaled rows to whiten by, among them each column's extremes."""
         scaled, wanted = self.scaled(rows), max(PILOT_ROWS, 8 * self.width)
         if len(scaled) <= 4 * wanted:
             return scaled
@@ -118,13 +120,13 @@ class Basis:
 
 
 @dataclass(frozen=True, eq=False)
-class Solved:
-    """For each fold: the solution, the residual and total sums of squares, and the rows.
+class FoldSolutions:
+    """Each fold's solution, its residual and total sums of squares, and its number of rows.
 
     Attributes
     ----------
     rank
-        That of a fold with no entry in `nulls`, which holds the other folds' null spaces.
+        The rank of any fold with no entry in `nulls`, which holds the other folds' null spaces.
     suspect
         Which folds have yet to be found from their rows.
     """
@@ -139,8 +141,8 @@ class Solved:
     penalty: Penalty | None = None
 
     @classmethod
-    def nested(cls, fit: SummedFit, widths: list[int]) -> list[Solved]:
-        """For each number of leading columns, whose Cholesky factor is a leading block."""
+    def nested(cls, fit: SummedFit, widths: list[int]) -> list[FoldSolutions]:
+        """Solve for each number of leading columns. Their Cholesky factor is a leading block."""
         ranks, found = fit.reducer.whitener.any(axis=1).cumsum().tolist(), []
         least, tss = fit.rss, fit.rss + fit.ess
         for width in widths:
@@ -154,15 +156,11 @@ class Solved:
         return found
 
     @property
-    def all_lacking(self) -> bool:
+    def all_rank_deficient(self) -> bool:
         return len(self.nulls) == len(self.n)
 
-    def cells(self) -> np.ndarray:
-        cells = np.zeros((len(self.n), CELL))
-        cells[:, LOSS], cells[:, ROWS], cells[:, SQUARES] = self.rss, self.n, self.tss
-        return cells
-
     def refit(self, fold: int, coordinates: Coordinates, rows: Regression) -> None:
+        """Replace one fold's solution with a QR fit to its `rows`."""
         width = self.solutions.shape[1]
         narrow = replace(coordinates, report=coordinates.report[:, :width])
         own = replace(rows, x=rows.x[:, :width])
@@ -195,23 +193,27 @@ class Penalty:
         return cls(rows * np.sqrt(penalty)[:, None])
 
     def appended(self, rows: Regression, share: float = 1.0) -> Regression:
-        """To rows that are a `share` of all, with that share of the penalty."""
+        """Return `rows`, which are a `share` of all, followed by that share of the penalty."""
         own = self.rows * share**0.5
         return Regression(np.vstack([rows.x, own[:, :-1]]), np.append(rows.y, own[:, -1]))
 
-    def solve(self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray) -> Solved:
-        """From unwhitened `sums`. A residual sum of squares is NaN where it would cancel."""
+    def solve(self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray) -> FoldSolutions:
+        """Solve from unwhitened `sums`. A residual sum of squares is NaN where it would cancel."""
         width = len(self.rows)
         fit = reducer.fit(sums + self._products, n)
         solutions, total, square = fit.change, sums[:, -1 - width], sums[:, -1]
         rss = fit.rss - squares(solutions @ self.rows[:, :-1].T - self.rows[:, -1])
         rss[rss < CANCELLATION * (square + self._products[-1])] = np.nan
-        return Solved(solutions, width, rss, square - total**2 / n, n, fit.suspect, penalty=self)
+        return FoldSolutions(
+            solutions, width, rss, square - total**2 / n, n, fit.suspect, penalty=self
+        )
 
-    def solve_whitened(self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray) -> Solved:
-        """The solutions alone."""
+    def solve_whitened(
+        self, reducer: LinearReducer, sums: np.ndarray, n: np.ndarray
+    ) -> FoldSolutions:
+        """Solve from whitened `sums`, which give no residual sums of squares."""
         rows = reducer.whiten(Regression(self.rows[:, :-1], self.rows[:, -1]))
-        [solved] = Solved.nested(reducer.fit(sums + _packed(rows), n), [len(rows)])
+        [solved] = FoldSolutions.nested(reducer.fit(sums + _packed(rows), n), [len(rows)])
         return replace(solved, rss=np.full(len(n), np.nan), penalty=self)
 
     @cached_property
@@ -229,7 +231,7 @@ def _unpenalised(model: Model) -> Linear:
 
 
 def _null(factor: np.ndarray, rank: int) -> np.ndarray:
-    """rank × aliased: each aliased column less the combination of earlier ones that it equals."""
+    """Return each aliased column less the combination of earlier ones that it equals."""
     from scipy.linalg import solve_triangular
 
     lower = factor[:rank, :rank].copy()

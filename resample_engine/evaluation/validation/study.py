@@ -28,6 +28,7 @@ class CachedRows:
     _made: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def once(self, owner: Hashable, make: Callable[[Table], Made]) -> Made:
+        """Return `make(table)`, which is computed only the first time that `owner` asks."""
         if owner not in self._made:
             self._made[owner] = make(self.table)
         return self._made[owner]
@@ -35,36 +36,40 @@ class CachedRows:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The `splits` of `data`, and the response that is predicted.
+    """The `splits` of `data`, and what is predicted of them.
 
     Attributes
     ----------
+    responses
+        The response as each metric sees it. The first is the one that results go by.
     key
         The source of the models' own seeds.
     split
         Finds the same splits for the same data once they are loaded.
+    x
+        The X of data that were passed as (X, y).
     """
 
     data: Dataset | Stored
     splits: Splits
-    response: Response
+    responses: tuple[Response, ...]
     key: int
     split: Callable[[Dataset], Splits]
+    x: Any = None
 
     @property
     def dataset(self) -> Dataset:
-        return at_hand(self.data)
+        return rows_in_memory(self.data)
 
     @cached_property
     def rows(self) -> CachedRows:
         return CachedRows(self.dataset.table)
 
-    @cached_property
-    def observed(self) -> np.ndarray:
-        return self.response.observed(self.dataset.table)
+    def observed(self, response: Response) -> np.ndarray:
+        return self.rows.once(response, response.observed)
 
     def loaded(self, reason: str) -> Study:
-        """The same with all rows in memory. If they do not fit, the error gives `reason`."""
+        """Return the study with all rows in memory. If they do not fit, an error gives `reason`."""
         if isinstance(self.data, Dataset):
             return self
         self.data.load(reason)
@@ -77,13 +82,13 @@ class Study:
         return replace(self, data=dataset, splits=self.split(dataset))
 
 
-def at_hand(data: Dataset | Stored) -> Dataset:
-    """All rows, or for data on disk, their sample."""
+def rows_in_memory(data: Dataset | Stored) -> Dataset:
+    """Return all rows, or for data on disk, their sample."""
     return data.sample if isinstance(data, Stored) else data
 
 
 def labels_of(piece: Piece, splits: Random, repeat: int) -> np.ndarray:
-    """The fold of each of a piece's rows."""
+    """Return the fold of each of a piece's rows."""
     if piece.clusters is None:
         return splits.of_units(repeat, piece.units)
     return splits.of_units(repeat, splits.units)[piece.clusters]
@@ -96,41 +101,43 @@ class Fits:
     Attributes
     ----------
     training
-        The cell of each fold's training rows, or None if they have yet to be scored.
+        The first metric's sums on each fold's training rows, if the fit gave them for nothing.
     """
 
-    training: np.ndarray | None
     complexity: float | None
+    training: np.ndarray | None = field(default=None, kw_only=True)
 
-    def held_out(self, rows: CachedRows, labels: np.ndarray) -> np.ndarray:
-        """Each row's prediction by the fit of its label, or NaN."""
+    def held_out(self, rows: CachedRows, labels: np.ndarray, response: Response) -> np.ndarray:
+        """Return each row's prediction by the fit of the fold that is its label, or NaN."""
+        raise NotImplementedError
+
+    def by(self, fold: int, rows: CachedRows, response: Response) -> np.ndarray:
+        """Return every row's prediction by one fold's fit. Only fits from sums are asked."""
         raise NotImplementedError
 
     @property
-    def family(self) -> Hashable | None:
-        """What fits share if `add_errors` can take them together.
+    def design(self) -> Hashable | None:
+        """The design that linear fits share, so that `add_errors` can take them together.
 
-        None if it does not apply, as when some held-out row may have no prediction.
+        It is None for other fits, and wherever some held-out row may have no prediction.
         """
         return None
 
     @classmethod
     def add_errors(
         cls,
-        family: Sequence[Self],
+        fits: Sequence[Self],
         rows: CachedRows,
         labels: np.ndarray,
         observed: np.ndarray,
         totals: np.ndarray,
     ) -> np.ndarray:
-        """For each fit, add each held-out row's squared error to its total, and sum by fold."""
-        raise NotImplementedError
-
-    def by(self, fold: int, rows: CachedRows) -> np.ndarray:
-        """Every row's prediction by one fold's fit. Only fits without `training` are asked."""
+        """Add each held-out row's squared errors to its `totals`, and return their sums by fold."""
         raise NotImplementedError
 
 
 class Fitter(Protocol):
+    """One way of fitting some of the models to all their training sets."""
+
     def fit(self, runner: Runner, repeats: range) -> list[list[Fits]]:
-        """For each of the repeats, the fits of each of this fitter's models."""
+        """Return the fits of each of this fitter's models, for each of the repeats."""

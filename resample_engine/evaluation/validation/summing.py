@@ -25,7 +25,7 @@ from ..pieces import Share, shares
 from ..routes import spans
 from ..tally import Tally
 from .models import shown_to
-from .response import Response
+from .response import Output, Response
 from .study import CachedRows, Fits, Study, labels_of
 
 MOST_SUMS = 2**23
@@ -36,8 +36,8 @@ WIDE = 48
 
 
 @dataclass(frozen=True, eq=False)
-class Summer:
-    """How to sum rows.
+class FoldSums:
+    """Sums the rows of each training set, in memory or on disk.
 
     Attributes
     ----------
@@ -55,7 +55,7 @@ class Summer:
     def training_sums(
         self, study: Study, runner: Runner, repeats: range
     ) -> Iterator[tuple[int, np.ndarray]]:
-        """Each repeat with its folds × (width + 1) sums: each training set's, and its size."""
+        """Yield each repeat with its folds × (width + 1) training sums. The last is the size."""
         size = max(1, MOST_SUMS // (self.width * study.splits.folds))
         summed = self._on_disk if isinstance(study.data, Stored) else self._in_memory
         for start, stop in spans(repeats.start, repeats.stop, size):
@@ -102,7 +102,7 @@ class Summer:
 
 
 def cross_products(read: Regression, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Those of the design and then the response, packed, for each run of the listed rows."""
+    """Return the packed cross-products of the design and response, for each run of `rows`."""
     columns, last = np.ascontiguousarray(read.x.T), np.ascontiguousarray(read.y)
     if len(columns) < WIDE:
         return run_products(columns, last, rows, bounds)
@@ -129,16 +129,16 @@ class SumsFitter:
     reducer: Reducer
 
     def fit(self, runner: Runner, repeats: range) -> list[list[Fits]]:
-        sums = self._summer.training_sums(self.study, runner, repeats)
+        sums = self._fold_sums.training_sums(self.study, runner, repeats)
         return [[self._fits(repeat, each)] for repeat, each in sums]
 
     @property
-    def _summer(self) -> Summer:
+    def _fold_sums(self) -> FoldSums:
         reducer, read = self.reducer, partial(_read, self.reducer, self.model)
         if isinstance(reducer, MomentReducer) and reducer.order == 2 and reducer.form.cross:
             centred = partial(_ones_and_deviations, read, reducer.origin)
-            return Summer(self.name, centred, _second_moments, reducer.width)
-        return Summer(self.name, read, partial(_feature_sums, reducer), reducer.width)
+            return FoldSums(self.name, centred, _second_moments, reducer.width)
+        return FoldSums(self.name, read, partial(_feature_sums, reducer), reducer.width)
 
     def _fits(self, repeat: int, sums: np.ndarray) -> Fits:
         values = Tally(self.reducer, self.evaluator.values, 1, None).evaluate(sums).copy()
@@ -146,7 +146,7 @@ class SumsFitter:
             study = self.study.loaded("some fold's sums cancel, so it needs the rows")
             train = Draw(rows=study.splits.train(repeat, fold))
             values[fold] = study.rows.once(self, self._evaluator_on).plain(train)
-        return _Values(None, self.model.complexity, self.model, self.study.response, values)
+        return _Values(self.model.complexity, self.model, values)
 
     def _evaluator_on(self, table: Table) -> Evaluator:
         return self.evaluator.on(Dataset(shown_to(self.model, table), Request()))
@@ -177,7 +177,7 @@ def _ones_and_deviations(
 
 
 def _second_moments(read: Regression, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """The sums of a `MomentReducer`'s features, without making each row's cross-products."""
+    """Return the sums of a `MomentReducer`'s features, without making each row's cross-products."""
     count = read.x.shape[1]
     products = unpack(cross_products(read, rows, bounds), count + 1)
     cross, lower = products[:, 1:, 1:], np.tri(count, dtype=bool)
@@ -186,33 +186,32 @@ def _second_moments(read: Regression, rows: np.ndarray, bounds: np.ndarray) -> n
 
 @dataclass(frozen=True, eq=False)
 class _Values(Fits):
-    """`values` holds each fold's fitted model."""
+    """The fits of a model whose statistic is its fit. `values` has a row for each fold."""
 
     model: Model
-    response: Response
     values: np.ndarray
 
-    def held_out(self, rows: CachedRows, labels: np.ndarray) -> np.ndarray:
-        out = self.response.blank(len(labels))
+    def held_out(self, rows: CachedRows, labels: np.ndarray, response: Response) -> np.ndarray:
+        out = response.blank(len(labels))
         order, bounds = sorted_by_label(labels, len(self.values) + 1)
         for fold in np.flatnonzero(np.diff(bounds[:-1])).tolist():
             test = order[bounds[fold] : bounds[fold + 1]]
-            out[test] = self._predict(fold, rows, test)
+            out[test] = response.predicted(self._output(fold, rows, test))
         return out
 
-    def by(self, fold: int, rows: CachedRows) -> np.ndarray:
-        return self._predict(fold, rows, slice(None))
+    def by(self, fold: int, rows: CachedRows, response: Response) -> np.ndarray:
+        return response.predicted(self._output(fold, rows, slice(None)))
 
-    def _predict(self, fold: int, rows: CachedRows, test: np.ndarray | slice) -> np.ndarray:
+    def _output(self, fold: int, rows: CachedRows, test: np.ndarray | slice) -> Output:
         model = self.model
         if model.features is None:
             given = shown_to(model, rows.table).take(test).copy()
         else:
             given = rows.once(model, partial(_features, model))
             given = given[test] if isinstance(test, slice) else given.take(test, axis=0)
-        return self.response.predicted(model, self.values[fold].copy(), given)
+        return Output(model, self.values[fold].copy(), given, len(given))
 
 
 def _features(model: Model, table: Table) -> np.ndarray:
-    """Read-only, since they are shared by all folds."""
+    """Return the model's features. They are read-only, since all folds share them."""
     return read_only(np.ascontiguousarray(read_features(model, shown_to(model, table))))
