@@ -212,7 +212,7 @@ class _Template:
         for part in grouped if groups is not None else ():
             part.cv = _WithGroups(part.cv, groups)
         # In a pipeline, one step could pass NaN to the next, so only a simple estimator is trusted.
-        watched = nullcontext([]) if self.unconverged == "warn" else CONVERGENCE.watched()
+        watched: Any = nullcontext([]) if self.unconverged == "warn" else CONVERGENCE.watched()
         try:
             with watched as complaints, self._skipping_checks(finite and simple):
                 fresh.fit(x, y)

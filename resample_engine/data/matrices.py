@@ -50,7 +50,7 @@ def incomplete_rows(x: Any) -> np.ndarray:
     if _is_sparse(x):
         return np.isnan(np.asarray(abs(x).sum(axis=1), float)).ravel()
     missing = pd.isna(np.array(x, object) if isinstance(x, list) else with_columns(x))
-    return np.asarray(missing).reshape(count_rows(x), -1).any(axis=1)
+    return np.asarray(missing).reshape(count_rows(x), -1).sum(axis=1) > 0
 
 
 def with_columns(x: Any) -> Any:
@@ -83,7 +83,7 @@ def spliced(x: Any, rows: np.ndarray, donors: np.ndarray, columns: Sequence[int]
         found = type(x)(both, dtype=x.dtype)
         found.eliminate_zeros()
     else:
-        found[:, columns] = x[np.ix_(donors, columns)]
+        found[:, columns] = x[donors[:, None], columns]
     return found
 
 

@@ -76,7 +76,7 @@ class StudyCall:
         options |= {"strata": strata, "groups": groups}
         columns = _columns(models)
         if is_pair:
-            x, data = _table_of_pair(*data, nan_policy)
+            x, data = _table_of_pair(data[0], data[1], nan_policy)
             columns = list(data)
         strata = rule.strata(strata, data)
         request = Request(
@@ -128,6 +128,8 @@ class StudyCall:
                 x = take_rows(x, kept)
         table = rows_in_memory(data).table
         responses = tuple(Response.of(models, metric, table) for metric in self.metrics)
+        if x is not None:
+            responses = tuple(response.ranked_as_by_scorers() for response in responses)
         predictors = partial(_predictors, models, x)
         split = partial(self.rule.splits, key_of(seed, "folds"), responses, predictors)
         return Study(data, split(data), responses, key_of(seed, "plugin"), split, x)

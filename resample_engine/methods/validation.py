@@ -126,8 +126,10 @@ class _Validation:
         if training is None:
             is_free = all(each.training is not None for repeat in grown.fits for each in repeat)
             training = grown._training_scores() if is_free else grown._training_scores
+        fields = dict(self.fields)
+        fields["remarks"] += tuple(runner.notes)
         return ValidationResult(
-            **self.fields | {"remarks": (*self.fields["remarks"], *runner.notes)},
+            **fields,
             origin=grown,
             metric=metrics[0].name,
             higher_is_better=metrics[0].higher_is_better,
@@ -173,12 +175,17 @@ class _Validation:
     def _predictions(self) -> np.ndarray:
         """Return repeats × models × the rows that were passed, with NaN for dropped rows."""
         study = self._loaded
-        response = study.responses[0]
+        response, all_fits = study.responses[0].reported(), self.fits
         shape = len(self.fits), len(self.fitters.models), self._passed, *response.shape
         if np.prod(shape) > MOST_VALUES:
             raise InputError(f"{np.prod(shape):,} predictions are too many to hold.")
+        if response is not study.responses[0]:
+            # Predictions of that kind were not needed for the score, so the models are refitted.
+            fitters = Fitters.of(self.fitters.models, replace(study, responses=(response,)))
+            with self.runner.again() as runner:
+                all_fits = fitters.fit(runner, range(len(self.fits)))
         found = np.full(shape, np.nan)
-        for repeat, fits in enumerate(self.fits):
+        for repeat, fits in enumerate(all_fits):
             labels = study.splits.labels(repeat)
             for m, each in enumerate(fits):
                 found[repeat, m, self._positions] = each.held_out(study.rows, labels, response)

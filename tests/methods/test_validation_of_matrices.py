@@ -65,6 +65,16 @@ def test_fold_scores_are_scikit_learns(case, ours, theirs):
     )
 
 
+def test_auc_is_not_blurred_by_rounded_probabilities_which_are_still_reported():
+    estimator, x = LogisticRegression(), X.copy()
+    x[next(FOLDS.split(x, Y))[1]] *= 1e3
+    result = rs.cross_validate((x, Y), estimator, cv=FOLDS, metric="auc", workers=1)
+    wanted = selection.cross_val_score(estimator, x, Y, cv=FOLDS, scoring="roc_auc")
+    chances = selection.cross_val_predict(estimator, x, Y, cv=FOLDS, method="predict_proba")
+    assert_allclose(result.fold_scores, wanted)
+    assert_allclose(result.predictions, chances[:, 1])
+
+
 def test_lightgbm():
     boosting = pytest.importorskip("lightgbm").LGBMClassifier(n_estimators=3, n_jobs=1, verbose=-1)
     x = FRAME.drop(columns="g")

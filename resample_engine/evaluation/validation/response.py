@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -110,6 +110,21 @@ class Response:
             metric = metric.for_labels(None if classes is None else classes.to_numpy(), observed)
         unit = _size_of_loss(metric, observed) if classes is None else 1.0
         return cls(model, metric.prepared(observed), classes, unit)
+
+    def ranked_as_by_scorers(self) -> Response:
+        """Return the response with two classes ranked by a decision function, if there is one.
+
+        scikit-learn's scorers prefer it, since probabilities near 0 or 1 can be rounded into ties.
+        """
+        if self.metric.takes != "scores" or self.shape or isinstance(self.metric, UsersMetric):
+            return self
+        return replace(self, metric=replace(self.metric, takes="decisions"))
+
+    def reported(self) -> Response:
+        """Return the response whose predictions users are shown, with probabilities if possible."""
+        if self.metric.takes != "decisions":
+            return self
+        return replace(self, metric=replace(self.metric, takes="scores"))
 
     @property
     def kind(self) -> Hashable:

@@ -56,7 +56,7 @@ def summarise(
         pairs = zip(bagged, found.losses.means * response.unit)
         scores, apparent, slopes = np.transpose([_corrected(study, response, *p) for p in pairs])
     if np.isnan(scores).all() and response is study.responses[0]:
-        raise _no_score(metric.name, pooled[..., -1].any())
+        raise _no_score(metric.name, bool(pooled[..., -1].any()))
     errors: np.ndarray | Callable[[], np.ndarray]
     if metric.takes == "estimator":
         errors = _errors_between_folds(by_split)
