@@ -37,6 +37,7 @@ from .predictions import prediction as prediction
 from .ranks import mann_whitney as mann_whitney
 from .ranks import wilcoxon as wilcoxon
 from .regression import ols as ols
+from .scores import cv_score as cv_score
 from .selection import stepwise as stepwise
 from .several import anova as anova
 from .several import levene as levene

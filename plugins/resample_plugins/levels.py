@@ -45,11 +45,17 @@ class Levels:
         columns = defaultdict(list)
         for column, term in enumerate(design.terms):
             columns[term].append(column)
-        few = np.sort(design(data.iloc[:: len(data) // SAMPLED_ROWS + 1]), axis=0)
-        binary = (few[1:] > few[:-1]).sum(axis=0) <= 1
         factors = dict(zip(parsed.terms, map(frozenset, parsed.factors)))
         labels = {f for f in frozenset().union(*factors.values()) if _is_category(f, data)}
-        discrete = labels | {t for t in factors if len(columns[t]) == 1 and binary[columns[t][0]]}
+        discrete = set(labels)
+        if single := [term for term in factors if len(columns[term]) == 1 and term not in labels]:
+            rows = slice(None, None, len(data) // SAMPLED_ROWS + 1)
+            if all(term in data for term in single):  # The design would take far longer to make.
+                few = np.array([data[term].to_numpy(float)[rows] for term in single])
+            else:
+                few = design(data.iloc[rows])[:, [columns[term][0] for term in single]].T
+            steps = (np.diff(np.sort(few)) > 0).sum(axis=1)
+            discrete |= {term for term, count in zip(single, steps) if count <= 1}
         # Without an intercept, the first category's columns add up to one.
         constant = columns["Intercept"] or next((columns[t] for t in factors if t in labels), [])
         blocks = []

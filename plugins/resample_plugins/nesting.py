@@ -14,6 +14,13 @@ import resample_engine as rs
 from .traits import splits_by_group
 
 
+def is_model(model: Any) -> bool:
+    """Return whether `model` can be cross-validated on a table."""
+    if isinstance(model, rs.Linear):
+        return model.finish is None
+    return isinstance(model, rs.Model) and model.target is not None
+
+
 def check_inner_splits(plugin: str, cv: Any) -> None:
     """Refuse a `cv` that refers to particular rows, since a resample has other rows."""
     if (

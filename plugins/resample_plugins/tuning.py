@@ -10,7 +10,7 @@ import numpy as np
 import resample_engine as rs
 
 from .designs import UNRELATED
-from .nesting import check_inner_splits, validate_within
+from .nesting import check_inner_splits, is_model, validate_within
 
 
 class _Winner(NamedTuple):
@@ -102,10 +102,7 @@ def tuned(
 
 def _candidates(models: Any) -> tuple[list[str], list[rs.Linear | rs.Model]]:
     listed = list(models.values()) if isinstance(models, Mapping) else models
-    usable = isinstance(listed, list | tuple) and all(
-        isinstance(model, rs.Model) or (isinstance(model, rs.Linear) and model.finish is None)
-        for model in listed
-    )
+    usable = isinstance(listed, list | tuple) and all(map(is_model, listed))
     if not usable or not listed:
         raise rs.InputError(
             "tuned takes a list of models, such as [rp.ridge('y ~ x', alpha=a) for a in (1, 10)]."
