@@ -44,6 +44,7 @@ from .methods.bootstrap_test import bootstrap_test as bootstrap_test
 from .methods.evaluate import evaluate as evaluate
 from .methods.fitting import Fitted as Fitted
 from .methods.fitting import fit as fit
+from .methods.importance import permutation_importance as permutation_importance
 from .methods.jackknife import jackknife as jackknife
 from .methods.permutation import permutation_test as permutation_test
 from .methods.simulation import monte_carlo_test as monte_carlo_test
@@ -52,6 +53,7 @@ from .methods.validation import cross_validate as cross_validate
 from .results.base import Result as Result
 from .results.bootstrap import BootstrapResult as BootstrapResult
 from .results.hypothesis import TestResult as TestResult
+from .results.importance import ImportanceResult as ImportanceResult
 from .results.interval import Interval as Interval
 from .results.jackknife import JackknifeResult as JackknifeResult
 from .results.power import PowerResult as PowerResult

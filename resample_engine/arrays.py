@@ -1,6 +1,5 @@
 """Small things that many modules do to arrays."""
 
-
 import numpy as np
 
 

@@ -15,7 +15,14 @@ from ..contract.registry import build
 from ..data.dataset import Request
 from ..errors import InputError, check_choice, unknown
 
-ON_DATA = ("bootstrap", "jackknife", "permutation_test", "bootstrap_test", "cross_validate")
+ON_DATA = (
+    "bootstrap",
+    "jackknife",
+    "permutation_test",
+    "bootstrap_test",
+    "cross_validate",
+    "permutation_importance",
+)
 CALLS = (*ON_DATA, "monte_carlo_test", "power")
 BY_ROW = ("strata", "groups", "cv")
 """The options that may be a column, or a label for each row."""

@@ -86,9 +86,18 @@ def _sort(flags: dict[str, Any]) -> tuple[Report, dict[str, Any]]:
     """The flags that shape the output, and the call's own options."""
     register(flags.pop("register", ()))
     report = Report(**{key: flags.pop(key) for key in Report.__annotations__ if key in flags})
-    if ":" in flags.get("metric", ""):
-        flags["metric"] = own_object(flags["metric"])
+    if metrics := [own_object(m) if ":" in m else m for m in flags.pop("metric", ())]:
+        flags["metric"] = metrics[0] if len(metrics) == 1 else metrics
+    if columns := flags.pop("columns", ()):
+        flags["columns"] = dict(pair for text in columns for pair in _column_sets(text))
     return report, {key: objects.option(key, value) for key, value in flags.items()}
+
+
+def _column_sets(text: str) -> list[tuple[str, list[str]]]:
+    """Read "name=a,b" as one named set of columns, and "a,b" as each column alone."""
+    name, _, listed = text.rpartition("=")
+    columns = [column.strip() for column in listed.split(",")]
+    return [(name, columns)] if name else [(column, [column]) for column in columns]
 
 
 def _statistic(plugin: str, words: Sequence[str], *, compare: bool) -> Any:

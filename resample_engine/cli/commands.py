@@ -41,6 +41,12 @@ ANALYSES = {
         "Score or compare models by cross-validation.",
         'polynomial "y ~ x" degree=1,2,3 --cv loo',
     ),
+    "importance": (
+        "permutation_importance",
+        "cv repeats metric columns strata groups",
+        "Rank a model's predictors by how much shuffling each one hurts its held-out score.",
+        'logistic "y ~ x + z + g" --metric auc',
+    ),
     "bootstrap-test": (
         "bootstrap_test",
         "n_resamples alternative scheme paired until strata groups",

@@ -55,16 +55,31 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
         "--cv",
         "SPLITS",
         METHOD,
-        "A number of folds (by default 10), loo, 'holdout(0.25)', 'rolling(5, gap=1)', "
+        "A number of folds (10, or 5 for importance), loo, 'holdout(0.25)', 'rolling(5, gap=1)', "
         "'outofbag(200)', a column of fold labels, or a scikit-learn splitter such as 'KFold(5)'.",
     ),
-    "repeats": (int, "--repeats", "N", METHOD, "How often to shuffle and split again."),
+    "repeats": (
+        int,
+        "--repeats",
+        "N",
+        METHOD,
+        "How often to split again, or to shuffle a predictor.",
+    ),
     "metric": (
-        str,
+        list[str],
         "--metric",
         "NAME",
         METHOD,
-        "mse (the default), rmse, mae, r2, accuracy, log_loss, auc, or file.py:name.",
+        "mse (the default), mae, r2, accuracy, f1, log_loss, auc and others, a scikit-learn "
+        "scorer's name, or file.py:name. For cv it may be repeated.",
+    ),
+    "columns": (
+        list[str],
+        "--columns",
+        "[NAME=]COLUMN,...",
+        METHOD,
+        "What to shuffle, by default each predictor. size=w,h shuffles two together. "
+        "May be repeated.",
     ),
     "versus": (
         list[str],

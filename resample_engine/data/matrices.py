@@ -55,8 +55,8 @@ def incomplete_rows(x: Any) -> np.ndarray:
 
 def with_columns(x: Any) -> Any:
     """Return `x` in a form whose columns can be replaced: pandas, NumPy, sparse, or a flat list."""
-    if isinstance(x, list):
-        return np.asarray(x) if isinstance(x[0], list | tuple | np.ndarray) else x
+    if isinstance(x, list | tuple):
+        return np.asarray(x) if x and isinstance(x[0], list | tuple | np.ndarray) else x
     return x.to_pandas() if hasattr(type(x), "to_pandas") else x
 
 

@@ -30,6 +30,7 @@ KINDS = {
     "test": ("hypothesis", "TestResult"),
     "power": ("power", "PowerResult"),
     "validation": ("validation", "ValidationResult"),
+    "importance": ("importance", "ImportanceResult"),
 }
 
 

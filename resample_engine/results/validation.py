@@ -182,13 +182,7 @@ class ValidationResult(Result):
         return not self.random
 
     def _notes(self) -> list[str]:
-        if not self.failed:
-            return []
-        rows = "1 held-out row" if self.failed == 1 else f"{self.failed:,} held-out rows"
-        return [
-            f"{rows} got no prediction, as when a category or bin is absent from the training "
-            "rows or a fit fails. All models are scored without them."
-        ]
+        return unpredicted_note(self.failed)
 
     def _columns(self) -> dict[str, Any]:
         columns = {
@@ -272,3 +266,13 @@ class ValidationResult(Result):
             columnspacing=1,
         )
         plots.say_if_cut(ax, len(self.names))
+
+
+def unpredicted_note(count: int) -> list[str]:
+    """Return the note on held-out rows that got no prediction, if there are any."""
+    rows = "1 held-out row" if count == 1 else f"{count:,} held-out rows"
+    note = (
+        f"{rows} got no prediction, as when a category or bin is absent from the training "
+        "rows or a fit fails. All scores leave them out."
+    )
+    return [note] if count else []
