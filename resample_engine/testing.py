@@ -21,8 +21,8 @@ from .contract.models import Linear, Model, Predictive
 from .contract.signatures import call_with
 from .data.dataset import Dataset
 from .data.table import Draw, Table
-from .evaluation.binding import evaluator_of
-from .evaluation.evaluator import AS_GIVEN, Evaluator
+from .estimators.base import Estimator
+from .estimators.lower import lower
 from .methods.bootstrap import bootstrap
 from .methods.call import form_of
 from .methods.evaluate import bound
@@ -49,23 +49,23 @@ def check_statistic(statistic: Any, data: Any, *, paired: bool | None = None) ->
     with _fails(form, "cannot be computed on the data"):
         dataset = bound(data, form, paired).dataset
         before = copy.deepcopy(dataset.table.columns)
-        evaluator = evaluator_of(form, dataset)
-        values = evaluator.estimate
+        estimator = lower(form, dataset)
+        values = estimator.estimate
     _require(not np.isnan(values).any(), form, "is undefined (NaN) on the data")
-    again = evaluator_of(form, dataset).estimate
+    again = lower(form, dataset).estimate
     untouched = all(
         pd.Series(v).equals(pd.Series(dataset.table.columns[k])) for k, v in before.items()
     )
     _require(untouched, form, "changes the data that it is given")
     _agree(again, values, form, "is not repeatable; take any randomness from a `seed` parameter")
-    _agree(evaluator_of(_sent(form), dataset).estimate, values, form, "changes when it is pickled")
-    _sent(evaluator.form)
-    _check_row_by_row(evaluator.form, dataset.table)
+    _agree(lower(_sent(form), dataset).estimate, values, form, "changes when it is pickled")
+    _sent(estimator.form)
+    _check_row_by_row(estimator.form, dataset.table)
     _check_learning(form, dataset, values)
-    _check_weights(evaluator)
-    _check_replicates(form, evaluator, partial(bootstrap, data, paired=paired))
-    _check_inference(evaluator)
-    _check_faster_forms(form, evaluator, data)
+    _check_weights(estimator)
+    _check_replicates(form, estimator, partial(bootstrap, data, paired=paired))
+    _check_inference(estimator)
+    _check_faster_forms(form, estimator, data)
 
 
 def check_model(model: Any, data: Any) -> None:
@@ -141,30 +141,30 @@ def _check_learning(form: Form, dataset: Dataset, values: np.ndarray) -> None:
     problem = "says learns=False, but its values depend on the rows that prepare sees"
     for seen in np.append(rows, rows[: len(rows) // 3].repeat(3)), np.delete(rows, ends[:4]):
         with _fails(form, problem):
-            other = evaluator_of(form.prepared(table.take(seen).view(), table.measured), dataset)
+            other = lower(form.prepared(table.take(seen).view(), table.measured), dataset)
             _agree(other.estimate, values, form, problem)
 
 
-def _check_weights(evaluator: Evaluator) -> None:
-    if not evaluator.takes_weights:
+def _check_weights(estimator: Estimator) -> None:
+    if not estimator.takes_weights:
         return
-    dataset, form = evaluator.dataset, evaluator.form
+    dataset, form = estimator.dataset, estimator.form
     counts = np.random.default_rng(0).choice([0, 1, 1, 2, 3], dataset.n)
     repeated = replace(dataset, table=dataset.table.take(np.arange(dataset.n).repeat(counts)))
     problem = "does not treat a whole weight as that many repeats of the row"
     with _fails(form, problem):
-        weighted = evaluator.plain(Draw(weights=counts.astype(float)))
+        weighted = estimator.evaluate(Draw(weights=counts.astype(float)))
         if not np.isnan(weighted).any():  # A small group or a rare level may have been left out.
-            _agree(weighted, evaluator.on(repeated).estimate, form, problem)
+            _agree(weighted, estimator.on(repeated).estimate, form, problem)
 
 
-def _check_replicates(form: Form, evaluator: Evaluator, run: Callable[..., Any]) -> None:
+def _check_replicates(form: Form, estimator: Estimator, run: Callable[..., Any]) -> None:
     with _fails(form, "cannot be bootstrapped"):
         result = run(form, n_resamples=RESAMPLES, seed=0, workers=1)
-    if isinstance(evaluator.form, Rows | Model):
+    if isinstance(estimator.form, Rows | Model):
         return  # These only ever see one resample, and may use its seed.
     problem = "gives other values in a batch than on one resample; compute along the last axis"
-    table, paired = evaluator.dataset.table, evaluator.dataset.request.together
+    table, paired = estimator.dataset.table, estimator.dataset.request.together
     ready = form.prepared(table.view(), table.measured)
     for i, values in enumerate(result.distribution):
         if not np.isnan(values).any():
@@ -173,27 +173,27 @@ def _check_replicates(form: Form, evaluator: Evaluator, run: Callable[..., Any])
             _agree(np.ravel(values), alone, form, problem)
 
 
-def _check_inference(evaluator: Evaluator) -> None:
-    form = evaluator.form
+def _check_inference(estimator: Estimator) -> None:
+    form = estimator.form
     if form.standard_error is not None:
         with _fails(form, "has no standard error for each value"):
-            errors = evaluator.plain(AS_GIVEN, errors=True)[len(evaluator.estimate) :]
+            errors = estimator.standard_error()
         _require(not (errors < 0).any(), form, "has a negative standard error")
     for alternative in "two-sided", "less", "greater":
         with _fails(form, f"has no classical p-value for each value, {alternative}"):
-            p = evaluator.classical(alternative)
+            p = estimator.classical_pvalue(alternative)
         in_range = p is None or not ((p < 0) | (p > 1 + 1e-12)).any()
         _require(in_range, form, "has a classical p-value outside 0 to 1")
 
 
-def _check_faster_forms(form: Form, evaluator: Evaluator, data: Any) -> None:
+def _check_faster_forms(form: Form, estimator: Estimator, data: Any) -> None:
     """The forms that stand in for this one: a model's `statistic`, and `permuted`."""
-    dataset = evaluator.dataset
+    dataset = estimator.dataset
     if isinstance(form, Model) and form.fit is not None and form.statistic is not None:
-        fitted = evaluator_of(replace(form, statistic=None), dataset).estimate
+        fitted = lower(replace(form, statistic=None), dataset).estimate
         problem = "has a `statistic` that differs from the coefficients of its fit"
-        _agree(evaluator.estimate, fitted, form, problem, tolerance=1e-4)
-    permuted = evaluator.form.permuted
+        _agree(estimator.estimate, fitted, form, problem, tolerance=1e-4)
+    permuted = estimator.form.permuted
     if permuted is None or isinstance(permuted, Linear) or form.exchangeable is not None:
         return
     problem = "has a `permuted` form whose null distribution is not its value on the resamples"

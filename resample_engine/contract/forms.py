@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import InputError
 from .signatures import parameters
@@ -134,6 +134,12 @@ class Form:
     picture: Callable[[Data], Mapping[str, Any]] | None = None
     remark: Callable[[Data, Any], str] | None = None
 
+    needs_finish: ClassVar[bool] = True
+
+    def unusable_fields(self) -> dict[str, str]:
+        """The fields that the engine would have to ignore in this form, each with the reason."""
+        return {}
+
     def __post_init__(self) -> None:
         for field in "columns", "names", "responses":
             if isinstance(given := getattr(self, field), str):
@@ -200,6 +206,10 @@ class Moments(Form):
     cross: bool = False
     last_from: Hashable | None = None
 
+    def unusable_fields(self) -> dict[str, str]:
+        products = self.cross and self.order == 2
+        return {} if products else {"last_from": "it needs cross=True and order=2"}
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Quantile(Form):
@@ -211,6 +221,8 @@ class Quantile(Form):
 
     q: Sequence[float] = (0.5,)
     interval: str | None = "percentile"
+
+    needs_finish = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -35,6 +35,8 @@ class Predictive(Form):
     predictors: Sequence[Hashable] | None = None
     complexity: float | None = None
 
+    needs_finish = False
+
     def observed(self, data: Data) -> Any:
         """The values to predict."""
         return data[self.target] if self.response is None else self.response(data)
@@ -74,6 +76,16 @@ class Linear(Predictive):
     weights: Hashable | None = None
     report: Any = None
     tested: Literal["slopes", "residuals", "normality"] | Sequence[int] = "slopes"
+
+    def unusable_fields(self) -> dict[str, str]:
+        pooled = "it makes one fit to all rows. Put the groups in its design"
+        nulls = "the engine imposes a regression's null hypothesis itself. Use `tested`"
+        unusable = dict.fromkeys(("by", "n_groups"), pooled)
+        unusable |= dict.fromkeys(("impose_null", "imposed"), nulls)
+        if self.finish is None:
+            own = "its coefficients have the engine's own. Give it a `finish` too"
+            unusable |= dict.fromkeys(("standard_error", "tested"), own)
+        return unusable
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -141,6 +153,15 @@ class Model(Predictive):
     coefficients: Callable[[Any], Any] | None = None
     statistic: Form | None = None
     penalty: Sequence[float] | None = None
+
+    def unusable_fields(self) -> dict[str, str]:
+        unusable = {"finish": "its values come from `fit` and `coefficients`, or from `statistic`"}
+        if self.features is None:
+            unusable |= dict.fromkeys(("without", "penalty"), "that needs `features`")
+        if self.statistic is not None:
+            inner = "that belongs to the form in `statistic`, which gives its values"
+            unusable |= dict.fromkeys(("standard_error", "classical_pvalue"), inner)
+        return unusable
 
     @staticmethod
     def missing_allowed_by(forms: Sequence[Form]) -> tuple[Hashable, ...]:

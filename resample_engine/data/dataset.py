@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,7 +15,8 @@ from ..formula import Formula
 from ..frames import Column, as_column
 from ..scheduler import map_nearby
 from .columns import Labels, Role
-from .layouts import SAMPLE, Stacked
+from .layouts import SAMPLE, Frame, Sample, Stacked
+from .source import Batches, Part, Source
 from .table import Draw, Table
 
 STRATA, GROUPS = Role("strata"), Role("groups")
@@ -111,59 +112,55 @@ class Request:
         return table.columns.get(SAMPLE if self.by is None else self.by)
 
 
-@dataclass(frozen=True, eq=False)
-class Part:
-    """A run of rows that one task can load.
-
-    Rows of a part that share all their labels form a cell, and the data's labels are per cell.
-
-    Attributes
-    ----------
-    batches
-        Gives the rows, a table at a time, with each row's cell counted from the part's first
-        (None: one table, and one row in each cell).
-    cells
-        The part's cells among those of the data.
-    """
-
-    batches: Callable[[], Iterable[tuple[Table, np.ndarray | None]]]
-    cells: slice
-
-
 def _at_hand(table: Table) -> list[tuple[Table, None]]:
     return [(table, None)]
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """A checked table in memory, with its labels.
-
-    Its parts and labels have the same shape as those of `Stored`, with one row in every cell.
-    """
+class Dataset(Source):
+    """A checked table in memory, with its labels."""
 
     table: Table
     request: Request
     notes: tuple[str, ...] = ()
 
+    in_memory = True
     counts = None
 
     @property
     def n(self) -> int:
         return len(self.table)
 
+    @property
+    def sample(self) -> Dataset:
+        return self
+
+    @property
+    def is_table(self) -> bool:
+        return isinstance(self.table.layout, Frame)
+
+    @property
+    def is_one_sample(self) -> bool:
+        return isinstance(self.table.layout, Sample)
+
+    @property
+    def is_stacked(self) -> bool:
+        """Whether the rows are a tuple's samples, one after another in one column."""
+        return isinstance(self.table.layout, Stacked)
+
+    def load(self, reason: str) -> Dataset:
+        return self
+
     def identity(self) -> object:
-        """What tells these data from others, for a checkpoint."""
         columns = [(str(label), values) for label, values in self.table.columns.items()]
         return columns if self.table.index is None else [*columns, self.table.index.to_frame()]
 
-    def parts(self, rows: int) -> list[Part]:
-        """The table in runs of `rows`."""
+    def runs(self, rows: int) -> list[tuple[Batches, slice]]:
         runs = [slice(start, min(start + rows, self.n)) for start in range(0, self.n, rows)]
-        return [Part(partial(_at_hand, self.table.take(run)), run) for run in runs]
+        return [(partial(_at_hand, self.table.take(run)), run) for run in runs]
 
-    def map(self, name: str, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-        """One pass over the parts. It is too quick to be worth sending anywhere."""
-        parts = list(items)
+    def map(self, name: str, function: Callable[[Any], Any], parts: list[Part]) -> Iterator[Any]:
+        """A pass over rows in memory is too quick to be worth sending anywhere."""
         return map_nearby(function, parts, 0.01 * len(parts))
 
     @cached_property

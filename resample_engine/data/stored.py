@@ -17,9 +17,10 @@ from ..frames import Column, as_column, joined
 from ..memory import free_memory
 from ..scheduler import Runner
 from .columns import Labels, Role
-from .dataset import GROUPS, STRATA, Dataset, Part, Request
+from .dataset import GROUPS, STRATA, Dataset, Request
 from .partitions import Partition
 from .reading import as_table, drop_gaps, read
+from .source import Batches, Source
 from .table import Table
 
 BY = Role("by")
@@ -72,8 +73,8 @@ class Reader:
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
-    """Surveyed data on disk. Labels are per cell, as `Part` explains, and `counts` sizes the cells.
+class Stored(Source):
+    """Surveyed data on disk. Only its labels and a sample of its rows are held.
 
     Attributes
     ----------
@@ -98,6 +99,7 @@ class Stored:
     runner: Runner
     _memory: list[Dataset] = field(default_factory=list, init=False)
 
+    in_memory = False
     pairs = None
 
     @property
@@ -105,14 +107,13 @@ class Stored:
         return int(self.counts.sum())
 
     def identity(self) -> object:
-        """What tells these data from others, for a checkpoint."""
         return [list(reader.checksums) for reader in self.readers]
 
-    def parts(self, rows: int) -> list[Part]:
+    def runs(self, rows: int) -> list[tuple[Batches, slice]]:
         """The partitions that have complete rows, whatever number of `rows` would suit."""
         groups = self.by.codes if self.by is not None and self.request.mu else None
         return [
-            Part(partial(reader.batches, None if groups is None else groups[a:b]), slice(a, b))
+            (partial(reader.batches, None if groups is None else groups[a:b]), slice(a, b))
             for reader, (a, b) in zip(self.readers, pairwise(self.bounds))
             if b > a
         ]
@@ -123,7 +124,6 @@ class Stored:
             yield from runner.map(name, function, items)
 
     def load(self, reason: str) -> Dataset:
-        """All rows in memory. If they do not fit, the error gives `reason`."""
         if not self._memory:
             if WORKING_COPIES * self.size > free_memory():
                 raise InputError(

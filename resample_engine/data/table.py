@@ -41,6 +41,11 @@ class Draw:
     copies: np.ndarray | None = None
     groups: np.ndarray | None = None
 
+    @property
+    def count(self) -> int:
+        """The number of resamples in a tile, which is a draw whose arrays have a row for each."""
+        return len(next(iter(self.changed.values())) if self.rows is None else self.rows)
+
     def take(self, values: Any) -> Any:
         """The drawn rows of an array that has one for each row of the table."""
         return values if self.rows is None or values is None else values[self.rows]

@@ -3,27 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..caching import cached_property
+from ..data.columns import Labels
+from ..data.dataset import Dataset
 from ..data.table import Draw
 from .arrangements import Orders
-from .units import Units, ranks_within
+from .base import WeightDraws, tile_by_groups
+from .units import Units, ranks_within, stable_order
 
 
 @dataclass(frozen=True, eq=False)
-class Deletions:
-    """Replicate i lacks the units of bundle i."""
+class Deletions(WeightDraws):
+    """Replicate i lacks unit i, or if the units are `dealt` into bundles, those of bundle i."""
 
     units: Units
-    bundles: np.ndarray
-
-    fractional = False
+    dealt: np.ndarray | None = None
 
     @property
+    def one_by_one(self) -> bool:
+        return self.dealt is None
+
+    @cached_property
+    def bundles(self) -> np.ndarray:
+        """The bundle of each unit."""
+        return np.arange(self.units.count) if self.dealt is None else self.dealt
+
+    @cached_property
     def count(self) -> int:
-        return int(self.bundles.max()) + 1
+        return self.units.count if self.dealt is None else int(self.dealt.max()) + 1
 
     def tile(self, start: int, stop: int) -> np.ndarray:
         return (self.bundles != np.arange(start, stop)[:, None]).astype(float)
@@ -31,6 +42,19 @@ class Deletions:
     def draw(self, i: int) -> Draw:
         rows = np.flatnonzero(self.units.on_rows(self.bundles != i))
         return Draw(rows=rows)
+
+    def row_tiles(self, start: int, stop: int, dataset: Dataset) -> list[tuple[Any, Draw]]:
+        """The tiles are cut from one mask, since listing each resample would take longer."""
+        by = dataset.by or Labels(np.zeros(dataset.n, np.int64), [0])
+        order = stable_order(by.codes, by.count)
+        kept = self.units.on_rows(self.bundles)[order] != np.arange(start, stop)[:, None]
+        sizes = np.add.reduceat(kept, np.cumsum(by.sizes) - by.sizes, axis=1, dtype=np.int64)
+        found, rows = [], np.broadcast_to(order, kept.shape)
+        for each in set(map(tuple, sizes[sizes.all(axis=1)].tolist())):
+            places = np.flatnonzero((sizes == each).all(axis=1))
+            left = rows[places][kept[places]].reshape(len(places), -1)
+            found.append((places, tile_by_groups(left, each)))
+        return found
 
 
 class WeightedDeletions(Deletions):
@@ -42,9 +66,7 @@ class WeightedDeletions(Deletions):
         strata = np.asarray(self.units.strata)
         own = strata[start:stop, None]
         extra = (strata == own) / np.maximum(self.units.sizes[own] - 1, 1)
-        out = np.ones((stop - start, len(strata)))  # A tile may reach past the last replicate.
-        out[: len(own)] += extra
-        return out * super().tile(start, stop)
+        return (1 + extra) * super().tile(start, stop)
 
     def draw(self, i: int) -> Draw:
         return Draw(weights=self.units.on_rows(self.tile(i, i + 1)[0]))
@@ -55,6 +77,8 @@ class Replacements(Deletions):
 
     It keeps the strata's sizes for a statistic that cannot take weights.
     """
+
+    row_tiles = WeightDraws.row_tiles
 
     def tile(self, start: int, stop: int) -> np.ndarray:
         out, copied = super().tile(start, stop), self._next[start:stop]

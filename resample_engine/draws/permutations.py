@@ -5,28 +5,40 @@ A tile is a `Draw` whose arrays have a row for each replicate, with the groups i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..data.columns import Column, Labels
-from ..data.layouts import VALUES, Stacked
+from ..data.layouts import SAMPLE, VALUES, Stacked
+from ..data.source import Source
 from ..data.table import Draw, Table
 from ..errors import InputError
 from .arrangements import Flips, Orders
+from .base import ColumnDraws, Mirror, RowDraws, Summation
+from .summations import FlippedSums, RelabelledSums, TwoGroupSums
 from .units import Units, crossed, inverse, stable_order
+from .weights import SUBSET, Weights
 
 
 @dataclass(frozen=True, eq=False)
-class Flip:
+class Flip(ColumnDraws):
     """Each unit either stays or takes the columns that `mirror` gives: other signs, or swapped."""
 
     table: Table
-    mirror: Callable[[Table], Mapping[Hashable, Column]]
+    mirror: Mirror
     flips: Flips
 
-    has_tiles = True
+    @classmethod
+    def of(cls, source: Source, mirror: Mirror, key: int, most: int) -> Flip:
+        """Flips of each row, pair or cluster. Up to `most` patterns are enumerated."""
+        units = Units.of(source.n, None, source.clusters or source.pairs)
+        return cls(source.sample.table, mirror, Flips.of(key, units, most))
+
+    @property
+    def summation(self) -> Summation | None:
+        return None if self.count else FlippedSums(self.flips.coins, self.mirror)
 
     @property
     def count(self) -> int | None:
@@ -37,42 +49,85 @@ class Flip:
         mirrored = self.mirror(self.table)
         return Draw({k: np.where(flipped, v, self.table.columns[k]) for k, v in mirrored.items()})
 
-    def draw(self, i: int) -> Draw:
-        return Draw({label: tile[0] for label, tile in self.tile(i, i + 1).changed.items()})
+
+def negated(columns: Sequence[Hashable], table: Table) -> dict[Hashable, Column]:
+    return {label: -table.numbers([label])[:, 0] for label in columns}
+
+
+def swapped(columns: Sequence[Hashable], table: Table) -> dict[Hashable, Column]:
+    first, second = columns
+    return {first: table.columns[second], second: table.columns[first]}
+
+
+def swapped_neighbours(table: Table) -> dict[Hashable, Column]:
+    """The mirror of two paired samples that share a column, a pair at a time."""
+    return {VALUES: table.columns[VALUES].reshape(-1, 2)[:, ::-1].ravel()}
 
 
 @dataclass(frozen=True, eq=False)
-class Relabel:
+class Relabel(RowDraws):
     """Units change groups. `columns` are those that the rows' `groups` are read from."""
 
     table: Table
     columns: Sequence[Hashable]
-    groups: np.ndarray
+    groups: Labels
     orders: Orders
+
+    @classmethod
+    def of(cls, source: Source, key: int, most: int, *, summed: bool) -> Relabel:
+        """Rows or clusters change groups, or within their pairs. Up to `most` ways are enumerated.
+
+        If two groups are only to be `summed`, it is quicker to draw a subset than an order.
+        """
+        by, clusters, dataset = source.by, source.clusters, source.sample
+        assert by is not None and dataset.by is not None
+        if source.pairs is not None and clusters is not None:
+            raise InputError("groups= cannot be combined with permute='within_pairs' here.")
+        units = _movable(source, None if source.pairs is None else source.pairs.codes)
+        labels = by.codes if clusters is None else clusters.shared(by.codes)
+        if labels is None:
+            raise InputError(
+                "Some of the groups= have rows in several of the compared samples, so they cannot "
+                "change sample whole. Use rs.bootstrap_test with the same groups=. Pass them as "
+                "strata= only if the samples were assigned at random, row by row, within each."
+            )
+        counts = source.counts if clusters is None else None
+        orders = Orders.of(key, units, most, labels, counts)
+        if summed and not orders.count and by.count == 2:
+            strata = np.zeros_like(labels) if units.strata is None else units.strata
+            first = np.bincount(strata, (labels == 0) * (1 if counts is None else counts))
+            orders = replace(orders, subsets=Weights(SUBSET, key, units, first))
+        return cls(dataset.table, dataset.request.by_columns or [SAMPLE], dataset.by, orders)
 
     @property
     def count(self) -> int | None:
         return self.orders.count
 
     @property
-    def has_tiles(self) -> bool:
+    def summation(self) -> Summation:
+        if self.orders.subsets is not None:
+            return TwoGroupSums(self.orders.subsets)
+        return RelabelledSums(self.orders, self.groups.count)
+
+    @property
+    def keeps_places(self) -> bool:
         return self.orders.units.clusters is None
 
-    def tile(self, start: int, stop: int) -> Draw:
-        return Draw(rows=self.orders.tile(start, stop, labels_stay=True))
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        return self.orders.tile(start, stop, labels_stay=True)
 
     def draw(self, i: int) -> Draw:
-        moved = self.orders.tile(i, i + 1, labels_stay=True)[0]
-        if self.has_tiles and isinstance(self.table.layout, Stacked):
+        moved = self.rows(i, i + 1)[0]
+        if self.keeps_places and isinstance(self.table.layout, Stacked):
             return Draw({VALUES: self.table.columns[VALUES][moved]})
         units = self.orders.units
         sources = units.on_rows(_some_row(units)[inverse(moved)])
         changed = {label: self.table.columns[label][sources] for label in self.columns}
-        return Draw(changed, groups=self.groups[sources])
+        return Draw(changed, groups=self.groups.codes[sources])
 
 
 @dataclass(frozen=True, eq=False)
-class Shuffle:
+class Shuffle(ColumnDraws):
     """Each of `columns` is shuffled on its own, against the rest of the table.
 
     Attributes
@@ -90,9 +145,9 @@ class Shuffle:
     members: np.ndarray | None
 
     @classmethod
-    def of(
-        cls, table: Table, columns: Sequence[Hashable], units: Units, key: int, most: int
-    ) -> Shuffle:
+    def of(cls, source: Source, columns: Sequence[Hashable], key: int, most: int) -> Shuffle:
+        """Shuffles of rows in memory. Up to `most` arrangements are enumerated."""
+        table, units = source.sample.table, _movable(source)
         values = [Labels.of(table.columns[label]).codes for label in columns]
         members = None
         if units.clusters is not None:
@@ -135,6 +190,12 @@ class Shuffle:
         if units.clusters is not None:
             return [units.on_rows(_some_row(units)[part]) for part in moved]
         return moved
+
+
+def _movable(source: Source, pairs: np.ndarray | None = None) -> Units:
+    """The rows or clusters, each of which may move within its stratum and its pair."""
+    strata = crossed(pairs, None if source.strata is None else source.strata.codes)
+    return Units.of(source.n, strata, source.clusters, source.counts)
 
 
 def equal_clusters(clusters: Labels, reason: str) -> np.ndarray:

@@ -2,17 +2,55 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..caching import cached_property
+from ..data.table import Draw
 from ..kernels.quantiles import uniform_order_statistics
-from .streams import generator
+from .base import WeightDraws
+from .streams import generator, key_of
+from .units import Units
 
 
 @dataclass(frozen=True, eq=False)
-class OrderStatistics:
-    """Resamples of `size` sorted values, of which the quantiles at `levels` come first.
+class OrderStatistics(WeightDraws):
+    """Iid resamples of each group, of which only the quantiles at `levels` are drawn at first.
+
+    Attributes
+    ----------
+    values
+        Each group's values, sorted wherever those quantiles can lie.
+    ranked
+        Gives each group's rows in the order of their values.
+    """
+
+    key: int
+    units: Units
+    levels: np.ndarray
+    values: list[np.ndarray]
+    ranked: Callable[[], list[np.ndarray]]
+
+    def quantiles(self, start: int, stop: int) -> tuple[np.ndarray, ...]:
+        """Each group's quantiles: replicates × levels."""
+        return tuple(g.quantiles(v, start, stop) for g, v in zip(self._groups, self.values))
+
+    def draw(self, i: int) -> Draw:
+        rows = np.empty(self.units.count, np.int64)
+        for group, ranked in zip(self._groups, self.ranked()):
+            rows[np.sort(ranked)] = ranked[group.places(i)]
+        return Draw(rows=rows)
+
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        return [_Group(key_of(self.key, g), len(v), self.levels) for g, v in enumerate(self.values)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """Resamples of `size` sorted values.
 
     A resample is `size` uniforms, each pointing at a value. The k-th smallest of them is
     Beta(k, size + 1 - k), so the few that a quantile needs are drawn directly. That is exact.

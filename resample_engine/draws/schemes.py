@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import InputError, check_choice, check_count, unknown
 from ..kernels.orders import choices
 from .arrangements import Flips
+from .base import WeightDraws
 from .series import KINDS, Runs, block_length
 from .units import Units
 from .weights import DIRICHLET, MULTINOMIAL, POISSON, SUBSET, Weights
@@ -49,15 +50,17 @@ class Scheme:
 class Reweighting(Scheme):
     """A scheme that draws rows or clusters."""
 
-    def draws(
-        self, key: int, units: Units, slots: np.ndarray | None, series: Callable[[], np.ndarray]
-    ) -> Weights | Runs:
+    def draws(self, key: int, units: Units, series: Callable[[], np.ndarray]) -> WeightDraws:
         """The draws on `units`. `series()` gives the columns whose dependence matters."""
         raise NotImplementedError
 
     def rescaling(self, units: Units) -> tuple[float, float]:
         """The estimate's spread over the replicates', and a resample's size over the data's."""
         return 1.0, 1.0
+
+    def notes(self, draws: Any) -> list[str]:
+        """What the reader should know about the scheme's `draws`."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -78,11 +81,11 @@ class Exchangeable(Reweighting):
     def keeps_size(self) -> bool:
         return self.law != POISSON
 
-    def draws(self, key: int, units: Units, slots: np.ndarray | None, series: object) -> Weights:
+    def draws(self, key: int, units: Units, series: object) -> Weights:
         # Strata keep their sizes, and Poisson counts with a fixed total are multinomial.
         law = MULTINOMIAL if self.law == POISSON and units.stratified else self.law
         totals = None if law == POISSON else units.sizes.astype(float)
-        return Weights(law, key, units, totals, slots, bootknife=units.stratified)
+        return Weights(law, key, units, totals, bootknife=units.stratified)
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ class Subsample(Reweighting):
     def __str__(self) -> str:
         return f"subsamples of {self.size}"
 
-    def draws(self, key: int, units: Units, slots: np.ndarray | None, series: object) -> Weights:
+    def draws(self, key: int, units: Units, series: object) -> Weights:
         n = units.bounds[-1]
         if self.size >= n:
             raise InputError(f"size={self.size} must be below the {n} units that are resampled.")
@@ -120,7 +123,7 @@ class Subsample(Reweighting):
                 f"size={self.size} leaves some stratum or sample with nothing. Use at least "
                 f"{math.ceil(n / units.sizes.min())}."
             )
-        return Weights(SUBSET, key, units, shares, slots)
+        return Weights(SUBSET, key, units, shares)
 
     def rescaling(self, units: Units) -> tuple[float, float]:
         n = int(units.bounds[-1])
@@ -174,9 +177,7 @@ class Blocks(Reweighting):
     def __str__(self) -> str:
         return f"{self.kind} blocks"
 
-    def draws(
-        self, key: int, units: Units, slots: np.ndarray | None, series: Callable[[], np.ndarray]
-    ) -> Runs:
+    def draws(self, key: int, units: Units, series: Callable[[], np.ndarray]) -> Runs:
         length, shortest = self.length, units.sizes.min()
         if length is None:
             columns = [np.split(c, units.bounds[1:-1]) for c in units.sorted(series()).T]
@@ -187,7 +188,10 @@ class Blocks(Reweighting):
                 f"length={length} must be below the {shortest} rows of the series; use 1 to "
                 f"{shortest - 1}, or None to estimate it."
             )
-        return Runs(KINDS[self.kind], key, units, float(length), slots)
+        return Runs(KINDS[self.kind], key, units, float(length))
+
+    def notes(self, draws: Runs) -> list[str]:
+        return [f"The block length was estimated as {draws.length:.3g}."] * (self.length is None)
 
 
 class NewResponse(Scheme):

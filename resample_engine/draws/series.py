@@ -9,28 +9,27 @@ import numpy as np
 
 from ..data.table import Draw
 from ..kernels.series import CIRCULAR, MOVING, STATIONARY, series_rows, series_sums
+from .base import Summation, WeightDraws
 from .units import Units
 
 KINDS = {"stationary": STATIONARY, "moving": MOVING, "circular": CIRCULAR}
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
-    """Block resamples. It offers what `Weights` does, so the same routes serve both."""
+class Runs(WeightDraws, Summation):
+    """Block resamples, made of runs of `length` rows or of that mean length."""
 
     kind: int
     key: int
     units: Units
     length: float
-    slots: np.ndarray | None = None
 
-    fractional = False
-    keeps_places = True
-    batch = 4096
+    keeps_places = keeps_sizes = True
+    streams = False
 
     @property
-    def totals(self) -> np.ndarray:
-        return self.units.sizes.astype(float)
+    def summation(self) -> Runs:
+        return self
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         units = self.units
@@ -53,7 +52,7 @@ class Runs:
         ]
 
     def sums(self, features: list[np.ndarray], start: int, stop: int) -> np.ndarray:
-        slots = np.zeros(len(features), int) if self.slots is None else self.slots
+        slots = np.zeros(len(features), int) if self.units.groups is None else self.units.groups
         out = np.zeros((stop - start, slots.max() + 1, len(features[0])))
         for s, running in enumerate(features):
             out[:, slots[s]] += series_sums(

@@ -174,7 +174,7 @@ class Bagged(Random):
 
     @cached_property
     def _weights(self) -> Any:
-        return IID.draws(self.key, self.units, None, None)
+        return IID.draws(self.key, self.units, None)
 
 
 @dataclass(frozen=True, eq=False)

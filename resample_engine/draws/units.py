@@ -8,6 +8,7 @@ import numpy as np
 
 from ..caching import cached_property
 from ..data.columns import Labels
+from ..data.source import Chunk, Source
 from ..errors import InputError
 from ..kernels.sums import labelled_sums
 from ..kernels.weights import block_table
@@ -31,6 +32,8 @@ class Units:
         How many of each stratum's units come before those at hand, and `held` how many are at hand.
     stratified
         Whether the strata are those of a sampling design, and not merely the compared samples.
+    groups
+        The compared group of each stratum, if the units are rows and there are groups.
     merged
         How many of the design's strata had a single unit, and were merged with others.
     """
@@ -41,6 +44,7 @@ class Units:
     before: np.ndarray | None = None
     held: np.ndarray | None = None
     stratified: bool = False
+    groups: np.ndarray | None = None
     merged: int = 0
 
     @classmethod
@@ -126,12 +130,26 @@ class Units:
             return None
         return stable_order(self.strata, len(self.sizes))
 
-    def blocks(self, slots: np.ndarray | None = None) -> np.ndarray:
-        """The table of blocks that the kernels take. `slots` names each stratum's sum."""
+    @property
+    def segments(self) -> np.ndarray | None:
+        """The codes that a chunk of rows must count to find its place among the units."""
+        return self.strata if self.clusters is None else None
+
+    @property
+    def outline(self) -> Units:
+        """These units without their codes, which is all that `within` needs."""
+        return replace(self, strata=None)
+
+    def within(self, chunk: Chunk) -> Units:
+        """The rows of a chunk that was read by `segments`, as a run of these units."""
+        return replace(self, strata=chunk.segments, before=chunk.before, held=chunk.held)
+
+    def blocks(self) -> np.ndarray:
+        """The table of blocks that the kernels take."""
         zeros = np.zeros(len(self.sizes), np.int64)
         before = zeros if self.before is None else self.before
         held = self.sizes if self.held is None else self.held
-        return block_table(self.sizes, before, held, zeros if slots is None else slots)
+        return block_table(self.sizes, before, held, zeros if self.groups is None else self.groups)
 
     def add_up(self, features: np.ndarray) -> np.ndarray:
         """Each unit's sums of its rows' features."""
@@ -175,6 +193,27 @@ class Units:
         assert self.clusters is not None
         sizes = self.clusters.sizes
         return stable_order(self.clusters.codes, self.count), np.cumsum(sizes) - sizes, sizes
+
+
+def units_of(source: Source) -> Units:
+    """What a bootstrap draws. Compared groups keep their sizes, unless clusters cut across them."""
+    clusters = source.clusters or source.pairs
+    groups, strata = (None if each is None else each.codes for each in (source.by, source.strata))
+    nested = groups is not None and (clusters is None or clusters.shared(groups) is not None)
+    units = Units.of(
+        source.n, crossed(groups, strata) if nested else strata, clusters, source.counts
+    )
+    if units.sizes.max() < 2:
+        kind = "rows" if clusters is None else "groups"
+        where = "" if len(units.sizes) == 1 else " in some stratum or sample"
+        raise InputError(f"There is nothing to resample: that takes at least 2 {kind}{where}.")
+    if source.strata is not None and source.strata.count > 1:
+        units = units.as_design(groups if nested else None)
+    if groups is None or clusters is not None:
+        return units
+    of_strata = np.empty(len(units.sizes), np.int64)
+    of_strata[units.strata] = groups
+    return replace(units, groups=of_strata)
 
 
 def crossed(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..caching import cached_property
+from ..data.source import Chunk
 from ..data.table import Draw
 from ..kernels.orders import shuffled
 from ..kernels.subsets import subset_sums
@@ -24,6 +25,7 @@ from ..kernels.weights import (
     drawn_rows,
     row_weights,
 )
+from .base import Summation, WeightDraws
 from .streams import generator
 from .units import Units
 
@@ -44,15 +46,13 @@ def tile_shape(width: int) -> tuple[int, int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Weights:
+class Weights(WeightDraws, Summation):
     """Weights of one law on `units`.
 
     Attributes
     ----------
     totals
         What the weights of each stratum add up to. None if they are independent.
-    slots
-        The group that each stratum belongs to, if sums are wanted by group.
     bootknife
         Whether each replicate leaves out one random unit of each short stratum before it draws
         (Hesterberg's bootknife). Multinomial and Dirichlet weights then give a stratum's mean the
@@ -63,7 +63,6 @@ class Weights:
     key: int
     units: Units
     totals: np.ndarray | None
-    slots: np.ndarray | None = None
     bootknife: bool = False
 
     @property
@@ -74,6 +73,26 @@ class Weights:
     def keeps_places(self) -> bool:
         """Whether `rows` applies: each row is replaced by one of its own stratum."""
         return self.law == MULTINOMIAL and self.units.clusters is None
+
+    @property
+    def is_iid(self) -> bool:
+        return self.keeps_places and not self.bootknife
+
+    @property
+    def summation(self) -> Weights:
+        return self
+
+    @property
+    def keeps_sizes(self) -> bool:  # type: ignore[override]
+        fixed = self.totals is not None and bool((self.totals == self.units.sizes).all())
+        return fixed and self.separates_groups
+
+    @property
+    def separates_groups(self) -> bool:  # type: ignore[override]
+        return self.units.clusters is None
+
+    def within(self, chunk: Chunk) -> Weights:
+        return replace(self, units=self.units.within(chunk))
 
     def tile(self, start: int, stop: int) -> np.ndarray:
         """The weights: replicates × units."""
@@ -105,7 +124,7 @@ class Weights:
 
     def sums(self, features: np.ndarray, start: int, stop: int) -> np.ndarray:
         """Weighted sums of arranged features: replicates × slots × features."""
-        slots = 1 if self.slots is None else int(self.slots.max()) + 1
+        slots = 1 if self.units.groups is None else int(self.units.groups.max()) + 1
         # A tile of weights pays from three features up, or from more if the blocks are short.
         gathered = min(16, 2 + 64 * len(self._blocks) / len(features))
         if self.law == MULTINOMIAL and features.shape[1] <= gathered:
@@ -173,7 +192,7 @@ class Weights:
 
     @cached_property
     def _blocks(self) -> np.ndarray:
-        blocks = self.units.blocks(self.slots)
+        blocks = self.units.blocks()
         if self.bootknife:
             blocks[:, OMIT] = (blocks[:, EXTENT] > 1) & (blocks[:, EXTENT] < SHORT)
         return blocks

@@ -224,3 +224,10 @@ def labelled_sums(features: Matrix, labels: Integers, count: int) -> np.ndarray:
         for c in range(features.shape[1]):
             out[label, c] += features[i, c]
     return out
+
+
+def group_sums(features: np.ndarray, labels: np.ndarray | None, count: int) -> np.ndarray:
+    """`labelled_sums`, or the sums of all rows if there are no labels."""
+    if labels is None:
+        return np.ones((1, len(features))).dot(features)
+    return labelled_sums(features, labels, count)

@@ -10,13 +10,15 @@ import numpy as np
 
 from ..contract.forms import Form
 from ..draws.schemes import Scheme, as_scheme
+from ..engine.influence import standard_error
+from ..engine.replicate import replicate
 from ..errors import check_choice
 from ..inference.stopping import Precise
 from ..results.bootstrap import METHODS, BootstrapResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, together_of
-from .experiments import experiment_of
 from .intervals import interval_fields
+from .resampling import resampling_of
 from .run import Run, check_rule
 
 
@@ -109,45 +111,49 @@ def bootstrap(
 
 def bootstrap_run(call: Call, scheme: Scheme, method: str | None = None) -> Run:
     """The route to the replicates, and how to make a result of them."""
-    experiment = experiment_of(scheme, call)
-    evaluator = call.binding.evaluator
-    estimates = call.binding.estimate
-    intervals, remarks = interval_fields(call, scheme, experiment, method)
-    scale, share = experiment.rescaling
-    mismatch = _mismatch(scheme, evaluator.form)
-    withheld = bool(mismatch) or experiment.blind
-    notes = experiment.notes + remarks + mismatch
+    resampling = resampling_of(scheme, call)
+    problem, estimator = resampling.problem, call.estimator
+    estimates = call.estimator.estimate
+    intervals, remarks = interval_fields(call, scheme, resampling, method)
+    mismatch = _mismatch(scheme, estimator.form)
+    withheld = bool(mismatch) or resampling.unmeasured
+    notes = resampling.notes + remarks + mismatch
     # A replicate's row is its k values, followed for a studentized interval by their errors.
     k = len(estimates)
     studentized = intervals["method"] == "studentized"
 
     def errors_of(rows: np.ndarray) -> np.ndarray:
-        return np.vstack([experiment.standard_error(), rows[:, k:] * math.sqrt(share)])
+        return np.vstack(
+            [standard_error(problem.estimator), rows[:, k:] * math.sqrt(resampling.share)]
+        )
 
-    def build(rows: np.ndarray, origin: Run) -> BootstrapResult:
+    def build(rows: np.ndarray, **run: Any) -> BootstrapResult:
         errors: np.ndarray | Callable[[], np.ndarray] | None = None
         if studentized:
             errors = errors_of(rows)
-        elif experiment.has_errors:
+        elif resampling.has_standard_errors:
             errors = call.later(
-                lambda runner: errors_of(experiment.route(errors=True)(runner, 0, len(rows)))
+                lambda runner: errors_of(
+                    replicate(problem.with_standard_errors)(runner, 0, len(rows))
+                )
             )
-        remark = evaluator.form.remark
-        own = [remark(evaluator.dataset.table.view(), rows[:, :k])] if remark else []
+        remark = estimator.form.remark
+        own = [remark(estimator.dataset.table.view(), rows[:, :k])] if remark else []
         return BootstrapResult(
             **call.fields(str(scheme), notes=notes + own),
             **intervals,
-            origin=origin,
+            **run,
             estimates=estimates,
             replicates=np.ascontiguousarray(rows[:, :k]),
-            scale=scale,
+            scale=resampling.scale,
             withheld=withheld,
             errors=errors,
-            symmetric=call.binding.data.clusters is not None,
+            symmetric=call.source.clusters is not None,
         )
 
     width = k * (1 + studentized)
-    return Run(call.runner, experiment.route(errors=studentized), width, build, experiment.resample)
+    replicator = replicate(problem.with_standard_errors if studentized else problem)
+    return Run(call.runner, replicator, width, build, problem.resample)
 
 
 def _mismatch(scheme: Scheme, form: Form) -> list[str]:

@@ -12,20 +12,20 @@ from ..contract.forms import Form, Moments
 from ..contract.models import Model
 from ..data.dataset import Dataset
 from ..draws.schemes import IID, Blocks, Parametric, Scheme, Subsample, Wild, as_scheme
+from ..engine.influence import standard_error
+from ..engine.replicate import replicate
 from ..errors import InputError
-from ..evaluation.evaluator import AS_GIVEN, Evaluator
-from ..evaluation.experiment import Experiment
-from ..evaluation.routes import Route
+from ..estimators.base import AS_GIVEN, Estimator
 from ..inference.pvalues import ALTERNATIVES
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, require_plain_responses, together_of
-from .experiments import experiment_of
 from .hypotheses import Hypothesis, alternative_of, asked_alternative, stand_in_for
 from .inversion import inverted, rests_on_few_clusters
 from .mean_tests import as_means, as_regression, wild_test_of_means
 from .regression_tests import RegressionTest, tested_by
+from .resampling import Resampling, resampling_of
 from .run import Run, check_rule
 
 # Notes for a named alternative, which counts the null distribution as it is.
@@ -105,8 +105,8 @@ def bootstrap_test(
             strata=strata,
             groups=groups,
             nan_policy=nan_policy,
-        ).loaded("imposing the null hypothesis needs all rows at once")
-        test = _of_regression if tested_by(call.binding.evaluator.form) else _of_samples
+        ).in_memory("imposing the null hypothesis needs all rows at once")
+        test = _of_regression if tested_by(call.estimator.form) else _of_samples
         run = test(call, scheme, asked, n_resamples, chosen=given is not None)
         return run.start(n_resamples, until)
 
@@ -129,7 +129,7 @@ def _of_regression(
     call: Call, scheme: Scheme, alternative: str | None, most: int, *, chosen: bool
 ) -> Run:
     """Return the test of a linear form. `chosen` says that the caller named the scheme."""
-    form, dataset = call.binding.evaluator.form, call.binding.evaluator.dataset
+    form, dataset = call.estimator.form, call.estimator.dataset
     stand_in = call.with_data(dataset, form.permuted) if form.permuted else None
     test = RegressionTest.of(call, None if alternative == "interval" else alternative, stand_in)
     if tested_by(form) == "normality":
@@ -150,7 +150,7 @@ def _of_regression(
         return run
     if not used.any():
         return run
-    names = test.evaluator.values.names
+    names = test.estimator.values.names
     places = [names.index(name) for name in test.hypothesis.values.names]
     return inverted(
         run, test.hypothesis.call, scheme if chosen else IID, 0, used=used, places=places
@@ -161,8 +161,8 @@ def _of_samples(
     call: Call, scheme: Scheme, alternative: str | None, most: int, *, chosen: bool
 ) -> Run:
     """Return the test of any other form. `chosen` says that the caller named the scheme."""
-    evaluator = call.binding.evaluator
-    form, dataset, stand_in = evaluator.form, evaluator.dataset, None
+    estimator = call.estimator
+    form, dataset, stand_in = estimator.form, estimator.dataset, None
     # Scores that were learned from the data, such as ranks, hold for rearrangements alone.
     if form.permuted and form.impose_null and not form.permuted.needs_all_rows:
         stand_in = call.with_data(dataset, stand_in_for(form, form.permuted))
@@ -171,62 +171,63 @@ def _of_samples(
         hypothesis = _of_a_series(hypothesis)
     imposed = _imposed(call)
     null = hypothesis.in_words(form.imposed) or f"{form.name} is 0 in the population"
-    of_means = stand_in is None and _means_agree(evaluator, imposed)
+    of_means = stand_in is None and _means_agree(estimator, imposed)
     wild = Wild() if not chosen and dataset.clusters and not dataset.strata else scheme
     if of_means and isinstance(wild, Wild):
         hypothesis = hypothesis.by_default("balanced" if chosen else _for_clustered_means(call))
         run = wild_test_of_means(hypothesis, wild, most, null)
     else:
-        experiment = experiment_of(scheme, hypothesis.call.with_data(imposed))
-        hypothesis, run = _drawn(hypothesis, experiment, scheme, null)
+        resampling = resampling_of(scheme, hypothesis.call.with_data(imposed))
+        hypothesis, run = _drawn(hypothesis, resampling, scheme, null)
     if hypothesis.alternative != "interval":
         return run
-    if isinstance(form, Moments) and (of_means or form.studentized) and evaluator.n_groups < 3:
+    if isinstance(form, Moments) and (of_means or form.studentized) and estimator.n_groups < 3:
         return inverted(run, as_means(call), scheme, 0)
     if form.impose_null is not None:
-        return inverted(run, call, scheme, _null_value(evaluator, imposed))
-    return inverted(run, call, scheme, 0, offset=_offset(evaluator, imposed))
+        return inverted(run, call, scheme, _null_value(estimator, imposed))
+    return inverted(run, call, scheme, 0, offset=_offset(estimator, imposed))
 
 
 def _for_clustered_means(call: Call) -> str:
     """Return the default alternative of a wild test of means."""
-    if call.binding.evaluator.n_groups > 2:
+    if call.estimator.n_groups > 2:
         return "balanced"
-    few = rests_on_few_clusters(RegressionTest.of(as_regression(call), None, None))
+    few = rests_on_few_clusters(RegressionTest.of(as_regression(call, Wild()), None, None))
     return "interval" if few.any() else "balanced"
 
 
 def _drawn(
-    hypothesis: Hypothesis, experiment: Experiment, scheme: Scheme, null: str
+    hypothesis: Hypothesis, resampling: Resampling, scheme: Scheme, null: str
 ) -> tuple[Hypothesis, Run]:
     """Return the test by draws from data under the null, with its alternative settled.
 
     Counting holds the level only for a studentized statistic of independent rows or pairs.
     """
-    call, pivot = hypothesis.call, None
-    data, form = call.binding.data, call.binding.evaluator.form
+    call, problem, pivot = hypothesis.call, resampling.problem, None
+    data, form = call.source, call.estimator.form
     independent = not (data.clusters or data.strata or isinstance(scheme, Blocks))
     balances = hypothesis.alternative == "balanced" or (not hypothesis.alternative and independent)
     usable = np.zeros(len(hypothesis.observed), bool)
-    if balances and experiment.has_errors:
+    if balances and resampling.has_standard_errors:
         with np.errstate(all="ignore"):
-            errors = experiment_of(scheme, call).standard_error()
+            errors = standard_error(call.estimator)
         usable = np.isfinite(errors) & (errors > 0)
     if usable.any():
-        null_value = experiment.binding.estimate
+        null_value = problem.estimator.estimate
         pivot = _studentized(hypothesis.observed - null_value, errors, usable)
-        route: Route = partial(_with_pivots, experiment.route(errors=True), null_value, usable)
+        with_pivots = partial(_with_pivots, null_value, usable)
+        replicator = replicate(problem.with_standard_errors).then(with_pivots)
     else:
-        route = experiment.route()
+        replicator = replicate(problem)
     counts = pivot is not None or (balances and form.studentized and not data.pairs)
     hypothesis = hypothesis.by_default("balanced" if counts else "interval")
-    notes = experiment.notes
+    notes = [*resampling.notes]
     if data.clusters is not None and hypothesis.alternative != "interval":
         notes += _FEW_GROUPS * (data.clusters.count < 50 or data.clusters.uneven())
-    elif hypothesis.alternative in ALTERNATIVES and experiment.has_errors:
-        notes += _NOT_STUDENTIZED * bool(call.binding.sizes.min() < 50)
-    rebuild = partial(experiment.resample, altered=True)
-    run = hypothesis.run(route, rebuild, str(scheme), null=null, notes=notes, pivot=pivot)
+    elif hypothesis.alternative in ALTERNATIVES and resampling.has_standard_errors:
+        notes += _NOT_STUDENTIZED * bool(call.estimator.sizes.min() < 50)
+    rebuild = partial(problem.resample, altered=True)
+    run = hypothesis.run(replicator, rebuild, str(scheme), null=null, notes=notes, pivot=pivot)
     return hypothesis, run
 
 
@@ -236,48 +237,41 @@ def _of_a_series(hypothesis: Hypothesis) -> Hypothesis:
     return replace(hypothesis, classical=None, notes=(*hypothesis.notes, *_BLOCKS * counted))
 
 
-def _null_value(evaluator: Evaluator, imposed: Dataset) -> np.ndarray:
+def _null_value(estimator: Estimator, imposed: Dataset) -> np.ndarray:
     """Return the values under the null, which are the form's own if only rounding differs."""
-    found, own = evaluator.on(imposed).estimate, evaluator.form.null_value
+    found, own = estimator.on(imposed).estimate, estimator.form.null_value
     if callable(own):
         return found
     return np.where(
-        np.abs(found - own) <= 1e-9 * (np.abs(evaluator.estimate) + abs(own)), own, found
+        np.abs(found - own) <= 1e-9 * (np.abs(estimator.estimate) + abs(own)), own, found
     )
 
 
-def _offset(evaluator: Evaluator, imposed: Dataset) -> np.ndarray | None:
+def _offset(estimator: Estimator, imposed: Dataset) -> np.ndarray | None:
     """Return the estimate if it moved one for one with the shift, as then each replicate does."""
-    before, after = (data.table.numbers(data.responses) for data in (evaluator.dataset, imposed))
+    before, after = (data.table.numbers(data.responses) for data in (estimator.dataset, imposed))
     moves = (before - after).ravel()
-    shift, estimate = moves[np.abs(moves).argmax()], evaluator.estimate
+    shift, estimate = moves[np.abs(moves).argmax()], estimator.estimate
     return estimate if shift and np.allclose(estimate, shift, rtol=1e-9, atol=0) else None
 
 
 def _imposed(call: Call) -> Dataset:
     """Return the data, changed so that the null hypothesis holds in them."""
-    evaluator = call.binding.evaluator
-    form = evaluator.form
+    estimator = call.estimator
+    form = estimator.form
     if form.impose_null is not None:
         require_plain_responses(form)
-        return evaluator.dataset.with_groups(form.impose_null)
-    if isinstance(call.binding.form, Model):
+        return estimator.dataset.with_groups(form.impose_null)
+    if isinstance(call.estimator.given, Model):
         raise InputError(
             f"Among models, only least squares can have a null imposed, and {form.name} is not. "
             "Use the intervals of rs.bootstrap."
         )
-    return _shifted_to_zero(evaluator)
+    return _shifted_to_zero(estimator)
 
 
-def _with_pivots(
-    with_errors: Route,
-    null_value: np.ndarray,
-    usable: np.ndarray,
-    runner: Runner,
-    start: int,
-    stop: int,
-) -> np.ndarray:
-    values, errors = np.hsplit(with_errors(runner, start, stop), 2)
+def _with_pivots(null_value: np.ndarray, usable: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    values, errors = np.hsplit(rows, 2)
     return np.hstack([values, _studentized(values - null_value, errors, usable)])
 
 
@@ -287,9 +281,9 @@ def _studentized(distances: np.ndarray, errors: np.ndarray, usable: np.ndarray) 
     return np.where(distances == 0, 0.0, distances / np.where(usable, errors, 1))
 
 
-def _means_agree(evaluator: Evaluator, imposed: Dataset) -> bool:
+def _means_agree(estimator: Estimator, imposed: Dataset) -> bool:
     """Whether the null says that one column's mean is 0, or that its groups' means are equal."""
-    form, dataset = evaluator.form, evaluator.dataset
+    form, dataset = estimator.form, estimator.dataset
     if (
         not isinstance(form, Moments)
         or form.features
@@ -298,14 +292,14 @@ def _means_agree(evaluator: Evaluator, imposed: Dataset) -> bool:
     ):
         return False
     values = imposed.table.numbers(imposed.responses)[:, 0]
-    means = [values[rows].mean() for rows in evaluator.members(AS_GIVEN)]
+    means = [values[rows].mean() for rows in estimator.members(AS_GIVEN)]
     return bool(np.ptp(means if len(means) > 1 else [0, *means]) <= 1e-6 * np.ptp(values))
 
 
 @np.errstate(all="ignore")
-def _shifted_to_zero(evaluator: Evaluator) -> Dataset:
+def _shifted_to_zero(estimator: Estimator) -> Dataset:
     """The data with each response of the first sample shifted, by the secant method."""
-    dataset, start = evaluator.dataset, evaluator.estimate
+    dataset, start = estimator.dataset, estimator.estimate
     columns = dataset.table.numbers(dataset.responses)
     if dataset.by is None and dataset.request.together:
         first, other = columns[:, :1], columns[:, 1:]
@@ -318,7 +312,7 @@ def _shifted_to_zero(evaluator: Evaluator) -> Dataset:
     undefined = ~np.isfinite(start)  # A constant column's t, which no shift makes 0.
 
     def at(shift: np.ndarray) -> np.ndarray:
-        return np.where(undefined, 0, evaluator.on(dataset.shifted(shift)).estimate)
+        return np.where(undefined, 0, estimator.on(dataset.shifted(shift)).estimate)
 
     if len(start) == len(spread) and not undefined.all():
         start = np.where(undefined, 0, start)
@@ -341,6 +335,6 @@ def _shifted_to_zero(evaluator: Evaluator) -> Dataset:
                 break
             before, shift, last = shift, shift - step, value
     raise InputError(
-        f"No shift of the first sample makes {evaluator.form.name} 0, so there is no null "
+        f"No shift of the first sample makes {estimator.form.name} 0, so there is no null "
         "hypothesis to impose. Use rs.permutation_test, or the interval of rs.bootstrap."
     )

@@ -16,12 +16,14 @@ from ..contract.functions import Function, as_form
 from ..data.dataset import Dataset, Request
 from ..data.partitions import is_stored
 from ..data.reading import is_one_sample, is_samples, read
+from ..data.source import Source
 from ..data.stored import Stored
 from ..data.survey import survey
 from ..data.table import Table
 from ..draws.streams import key_of
 from ..errors import InputError, check_choice, check_count
-from ..evaluation.binding import Binding, evaluator_of
+from ..estimators.base import Estimator
+from ..estimators.lower import lower
 from ..formula import Formula
 from ..scheduler import Runner, check_unchanged
 from .indexes import with_index_if_read
@@ -82,7 +84,7 @@ class Call:
     """One call's statistic on its data, with its seed and its runner."""
 
     title: str
-    binding: Binding
+    estimator: Estimator
     seed: int
     runner: Runner
 
@@ -98,9 +100,13 @@ class Call:
         options: dict[str, Any],
         together: bool = False,
         stacked: bool | None = None,
+        defined: bool = True,
         **reading: Any,
     ) -> Call:
-        """Read and check `data` for `form`. A checkpoint must match these and `options`."""
+        """Read and check `data` for `form`. A checkpoint must match these and `options`.
+
+        With `defined`, data on which the statistic has no value at all are refused.
+        """
         if stacked is None:
             stacked = form.n_groups is not None or (is_samples(data) and not together)
         if is_samples(data) and stacked and form.n_groups is None and not takes_any_samples(form):
@@ -121,33 +127,39 @@ class Call:
         )
         opened = open_data(data, request, runner)
         _check_groups(form, opened)
-        if isinstance(opened, Dataset):
-            opened = with_index_if_read(form, data, request, opened)
+        if opened.in_memory:
+            opened = with_index_if_read(form, data, request, opened.sample)
         named = {"call": kind, "together": together, **reading, **options}
         seed = runner.begin(
             seed, lambda: {"data": opened.identity(), "plugin": form, "options": named}
         )
-        binding = Binding.of(form, opened, key_of(seed, "plugin"))
-        names = binding.evaluator.form.names or ()
-        if len(names) > len(binding.evaluator.dataset.table.shown):
+        estimator = lower(form, opened, key_of(seed, "plugin"))
+        names = estimator.form.names or ()
+        if len(names) > len(estimator.dataset.table.shown):
             # So many values could take long to compute even once.
             check_room(options.get("n_resamples", 1), len(names))
-        call = cls(f"{kind} of {form.name}", binding, seed, runner)
+        call = cls(f"{kind} of {form.name}", estimator, seed, runner)
+        if defined:
+            estimator.check_defined()
         runner.check_estimate(call._estimate_afresh)
         return call
 
+    @property
+    def source(self) -> Source:
+        return self.estimator.source
+
     def _estimate_afresh(self) -> np.ndarray:
-        return self.with_data(self.binding.data).binding.estimate
+        return self.with_data(self.source).estimator.estimate
 
     def key(self, purpose: str = "draws") -> int:
         return key_of(self.seed, purpose)
 
-    def with_data(self, dataset: Dataset | Stored, form: Form | None = None) -> Call:
-        binding = Binding.of(form or self.binding.form, dataset, self.key("plugin"))
-        return replace(self, binding=binding)
+    def with_data(self, source: Source, form: Form | None = None) -> Call:
+        estimator = lower(form or self.estimator.given, source, self.key("plugin"))
+        return replace(self, estimator=estimator)
 
-    def loaded(self, reason: str) -> Call:
-        return replace(self, binding=self.binding.loaded(reason))
+    def in_memory(self, reason: str) -> Call:
+        return replace(self, estimator=self.estimator.in_memory(reason))
 
     def later(self, compute: Callable[[Runner], Any]) -> Callable[[], Any]:
         """`compute`, put off until a result is asked for it."""
@@ -155,7 +167,7 @@ class Call:
 
         def run() -> Any:
             with runner.again() as again:
-                estimate = self.binding.estimate[None]
+                estimate = self.estimator.estimate[None]
                 check_unchanged(estimate, lambda: self._estimate_afresh()[None], "compute more")
                 return compute(again)
 
@@ -163,16 +175,16 @@ class Call:
 
     def fields(self, *details: str, notes: Sequence[str] = ()) -> dict[str, Any]:
         """What every result is made with."""
-        data, evaluator = self.binding.data, self.binding.evaluator
-        picture = evaluator.form.picture
+        data, estimator = self.source, self.estimator
+        picture = estimator.form.picture
         return {
             "title": self.title[0].upper() + self.title[1:],
             "details": ", ".join([*describe(data), *details]),
-            "names": evaluator.values.names,
-            "scalar": evaluator.values.scalar,
+            "names": estimator.values.names,
+            "scalar": estimator.values.scalar,
             "seed": self.seed,
             "remarks": (*data.notes, *notes),
-            "picture": picture and partial(_picture_of, picture, evaluator.dataset.table),
+            "picture": picture and partial(_picture_of, picture, estimator.dataset.table),
         }
 
 
@@ -180,7 +192,7 @@ def _picture_of(picture: Callable[[Any], Any], table: Table) -> Any:
     return picture(table.view())
 
 
-def describe(data: Dataset | Stored) -> list[str]:
+def describe(data: Source) -> list[str]:
     """The sizes that a report should state."""
     words = [f"{data.n:,} rows"]
     if data.by is not None and 1 < data.by.count <= 4:
@@ -213,7 +225,7 @@ def require_plain_responses(form: Form) -> None:
         )
 
 
-def _check_groups(form: Form, data: Dataset | Stored) -> None:
+def _check_groups(form: Form, data: Source) -> None:
     count = 1 if data.by is None else data.by.count
     if form.n_groups is not None and count not in form.n_groups:
         allowed = [str(g) for g in range(1, 5) if g in form.n_groups]
@@ -233,9 +245,9 @@ def _of_separate_samples(form: Form) -> Form:
     def function(*samples: np.ndarray) -> Any:
         if len(set(map(len, samples))) > 1 and len(samples[0]):
             return None
-        evaluator = evaluator_of(form, read(samples, Request(together=True)))
-        values = evaluator.estimate
-        return values[0] if evaluator.values.scalar else dict(zip(evaluator.values.names, values))
+        estimator = lower(form, read(samples, Request(together=True)))
+        values = estimator.estimate
+        return values[0] if estimator.values.scalar else dict(zip(estimator.values.names, values))
 
     return Function(
         function, name=form.name, alternative=form.alternative, mu=form.mu, interval="percentile"

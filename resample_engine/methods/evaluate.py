@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ..contract.forms import Form
-from ..evaluation.evaluator import Evaluator
+from ..estimators.base import Estimator
 from ..scheduler import Runner
 from .call import Call, form_of, together_of
 
@@ -23,14 +23,16 @@ def evaluate(data: Any, statistic: Any, *, paired: bool | None = None) -> float 
     >>> rs.evaluate([1, 2, 6], "mean")
     3.0
     """
-    evaluator = bound(data, form_of(statistic, data), paired)
-    values, names = evaluator.estimate, list(evaluator.values.names)
-    return float(values[0]) if evaluator.values.scalar else pd.Series(values, names)
+    estimator = bound(data, form_of(statistic, data), paired)
+    values, names = estimator.estimate, list(estimator.values.names)
+    return float(values[0]) if estimator.values.scalar else pd.Series(values, names)
 
 
-def bound(data: Any, form: Form, paired: bool | None) -> Evaluator:
+def bound(data: Any, form: Form, paired: bool | None) -> Estimator:
     """`form` on all rows of `data`, read as a bootstrap reads them."""
     with Runner(workers=1, client=None, progress=False, checkpoint=None) as runner:
         together = together_of(form, data, paired)
-        call = Call.open("value", data, form, runner, seed=0, options={}, together=together)
-        return call.loaded("a single value needs all rows at once").binding.evaluator
+        call = Call.open(
+            "value", data, form, runner, seed=0, options={}, together=together, defined=False
+        )
+        return call.in_memory("a single value needs all rows at once").estimator

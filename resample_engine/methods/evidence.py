@@ -10,15 +10,14 @@ import numpy as np
 
 from ..draws.deletions import consecutive_bundles
 from ..draws.units import stable_order
+from ..engine.jackknife import LeaveOneOut
 from ..errors import ReplicateError
-from ..evaluation.deletion import LeaveOneOut
-from ..evaluation.linear.evaluator import LinearEvaluator
-from ..evaluation.linear.summed import LinearReducer, coefficients
-from ..evaluation.moments import unpack
+from ..estimators.linear import LinearEstimator
 from ..inference.clusters import FEWEST_CLUSTERS, ClusterDesign
 from ..inference.defaults import Evidence, has_few_clusters
 from ..inference.series import FEWEST_RUNS
 from ..inference.spread import Spread
+from ..linalg.packed import unpack
 from ..scheduler import Runner
 from .recognition import eventless_samples, numeric_columns, powers_of, quantiles_of
 
@@ -39,9 +38,9 @@ def gather(
         Whether the expanded interval may be chosen, so that the jackknife's moments are needed.
     """
     evidence = _of_design(deletions, series)
-    evaluator, units = deletions.binding.evaluator, deletions.units
+    estimator, units = deletions.estimator, deletions.units
     runs = units.on_rows(consecutive_bundles(units).bundles) if series else None
-    evidence = replace(evidence, quantiles=quantiles_of(evaluator, runs))
+    evidence = replace(evidence, quantiles=quantiles_of(estimator, runs))
     kinds = evidence.quantiles.values()
     if len(kinds) == len(evidence.estimates) and (not series or all(k.additive for k in kinds)):
         return evidence, []
@@ -57,9 +56,9 @@ def gather(
 
 def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
     """What the labels of the rows say, before the statistic is computed again."""
-    binding, units = deletions.binding, deletions.units
-    data, rows = binding.data, binding.sizes.astype(np.int64)
-    evidence = partial(Evidence, estimates=binding.estimate, stratified=units.stratified)
+    estimator, units = deletions.estimator, deletions.units
+    data, rows = estimator.source, estimator.sizes.astype(np.int64)
+    evidence = partial(Evidence, estimates=estimator.estimate, stratified=units.stratified)
     if series:
         sizes = np.bincount(consecutive_bundles(units).bundles)
         return evidence(design="series", units=np.full(len(rows), len(sizes)), sizes=sizes)
@@ -70,7 +69,7 @@ def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
     cells = codes * samples + data.by.codes if data.by is not None and samples > 1 else codes
     counts = np.bincount(cells, data.counts, count * samples).reshape(count, samples)
     by_sample = np.count_nonzero(counts, axis=0)
-    few = np.full(len(binding.estimate), has_few_clusters(count, by_sample))
+    few = np.full(len(estimator.estimate), has_few_clusters(count, by_sample))
     design = _of_coefficients(deletions)
     if design is not None:
         # The design shows a rare treatment too. With strata the expanded interval gains from them.
@@ -89,15 +88,14 @@ def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
 
 def _of_coefficients(deletions: LeaveOneOut) -> ClusterDesign | None:
     """The clusters' design, if the values are the coefficients of a least-squares fit."""
-    evaluator, clusters = deletions.binding.evaluator, deletions.units.clusters
-    if not isinstance(evaluator, LinearEvaluator) or evaluator.form.finish is not coefficients:
+    estimator, clusters = deletions.estimator, deletions.units.clusters
+    if not isinstance(estimator, LinearEstimator) or not estimator.of_coefficients:
         return None
-    tally, sums = deletions.bootstrap.tally, deletions.bootstrap.features
-    if tally is not None and sums is not None and isinstance(tally.reducer, LinearReducer):
-        report = tally.reducer.report
+    if estimator.whitening is not None and (sums := deletions.unit_sums) is not None:
+        report = estimator.whitening.report
         return ClusterDesign(partial(_unpacked, sums, report.shape[1]), report)
     assert clusters is not None
-    design = evaluator.fit.design
+    design = estimator.fit.design
     members = np.split(stable_order(clusters.codes, clusters.count), clusters.sizes.cumsum()[:-1])
     return ClusterDesign(
         lambda: ((q.T @ q)[None] for q in map(design.q.__getitem__, members)), design.loadings
@@ -128,8 +126,8 @@ def _with_jackknife(
 
 def _with_kinds(evidence: Evidence, deletions: LeaveOneOut) -> Evidence:
     """Add what shows a value to be a variance or a proportion."""
-    evaluator, spread, samples = deletions.binding.evaluator, evidence.spread, len(evidence.units)
-    if samples > 2 or samples != evaluator.n_groups:
+    estimator, spread, samples = deletions.estimator, evidence.spread, len(evidence.units)
+    if samples > 2 or samples != estimator.n_groups:
         return evidence
     if spread is None:
         constant = (samples == 1) & np.isin(evidence.estimates, (0, 1))[None]
@@ -138,11 +136,11 @@ def _with_kinds(evidence: Evidence, deletions: LeaveOneOut) -> Evidence:
         if evidence.independent_rows and len(spread.strata) == samples:
             constant |= spread.sums[2] < 1e-20
     constant &= np.isfinite(evidence.estimates)
-    ranges = [float(column.max() - column.min()) for column in numeric_columns(evaluator).values()]
+    ranges = [float(column.max() - column.min()) for column in numeric_columns(estimator).values()]
     return replace(
         evidence,
-        powers={} if spread is None else powers_of(evaluator),
+        powers={} if spread is None else powers_of(estimator),
         steps=(*evidence.steps, *ranges),
-        eventless=eventless_samples(evaluator, constant) if constant.any() else {},
-        saturates=evaluator.reducer is None and (any(ranges) or not ranges),
+        eventless=eventless_samples(estimator, constant) if constant.any() else {},
+        saturates=estimator.reducer is None and (any(ranges) or not ranges),
     )

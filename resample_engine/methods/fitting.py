@@ -14,12 +14,12 @@ from ..contract.models import Linear, Model, Predictive
 from ..contract.signatures import call_with
 from ..data.dataset import Request
 from ..data.reading import read
-from ..evaluation.binding import evaluator_of
-from ..evaluation.evaluator import read_features
-from ..evaluation.linear.evaluator import LinearEvaluator
-from ..evaluation.validation.models import check_model
-from ..evaluation.validation.response import raw_response
-from ..evaluation.values import Values
+from ..estimators.linear import LinearEstimator
+from ..estimators.lower import lower
+from ..estimators.reducer import read_features
+from ..estimators.values import Values
+from ..validation.models import check_model
+from ..validation.response import raw_response
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +87,11 @@ def fit(data: pd.DataFrame, model: Any, *, seed: int = 0, groups: Any = None) ->
     table = dataset.table
     model = model.prepared(table.view())
     if isinstance(model, Linear):
-        evaluator = evaluator_of(model, dataset)
-        assert isinstance(evaluator, LinearEvaluator)
-        return Fitted(model, lambda: evaluator.estimate, evaluator.predict)
+        estimator = lower(model, dataset)
+        assert isinstance(estimator, LinearEstimator)
+        return Fitted(model, lambda: estimator.estimate, estimator.predict)
     if model.fit is None:
-        state = evaluator_of(model.statistic, dataset).estimate
+        state = lower(model.statistic, dataset).estimate
     elif model.features is None:
         state = call_with(model.fit, table.copy(), seed=seed, groups=groups)
     else:

@@ -18,7 +18,7 @@ from ..data.stored import Stored
 from ..draws.splits import Holdout, Labelled, Listed, OutOfBag, Random, Rolling, Splits
 from ..draws.units import Units
 from ..errors import InputError, check_count
-from ..evaluation.validation.response import Response, raw_response
+from ..validation.response import Response, raw_response
 
 MOST_REPEATS = 100_000
 

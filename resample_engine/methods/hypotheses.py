@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..contract.forms import Form
+from ..engine.replicate import Replicator
 from ..errors import check_choice
-from ..evaluation.binding import Binding
-from ..evaluation.evaluator import AS_GIVEN
-from ..evaluation.moments import typical
-from ..evaluation.routes import Route
-from ..evaluation.values import Values
+from ..estimators.base import Estimator
+from ..estimators.values import Values
 from ..inference.pvalues import ALTERNATIVES
 from ..inference.ties import EPSILON
+from ..linalg.conditioning import typical
 from ..results.hypothesis import TestResult
 from .call import Call
 from .run import Run
@@ -70,15 +69,16 @@ class Hypothesis:
     @classmethod
     def of(cls, call: Call, alternative: str | None, stand_in: Call | None = None) -> Hypothesis:
         """The test of `call`'s statistic, through that of `stand_in` if there is one."""
-        asked, tested = call.binding, (stand_in or call).binding
+        asked, tested = call.estimator, (stand_in or call).estimator
+        tested.check_defined()
         estimates, observed = asked.estimate, tested.estimate
-        values = tested.evaluator.values
+        values = tested.values
         classical = _classical(asked, alternative)
         centre = np.zeros(len(estimates))
         if alternative in ("absolute", "balanced"):
             centre += _null_value(asked)
         if len(observed) < len(estimates):
-            kept = [asked.evaluator.values.names.index(name) for name in values.names]
+            kept = [asked.values.names.index(name) for name in values.names]
             estimates, centre = estimates[kept], centre[kept]
             classical = None if classical is None else classical[kept]
         if stand_in is None or np.allclose(estimates, observed, 1e-9, 0, equal_nan=True):
@@ -104,11 +104,11 @@ class Hypothesis:
 
     def in_words(self, null: str | Callable[[int], str] | None) -> str | None:
         """A form's `null` or `imposed`, for the number of groups that the data have."""
-        return null(self.call.binding.evaluator.n_groups) if callable(null) else null
+        return null(self.call.estimator.n_groups) if callable(null) else null
 
     def run(
         self,
-        route: Route,
+        replicator: Replicator,
         rebuild: Callable[[int, Any], Any],
         *details: str,
         null: str,
@@ -116,16 +116,16 @@ class Hypothesis:
         notes: Sequence[str] = (),
         pivot: np.ndarray | None = None,
     ) -> Run:
-        """The test along `route`. It is exact if there is a `count` of all arrangements.
+        """The test of `replicator`'s rows. It is exact if there is a `count` of all arrangements.
 
-        With the data's studentized values as `pivot`, the route gives each replicate's too, after
+        With the data's studentized values as `pivot`, a row has each replicate's too, after
         its values, and the p-values compare those.
         """
         fields: dict[str, Any] = self.call.fields(*details, notes=[*self.notes, *notes])
         fields["names"] = self.values.names
         precision, k = self._precision(), len(self.observed)
 
-        def build(rows: np.ndarray, origin: Run) -> TestResult:
+        def build(rows: np.ndarray, **run: Any) -> TestResult:
             if pivot is None:
                 replicates, pivots = self._reported(rows), None
                 reach = _reach(self.observed, replicates)
@@ -134,7 +134,7 @@ class Hypothesis:
                 pivots, reach = np.vstack([pivot, rows[:, k:]]), _reach(pivot, rows[:, k:])
             return TestResult(
                 **fields,
-                origin=origin,
+                **run,
                 observed=self.observed,
                 replicates=replicates,
                 exact=count is not None,
@@ -147,7 +147,9 @@ class Hypothesis:
                 pivots=pivots,
             )
 
-        return Run(self.call.runner, route, k * (1 + (pivot is not None)), build, rebuild, count)
+        return Run(
+            self.call.runner, replicator, k * (1 + (pivot is not None)), build, rebuild, count
+        )
 
     def _reported(self, rows: np.ndarray) -> np.ndarray:
         if self.columns is None:
@@ -156,29 +158,31 @@ class Hypothesis:
 
     def _precision(self) -> float:
         """The share of its spread to which the statistic is known. Data far from 0 carry less."""
-        table, worst = self.call.binding.evaluator.dataset.table, 0.0
+        table, worst = self.call.estimator.dataset.table, 0.0
         for label in table.measured[:8]:
             if (column := table.columns[label]).dtype.kind in "if":
                 few = column[:: len(column) // 128 + 1]
                 if spread := float(few.max()) - float(few.min()):
                     worst = max(worst, abs(float(typical(few))) / spread)
-        return 1e-9 + min(1e-5, 8 * EPSILON * worst * self.call.binding.data.n**0.5)
+        return 1e-9 + min(1e-5, 8 * EPSILON * worst * self.call.source.n**0.5)
 
 
-def _classical(binding: Binding, alternative: str | None) -> np.ndarray | None:
+def _classical(estimator: Estimator, alternative: str | None) -> np.ndarray | None:
     """Return the textbook's p-values, unless the design has structure that they would ignore."""
-    data = binding.data
+    data = estimator.source
     if data.clusters is not None or data.strata is not None or data.pairs is not None:
         return None
-    return binding.classical(alternative if alternative in ("greater", "less") else "two-sided")
+    return estimator.classical_pvalue(
+        alternative if alternative in ("greater", "less") else "two-sided"
+    )
 
 
-def _null_value(binding: Binding) -> np.ndarray | float:
-    null_value = binding.evaluator.form.null_value
+def _null_value(estimator: Estimator) -> np.ndarray | float:
+    null_value = estimator.form.null_value
     if not callable(null_value):
         return null_value
-    evaluator = binding.loaded("finding the null value needs all rows at once").evaluator
-    return evaluator.shaped(evaluator.outputs([null_value], AS_GIVEN)[0])
+    estimator = estimator.in_memory("finding the null value needs all rows at once")
+    return estimator.shaped(estimator.on_all_rows(estimator.adapted(null_value)))
 
 
 def _reach(observed: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -11,11 +11,11 @@ import numpy as np
 from ..data.matrices import column_labels, with_columns
 from ..draws.streams import key_of
 from ..errors import InputError, check_count, unknown
-from ..evaluation.validation.importance import Shuffling
-from ..evaluation.validation.study import Study
-from ..evaluation.validation.summary import mean_of_known
 from ..results.importance import ImportanceResult
 from ..scheduler import Runner
+from ..validation.importance import Shuffling
+from ..validation.study import Study
+from ..validation.summary import mean_of_known
 from .study import StudyCall, distinct, predictor_labels
 
 MOST_SHUFFLES = 10_000

@@ -15,7 +15,7 @@ import pandas as pd
 from ..contract.forms import Form, Rows, Weighted
 from ..data.dataset import Dataset, Request
 from ..data.reading import read
-from ..evaluation.binding import evaluator_of
+from ..estimators.lower import lower
 
 
 def with_index_if_read(form: Form, data: Any, request: Request, dataset: Dataset) -> Dataset:
@@ -42,6 +42,6 @@ def _has_labelled_rows(data: Any) -> bool:
 
 def _estimate(form: Form, dataset: Dataset) -> np.ndarray | None:
     try:
-        return evaluator_of(form, dataset).estimate
+        return lower(form, dataset).estimate
     except Exception:  # If it fails both ways, the call itself reports the error.
         return None

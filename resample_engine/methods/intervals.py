@@ -10,37 +10,37 @@ import numpy as np
 
 from ..contract.forms import Form, Quantile
 from ..draws.schemes import Parametric, Scheme
+from ..draws.units import units_of
+from ..engine.jackknife import BUNDLES, LeaveOneOut
 from ..errors import InputError, ReplicateError
-from ..evaluation.deletion import BUNDLES, LeaveOneOut
-from ..evaluation.experiment import Experiment
-from ..evaluation.reweighted import Reweighted
 from ..inference.defaults import choose, for_another_scheme
 from ..inference.spread import Spread
 from ..results.bootstrap import METHODS
 from .call import Call
 from .evidence import gather
+from .resampling import Resampling
 
 
 def interval_fields(
-    call: Call, scheme: Scheme, experiment: Experiment, named: str | None
+    call: Call, scheme: Scheme, resampling: Resampling, named: str | None
 ) -> tuple[dict[str, Any], list[str]]:
     """Fields of `BootstrapResult` and notes, for the method that was `named` or else the default.
 
     What only other methods need is left as a function, which the result calls if it is asked.
     """
-    if named is not None and not _offers(scheme, experiment, named):
+    if named is not None and not _offers(scheme, resampling, named):
         lack = "a standard error in each replicate" if named == "studentized" else "iid draws"
         raise InputError(
-            f"method={named!r} needs {lack}, so it does not fit {call.binding.form.name} with the "
-            f"scheme '{scheme}'. Leave out method=."
+            f"method={named!r} needs {lack}, so it does not fit {call.estimator.form.name} with "
+            f"the scheme '{scheme}'. Leave out method=."
         )
-    declared = _declared(experiment.binding.evaluator.form)
-    method = named or (declared if declared and _offers(scheme, experiment, declared) else None)
+    declared = _declared(resampling.problem.estimator.form)
+    method = named or (declared if declared and _offers(scheme, resampling, declared) else None)
     fields: dict[str, Any] = {"method": method or "percentile", "named": named is not None}
     if isinstance(scheme, Parametric):
         return fields, []
-    own = experiment if isinstance(experiment, Reweighted) else None
-    deletions, key = LeaveOneOut.of(experiment.binding, own), call.key("bundles")
+    estimator, key = resampling.problem.estimator, call.key("bundles")
+    deletions = LeaveOneOut(estimator, resampling.units or units_of(estimator.source))
     expands, series = scheme.interval == "expanded", scheme.interval == "series"
     spread: Spread | None = None
     notes: list[str] = []
@@ -51,7 +51,7 @@ def interval_fields(
             fields["method"], spread = rules[0].method, evidence.spread
         else:
             rules = [for_another_scheme(rule) for rule in rules]
-            fields["method"] = _method_of(scheme, experiment)
+            fields["method"] = _method_of(scheme, resampling)
         fields["rules"] = tuple(rules)
     elif method in ("bca", "expanded"):
         try:
@@ -78,18 +78,18 @@ def _declared(form: Form) -> str | None:
     return form.interval if form.interval in METHODS and not implied else None
 
 
-def _offers(scheme: Scheme, experiment: Experiment, method: str) -> bool:
+def _offers(scheme: Scheme, resampling: Resampling, method: str) -> bool:
     if method in ("bca", "expanded"):
         return scheme.interval == "expanded"
-    return method != "studentized" or experiment.has_errors
+    return method != "studentized" or resampling.has_standard_errors
 
 
-def _method_of(scheme: Scheme, experiment: Experiment) -> str:
+def _method_of(scheme: Scheme, resampling: Resampling) -> str:
     """The interval of a scheme that has one of its own."""
     # Strata give subsamples unequal shares of their rows, which moves all the replicates alike.
-    if experiment.rescaling[0] != 1 and experiment.binding.data.strata is not None:
+    if resampling.scale != 1 and resampling.problem.source.strata is not None:
         return "normal"
-    return scheme.interval if _offers(scheme, experiment, scheme.interval) else "percentile"
+    return scheme.interval if _offers(scheme, resampling, scheme.interval) else "percentile"
 
 
 def _shape_fields(

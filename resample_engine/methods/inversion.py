@@ -14,7 +14,6 @@ import numpy as np
 from ..draws.schemes import Scheme
 from ..inference.clusters import FEWEST_IN_A_SAMPLE
 from ..results.hypothesis import TestResult
-from ..scheduler import Runner
 from .bootstrap import bootstrap_run
 from .call import Call
 from .regression_tests import RegressionTest
@@ -46,7 +45,7 @@ def inverted(
         What turns the test's replicates into those of `call`, if a constant does.
     """
     bootstrap = bootstrap_run(replace(call, title=f"{call.title}, as given"), scheme)
-    estimates = call.binding.estimate
+    estimates = call.estimator.estimate
     # Most rules need no replicates. A result whose one replicate is the estimate shows which do.
     first = bootstrap.build(np.resize(estimates, (1, bootstrap.width)), origin=None)
     wanted = np.zeros(len(estimates), bool)
@@ -54,12 +53,9 @@ def inverted(
     resamples = bool((first.uses_replicates & wanted).any())
     again = resamples and (offset is None or bootstrap.width > len(estimates))
 
-    def route(runner: Runner, start: int, stop: int) -> np.ndarray:
-        return np.hstack([run.route(runner, start, stop) for run in (test, bootstrap)])
-
-    def build(rows: np.ndarray, origin: Run) -> TestResult:
+    def build(rows: np.ndarray, **run: Any) -> TestResult:
         own, given = np.hsplit(rows, [-bootstrap.width]) if again else (rows, None)
-        result, fit = test.build(np.ascontiguousarray(own), origin=origin), first
+        result, fit = test.build(np.ascontiguousarray(own), **run), first
         if resamples:
             fit = bootstrap.build(
                 result.replicates + offset if given is None else given, origin=None
@@ -78,7 +74,8 @@ def inverted(
 
     if not again:
         return replace(test, build=build)
-    return replace(test, route=route, width=test.width + bootstrap.width, build=build)
+    both = test.replicator.then(lambda *rows: np.hstack(rows), bootstrap.replicator)
+    return replace(test, replicator=both, width=test.width + bootstrap.width, build=build)
 
 
 def rests_on_few_clusters(test: RegressionTest) -> np.ndarray:
@@ -87,16 +84,16 @@ def rests_on_few_clusters(test: RegressionTest) -> np.ndarray:
     The wild test cannot reject with five clusters. It rejects up to 30% of true null hypotheses
     if one side of a comparison has under five, and a larger spread than the other.
     """
-    evaluator, names = test.evaluator, test.hypothesis.values.names
-    clusters, tested = evaluator.dataset.clusters, ~np.isnan(test.hypothesis.observed)
+    estimator, names = test.estimator, test.hypothesis.values.names
+    clusters, tested = estimator.dataset.clusters, ~np.isnan(test.hypothesis.observed)
     if clusters is None or clusters.count < FEWEST_SIGNS:
         return tested & (clusters is not None)
-    few, design = np.zeros(len(names), bool), evaluator.fit.design
-    report = evaluator.form.report
+    few, design = np.zeros(len(names), bool), estimator.fit.design
+    report = estimator.form.report
     for place in np.flatnonzero(tested):
-        j = evaluator.values.names.index(names[place])
+        j = estimator.values.names.index(names[place])
         column = (
-            evaluator.raw.x[:, j] if report is None else evaluator.raw.x @ np.asarray(report)[j]
+            estimator.raw.x[:, j] if report is None else estimator.raw.x @ np.asarray(report)[j]
         )
         high = column == column.max()
         if high.all() or not (high | (column == column.min())).all():

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..evaluation.deletion import LeaveOneOut
+from ..draws.units import units_of
+from ..engine.jackknife import LeaveOneOut
+from ..engine.replicate import replicate
 from ..results.jackknife import JackknifeResult
 from ..scheduler import Runner
 from .call import Call, form_of, together_of
@@ -54,18 +56,16 @@ def jackknife(
             strata=strata,
             groups=groups,
             nan_policy=nan_policy,
-        ).loaded("a jackknife has a value for each row")
-        binding = call.binding
-        deletions = LeaveOneOut.of(binding)
-        estimates = binding.estimate
-        clusters = binding.data.clusters
-        notes = [_ROUGH] if binding.evaluator.form.interval == "percentile" else []
+        ).in_memory("a jackknife has a value for each row")
+        estimator, clusters = call.estimator, call.source.clusters
+        deletions, estimates = LeaveOneOut(estimator, units_of(call.source)), estimator.estimate
+        notes = [_ROUGH] if estimator.form.interval == "percentile" else []
         notes += deletions.units.notes
 
-        def build(rows: np.ndarray, origin: Run) -> JackknifeResult:
+        def build(rows: np.ndarray, **run: Any) -> JackknifeResult:
             return JackknifeResult(
                 **call.fields(notes=notes),
-                origin=origin,
+                **run,
                 estimates=estimates,
                 replicates=rows,
                 strata=deletions.units.strata,
@@ -73,5 +73,6 @@ def jackknife(
                 deletion=deletions.kind,
             )
 
-        run = Run(runner, deletions.route(), len(estimates), build, deletions.resample)
+        problem = deletions.problem
+        run = Run(runner, replicate(problem), len(estimates), build, problem.resample)
         return run.start(deletions.units.count)

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..contract.arguments import Summary
-from ..contract.models import Linear
 from ..data.table import Draw
+from ..draws.base import ColumnDraws
+from ..draws.responses import Noise
 from ..draws.schemes import Wild
-from ..evaluation.building import changed_route
-from ..evaluation.linear.responses import Noise
-from ..scheduler import Runner
+from ..engine.problem import Problem
+from ..engine.replicate import replicate
 from .call import Call
 from .hypotheses import Hypothesis
 from .regression_tests import RegressionTest, wild_noise
+from .resampling import group_means
 from .run import Run
 
 
@@ -28,50 +29,36 @@ def wild_test_of_means(hypothesis: Hypothesis, scheme: Wild, most: int, null: st
     means compares their robust t, so it is the test of the same regression's coefficient.
     """
     call = hypothesis.call
-    evaluator = call.binding.evaluator
-    dataset = evaluator.dataset
-    noise, count = wild_noise(scheme, call, most)
+    estimator = call.estimator
+    dataset = estimator.dataset
+    noise = wild_noise(scheme, call, most)
     values = dataset.table.numbers(dataset.responses)[:, 0]
-    mean = values.mean() if evaluator.n_groups > 1 else 0.0
+    mean = values.mean() if estimator.n_groups > 1 else 0.0
     draws = _WildColumn(dataset.responses[0], mean, values - mean, noise)
-    route = changed_route(call.title, evaluator, draws, False)
-
-    def rebuild(i: int, name: str | None) -> Any:
-        return dataset.rebuild(draws.draw(i))
-
-    if hypothesis.alternative != "balanced" or evaluator.n_groups > 2:
-        return hypothesis.run(route, rebuild, str(scheme), null=null, count=count)
-    regression = RegressionTest.of(as_regression(call), None, None)
-    t_route, t = regression.t_route(noise), regression.hypothesis
-
-    def both(runner: Runner, start: int, stop: int) -> np.ndarray:
-        return np.hstack([route(runner, start, stop), t_route(runner, start, stop)])
-
-    return hypothesis.run(
-        both, rebuild, str(scheme), null=null, count=count, notes=t.notes, pivot=t.observed
-    )
+    problem = Problem.fixed(call.title, estimator, draws)
+    replicator = replicate(problem)
+    options: dict[str, Any] = {"null": null, "count": noise.count}
+    if hypothesis.alternative == "balanced" and estimator.n_groups <= 2:
+        test = RegressionTest.of(as_regression(call, scheme), None, None)
+        replicator = replicator.then(lambda *rows: np.hstack(rows), replicate(test.problem(noise)))
+        options |= {"notes": test.hypothesis.notes, "pivot": test.hypothesis.observed}
+    return hypothesis.run(replicator, problem.resample, str(scheme), **options)
 
 
-def as_regression(call: Call) -> Call:
+def as_regression(call: Call, scheme: Wild) -> Call:
     """Return the call with a regression whose coefficient is the mean, or the difference of two."""
-    evaluator = call.binding.evaluator
-    dataset, count = evaluator.dataset, evaluator.n_groups
-    dummies = np.eye(count)[np.zeros(dataset.n, int) if count == 1 else evaluator.groups]
-    form = Linear(
-        name=evaluator.form.name,
-        names=evaluator.values.names,
-        target=dataset.responses[0],
-        features=lambda data: dummies,
-        report=[[1, -1][:count]],
-    )
-    return replace(call.with_data(dataset, form), title=f"{call.title}, studentized")
+    estimator = call.estimator
+    report = [[1, -1][: estimator.n_groups]]
+    linear = group_means(estimator, scheme, names=estimator.values.names, report=report)
+    return replace(call, title=f"{call.title}, studentized", estimator=linear)
 
 
 def as_means(call: Call) -> Call:
     """Return the call of a `Moments` form with the mean, or the difference of two, in its place."""
-    evaluator = call.binding.evaluator
-    form = replace(evaluator.form, finish=_mean_or_difference, standard_error=None, grows=False)
-    return call.with_data(evaluator.dataset, form)
+    form = replace(
+        call.estimator.form, finish=_mean_or_difference, standard_error=None, grows=False
+    )
+    return call.with_data(call.source, form)
 
 
 def _mean_or_difference(first: Summary, second: Summary | None = None) -> np.ndarray:
@@ -79,7 +66,7 @@ def _mean_or_difference(first: Summary, second: Summary | None = None) -> np.nda
 
 
 @dataclass(frozen=True, eq=False)
-class _WildColumn:
+class _WildColumn(ColumnDraws):
     """Draws in which a column is one mean plus its weighted residuals."""
 
     label: Hashable
@@ -87,11 +74,10 @@ class _WildColumn:
     residuals: np.ndarray
     noise: Noise
 
-    has_tiles = True
+    @property
+    def count(self) -> int | None:
+        return self.noise.count
 
     def tile(self, start: int, stop: int) -> Draw:
-        errors = self.noise.errors(self.noise.tile(start, stop), self.residuals)
+        errors = self.noise.of(self.noise.tile(start, stop), self.residuals)
         return Draw({self.label: self.mean + errors})
-
-    def draw(self, i: int) -> Draw:
-        return Draw({self.label: self.tile(i, i + 1).changed[self.label][0]})

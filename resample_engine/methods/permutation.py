@@ -94,8 +94,8 @@ def permutation_test(
 
 
 def _run(call: Call, alternative: str | None, permute: Hashable, most: int) -> Run:
-    form, stand_in = call.binding.form, _stand_in(call)
-    tested = tested_by((stand_in or call).binding.evaluator.form)
+    form, stand_in = call.estimator.given, _stand_in(call)
+    tested = tested_by((stand_in or call).estimator.form)
     if tested is None:
         return rearrange(Hypothesis.of(call, alternative, stand_in), form, permute, most)
     test = RegressionTest.of(call, alternative, stand_in, shuffles=permute not in (None, "signs"))
@@ -110,12 +110,12 @@ def _run(call: Call, alternative: str | None, permute: Hashable, most: int) -> R
 
 def _stand_in(call: Call) -> Call | None:
     """The call with the form and the responses that the plugin wants permuted, if it has any."""
-    binding, form = call.binding, call.binding.evaluator.form
-    tested, data = form.permuted or binding.form.permuted, binding.data
+    estimator, form = call.estimator, call.estimator.form
+    tested, data = form.permuted or estimator.given.permuted, call.source
     if tested is None and form.exchangeable is None:
         return None
     if form.exchangeable is not None:
         require_plain_responses(form)
-        rows = binding.loaded(f"{form.name} needs all rows at once").evaluator.dataset
+        rows = data.load(f"{form.name} needs all rows at once")
         data = rows.with_groups(form.exchangeable)
     return call.with_data(data, tested and stand_in_for(form, tested))

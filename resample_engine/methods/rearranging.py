@@ -13,17 +13,12 @@ import numpy as np
 from ..contract.forms import Form
 from ..contract.models import Linear, Predictive
 from ..data.dataset import Dataset
-from ..data.layouts import Frame
+from ..draws.base import Mirror
+from ..draws.permutations import Flip, Relabel, Shuffle, negated, swapped, swapped_neighbours
+from ..engine.problem import Problem
+from ..engine.replicate import replicate
 from ..errors import InputError, check_choice
-from ..evaluation.rearranged import (
-    Flipped,
-    Rearranged,
-    Relabelled,
-    Shuffled,
-    negated,
-    swapped,
-    swapped_neighbours,
-)
+from ..estimators.base import Estimator
 from ..names import find_column
 from .call import Call, takes_any_samples
 from .hypotheses import Hypothesis
@@ -55,15 +50,15 @@ def for_tuple(form: Form, samples: int, permute: Hashable, groups: Any) -> tuple
 
 def rearrange(hypothesis: Hypothesis, form: Form, permute: Hashable, most: int) -> Run:
     """The test that moves what `permute` names, or else what is usual for `form`."""
-    dataset = hypothesis.call.binding.evaluator.dataset
+    dataset = hypothesis.call.estimator.dataset
     usual = _usual(dataset, form)
     permute = usual if permute is None else permute
     if permute is None:
         raise InputError(f"Say which column to shuffle, as in permute={dataset.table.shown[0]!r}.")
-    experiment, kind = _experiment(hypothesis.call, permute, most)
-    if isinstance(experiment, Shuffled):
+    problem, kind = _problem(hypothesis.call, permute, most)
+    if isinstance(problem.draws, Shuffle):
         _check_shuffle(form, dataset)
-        hypothesis = _of_own_terms(hypothesis, form, experiment.columns[0])
+        hypothesis = _of_own_terms(hypothesis, form, problem.draws.columns[0])
     else:
         _check_useful(form, kind)
     if kind == "labels" and form.studentized:
@@ -78,11 +73,11 @@ def rearrange(hypothesis: Hypothesis, form: Form, permute: Hashable, most: int) 
     # Signs are flipped under symmetry alone: no statistic makes that a test of a skewed mean.
     intended = intended and not (form.studentized and kind != "labels")
     return hypothesis.run(
-        experiment.route(),
-        partial(experiment.resample, altered=form.exchangeable is not None),
+        replicate(problem),
+        partial(problem.resample, altered=form.exchangeable is not None),
         f"permuting {kind.replace('_', ' ') if kind in _NULLS else kind}",
         null=(hypothesis.in_words(form.null) if intended else None) or null,
-        count=experiment.count,
+        count=problem.draws.count,
     )
 
 
@@ -96,38 +91,51 @@ def _usual(dataset: Dataset, form: Form) -> Hashable:
     if isinstance(form, Predictive):
         return None if isinstance(form, Linear) else form.target
     lone = (len(dataset.responses) == 1 and not takes_any_samples(form)) or form.n_groups
-    return "signs" if lone or not isinstance(dataset.table.layout, Frame) else None
+    return "signs" if lone or not dataset.is_table else None
 
 
-def _experiment(call: Call, permute: Any, most: int) -> tuple[Rearranged, str]:
-    """The experiment that `permute` names, and the word for it."""
-    dataset = call.binding.evaluator.dataset
+def _problem(call: Call, permute: Any, most: int) -> tuple[Problem[Any], str]:
+    """The problem that `permute` names, and the word for it."""
+    dataset = call.estimator.dataset
     table = dataset.table
     responses = dataset.responses
     by = dataset.request.by_columns
-    shared = call.title, call.binding, call.key(), most
+    key = call.key()
 
-    def shuffled(columns: tuple[Hashable, ...]) -> Shuffled:
-        binding = call.binding.loaded("shuffling a column needs all rows at once")
-        return Shuffled(call.title, binding, call.key(), most, columns)
+    def flipped(mirror: Mirror) -> Problem[Flip]:
+        return Problem.of(
+            call.title, call.estimator, lambda e: Flip.of(e.source, mirror, key, most)
+        )
 
-    if isinstance(table.layout, Frame) and (permute in table.shown or permute not in _NULLS):
+    def relabelled() -> Problem[Relabel]:
+        def drawing(estimator: Estimator) -> Relabel:
+            return Relabel.of(estimator.source, key, most, summed=estimator.reducer is not None)
+
+        return Problem.of(call.title, call.estimator, drawing)
+
+    def shuffled(columns: tuple[Hashable, ...]) -> Problem[Shuffle]:
+        estimator = call.estimator.in_memory("shuffling a column needs all rows at once")
+        return Problem.fixed(
+            call.title, estimator, Shuffle.of(estimator.source, columns, key, most)
+        )
+
+    if dataset.is_table and (permute in table.shown or permute not in _NULLS):
         column = find_column(permute, table.shown)
         if by == (column,):
-            return Relabelled(*shared), "labels"
+            return relabelled(), "labels"
         if column in by:
             raise InputError(f"The groups depend on {list(by)} together. Use permute='labels'.")
         return shuffled((column,)), f"the column {column}"
     if permute == "signs":
         table.numbers(responses)  # Only numbers have signs.
-        return Flipped(*shared, partial(negated, responses)), permute
+        return flipped(partial(negated, responses)), permute
     if permute == "within_pairs" and dataset.pairs and dataset.n == 2 * dataset.pairs.count:
-        return Flipped(*shared, swapped_neighbours), permute
+        return flipped(swapped_neighbours), permute
     relabelling = "labels" if dataset.pairs is None else "within_pairs"
     if permute == relabelling and dataset.by is not None:
-        return Relabelled(*shared), permute
+        return relabelled(), permute
     if permute == "within_pairs" and len(responses) == 2:
-        return Flipped(*shared, partial(swapped, responses)), permute
+        return flipped(partial(swapped, responses)), permute
     if permute == "pairings" and len(responses) > 1:
         return shuffled(responses[1:]), permute
     raise InputError(
@@ -140,7 +148,7 @@ def _of_own_terms(hypothesis: Hypothesis, form: Form, column: Hashable) -> Hypot
     """Keep a model's terms in the shuffled predictor. Shuffling it does not test the others."""
     if not isinstance(form, Predictive) or column == form.target:
         return hypothesis
-    shown = hypothesis.call.binding.evaluator.dataset.table.shown
+    shown = hypothesis.call.estimator.dataset.table.shown
     columns = "|".join(map(re.escape, sorted(map(str, shown), key=len, reverse=True)))
     # A term names its columns. Levels in brackets, and the functions C and I, are passed over.
     mention = re.compile(rf"(?<![\w.])(?:[CI]\(|({columns})(?![\w.]))|\[[^]]*]")

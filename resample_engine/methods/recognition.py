@@ -14,8 +14,8 @@ import numpy as np
 
 from ..contract.forms import Moments
 from ..data.table import Draw
-from ..evaluation.evaluator import AS_GIVEN, Evaluator
-from ..evaluation.samples import QuantileEvaluator
+from ..estimators.base import AS_GIVEN, Estimator
+from ..estimators.quantile import QuantileEstimator
 from ..inference.defaults import Quantiles, QuantileTerm
 
 MOST_COLUMNS = 16
@@ -28,42 +28,42 @@ _FINER = np.array([1e-4, 5e-4, 0.001, 0.0025, 0.005, 0.025, 0.125, 1 / 3, 0.375]
 _LEVELS = np.concatenate([np.arange(101) / 100, _FINER, 1 - _FINER])
 
 
-def numeric_columns(evaluator: Evaluator) -> dict[Hashable, np.ndarray]:
+def numeric_columns(estimator: Estimator) -> dict[Hashable, np.ndarray]:
     """The first few columns of numbers that the statistic measures."""
-    table = evaluator.dataset.table
+    table = estimator.dataset.table
     labels = [label for label in table.measured if table.columns[label].dtype.kind in "biuf"]
     return {label: np.asarray(table.columns[label], float) for label in labels[:MOST_COLUMNS]}
 
 
-def quantiles_of(evaluator: Evaluator, runs: np.ndarray | None) -> dict[int, Quantiles]:
+def quantiles_of(estimator: Estimator, runs: np.ndarray | None) -> dict[int, Quantiles]:
     """The values that are functions of quantiles. For a series, `runs` gives each row's run."""
-    if isinstance(evaluator, QuantileEvaluator):
-        return _declared_quantiles(evaluator, runs)
-    if evaluator.reducer is not None or evaluator.n_groups > 2:
+    if isinstance(estimator, QuantileEstimator):
+        return _declared_quantiles(estimator, runs)
+    if estimator.reducer is not None or estimator.n_groups > 2:
         return {}
-    members, found = evaluator.members(AS_GIVEN), {}
+    members, found = estimator.members(AS_GIVEN), {}
 
     def candidates(column: np.ndarray) -> np.ndarray:
         samples = [np.sort(column[rows]) for rows in members]
         each = [np.interp(_LEVELS * (len(x) - 1), np.arange(len(x)), x) for x in samples]
         return each[0] if len(each) == 1 else np.concatenate([each[0] - each[1], each[1] - each[0]])
 
-    for j, column, index in _matches(evaluator, candidates):
+    for j, column, index in _matches(estimator, candidates):
         flipped, place = divmod(index, len(_LEVELS))
         weights = (-1.0, 1.0) if flipped else (1.0, -1.0)
         terms = [
             _term(weight, _LEVELS.item(place), column, rows, runs)
             for weight, rows in zip(weights, members)
         ]
-        found[j] = Quantiles(terms, evaluator.dataset.pairs is None)
+        found[j] = Quantiles(terms, estimator.dataset.pairs is None)
     return found
 
 
-def powers_of(evaluator: Evaluator) -> dict[int, float]:
+def powers_of(estimator: Estimator) -> dict[int, float]:
     """The values that are a column's variance, which have the power 1, or its root."""
-    form = evaluator.form
+    form = estimator.form
     of_spread = isinstance(form, Moments) and form.order == 2 and not form.cross
-    if evaluator.n_groups > 1 or not (of_spread or evaluator.reducer is None):
+    if estimator.n_groups > 1 or not (of_spread or estimator.reducer is None):
         return {}
 
     def candidates(column: np.ndarray) -> np.ndarray:
@@ -71,20 +71,20 @@ def powers_of(evaluator: Evaluator) -> dict[int, float]:
         variances = deviations @ deviations / (len(column) - np.arange(2))
         return np.concatenate([variances, np.sqrt(variances)])
 
-    return {j: 1.0 if index < 2 else 0.5 for j, _, index in _matches(evaluator, candidates)}
+    return {j: 1.0 if index < 2 else 0.5 for j, _, index in _matches(estimator, candidates)}
 
 
-def eventless_samples(evaluator: Evaluator, constant: np.ndarray) -> dict[int, dict[int, float]]:
+def eventless_samples(estimator: Estimator, constant: np.ndarray) -> dict[int, dict[int, float]]:
     """The proportions among the values that are `constant` in some sample: samples × k.
 
     One row of the sample is given another outcome. A proportion then moves by 1 / n, or 100 / n.
     """
     found: dict[int, dict[int, float]] = {}
-    everything = np.arange(evaluator.dataset.n)
-    for sample, members in enumerate(evaluator.members(AS_GIVEN)):
+    everything = np.arange(estimator.dataset.n)
+    for sample, members in enumerate(estimator.members(AS_GIVEN)):
         rows, unsettled = everything[members], constant[sample].copy()
-        for changed in _other_outcomes(evaluator, rows[0]) if unsettled.any() else ():
-            change = np.round((_tried(evaluator, changed) - evaluator.estimate) * len(rows), 6)
+        for changed in _other_outcomes(estimator, rows[0]) if unsettled.any() else ():
+            change = np.round((_tried(estimator, changed) - estimator.estimate) * len(rows), 6)
             counts = unsettled & np.isin(np.abs(change), (1, 100))
             for j in np.flatnonzero(counts).tolist():
                 found.setdefault(j, {})[sample] = change.item(j)
@@ -94,9 +94,9 @@ def eventless_samples(evaluator: Evaluator, constant: np.ndarray) -> dict[int, d
     return found
 
 
-def _other_outcomes(evaluator: Evaluator, row: int) -> Iterator[dict[Hashable, Any]]:
+def _other_outcomes(estimator: Estimator, row: int) -> Iterator[dict[Hashable, Any]]:
     """Columns with another value in `row`: first all that hold 0 and 1, and then each in turn."""
-    table = evaluator.dataset.table
+    table = estimator.dataset.table
     columns = {label: table.columns[label] for label in table.measured}
 
     def having(column: Any, value: Any) -> Any:
@@ -121,32 +121,32 @@ def _other_outcomes(evaluator: Evaluator, row: int) -> Iterator[dict[Hashable, A
             yield {label: having(column, column[others[0]])}
 
 
-def _matches(evaluator: Evaluator, candidates: Any) -> Iterator[tuple[int, np.ndarray, int]]:
+def _matches(estimator: Estimator, candidates: Any) -> Iterator[tuple[int, np.ndarray, int]]:
     """Each value that is one of the `candidates(column)`, with that column and its position."""
 
     def agree(values: np.ndarray, column: np.ndarray) -> np.ndarray:
         expected = candidates(column)
         return np.abs(values[:, None] - expected) <= 1e-10 * np.abs(expected)
 
-    for label, column in numeric_columns(evaluator).items():
+    for label, column in numeric_columns(estimator).items():
         with np.errstate(all="ignore"):
-            same = agree(evaluator.estimate, column)
+            same = agree(estimator.estimate, column)
             if not same.any() or (least := column.min()) == (most := column.max()):
                 continue
             # Values without ties, within the column's range, leave only the right candidate.
             other = least + (most - least) * np.random.default_rng(0).random(len(column))
-            same &= agree(_tried(evaluator, {label: other}), other)
+            same &= agree(_tried(estimator, {label: other}), other)
         for j in np.flatnonzero(same.any(axis=1)).tolist():
             yield j, column, int(same[j].argmax())
 
 
-def _tried(evaluator: Evaluator, changed: Mapping[Hashable, Any]) -> np.ndarray:
+def _tried(estimator: Estimator, changed: Mapping[Hashable, Any]) -> np.ndarray:
     """The values with some columns changed, or NaN if the statistic does not take such data."""
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            return evaluator.plain(Draw(changed))
+            return estimator.evaluate(Draw(changed))
     except Exception:  # A user's function may raise anything.
-        return evaluator.failed(False)
+        return estimator.failed()
 
 
 def _term(
@@ -158,33 +158,33 @@ def _term(
 
 
 def _declared_quantiles(
-    evaluator: QuantileEvaluator, runs: np.ndarray | None
+    estimator: QuantileEstimator, runs: np.ndarray | None
 ) -> dict[int, Quantiles]:
-    members, levels = evaluator.members(AS_GIVEN), evaluator.levels.tolist()
-    width = evaluator.matrix.shape[1] * len(levels)
+    members, levels = estimator.members(AS_GIVEN), estimator.levels.tolist()
+    width = estimator.matrix.shape[1] * len(levels)
 
     def term(weight: float, place: int) -> QuantileTerm:
         group, (column, level) = place // width, divmod(place % width, len(levels))
         if runs is None:
-            return QuantileTerm(weight, levels[level], evaluator.central[group][column])
-        return _term(weight, levels[level], evaluator.matrix[:, column], members[group], runs)
+            return QuantileTerm(weight, levels[level], estimator.central[group][column])
+        return _term(weight, levels[level], estimator.matrix[:, column], members[group], runs)
 
     found = {}
-    for j, (slopes, linear) in enumerate(_slopes(evaluator)):
+    for j, (slopes, linear) in enumerate(_slopes(estimator)):
         apart = len({place // width for place in slopes}) == len(slopes) > 0
-        apart &= len(slopes) == 1 or evaluator.dataset.pairs is None
+        apart &= len(slopes) == 1 or estimator.dataset.pairs is None
         found[j] = Quantiles([term(w, place) for place, w in slopes.items()], linear and apart)
     return found
 
 
 @np.errstate(all="ignore")
-def _slopes(evaluator: QuantileEvaluator) -> list[tuple[dict[int, float], bool]]:
+def _slopes(estimator: QuantileEstimator) -> list[tuple[dict[int, float], bool]]:
     """For each value, its slope in each quantile that it uses, and whether it is linear in them."""
-    point, estimate = np.hstack(evaluator.arguments(AS_GIVEN))[0], evaluator.estimate
-    finish, count = evaluator.functions(False)[0], len(point)
+    point, estimate = np.hstack(estimator.arguments(AS_GIVEN))[0], estimator.estimate
+    finish, count = estimator.functions[0], len(point)
 
     def at(points: np.ndarray) -> np.ndarray:
-        return evaluator.values.many(finish(*np.hsplit(points, evaluator.n_groups)), len(points))
+        return estimator.values.many(finish(*np.hsplit(points, estimator.n_groups)), len(points))
 
     size = np.abs(point).max() or 1.0
     move = size * np.sin(np.arange(1, count + 1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,26 +12,21 @@ import numpy as np
 from ..caching import cached_property
 from ..contract.forms import Form
 from ..contract.models import Linear
-from ..data.dataset import Dataset
 from ..draws.arrangements import Flips, Orders
 from ..draws.permutations import equal_clusters, swapped_rows
+from ..draws.responses import BaseFit, Noise
 from ..draws.schemes import NewResponse, Residual, Scheme, Wild
 from ..draws.streams import generator
-from ..draws.units import Units
+from ..draws.units import Units, units_of
+from ..engine.problem import Problem
+from ..engine.replicate import replicate
 from ..errors import InputError
-from ..evaluation.experiment import Experiment
-from ..evaluation.linear.evaluator import LinearEvaluator
-from ..evaluation.linear.responses import Base, NewResponses, Noise, t_values, target_for
-from ..evaluation.linear.summed import coefficients
-from ..evaluation.refitted import noise_of, residual_units
-from ..evaluation.reweighted import units_of
-from ..evaluation.routes import Route
-from ..evaluation.values import Values
+from ..estimators.linear import LinearEstimator
+from ..estimators.values import Values
 from ..results.table import listing
-from ..scheduler import Runner
 from .call import Call
-from .experiments import experiment_of
 from .hypotheses import Hypothesis
+from .resampling import noise_of, resampling_of, residual_units
 from .run import Run
 
 
@@ -52,7 +48,7 @@ class RegressionTest:
     """
 
     hypothesis: Hypothesis
-    evaluator: LinearEvaluator
+    estimator: LinearEstimator
     chosen: list[int] | None
 
     @classmethod
@@ -61,29 +57,29 @@ class RegressionTest:
     ) -> RegressionTest:
         """`shuffles` says that a column will be shuffled, and no errors drawn from residuals."""
         reason = "a test of a regression needs all rows at once"
-        tested = (stand_in or call).loaded(reason)
-        evaluator = tested.binding.evaluator
-        assert isinstance(evaluator, LinearEvaluator)
-        if evaluator.form.finish is not coefficients:
+        tested = (stand_in or call).in_memory(reason)
+        estimator = tested.estimator
+        assert isinstance(estimator, LinearEstimator)
+        if not estimator.of_coefficients:
             return cls(
-                Hypothesis.of(call.loaded(reason), alternative, stand_in and tested),
-                evaluator,
+                Hypothesis.of(call.in_memory(reason), alternative, stand_in and tested),
+                estimator,
                 None,
             )
-        whole, coordinates = Hypothesis.of(tested, alternative), evaluator.coordinates
+        whole, coordinates = Hypothesis.of(tested, alternative), estimator.coordinates
         slopes = np.flatnonzero(coordinates.report[:, 0] * coordinates.constant == 0)
         shown = slopes if len(slopes) else np.arange(len(whole.observed))
-        evaluator.check_residuals()
+        estimator.check_residuals()
         with np.errstate(all="ignore"):
-            t = t_values(evaluator.fit)[0, shown]
+            t = _t_values(estimator.fit)[0, shown]
         if np.isnan(t).all():
             raise InputError(
-                f"The coefficients of {evaluator.form.name} have no t statistic. Look for a "
+                f"The coefficients of {estimator.form.name} have no t statistic. Look for a "
                 "response that is constant or fitted exactly, or terms that are collinear."
             )
         observed, notes = t.copy(), []
-        if evaluator.dataset.clusters is not None and not shuffles:
-            lone = evaluator.fit.design.rests_on_lone[shown]
+        if estimator.dataset.clusters is not None and not shuffles:
+            lone = estimator.fit.design.rests_on_lone[shown]
             observed[lone] = np.nan
             notes = _lone_note([whole.values.names[j] for j in shown[lone]])
         # A run needs some value to compute, even if none is reported.
@@ -95,19 +91,19 @@ class RegressionTest:
             columns=np.where(np.isnan(observed), -1, computed.cumsum() - 1),
             notes=tuple(notes),
         )
-        return cls(hypothesis, evaluator, shown[computed].tolist())
+        return cls(hypothesis, estimator, shown[computed].tolist())
 
     def as_statistic(self) -> Hypothesis:
         """The hypothesis with a form that computes the tested values on any data."""
         if self.chosen is None:
             return self.hypothesis
         finish, names = partial(_chosen_t, self.chosen), self._computed.names
-        form = replace(self.evaluator.form, finish=finish, names=names, standard_error=None)
-        return replace(self.hypothesis, call=self._call.with_data(self.evaluator.dataset, form))
+        form = replace(self.estimator.form, finish=finish, names=names, standard_error=None)
+        return replace(self.hypothesis, call=self._call.with_data(self.estimator.dataset, form))
 
     def freedman_lane(self, most: int, *, flip: bool) -> Run:
         """Rearrange the residuals of the fit under the null, add them to it, and refit."""
-        data = self.evaluator.dataset
+        data = self.estimator.dataset
         key = self._call.key()
         bases = self._bases
         # No ordering of residuals tests a mean, and none of whole groups tests a slope within them.
@@ -117,65 +113,73 @@ class RegressionTest:
             note = (
                 "The residuals of each group change sign together, which suits groups of any sizes."
             )
-            noise, notes = Noise(flips.signs, flips.units), [note] * (data.clusters is not None)
-            return self._run(
-                noise, bases, "flipping the signs of residuals", count=flips.count, notes=notes
+            noise, notes = (
+                Noise(flips.signs, flips.units, flips.count),
+                [note] * (data.clusters is not None),
             )
+            return self._run(noise, bases, "flipping the signs of residuals", notes=notes)
         strata = None if data.strata is None else data.strata.codes
         orders = Orders.of(
-            key, residual_units(self.evaluator, Units.of(data.n, strata, data.clusters)), most
+            key, residual_units(self.estimator, Units.of(data.n, strata, data.clusters)), most
         )
-        noise = Noise(orders.tile)
+        noise = Noise(orders.tile, count=orders.count)
         if data.clusters is not None:
-            members = equal_clusters(data.clusters, f"{self.evaluator.form.name} moves residuals")
-            noise = Noise(lambda start, stop: swapped_rows(members, orders.tile(start, stop)))
-        return self._run(noise, bases, "permuting residuals", count=orders.count)
+            members = equal_clusters(data.clusters, f"{self.estimator.form.name} moves residuals")
+            noise = replace(noise, tile=lambda a, b: swapped_rows(members, orders.tile(a, b)))
+        return self._run(noise, bases, "permuting residuals")
 
     def normal_errors(self) -> Run:
         """Refit to new normal errors. Drawn residuals would keep the shape under test."""
-        data = self.evaluator.dataset
-        fit = self.evaluator.fit
+        data = self.estimator.dataset
+        fit = self.estimator.fit
         key = self._call.key()
         if data.clusters is not None or data.strata is not None:
             raise InputError(
-                f"{self.evaluator.form.name} is tested against independent errors of one variance, "
+                f"{self.estimator.form.name} is tested against independent errors of one variance, "
                 "so it takes neither groups= nor strata=."
             )
         spread = np.sqrt(fit.rss[0] / (data.n - fit.rank[0]))
-        base = replace(Base.full(fit), residuals=np.full(data.n, spread))
+        base = replace(BaseFit.full(fit), residuals=np.full(data.n, spread))
         return self._run(
             Noise(partial(_normal, key, data.n), Units.of(data.n)), [base], "drawing normal errors"
         )
 
     def bootstrap(self, scheme: Scheme, most: int) -> Run:
         """Refit to resamples under the null. Up to `most` patterns of signs are enumerated."""
-        if tested_by(self.evaluator.form) == "residuals" and not isinstance(scheme, Residual):
+        if tested_by(self.estimator.form) == "residuals" and not isinstance(scheme, Residual):
             raise InputError(
                 f"The scheme '{scheme}' keeps the residuals' pattern, which is what "
-                f"{self.evaluator.form.name} tests. Use scheme='residual', which assumes "
+                f"{self.estimator.form.name} tests. Use scheme='residual', which assumes "
                 "independent rows."
             )
-        call, data = self._call, self.evaluator.dataset
+        call, data = self._call, self.estimator.dataset
         if isinstance(scheme, Wild) and data.clusters is not None:
             # The residuals are not adjusted for leverage (Roodman and others, 2019).
-            noise, count = wild_noise(scheme, call, most)
-            return self._run(noise, self._bases, str(scheme), count=count)
+            return self._run(wild_noise(scheme, call, most), self._bases, str(scheme))
         if isinstance(scheme, NewResponse):
-            return self._run(*noise_of(scheme, call.key(), call.binding, self._bases), str(scheme))
+            return self._run(
+                *noise_of(scheme, call.key(), self.estimator, self._bases), str(scheme)
+            )
 
         def rebuild(i: int, name: str | None) -> Any:
             return self._rows_under_null(scheme, name).resample(i, altered=True)
 
-        route = (
-            self._rows_under_null(scheme, None).route()
-            if self.chosen is None
-            else self._shifted_t(scheme)
-        )
-        return self._hypothesis.run(route, rebuild, str(scheme), null=self._null)
+        if self.chosen is None:
+            replicator = replicate(self._rows_under_null(scheme, None))
+        else:
+            # Under each null the coefficients just shift, so one bootstrap of the data serves all.
+            problem = resampling_of(scheme, call).problem.with_standard_errors
+            shifted_t = partial(_shifted_t, self.estimator.estimate, self.chosen)
+            replicator = replicate(problem).then(shifted_t)
+        return self._hypothesis.run(replicator, rebuild, str(scheme), null=self._null)
 
-    def t_route(self, noise: Noise) -> Route:
-        """Return the route to each coefficient's t, with `noise` on its null fit's residuals."""
-        return self._responses(noise, self._bases).route([t_values])
+    def problem(self, noise: Noise, bases: list[BaseFit] | None = None) -> Problem[Any]:
+        """The tested values, with `noise` on the residuals of `bases`, or of the null's fits."""
+        tested = self.estimator
+        if self.chosen is not None:
+            tested = tested.giving(self._computed, _t_values)
+        draws = tested.new_responses(bases or self._bases, noise)
+        return Problem.fixed(self._call.title, tested, draws)
 
     @property
     def _call(self) -> Call:
@@ -191,21 +195,21 @@ class RegressionTest:
         """The values that a route gives."""
         if self.chosen is None:
             return self.hypothesis.values
-        return Values(tuple(self.evaluator.values.names[j] for j in self.chosen), False)
+        return Values(tuple(self.estimator.values.names[j] for j in self.chosen), False)
 
     @cached_property
-    def _bases(self) -> list[Base]:
+    def _bases(self) -> list[BaseFit]:
         """The fit under the null hypothesis, or under each tested coefficient's."""
-        fit, tested = self.evaluator.fit, self.evaluator.form.tested
+        fit, tested = self.estimator.fit, self.estimator.form.tested
         if self.chosen is not None:
-            return [Base.without(fit, [j], fit.design.only([j])) for j in self.chosen]
+            return [BaseFit.without(fit, [j], fit.design.only([j])) for j in self.chosen]
         if isinstance(tested, str):
-            return [Base.without(fit, None) if tested == "slopes" else Base.full(fit)]
-        return [Base.without(fit, tested)]
+            return [BaseFit.without(fit, None) if tested == "slopes" else BaseFit.full(fit)]
+        return [BaseFit.without(fit, tested)]
 
     @property
     def _null(self) -> str:
-        form = self.evaluator.form
+        form = self.estimator.form
         if self.chosen is not None:
             usual_null = "the coefficient is 0, whatever the other terms' are"
             return self.hypothesis.in_words(form.null) or usual_null
@@ -214,46 +218,34 @@ class RegressionTest:
             str(tested_by(form)), "the tested coefficients are all 0"
         )
 
-    def _responses(self, noise: Noise, bases: list[Base]) -> NewResponses:
-        return NewResponses(self._call.title, self.evaluator, self._computed, bases, noise)
-
-    def _run(self, noise: Noise, bases: list[Base], how: str, **options: Any) -> Run:
-        responses = self._responses(noise, bases)
-        route = responses.route(
-            self.evaluator.functions(False) if self.chosen is None else [t_values]
+    def _run(self, noise: Noise, bases: list[BaseFit], how: str, notes: Sequence[str] = ()) -> Run:
+        problem = self.problem(noise, bases)
+        return self._hypothesis.run(
+            replicate(problem),
+            problem.resample,
+            how,
+            null=self._null,
+            count=noise.count,
+            notes=notes,
         )
-        return self._hypothesis.run(route, responses.resample, how, null=self._null, **options)
 
-    def _rows_under_null(self, scheme: Scheme, name: str | None) -> Experiment:
+    def _rows_under_null(self, scheme: Scheme, name: str | None) -> Problem[Any]:
         """Draws rows of data that have the null's fitted values and the full fit's residuals."""
-        evaluator, data = self.evaluator, self.evaluator.dataset
-        in_place = self._responses(Noise(lambda *_: np.arange(data.n)[None]), self._bases)
-        base = replace(in_place.base(name), residuals=evaluator.fit.residuals[0])
-        column = target_for(evaluator, in_place.responses(base, 0, 1)[0])
-        imposed = Dataset(data.table.with_columns({evaluator.form.target: column}), data.request)
-        return experiment_of(scheme, self._call.with_data(imposed, evaluator.form))
-
-    def _shifted_t(self, scheme: Scheme) -> Any:
-        """Under each null the coefficients just shift, so one bootstrap of the data serves all."""
-        with_errors = experiment_of(scheme, self._call).route(True)
-        estimate = self._call.binding.estimate
-
-        def route(runner: Runner, start: int, stop: int) -> np.ndarray:
-            values, errors = np.hsplit(with_errors(runner, start, stop), 2)
-            with np.errstate(all="ignore"):
-                return ((values - estimate) / errors).take(self.chosen or [], axis=1)
-
-        return route
+        estimator, data = self.estimator, self.estimator.dataset
+        draws = self.problem(Noise(np.arange)).draws
+        column = draws.target_for(draws.base(name).responses(estimator.fit.residuals[0]))
+        imposed = data.with_columns({estimator.form.target: column})
+        return resampling_of(scheme, self._call.with_data(imposed, estimator.form)).problem
 
 
-def wild_noise(scheme: Wild, call: Call, most: int) -> tuple[Noise, int | None]:
-    """Return the wild weights, and the number of patterns if clusters' signs are enumerated."""
-    data = call.binding.data
-    units = Units.of(data.n, None, units_of(data)[0].clusters)
-    if scheme.weights != "rademacher" or data.clusters is None:
-        return Noise(scheme.multipliers(call.key(), units), units), None
+def wild_noise(scheme: Wild, call: Call, most: int) -> Noise:
+    """Return the wild weights. Up to `most` patterns of the clusters' signs are enumerated."""
+    source = call.source
+    units = Units.of(source.n, None, units_of(source).clusters)
+    if scheme.weights != "rademacher" or source.clusters is None:
+        return Noise(scheme.multipliers(call.key(), units), units)
     flips = Flips.of(call.key(), units, most)
-    return Noise(flips.signs, units), flips.count
+    return Noise(flips.signs, units, flips.count)
 
 
 def _lone_note(names: list[str]) -> list[str]:
@@ -264,8 +256,17 @@ def _lone_note(names: list[str]) -> list[str]:
     return [note] if names else []
 
 
+def _t_values(fit: Any) -> np.ndarray:
+    return fit.coefficients / fit.robust_errors
+
+
+def _shifted_t(estimate: np.ndarray, chosen: list[int], rows: np.ndarray) -> np.ndarray:
+    values, errors = np.hsplit(rows, 2)
+    return ((values - estimate) / errors).take(chosen, axis=1)
+
+
 def _chosen_t(chosen: list[int], fit: Any) -> np.ndarray:
-    return t_values(fit)[:, chosen]
+    return _t_values(fit)[:, chosen]
 
 
 def _normal(key: int, n: int, start: int, stop: int) -> np.ndarray:

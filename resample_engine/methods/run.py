@@ -1,4 +1,4 @@
-"""Running an experiment to a result: all at once, until a rule is met, or further."""
+"""Running a problem to a result: all at once, until a rule is met, or further."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.replicate import Replicator
 from ..errors import InputError
-from ..evaluation.routes import Route
 from ..inference.stopping import Decided, Precise, looks
 from ..scheduler import Runner, check_unchanged, n_checked
 from .call import check_room
@@ -30,9 +30,9 @@ class Run:
     Attributes
     ----------
     width
-        The numbers that `route` gives for each replicate.
+        The numbers that `replicator` gives for each replicate.
     build
-        Makes the result from those rows, with `origin` as a keyword.
+        Makes the result from those rows, with its fields `origin` and `route` as keywords.
     rebuild
         `rebuild(i, name)` gives the data of replicate i.
     count
@@ -42,7 +42,7 @@ class Run:
     """
 
     runner: Runner
-    route: Route
+    replicator: Replicator
     width: int
     build: Callable[..., Any]
     rebuild: Callable[[int, Any], Any]
@@ -72,15 +72,22 @@ class Run:
         check_room(len(self.rows) + n, self.width)
         with self.runner.again() as runner:
             count = n_checked(len(self.rows))
-            check_unchanged(self.rows[:count], lambda: self.route(runner, 0, count), "be extended")
+            check_unchanged(
+                self.rows[:count], lambda: self.replicator(runner, 0, count), "be extended"
+            )
             return self._reaching(runner, len(self.rows) + n)._result()
 
     def _reaching(self, runner: Runner, count: int) -> Run:
         """The same run with its first `count` replicates computed."""
-        rows = self.route(runner, 0 if self.rows is None else len(self.rows), count)
+        rows = self.replicator(runner, 0 if self.rows is None else len(self.rows), count)
         rows = rows if self.rows is None else np.concatenate([self.rows, rows])
-        return Run(self.runner, self.route, self.width, self.build, self.rebuild, self.count, rows)
+        return Run(
+            self.runner, self.replicator, self.width, self.build, self.rebuild, self.count, rows
+        )
 
     def _result(self) -> Any:
-        result, notes = self.build(self.rows, origin=self), self.runner.notes
+        result, notes = (
+            self.build(self.rows, origin=self, route=self.replicator.route),
+            self.runner.notes,
+        )
         return replace(result, remarks=(*result.remarks, *notes)) if notes else result

@@ -10,10 +10,12 @@ import numpy as np
 from ..contract.functions import name_of
 from ..contract.models import Model
 from ..data.reading import is_samples
+from ..draws.simulations import Simulations
 from ..draws.streams import generator, key_of
+from ..engine.plans import Computation, one_by_one
+from ..engine.problem import Problem
+from ..engine.replicate import Replicator, replicate
 from ..errors import InputError, check_fraction
-from ..evaluation.routes import along, one_by_one
-from ..evaluation.simulated import Simulated
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..results.power import PowerResult
@@ -73,9 +75,10 @@ def monte_carlo_test(
         )
         # What the form learns is part of the statistic, so it is learned from each data set.
         learns = form.learns and (form.prepare is not None or isinstance(form, Model))
-        simulated = Simulated(call.title, call.binding, simulate, call.key(), relearns=learns)
+        draws = Simulations.like(call.source.sample, form.by, simulate, call.key(), relearns=learns)
+        problem = Problem.fixed(call.title, call.estimator, draws)
         null = f"the data are like those that {name_of(simulate)} simulates"
-        run = Hypothesis.of(call, alternative).run(simulated.route(), simulated.resample, null=null)
+        run = Hypothesis.of(call, alternative).run(replicate(problem), problem.resample, null=null)
         return run.start(n_resamples, until)
 
 
@@ -113,7 +116,7 @@ def power(
         seed = runner.begin(seed, lambda: {"data": simulate, "plugin": test, "options": options})
         key = key_of(seed, "draws")
 
-        def replicate(i: int) -> np.ndarray:
+        def pvalue_of(i: int) -> np.ndarray:
             rng = generator(key, i)
             outcome = test(simulate(rng), rng)
             pvalue = np.array(getattr(outcome, "pvalue", outcome), float).reshape(-1)
@@ -129,21 +132,21 @@ def power(
                 )
             return pvalue
 
-        def build(rows: np.ndarray, origin: Run) -> PowerResult:
+        def build(rows: np.ndarray, **run: Any) -> PowerResult:
             return PowerResult(
                 title=title[0].upper() + title[1:],
                 details="",
                 names=("power",),
                 scalar=True,
                 seed=seed,
-                origin=origin,
+                **run,
                 pvalues=rows[:, 0],
                 alpha=alpha,
             )
 
         run = Run(
             runner,
-            along(one_by_one(title, replicate)),
+            Replicator("rows", Computation.of(one_by_one(title, pvalue_of)).compute),
             1,
             build,
             lambda i, _: simulate(generator(key, i)),

@@ -20,12 +20,12 @@ from ..data.matrices import as_matrix, count_rows, incomplete_rows, take_rows
 from ..data.stored import Stored
 from ..draws.streams import key_of
 from ..errors import InputError
-from ..evaluation.validation.models import caching_responses, check_model
-from ..evaluation.validation.response import Response
-from ..evaluation.validation.scorers import metrics_of
-from ..evaluation.validation.study import Study, rows_in_memory
 from ..names import find_column
 from ..scheduler import Runner
+from ..validation.models import caching_responses, check_model
+from ..validation.response import Response
+from ..validation.scorers import metrics_of
+from ..validation.study import Study, rows_in_memory
 from .call import describe, open_data
 from .folds import SplitRule
 

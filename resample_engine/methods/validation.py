@@ -12,12 +12,12 @@ from ..caching import cached_property
 from ..data.stored import Stored
 from ..draws.splits import Bagged, OutOfBag
 from ..errors import InputError
-from ..evaluation.validation.fitters import Fitters
-from ..evaluation.validation.response import Response
-from ..evaluation.validation.study import Fits, Study
-from ..evaluation.validation.summary import Scores, mean_of_known, summarise
 from ..results.validation import ValidationResult
 from ..scheduler import Runner, check_unchanged
+from ..validation.fitters import Fitters
+from ..validation.response import Response
+from ..validation.study import Fits, Study
+from ..validation.summary import Scores, mean_of_known, summarise
 from .call import MOST_VALUES
 from .study import StudyCall, distinct, layout_of
 
@@ -131,6 +131,7 @@ class _Validation:
         return ValidationResult(
             **fields,
             origin=grown,
+            route=self.fitters.route,
             metric=metrics[0].name,
             higher_is_better=metrics[0].higher_is_better,
             scores=first.scores,

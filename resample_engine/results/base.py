@@ -54,6 +54,9 @@ class Result(ABC):
         The method's own notes.
     origin
         None for a result that was opened from a file.
+    route
+        The way that the replicates were computed, such as "sums". It is "rows" where each resample
+        was built and evaluated, and None in a file that does not say.
     picture
         Data for further plots: ``fitted`` and ``residuals``; or ``at``, ``x`` and ``y`` for a
         curve, with the axes' names as ``labels``.
@@ -66,6 +69,7 @@ class Result(ABC):
     seed: int
     remarks: tuple[str, ...] = ()
     origin: Origin | None = None
+    route: str | None = None
     picture: Callable[[], Picture] | Picture | None = None
 
     def __post_init__(self) -> None:

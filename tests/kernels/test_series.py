@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -34,7 +35,7 @@ def test_sums_of_runs_are_exact_after_an_outlier_and_series_stay_apart(kind, rng
     units = Units.of(0, rng.permutation(np.repeat([0, 1], [300, 12])))
     features = rng.normal(size=(312, 2))
     features[0, 1] = 1e15
-    runs = Runs(kind, 3, units, 5.0, np.array([1, 0]))
+    runs = Runs(kind, 3, replace(units, groups=np.array([1, 0])), 5.0)
     sums, rows = runs.sums(runs.arrange(features), 2, 30), runs.rows(2, 30)
     assert (units.strata[rows] == units.strata).all()
     for stratum, slot in enumerate([1, 0]):

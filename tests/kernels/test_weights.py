@@ -27,7 +27,9 @@ LAWS = [MULTINOMIAL, SUBSET, DIRICHLET, POISSON, COIN]
 
 def weights_of(law, units, slots=None):
     totals = units.sizes // 3 if law == SUBSET else units.sizes
-    return Weights(law, 11, units, None if law in (POISSON, COIN) else totals * 1.0, slots)
+    return Weights(
+        law, 11, replace(units, groups=slots), None if law in (POISSON, COIN) else totals * 1.0
+    )
 
 
 def assert_follows(draws, law):

@@ -229,7 +229,7 @@ def test_ridge_runs_from_sums_on_disk(data, tmp_path):
     data.to_parquet(path := tmp_path / "data.parquet")
     model = rp.ridge("y ~ x + c")
     stored, held = (rs.bootstrap(d, model, **FEW) for d in (path, data))
-    assert stored.origin.rebuild.__self__.binding.on_disk
+    assert not stored.origin.rebuild.__self__.source.in_memory
     assert_allclose(stored.distribution, held.distribution)
     stored, held = (rs.cross_validate(d, model, seed=1, workers=1) for d in (path, data))
     assert_allclose(stored.score, held.score)

@@ -1,0 +1,97 @@
+"""The check of every field of a prepared form. A field that the engine cannot honour is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Hashable, Sized
+from dataclasses import fields
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .forms import Form
+
+Rule = tuple[Callable[[Any], bool], str]
+"""A test of a field's value, and what the value must be, in words."""
+
+
+def check_form(form: Form) -> None:
+    """Refuse a form that has a field of the wrong kind, or one that would be ignored."""
+    stated = {f.name for f in fields(form) if _differs(getattr(form, f.name), f.default)}
+    for field in stated & _RULES.keys():
+        test, wanted = _RULES[field]
+        if (value := getattr(form, field)) is not None and not test(value):
+            raise InputError(f"{form.name} has {field}={value!r:.60}, which must be {wanted}.")
+    for field, reason in form.unusable_fields().items():
+        if field in stated and getattr(form, field) is not None:
+            raise InputError(f"{form.name} cannot have {field}=: {reason}.")
+    if form.finish is None and form.needs_finish:
+        raise InputError(f"{form.name} must be a form such as rs.Sums, with a finish function.")
+
+
+def _differs(value: object, default: object) -> bool:
+    return value is not default and not (isinstance(value, str) and value == default)
+
+
+def _one_of(*known: object) -> Rule:
+    words = f"one of {', '.join(map(repr, known))}"
+    return lambda value: isinstance(value, Hashable) and value in known, words
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and bool(np.isfinite(float(value)))
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, Sized) and np.iterable(value) and not isinstance(value, str)
+
+
+def _are_levels(q: Any) -> bool:
+    levels = np.ravel(np.array(q, dtype=object))
+    return bool(levels.size) and all(_is_number(level) and 0 <= level <= 1 for level in levels)
+
+
+def _is_tested(tested: Any) -> bool:
+    if isinstance(tested, str):
+        return tested in ("slopes", "residuals", "normality")
+    return _is_list(tested) and len(tested) > 0 and all(isinstance(j, Integral) for j in tested)
+
+
+def _are_moves(moves: Any) -> bool:
+    return _is_list(moves) and set(moves) <= {"signs", "labels", "within_pairs", "pairings"}
+
+
+_FUNCTION: Rule = callable, "a function"
+_FLAG: Rule = lambda value: isinstance(value, bool | np.bool_), "True or False"
+_LIST: Rule = _is_list, "a list"
+_COLUMN: Rule = lambda value: isinstance(value, Hashable), "a column's name"
+_NUMBER: Rule = _is_number, "a finite number"
+_TEXT: Rule = lambda value: isinstance(value, str), "text"
+_WORDS: Rule = lambda value: isinstance(value, str) or callable(value), "text or a function"
+_FORM: Rule = lambda value: isinstance(value, Form), "a form such as rs.Sums"
+
+_RULES: dict[str, Rule] = {
+    **dict.fromkeys(("finish", "features", "prepare", "standard_error", "response"), _FUNCTION),
+    **dict.fromkeys(("classical_pvalue", "exchangeable", "impose_null", "picture"), _FUNCTION),
+    **dict.fromkeys(("remark", "fit", "without", "predict", "probabilities"), _FUNCTION),
+    **dict.fromkeys(("decision", "coefficients"), _FUNCTION),
+    **dict.fromkeys(("paired", "learns", "grows", "ordered", "cross", "classifier"), _FLAG),
+    "studentized": _FLAG,
+    **dict.fromkeys(("categorical", "allows_missing"), _LIST),
+    **dict.fromkeys(("columns", "names", "responses", "predictors", "penalty"), _LIST),
+    **dict.fromkeys(("by", "permute", "last_from", "target", "weights"), _COLUMN),
+    **dict.fromkeys(("mu", "complexity"), _NUMBER),
+    **dict.fromkeys(("name", "response_name"), _TEXT),
+    **dict.fromkeys(("null", "imposed"), _WORDS),
+    **dict.fromkeys(("permuted", "statistic"), _FORM),
+    "n_groups": (lambda value: isinstance(value, Container), "a set of numbers, such as {2}"),
+    "interval": _one_of("bca", "percentile", "basic", "normal", "studentized"),
+    "alternative": _one_of("two-sided", "less", "greater", "absolute"),
+    "null_value": (lambda value: _is_number(value) or callable(value), "a number or a function"),
+    "refuses": (_are_moves, "a set of 'signs', 'labels', 'within_pairs' or 'pairings'"),
+    "order": (_one_of(1, 2, 3, 4)[0], "a whole number from 1 to 4"),
+    "q": (_are_levels, "one or more numbers from 0 to 1"),
+    "report": (lambda value: np.ndim(value) == 2, "a matrix"),
+    "tested": (_is_tested, "'slopes', 'residuals', 'normality' or a list of positions"),
+}

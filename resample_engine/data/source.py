@@ -1,0 +1,176 @@
+"""Rows in memory or on disk, behind one way of passing over them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import numpy as np
+
+from ..kernels.weights import BLOCK
+from ..scheduler import check_cancelled
+from .columns import Labels
+from .table import Table
+
+if TYPE_CHECKING:
+    from .dataset import Dataset, Request
+
+Found = TypeVar("Found")
+
+Batches = Callable[[], Iterable[tuple[Table, np.ndarray | None]]]
+"""Reads a run of rows a table at a time, each with its rows' cells (None: one row in each)."""
+
+CHUNK_NUMBERS, MOST_CHUNK_NUMBERS = 2**21, 2**24
+"""How many numbers the features of a chunk may hold: as a rule, and with many strata."""
+
+
+class Source:
+    """Checked rows with their labels. A `Dataset` holds them, and `Stored` leaves them on disk.
+
+    Labels are kept by cell, which is a set of rows that share all their labels. In memory each row
+    is a cell of its own.
+
+    Attributes
+    ----------
+    sample
+        Rows that are at hand: all of them in memory, and a few of every level on disk.
+    counts
+        The number of rows in each cell, or None if it is always 1.
+    by
+        The groups that the statistic compares.
+    pairs
+        The pair of each row, where paired samples share one column.
+    """
+
+    in_memory: ClassVar[bool]
+
+    if TYPE_CHECKING:
+
+        @property
+        def request(self) -> Request: ...
+        @property
+        def notes(self) -> tuple[str, ...]: ...
+        @property
+        def n(self) -> int: ...
+        @property
+        def sample(self) -> Dataset: ...
+        @property
+        def counts(self) -> np.ndarray | None: ...
+        @property
+        def by(self) -> Labels | None: ...
+        @property
+        def strata(self) -> Labels | None: ...
+        @property
+        def clusters(self) -> Labels | None: ...
+        @property
+        def pairs(self) -> Labels | None: ...
+
+    def identity(self) -> object:
+        """What tells these data from others, for a checkpoint."""
+        raise NotImplementedError
+
+    def load(self, reason: str) -> Dataset:
+        """All rows in memory. If they do not fit, the error gives `reason`."""
+        raise NotImplementedError
+
+    def runs(self, rows: int) -> list[tuple[Batches, slice]]:
+        """The rows in runs that one task can read, of about `rows` each, with their cells."""
+        raise NotImplementedError
+
+    def map(self, name: str, function: Callable[[Any], Any], parts: list[Part]) -> Iterator[Any]:
+        """`function` of each part, in order, computed wherever its rows are cheapest to reach."""
+        raise NotImplementedError
+
+    def reduce(
+        self,
+        name: str,
+        function: Callable[[Chunk], Found],
+        width: int,
+        segments: np.ndarray | None = None,
+    ) -> Iterator[Found]:
+        """One pass over the rows: `function` of each chunk, in order. See `parts`."""
+        for found in self.map(name, partial(_of_chunks, function), self.parts(width, segments)):
+            yield from found
+
+    def parts(self, width: int, segments: np.ndarray | None = None) -> list[Part]:
+        """Each task's rows, in chunks that leave room for `width` numbers for each row.
+
+        `segments` gives each cell a code, such as its stratum. A chunk then knows how many rows of
+        each code come before it.
+        """
+        count = 1 if segments is None else int(segments.max()) + 1
+        rows, before, parts = _chunk_rows(width, count), np.zeros(count, np.int64), []
+        labels = [None if each is None else each.codes for each in (self.by, self.clusters)]
+        for batches, cells in self.runs(rows):
+            groups, clusters, own, counts = (
+                _at(codes, cells) for codes in (*labels, segments, self.counts)
+            )
+            parts.append(Part(batches, groups, clusters, own, before, rows))
+            n = cells.stop - cells.start if counts is None else counts.sum()
+            before = before + _sizes(own, counts, n, count)
+        return parts
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Consecutive rows that fit in memory, with the codes of their labels.
+
+    Attributes
+    ----------
+    before, held
+        For each segment, the number of its rows before this chunk, and in it.
+    """
+
+    table: Table
+    groups: np.ndarray | None
+    clusters: np.ndarray | None
+    segments: np.ndarray | None
+    before: np.ndarray
+    held: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The rows that one task reads, with the codes of their cells. A chunk has at most `rows`."""
+
+    batches: Batches
+    groups: np.ndarray | None
+    clusters: np.ndarray | None
+    segments: np.ndarray | None
+    before: np.ndarray
+    rows: int
+
+    def chunks(self) -> Iterator[Chunk]:
+        before = self.before
+        for table, cells in self.batches():
+            for start in range(0, len(table), self.rows):
+                check_cancelled()
+                run = slice(start, start + self.rows)
+                own, rows = run if cells is None else cells[run], table.take(run)
+                segments = _at(self.segments, own)
+                held = _sizes(segments, None, len(rows), len(before))
+                yield Chunk(
+                    rows, _at(self.groups, own), _at(self.clusters, own), segments, before, held
+                )
+                before = before + held
+
+
+def _of_chunks(function: Callable[[Chunk], Found], part: Part) -> list[Found]:
+    return [function(chunk) for chunk in part.chunks()]
+
+
+def _chunk_rows(width: int, segments: int) -> int:
+    """A chunk draws one block too many in each segment, so more segments want larger chunks."""
+    usual, most = (numbers // width // BLOCK for numbers in (CHUNK_NUMBERS, MOST_CHUNK_NUMBERS))
+    return max(1, min(max(usual, 32 * (segments - 1)), most)) * BLOCK
+
+
+def _at(codes: np.ndarray | None, cells: np.ndarray | slice) -> np.ndarray | None:
+    return None if codes is None else codes[cells]
+
+
+def _sizes(codes: np.ndarray | None, counts: np.ndarray | None, n: int, count: int) -> np.ndarray:
+    """How many of `n` rows have each code."""
+    return np.array([n]) if codes is None else np.bincount(codes, counts, count).astype(np.int64)

@@ -1,0 +1,175 @@
+"""New responses on a fixed design: Freedman-Lane, and the residual and wild bootstraps.
+
+Write the design as X = QR with orthonormal Q. A fit is then its *effects* Q'y, and the reported
+coefficients are L Q'y for a fixed matrix L of loadings. The null hypothesis that coefficient j is 0
+removes one direction from the effects, that of row j of L. The fit under the null keeps the rest
+of the effects, and its residuals are those of the full fit plus Q times the part removed.
+
+A replicate adds noise e, made from those residuals, to the null's fitted values. Freedman and
+Lane (1983) permute the residuals, the residual bootstrap draws them, and the wild bootstrap
+multiplies them by random weights. The replicate's effects are the null's plus Q'e, and its
+residuals are e - QQ'e. So the design is factored once, and nothing is solved again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..data.table import Draw, Table
+from ..errors import InputError
+from ..linalg.fixed import FixedDesign, FixedFit, squares
+from ..linalg.sandwich import inflation
+from .base import ColumnDraws
+from .units import Units
+
+
+@dataclass(frozen=True, eq=False)
+class BaseFit:
+    """A fit that noise is added to: the full one, or one under a null hypothesis.
+
+    Attributes
+    ----------
+    removed
+        The directions of effects that the null takes away, as orthonormal columns.
+    """
+
+    design: FixedDesign
+    effects: np.ndarray
+    residuals: np.ndarray
+    removed: np.ndarray
+
+    @classmethod
+    def full(cls, fit: FixedFit) -> BaseFit:
+        return cls(fit.design, fit.effects[0], fit.residuals[0], np.empty((fit.rank[0], 0)))
+
+    @classmethod
+    def without(
+        cls, fit: FixedFit, zero: Sequence[int] | None, design: FixedDesign | None = None
+    ) -> BaseFit:
+        """The least-squares fit with those reported coefficients 0, or with no slopes at all."""
+        effects = fit.effects[0]
+        if zero is None:
+            constant = fit.design.constant_effects
+            removed = np.linalg.qr(constant[:, None], "complete")[0][:, int(fit.intercept) :]
+            change = effects - constant * (constant @ effects)
+        else:
+            removed, triangle = np.linalg.qr(fit.loadings[list(zero)].T)
+            change = removed @ np.linalg.solve(triangle.T, fit.coefficients[0, list(zero)])
+        residuals = fit.residuals[0] + fit.design.q @ change
+        return cls(design or fit.design, effects - change, residuals, removed)
+
+    def adjusted(self, centre: Units | None) -> BaseFit:
+        """With the residuals scaled to the errors' variance, and centred within those strata."""
+        residuals, q = self.residuals, self.design.q
+        leverage = self.design.leverage - squares(q @ self.removed)
+        if centre is not None and centre.strata is not None:
+            # Centring fits a mean to each stratum, which has a leverage of its own.
+            residuals, q = centre.centred(residuals), centre.centred(q)
+            leverage = 1 / centre.sizes[centre.strata] + squares(q) - squares(q @ self.removed)
+        residuals = residuals * np.sqrt(inflation(leverage))
+        if centre is not None:
+            residuals = centre.centred(residuals)
+        return replace(self, residuals=residuals)
+
+    def refitted(self, noise: Noise, tile: np.ndarray) -> FixedFit:
+        """The fits to the responses that a tile of `noise` gives."""
+        return FixedFit(self.design, noise.of(tile, self.residuals), self.effects)
+
+    def responses(self, added: np.ndarray) -> np.ndarray:
+        """The fitted values plus `added`, in the user's units."""
+        values, root = self.design.q @ self.effects + added, self.design.ones
+        values = np.divide(values, root, out=np.zeros_like(values), where=root > 0)
+        return values + self.design.coordinates.level
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """How residuals become noise.
+
+    Attributes
+    ----------
+    tile
+        Gives multipliers on `units` for a range of replicates, or without them, the rows to take.
+    count
+        The number of all patterns, if they are enumerated.
+    """
+
+    tile: Callable[[int, int], np.ndarray]
+    units: Units | None = None
+    count: int | None = None
+
+    def of(self, tile: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        return residuals.take(tile) if self.units is None else self.units.on_rows(tile) * residuals
+
+
+@dataclass(frozen=True, eq=False)
+class NewResponses(ColumnDraws):
+    """`noise` added to a base: one for all values, or one for each of `names`.
+
+    Attributes
+    ----------
+    response
+        Reads the response from a table. It may transform the `target` column.
+    """
+
+    table: Table
+    target: Hashable
+    response: Callable[[Table], np.ndarray]
+    bases: list[BaseFit]
+    noise: Noise
+    names: Sequence[str] = ()
+
+    @property
+    def count(self) -> int | None:
+        return self.noise.count
+
+    def tile(self, start: int, stop: int) -> Draw:
+        """The new responses, for a target that is not transformed."""
+        return Draw({self.target: self._responses(self.bases[0], start, stop)})
+
+    def resample(self, dataset: Dataset, i: int, name: str | None, altered: bool) -> Any:
+        column = self.target_for(self._responses(self.base(name), i, i + 1)[0])
+        return dataset.rebuild(Draw({self.target: column}))
+
+    def base(self, name: str | None) -> BaseFit:
+        if name is not None and self.names and name not in self.names:
+            raise InputError(f"{name} has no t statistic, so it has no resamples.")
+        if len(self.bases) == 1:
+            return self.bases[0]
+        if name is None:
+            raise InputError(
+                "Each coefficient is tested under its own null, so it has its own resamples. "
+                f"Say which, as in resample(0, name={self.names[0]!r})."
+            )
+        return self.bases[self.names.index(name)]
+
+    def target_for(self, wanted: np.ndarray) -> np.ndarray:
+        """The target column whose response is `wanted`. Newton's method undoes a transform."""
+
+        def response(column: np.ndarray) -> np.ndarray:
+            return self.response(self.table.with_columns({self.target: column}))
+
+        column = self.table.numbers([self.target])[:, 0]
+        if np.array_equal(response(column), column):
+            return wanted
+        tolerance = 1e-13 * np.abs(wanted).max()
+        for _ in range(200):
+            now, nudge = response(column), 1e-7 * np.abs(column) + 1e-100
+            if (np.abs(wanted - now) <= tolerance).all():
+                return column
+            with np.errstate(all="ignore"):
+                step = np.nan_to_num((wanted - now) * nudge / (response(column + nudge) - now))
+            # A positive column stays positive, which keeps logs and roots defined.
+            column = np.maximum(column + step, column / 4) if column.min() >= 0 else column + step
+        raise InputError(
+            f"No values of {self.target!r} give this replicate's response, so it cannot be "
+            "rebuilt. Put the transformed response in a column of its own."
+        )
+
+    def _responses(self, base: BaseFit, start: int, stop: int) -> np.ndarray:
+        return base.responses(self.noise.of(self.noise.tile(start, stop), base.residuals))

@@ -1,0 +1,145 @@
+"""The values with each row or cluster left out, for the jackknife and for intervals."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ..caching import cached_property
+from ..data.source import Chunk
+from ..draws.deletions import Deletions, Replacements, WeightedDeletions, random_bundles
+from ..draws.units import Units, units_of
+from ..errors import InputError
+from ..estimators.base import Estimator
+from ..inference.jackknife import from_replacements
+from ..inference.spread import Spread, merged
+from ..scheduler import Runner
+from .layout import SumsLayout, can_hold, unit_features
+from .problem import Problem
+from .replicate import replicate
+from .subtraction import Totals, deletion_layout
+
+MOST_DELETIONS = 1000
+"""For an interval, a statistic that is not a function of sums is evaluated at most this often."""
+
+BUNDLES = 250
+"""Beyond that, and without its influence, units are left out in about this many random bundles."""
+
+_DELETIONS = {"plain": Deletions, "weighted": WeightedDeletions, "replaced": Replacements}
+
+
+@dataclass(frozen=True, eq=False)
+class LeaveOneOut:
+    """The values of `estimator` without each of `units`.
+
+    Attributes
+    ----------
+    keeps_strata
+        Whether the rest of a design's stratum makes up for the unit, as a standard error needs.
+    """
+
+    estimator: Estimator
+    units: Units
+    keeps_strata: bool = True
+
+    @cached_property
+    def kind(self) -> str:
+        """What makes up for a unit that is left out, as `JackknifeResult.deletion` names it."""
+        if not (self.units.stratified and self.keeps_strata):
+            return "plain"
+        return "weighted" if self.estimator.takes_weights else "replaced"
+
+    @property
+    def bundled(self) -> bool:
+        """Whether `spread` is that of bundles of units."""
+        return self._too_many and self._influence is None
+
+    @cached_property
+    def problem(self) -> Problem[Deletions]:
+        """The problem whose replicate i lacks unit i."""
+        return self._problem(_DELETIONS[self.kind](self.units))
+
+    def values(self, runner: Runner) -> np.ndarray:
+        """The values without each unit, units × k."""
+        values = replicate(self.problem)(runner, 0, self.units.count)
+        if self.kind != "replaced":
+            return values
+        return from_replacements(self.estimator.estimate, values, np.asarray(self.units.strata))
+
+    def without(self, runner: Runner, draws: Deletions) -> np.ndarray:
+        """The values without each bundle of `draws`, bundles × k."""
+        return replicate(self._problem(draws))(runner, 0, draws.count)
+
+    def spread(self, runner: Runner, key: int) -> Spread:
+        """The moments of the leave-one-out values, within each stratum, with plain deletions."""
+        estimator, units, layout = self.estimator, self.units, self._layout
+        if self.kind != "plain":
+            return replace(self, keeps_strata=False).spread(runner, key)
+        if self._too_many and self._influence is not None:
+            return Spread.of(estimator.estimate - units.add_up(self._influence), units.strata)
+        if self._too_many:
+            draws, samples = random_bundles(units, key, BUNDLES)
+            return Spread.of(self.without(runner, draws), samples)
+        if layout is None or can_hold(estimator, layout, units):
+            return Spread.of(self.values(runner), units.strata)
+        return self._spread_by_chunks(layout)
+
+    @property
+    def unit_sums(self) -> np.ndarray | None:
+        """Each unit's sums, if the values are of sums and those can be held."""
+        layout = self._layout
+        held = layout is not None and can_hold(self.estimator, layout, self.units)
+        return unit_features(self.estimator, layout, self.units) if layout and held else None
+
+    @cached_property
+    def _layout(self) -> SumsLayout | None:
+        return deletion_layout(self.estimator, self.units)
+
+    @property
+    def _too_many(self) -> bool:
+        # A deletion from sums finishes every group, which for many groups takes quadratic time.
+        many_groups = self.estimator.n_groups > BUNDLES and self.estimator.source.in_memory
+        return (self._layout is None or many_groups) and self.units.count > MOST_DELETIONS
+
+    @cached_property
+    def _influence(self) -> np.ndarray | None:
+        influence = self.estimator.in_memory("the jackknife needs all rows at once").influence()
+        return None if influence is None else np.ascontiguousarray(influence)
+
+    def _problem(self, draws: Deletions) -> Problem[Deletions]:
+        def drawing(estimator: Estimator) -> Deletions:
+            return replace(draws, units=units_of(estimator.source))
+
+        return Problem(f"jackknife of {self.estimator.form.name}", self.estimator, draws, drawing)
+
+    def _spread_by_chunks(self, layout: SumsLayout) -> Spread:
+        """`spread` for rows that are on disk, or too many to hold the features of."""
+        estimator, units = self.estimator, self.units
+        sums = np.ascontiguousarray(estimator.totals[:, : layout.width])
+        of_chunk = partial(_chunk_spread, Totals(layout, sums, estimator.sizes), units.outline)
+        spreads, unknown, first = [], [], 0
+        passing = estimator.source.reduce(self.problem.name, of_chunk, layout.width, units.segments)
+        for spread, rows, count in passing:
+            spreads.append(spread)
+            unknown += (first + rows).tolist()
+            first += count
+        if unknown:
+            with suppress(InputError):  # The rows do not fit in memory, so these count as failed.
+                loaded = self.problem.in_memory("these rows' sums cancel")
+                values = [loaded.estimator.evaluate(loaded.draws.draw(i), i) for i in unknown]
+                strata = loaded.draws.units.strata
+                spreads.append(
+                    Spread.of(np.array(values), None if strata is None else strata[unknown])
+                )
+        return merged(spreads)
+
+
+def _chunk_spread(totals: Totals, units: Units, chunk: Chunk) -> tuple[Spread, np.ndarray, int]:
+    """A chunk's spread, the rows that got no values, and its number of rows."""
+    units = units.within(chunk)
+    values = totals.less_each(totals.layout.features(chunk.table, None), chunk.groups, units)
+    rows = np.flatnonzero(np.isnan(values[:, 0]))
+    return Spread.of(values, units.strata), rows[np.isnan(values[rows]).all(axis=1)], len(values)

@@ -1,0 +1,159 @@
+"""How a reducer's features are laid out in columns, and their sums read back into values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ..caching import cached_property
+from ..data.columns import Labels
+from ..data.source import Chunk
+from ..data.table import Table
+from ..draws.base import Mirror
+from ..draws.units import Units
+from ..estimators.base import MANY_GROUPS, Estimator
+from ..estimators.reducer import Reducer
+from ..estimators.values import Outputs
+from ..kernels.sums import labelled_sums
+from ..tiles import joined, tile_size, tiles
+from .plans import naming_failures
+
+HELD_NUMBERS = 2**23
+"""Features of up to this many numbers are made once. Larger ones are made a chunk at a time."""
+
+
+@dataclass(frozen=True, eq=False)
+class SumsLayout:
+    """The columns that are summed for each resample.
+
+    Attributes
+    ----------
+    sizes
+        The groups' sizes. If they vary between resamples (None), a column of ones is summed too.
+    spread
+        Whether each group has columns of its own, which are 0 in the rows of other groups.
+    mirror
+        Gives the other form of each row, whose columns then follow those of the row as it is.
+    """
+
+    reducer: Reducer
+    outputs: Outputs
+    n_groups: int
+    sizes: np.ndarray | None
+    spread: bool = False
+    mirror: Mirror | None = None
+
+    @classmethod
+    def of(
+        cls,
+        estimator: Estimator,
+        units: Units,
+        *,
+        keeps_sizes: bool,
+        separates_groups: bool,
+        mirror: Mirror | None = None,
+    ) -> SumsLayout | None:
+        """The layout for draws that do or do not do so, if the outputs follow from sums."""
+        if (reducer := estimator.output_reducer) is None or (mirror and not estimator.rereads):
+            return None
+        sizes, count = estimator.sizes if keeps_sizes else None, estimator.n_groups
+        layout = cls(reducer, estimator.outputs, count, sizes, not separates_groups, mirror)
+        too_many = (
+            layout.spread and count > MANY_GROUPS and units.count * layout.width > HELD_NUMBERS
+        )
+        return None if too_many else layout
+
+    @property
+    def width(self) -> int:
+        """The number of columns for each form of a row."""
+        return (self.reducer.width + (self.sizes is None)) * (self.n_groups if self.spread else 1)
+
+    def features(
+        self, table: Table, groups: np.ndarray | None, matrix: np.ndarray | None = None
+    ) -> np.ndarray:
+        """What is summed, by row. `matrix` is what the reducer reads of `table`, if at hand."""
+        features = self.of_matrix(self.reducer.read(table) if matrix is None else matrix, groups)
+        if self.mirror is None:
+            return features
+        mirrored = self.reducer.read(table.with_columns(self.mirror(table)))
+        return np.hstack([features, self.of_matrix(mirrored, groups)])
+
+    def of_matrix(self, matrix: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+        features = self.reducer.features(matrix)
+        if self.sizes is None:
+            features = np.column_stack([features, np.ones(len(features))])
+        if self.spread and groups is not None:
+            apart = np.zeros((len(features), self.n_groups, features.shape[1]))
+            apart[np.arange(len(features)), groups] = features
+            features = apart.reshape(len(features), -1)
+        return np.ascontiguousarray(features)
+
+    def unpack(
+        self, totals: np.ndarray, sizes: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The columns' totals as the groups' sums, B × G × m, and their sizes, B × G."""
+        sums = totals.reshape(len(totals), self.n_groups, -1)
+        if self.sizes is None:
+            return sums[..., :-1], sums[..., -1]
+        return sums, self.sizes[None].repeat(len(totals), axis=0) if sizes is None else sizes
+
+    def evaluate(self, totals: np.ndarray, sizes: np.ndarray | None = None) -> np.ndarray:
+        """The outputs of a batch of totals. A row is all NaN where its sums cannot be trusted."""
+        return self.reducer.evaluate(self.outputs, *self.unpack(totals, sizes))
+
+    @cached_property
+    def first_tile(self) -> int:
+        return tile_size(self.reducer.width * self.n_groups, 1024, 2**17)
+
+    def finish(self, name: str, totals: np.ndarray, start: int) -> np.ndarray:
+        """The outputs of the replicates from `start`, each from its own place in a whole tile.
+
+        With very few sums the later tiles are longer, since a call of the form's `finish` then
+        costs more than its arithmetic, and holds the GIL.
+        """
+        count = self.reducer.width * self.n_groups
+        size = self.first_tile * (10 if count == 1 else 5 if count <= 4 else 1)
+        found = []
+        for tile in tiles(start, start + len(totals), size, self.first_tile):
+            whole = tile.filled(totals[tile.start - start : tile.stop - start])
+            with naming_failures(name, tile.start, tile.stop):
+                found.append(self.evaluate(whole)[tile.wanted])
+        return joined(found)
+
+
+def can_hold(estimator: Estimator, layout: SumsLayout, units: Units) -> bool:
+    """Whether `unit_features` is cheap enough in memory. Clusters' sums are always held."""
+    source = estimator.source
+    small = source.in_memory and source.n * layout.width <= HELD_NUMBERS
+    return small or units.clusters is not None
+
+
+def unit_features(estimator: Estimator, layout: SumsLayout, units: Units) -> np.ndarray:
+    """The columns of `layout` for each row, or summed for each cluster."""
+    key = layout.width, layout.sizes is None, layout.spread, layout.mirror, units.clusters is None
+    if key not in estimator.unit_features:
+        estimator.unit_features[key] = _unit_features(estimator, layout, units)
+    return estimator.unit_features[key]
+
+
+def _unit_features(estimator: Estimator, layout: SumsLayout, units: Units) -> np.ndarray:
+    source = estimator.source
+    small = source.in_memory and source.n * layout.width <= HELD_NUMBERS
+    if small or units.clusters is None or source.clusters is None:
+        table = estimator.dataset.table
+        return units.add_up(layout.features(table, estimator.groups, estimator.matrix))
+    total = None
+    for clusters, sums in source.reduce(
+        "sums by cluster", partial(_cluster_sums, layout), layout.width
+    ):
+        total = np.zeros((units.count, sums.shape[1])) if total is None else total
+        total[clusters] += sums
+    assert total is not None
+    return total
+
+
+def _cluster_sums(layout: SumsLayout, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+    present, features = Labels.of(chunk.clusters), layout.features(chunk.table, chunk.groups)
+    return present.levels, labelled_sums(features, present.codes, present.count)

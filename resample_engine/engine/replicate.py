@@ -1,0 +1,83 @@
+"""The one driver, which takes a problem along the first route that serves it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..draws.base import Draws
+from ..errors import InputError
+from ..estimators.base import Estimator
+from ..scheduler import Runner
+from .plans import Computation, Compute, one_by_one
+from .problem import Problem
+from .routes import ROUTES
+
+
+@dataclass(frozen=True, eq=False)
+class Replicator:
+    """Computes any range of replicates along `route`, with the same bits however it is split."""
+
+    route: str
+    compute: Compute
+
+    def __call__(self, runner: Runner, start: int, stop: int) -> np.ndarray:
+        """A row for each replicate: its values, and then any standard errors."""
+        return self.compute(runner, start, stop)
+
+    def then(self, function: Callable[..., np.ndarray], *others: Replicator) -> Replicator:
+        """The replicator of `function` of these rows, and of those of the `others`."""
+
+        def compute(runner: Runner, start: int, stop: int) -> np.ndarray:
+            rows = [each(runner, start, stop) for each in (self, *others)]
+            with np.errstate(all="ignore"):
+                return function(*rows)
+
+        return Replicator(self.route, compute)
+
+
+def replicate(problem: Problem[Any]) -> Replicator:
+    """Choose the route. Rows on disk are loaded only if no route that streams them applies."""
+    for route in ROUTES:
+        if not isinstance(problem.draws, route.draws):
+            continue
+        if not (route.streams or problem.source.in_memory):
+            return replicate(problem.in_memory(f"the {problem.name} needs all rows at once"))
+        if computation := route.computation(problem):
+            return Replicator(route.name, partial(_drive, computation))
+    raise AssertionError("The last route serves every problem.")
+
+
+def _drive(computation: Computation, runner: Runner, start: int, stop: int) -> np.ndarray:
+    rows = computation.compute(runner, start, stop)
+    reference = computation.reference
+    return rows if reference is None else _with_row_fallback(reference, runner, rows, start)
+
+
+def _with_row_fallback(
+    problem: Problem[Any], runner: Runner, rows: np.ndarray, start: int
+) -> np.ndarray:
+    """`rows`, with the replicates that a fast route left all NaN found again from their rows."""
+    width = problem.estimator.outputs.width
+    again = np.isnan(rows[:, 0]).nonzero()[0]
+    if len(again):
+        again = again[np.isnan(rows[again, :width]).all(axis=1)]
+    if not len(again):
+        return rows
+    try:
+        loaded = problem.in_memory("this needs the rows of a resample")
+    except InputError:  # The rows do not fit in memory, so these replicates count as failed.
+        return rows
+    name = f"{problem.name}, from rows, {start} to {start + len(rows)}"
+    plan = one_by_one(name, partial(_reference, loaded.estimator, loaded.draws, start + again))
+    rows = rows if rows.flags.writeable else rows.copy()
+    rows[again, :width] = runner.collect(plan, 0, len(again))
+    return rows
+
+
+def _reference(estimator: Estimator, draws: Draws, replicates: np.ndarray, j: int) -> np.ndarray:
+    return estimator.evaluate(draws.draw(i := int(replicates[j])), i)

@@ -1,0 +1,65 @@
+"""The table of routes. A problem takes the first one that serves its draws and its estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..draws.base import ColumnDraws, Draws, RowDraws, WeightDraws
+from ..draws.deletions import Deletions
+from ..draws.permutations import Shuffle
+from ..draws.quantiles import OrderStatistics
+from ..draws.responses import NewResponses
+from ..draws.simulations import Simulations
+from .influence import by_influence, by_influence_of_responses
+from .plans import Computation
+from .problem import Problem
+from .simulated import by_simulation
+from .subtraction import by_subtraction
+from .sums import by_sums
+from .tiled import (
+    by_changed_columns,
+    by_drawn_rows,
+    by_order_statistics,
+    by_reference,
+    by_refitting,
+    by_shuffled_products,
+    by_weights,
+)
+
+
+class Route(NamedTuple):
+    """One way to compute replicates.
+
+    Attributes
+    ----------
+    name
+        What `result.route` shows. All the routes that build each resample are named "rows".
+    draws
+        The kind of draws that it serves.
+    computation
+        Returns None if the estimator does not offer what the route needs.
+    streams
+        Whether it can leave rows on disk.
+    """
+
+    name: str
+    draws: type[Draws]
+    computation: Callable[[Problem[Any]], Computation | None]
+    streams: bool = False
+
+
+ROUTES = (
+    Route("sums", Draws, by_sums, streams=True),
+    Route("sums", Deletions, by_subtraction, streams=True),
+    Route("influence", WeightDraws, by_influence, streams=True),
+    Route("rows", Simulations, by_simulation, streams=True),
+    Route("order statistics", OrderStatistics, by_order_statistics),
+    Route("responses", NewResponses, by_refitting),
+    Route("influence", NewResponses, by_influence_of_responses),
+    Route("products", Shuffle, by_shuffled_products),
+    Route("weights", WeightDraws, by_weights),
+    Route("rows", ColumnDraws, by_changed_columns),
+    Route("rows", RowDraws, by_drawn_rows),
+    Route("rows", Draws, by_reference),
+)

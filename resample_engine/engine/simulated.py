@@ -1,0 +1,118 @@
+"""The route for simulated data.
+
+A simulated data set usually differs from the data only in its numbers. Such sets are evaluated a
+tile at a time, as draws that change columns are. The form is lowered anew onto any other.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from functools import partial
+
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..data.layouts import SAMPLE
+from ..data.table import Draw, Table
+from ..draws.simulations import Simulations
+from ..estimators.base import AS_GIVEN, Batched, Estimator, Pending
+from ..estimators.lower import lower
+from ..frames import Column
+from ..tiles import tile_size
+from .plans import Computation, in_tiles
+from .problem import Problem
+from .tiled import evaluated
+
+Changes = dict[Hashable, np.ndarray]
+
+
+def by_simulation(problem: Problem[Simulations]) -> Computation:
+    """Each data set is simulated once, so a task fills the other places of a tile with copies."""
+    estimator, draws = problem.estimator, problem.draws
+    batched = None if draws.relearns else estimator.of_columns(anywhere=True)
+    size = min(64, batched.size if batched else tile_size(estimator.footprint))
+    outputs = partial(_outputs, estimator, batched, size, draws.relearns)
+    return in_tiles(problem, Batched(outputs, size, vectorised=False), draws.datasets)
+
+
+def _outputs(
+    estimator: Estimator,
+    batched: Batched | None,
+    size: int,
+    relearns: bool,
+    datasets: dict[int, Dataset],
+) -> np.ndarray:
+    start, left = min(datasets), np.ones(len(datasets), bool)
+    out = np.full((len(datasets), estimator.outputs.width), np.nan)
+    for alike in _by_types(estimator.dataset, datasets) if batched else ():
+        assert batched is not None
+        rows = np.array([*alike]) - start
+        out[rows] = _in_a_tile(batched, size, alike)
+        left[rows] = batched.checked & np.isnan(out[rows]).all(axis=1)
+    if alone := (start + left.nonzero()[0]).tolist():
+        out[left] = evaluated([_pending(estimator, relearns, datasets[i], i) for i in alone])
+    return out
+
+
+def _by_types(own: Dataset, datasets: dict[int, Dataset]) -> list[dict[int, Changes]]:
+    """The new columns of the data sets that fit in a tile, apart if their types differ."""
+    found: dict[tuple[np.dtype, ...], dict[int, Changes]] = defaultdict(dict)
+    grouping = {*own.request.by_columns, SAMPLE}
+    for i, dataset in datasets.items():
+        if changes := _changes(own.table, dataset.table, grouping):
+            found[tuple(values.dtype for values in changes.values())][i] = changes
+    return list(found.values())
+
+
+def _changes(own: Table, table: Table, grouping: set[Hashable]) -> Changes | None:
+    """The columns of numbers in `table`, if nothing else tells it from `own`."""
+    if type(table.layout) is not type(own.layout) or table.shown != own.shown:
+        return None
+    changes = {}
+    for label, values in table.columns.items():
+        if len(values) != len(old := own.columns[label]):
+            return None
+        if label not in grouping and values.dtype.kind in "biuf":
+            changes[label] = values
+        elif not _same(values, old):
+            return None
+    return changes
+
+
+@np.errstate(all="ignore")
+def _in_a_tile(batched: Batched, size: int, alike: dict[int, Changes]) -> np.ndarray:
+    """The outputs of these replicates, each from its own place in a whole tile."""
+    first = next(iter(alike.values()))
+    if batched.vectorised:
+        at = {i % size: changes for i, changes in alike.items()}
+    else:
+        at, size = dict(enumerate(alike.values())), len(alike)
+    tile = {label: np.array([at.get(p, first)[label] for p in range(size)]) for label in first}
+    return batched.outputs(Draw(tile))[list(at)]
+
+
+def _pending(estimator: Estimator, relearns: bool, dataset: Dataset, i: int) -> Pending:
+    if dataset.by is not None and dataset.by.count < min(2, estimator.n_groups):
+        return estimator.failed
+    own = lower(estimator.given if relearns else estimator.form, dataset, estimator.key)
+    functions = own.functions
+    if estimator.gives_standard_errors:
+        functions += (own.adapted(own.form.standard_error),)
+    returned = own.deferred(functions, AS_GIVEN, i)
+    if own.form.names == estimator.form.names:
+        return partial(estimator.row, returned)
+
+    def by_name() -> np.ndarray:
+        named = [dict(zip(own.values.names, own.shaped(each))) for each in returned()]
+        return np.array(
+            [each.get(name, np.nan) for each in named for name in estimator.values.names]
+        )
+
+    return by_name
+
+
+def _same(new: Column, old: Column) -> bool:
+    if isinstance(new, np.ndarray):
+        return isinstance(old, np.ndarray) and bool((new == old).all())
+    return bool(new.equals(old))

@@ -1,0 +1,122 @@
+"""The routes that work from column sums, and never build a resample."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..data.source import Part
+from ..draws.base import Summation
+from ..draws.weights import tile_shape
+from ..scheduler import Plan, Runner
+from ..tiles import joined, spans, tile_size
+from .layout import SumsLayout, can_hold, unit_features
+from .plans import Computation
+from .problem import Problem
+
+REPLICATES_PER_READ = 512
+"""A task that reads a part and makes its features sums them for about this many replicates."""
+
+
+def by_sums(problem: Problem[Any]) -> Computation | None:
+    """The draws sum the units' features, and the reducer turns those sums into values."""
+    estimator, summation = problem.estimator, problem.draws.summation
+    if summation is None:
+        return None
+    units = summation.units
+    if estimator.gives_standard_errors and units.clusters is not None:
+        return None  # The form's own standard errors would ignore the clusters.
+    layout = SumsLayout.of(
+        estimator,
+        units,
+        keeps_sizes=summation.keeps_sizes,
+        separates_groups=summation.separates_groups,
+        mirror=summation.mirror,
+    )
+    if layout is None:
+        return None
+    reference = problem if estimator.cancels else None
+    if summation.streams and not can_hold(estimator, layout, units):
+        parts = problem.source.parts(layout.width, units.segments)
+        # A part on disk may be costly to read, so it is shared among fewer tasks.
+        tasks = -(-(96 if problem.source.in_memory else 8) // len(parts))
+        compute = partial(_by_parts, problem.name, layout, summation, parts, tasks)
+        return Computation(compute, reference)
+    if units.clusters is None and not problem.source.in_memory:
+        return None
+    arranged = summation.arrange(unit_features(estimator, layout, units))
+    seconds = summation.seconds(layout.width) + 5e-9 * layout.width
+    # Where a tile is quick, a task that took only a part of it would waste most of its `finish`.
+    grain = layout.first_tile if seconds * layout.first_tile < 2e-3 else 1
+    held = partial(_held, problem.name, layout, summation, arranged)
+    plan = Plan(problem.name, held, max(grain, tile_shape(layout.width)[0]), seconds)
+    return Computation.of(plan, reference)
+
+
+def _batches(
+    layout: SumsLayout, summation: Summation, start: int, stop: int
+) -> Iterator[tuple[int, int]]:
+    """The ranges that one call of a kernel sums: short enough to fit in memory, and to end soon."""
+    quick = tile_size(int(summation.seconds(layout.width) * 1e9), 2**14, 10**8)
+    fitting = min(summation.batch, tile_size(layout.width, 2**14, 2**18))
+    return spans(start, stop, max(tile_shape(layout.width)[0], min(quick, fitting)))
+
+
+def _held(
+    name: str, layout: SumsLayout, summation: Summation, arranged: Any, start: int, stop: int
+) -> np.ndarray:
+    batches = _batches(layout, summation, start, stop)
+    return joined([layout.finish(name, summation.sums(arranged, a, b), a) for a, b in batches])
+
+
+def _by_parts(
+    name: str,
+    layout: SumsLayout,
+    summation: Summation,
+    parts: list[Part],
+    tasks: int,
+    runner: Runner,
+    start: int,
+    stop: int,
+) -> np.ndarray:
+    """Up to `tasks` tasks read each part, and sum it for many replicates. Parts add in order."""
+    found, height = [], tile_shape(layout.width)[0]
+    for low, high in spans(start, stop, tile_size(layout.width * layout.n_groups, 2**16, 2**21)):
+        cuts = min(tasks, -(-(high - low) // REPLICATES_PER_READ))
+        step = -(-(high - low) // (cuts * height)) * height
+        cuts = -(-(high - low) // step)
+        compute = partial(_part_sums, layout, summation, parts, low, step, cuts)
+        seconds = summation.seconds(layout.width) * step / len(parts)
+        plan = Plan(f"{name}, {low} to {high} by {step}", compute, seconds=seconds, unit="parts")
+        totals: list[Any] = [0.0] * cuts
+        streamed = (sums for chunk in runner.stream(plan, 0, len(parts) * cuts) for sums in chunk)
+        for task, sums in enumerate(streamed):
+            totals[task % cuts] += sums
+        found.append(layout.finish(name, np.concatenate(totals)[: high - low], low))
+    return joined(found)
+
+
+def _part_sums(
+    layout: SumsLayout,
+    summation: Summation,
+    parts: list[Part],
+    low: int,
+    step: int,
+    cuts: int,
+    start: int,
+    stop: int,
+) -> np.ndarray:
+    """Task t sums part t // cuts, for the `step` replicates of its own cut."""
+    found = []
+    for task in range(start, stop):
+        first, total = low + task % cuts * step, 0.0
+        for chunk in parts[task // cuts].chunks():
+            own = summation.within(chunk)
+            arranged = own.arrange(layout.features(chunk.table, chunk.groups))
+            batches = _batches(layout, own, first, first + step)
+            total += joined([own.sums(arranged, a, b) for a, b in batches])
+        found.append(total)
+    return np.array(found)

@@ -1,0 +1,417 @@
+"""What every estimator has: a reference computation, and room for the faster ones it offers."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..arrays import positions_by_code
+from ..caching import cached_property
+from ..contract.forms import Form
+from ..data.dataset import Dataset
+from ..data.source import Chunk, Source
+from ..data.table import Draw, Table
+from ..draws.base import WeightDraws
+from ..draws.units import Units
+from ..errors import InputError
+from ..frames import Column
+from ..kernels.sums import group_sums
+from ..tiles import tile_size
+from .reducer import Reducer, read_features
+from .values import Arguments, Outputs, Values
+
+AS_GIVEN = Draw()
+"""The draw that leaves the data as they are."""
+
+MANY_GROUPS = 64
+"""With more groups than this, no route holds a column of its own for each group and row."""
+
+Pending = Callable[[], np.ndarray]
+"""Gives the outputs of a resample that has been built."""
+
+
+@dataclass(frozen=True, eq=False)
+class Batched:
+    """An estimator's way from a tile of resamples to their outputs, one row for each.
+
+    Attributes
+    ----------
+    size
+        How many resamples make a good tile.
+    seconds
+        A guess of the time for each resample, if there is one.
+    vectorised
+        Whether one call serves the whole tile. If not, a tile may be cut anywhere.
+    checked
+        Whether a row that is all NaN must be found again by the reference computation.
+    """
+
+    outputs: Callable[[Any], np.ndarray]
+    size: int
+    seconds: float | None = None
+    vectorised: bool = True
+    checked: bool = False
+
+
+class Estimator:
+    """A prepared form on its data. There is a subclass for each form, and `lower` chooses it.
+
+    A subclass must define `arguments`, which gives the reference computation. It may also offer
+    `reducer`, `of_weights`, `of_rows`, `of_columns` and `of_responses`, from which the engine's
+    routes choose, and `influence`.
+
+    Attributes
+    ----------
+    given
+        The form as the caller passed it, before it was prepared.
+    source
+        All rows. On disk, `dataset` holds only a sample of them.
+    key
+        The source of a random statistic's own seeds.
+    functions
+        The form's `finish`, and then its `standard_error` if each resample is to have one.
+    batched
+        Whether the form's functions take and return batches of resamples.
+    may_stream
+        Whether it is worth making from a sample of rows on disk, to ask whether it `streams`.
+    cancels
+        Whether its sums can lose digits that its rows would keep.
+    sees_clusters
+        Whether the form's own standard errors allow for clusters.
+    rereads
+        Whether the reducer also serves for rows whose signs or columns have been changed.
+    """
+
+    batched: ClassVar[bool] = True
+    may_stream: ClassVar[bool] = False
+    cancels: bool = False
+    sees_clusters: bool = False
+    rereads: bool = True
+
+    def __init__(self, form: Form, dataset: Dataset, key: int = 0) -> None:
+        self.form, self.dataset, self.key = form, dataset, key
+        self.given: Form = form
+        self.source: Source = dataset
+        self.lower: Callable[[Form, Source, int], Estimator] | None = None
+        self.functions: tuple[Callable[..., Any], ...] = (self.adapted(form.finish),)
+
+    # What is known of the data as given.
+
+    @cached_property
+    def values(self) -> Values:
+        """The names of the values."""
+        columns = self.dataset.table.measured if self.form.features is None and self.batched else ()
+        return Values.of(self._observed, self.form, columns, batch=self.batched)
+
+    @cached_property
+    def estimate(self) -> np.ndarray:
+        """The values on the data as given. A value that is undefined is NaN."""
+        if self.source.in_memory:
+            return self.shaped(self._observed)
+        return self.shaped(self.on_all_rows(self.functions[0]))
+
+    def check_defined(self) -> None:
+        """Refuse data on which no value is defined."""
+        if np.isnan(self.estimate).all():
+            raise InputError(
+                f"{'' if self.values.scalar else f'In {self.form.name}, '}"
+                f"{', '.join(self.values.names[:10])} cannot be computed on the data as given "
+                f"({self.source.n:,} rows). Look for too few rows, a constant column or group, or "
+                "terms that are collinear."
+            )
+
+    def standard_error(self) -> np.ndarray:
+        """The form's own standard errors on the data as given."""
+        return self.shaped(self.on_all_rows(self.adapted(self.form.standard_error)))
+
+    def classical_pvalue(self, alternative: str) -> np.ndarray | None:
+        """The form's own p-values on the data as given, if it has any."""
+        if self.form.classical_pvalue is None:
+            return None
+        output = self.on_all_rows(self.adapted(self.form.classical_pvalue), alternative)
+        return None if output is None else self.shaped(output)
+
+    def influence(self) -> np.ndarray | None:
+        """Each row's linear effect on each value, n × k, if that is known without refitting."""
+        return None
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """What `read` makes of the rows at hand. It goes by rows, since resamples take those."""
+        return np.ascontiguousarray(self.read(self.dataset.table))
+
+    def read(self, table: Table) -> np.ndarray:
+        return read_features(self.form, table)
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """The compared group of each row at hand."""
+        return None if self.dataset.by is None else self.dataset.by.codes
+
+    @property
+    def n_groups(self) -> int:
+        return 1 if self.dataset.by is None else self.dataset.by.count
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of rows in each group of the source."""
+        source = self.source
+        sizes = [source.n] if source.by is None else np.bincount(source.by.codes, source.counts)
+        return np.array(sizes, float)
+
+    @cached_property
+    def unit_features(self) -> dict[object, np.ndarray]:
+        """Features by unit that a route has made, kept for the other passes of the same call."""
+        return {}
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """Each group's sums of the extended reducer's features, over all rows of the source."""
+        assert self.reducer is not None
+        reducer = self.reducer.extended()
+        of_chunk = partial(_chunk_totals, reducer, self.n_groups)
+        return np.sum(list(self.source.reduce("totals", of_chunk, reducer.width)), axis=0)
+
+    def fitted_exactly(self) -> tuple[list[str], np.ndarray | bool]:
+        """For a scheme that keeps every unit: notes on any whose error it cannot show, because they
+        are fitted exactly whatever their response, and which values rest on those."""
+        return [], False
+
+    def series(self) -> np.ndarray:
+        """The columns whose serial dependence decides the length of blocks."""
+        table = self.dataset.table
+        if self.batched or self.form.features is not None:
+            return self.matrix
+        numeric = [label for label in table.measured if table.columns[label].dtype.kind in "biuf"]
+        return table.numbers(numeric or table.measured)
+
+    # Other estimators of the same form.
+
+    def in_memory(self, reason: str) -> Estimator:
+        """The estimator with all rows at hand. If they do not fit, the error gives `reason`."""
+        if self.source.in_memory:
+            return self
+        self.source.load(reason)
+        return self._loaded.with_standard_errors if self.gives_standard_errors else self._loaded
+
+    @cached_property
+    def _loaded(self) -> Estimator:
+        assert self.lower is not None
+        return self.lower(self.given, self.source.load(""), self.key)
+
+    @cached_property
+    def with_standard_errors(self) -> Self:
+        """The estimator whose outputs are each resample's values and then their standard errors."""
+        return self.giving(self.values, self.functions[0], self.adapted(self.form.standard_error))
+
+    @property
+    def values_only(self) -> Self:
+        """The estimator whose outputs are each resample's values."""
+        return self.giving(self.values, self.functions[0]) if self.gives_standard_errors else self
+
+    @property
+    def gives_standard_errors(self) -> bool:
+        return len(self.functions) > 1
+
+    def giving(self, values: Values, *functions: Callable[..., Any]) -> Self:
+        """A copy whose outputs are those of other functions. It shares all that is known so far."""
+        other = copy.copy(self)
+        other.values, other.functions = values, functions
+        return other
+
+    def on(self, dataset: Dataset) -> Estimator:
+        """The same prepared form on other rows."""
+        return type(self)(self.form, dataset, self.key)
+
+    # The reference computation, which builds one resample and evaluates it.
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self.functions, self.values)
+
+    @property
+    def takes_weights(self) -> bool:
+        """Whether a draw may have fractional weights."""
+        return True
+
+    @property
+    def footprint(self) -> int:
+        """About how many numbers a built resample holds."""
+        return self.dataset.n * len(self.dataset.table.shown)
+
+    def adapted(self, function: Any) -> Callable[..., Any]:
+        """One of the form's functions, made to take what `arguments` gives."""
+        return function  # type: ignore[no-any-return]
+
+    def arguments(self, draw: Draw) -> Arguments:
+        """What the form's functions take, for a draw that changes no column."""
+        raise NotImplementedError
+
+    def evaluate(self, draw: Draw, i: int = -1) -> np.ndarray:
+        """The outputs of the resample `draw`, which is replicate `i`."""
+        return self.pending(draw, i)()
+
+    def pending(self, draw: Draw, i: int) -> Pending:
+        """Build the resample, and leave only the call of the form's functions to be done."""
+        if self.is_empty(draw):
+            return self.failed
+        bound: Estimator = self
+        if draw.changed:
+            bound = self.on(self.dataset.with_columns(draw.changed))
+            draw = replace(draw, changed={})
+        return partial(self.row, bound.deferred(self.functions, draw, i))
+
+    def deferred(self, functions: tuple[Any, ...], draw: Draw, i: int) -> Callable[[], list[Any]]:
+        """A function that gives what each of `functions` returns for replicate `i`."""
+
+        def call() -> list[Any]:
+            with np.errstate(all="ignore"):
+                arguments = self.arguments(draw)
+                return [function(*arguments) for function in functions]
+
+        return call
+
+    def row(self, returned: Callable[[], list[Any]]) -> np.ndarray:
+        return np.concatenate([self.shaped(output) for output in returned()])
+
+    def shaped(self, output: Any) -> np.ndarray:
+        """The k values in what a function returned for one resample."""
+        return self.values.many(output, 1)[0] if self.batched else self.values.one(output)
+
+    def failed(self) -> np.ndarray:
+        return np.full(self.outputs.width, np.nan)
+
+    def is_empty(self, draw: Draw) -> bool:
+        """Whether the resample lacks all rows, or a sample of a tuple, as a Poisson draw may."""
+        if draw.rows is None and draw.weights is None:
+            return False
+        if self.dataset.is_stacked:
+            return not np.bincount(draw.take(self.groups), draw.weights, self.n_groups).all()
+        return not (len(draw.rows) if draw.weights is None else draw.weights.any())  # type: ignore[arg-type]
+
+    def members(self, draw: Draw) -> list[np.ndarray | slice]:
+        """The places of each group's rows in the resample."""
+        groups = draw.take(self.groups) if draw.groups is None else draw.groups
+        if groups is None:
+            return [slice(None)]
+        return [*positions_by_code(groups, self.n_groups)]
+
+    # Faster computations. Each is None where the estimator does not offer it.
+
+    @cached_property
+    def reducer(self) -> Reducer | None:
+        """How the values follow from column sums."""
+        return None
+
+    @property
+    def output_reducer(self) -> Reducer | None:
+        """How all outputs follow from column sums, standard errors included."""
+        if self.reducer is None or self.reducer.too_wide:
+            return None
+        return self.reducer.extended() if self.gives_standard_errors else self.reducer
+
+    @property
+    def streams(self) -> bool:
+        """Whether the reducer, made from the rows at hand, serves for any others."""
+        return self.reducer is not None
+
+    def of_weights(self, units: Units) -> Batched | None:
+        """The way from a tile of weights, B × units."""
+        return None
+
+    def of_rows(self) -> Batched | None:
+        """The way from a tile of drawn rows, all with their groups in the same places."""
+        return None
+
+    def of_columns(self, *, anywhere: bool = False) -> Batched | None:
+        """The way from a tile of changed columns, which by default is through their sums.
+
+        `anywhere` says that the new columns may lie far from the old. It takes second moments to
+        notice that their sums then cancel.
+        """
+        if (reducer := self.output_reducer) is None or self.n_groups > MANY_GROUPS:
+            return None
+        reducer, outputs = reducer.extended() if anywhere else reducer, self.outputs
+        groups = np.zeros(self.dataset.n) if self.groups is None else self.groups
+        members = (groups == np.arange(self.n_groups)[:, None]).astype(float)
+
+        def of_tile(tile: Draw) -> np.ndarray:
+            sums = reducer.summed(self.tile_matrix(tile), members)
+            return reducer.evaluate(outputs, sums, self.sizes[None].repeat(len(sums), axis=0))
+
+        return Batched(of_tile, tile_size(self.dataset.n * reducer.width), checked=self.cancels)
+
+    def of_orders(self, columns: Sequence[Hashable]) -> Batched | None:
+        """The way from a tile of orders of the one shuffled column, B × n."""
+        return None
+
+    def shortcut(self, draws: WeightDraws) -> WeightDraws:
+        """Draws that have the law of `draws`, and are quicker for this estimator."""
+        return draws
+
+    def of_responses(self, draws: Any) -> Batched | None:
+        """The way from a tile of the noise of `NewResponses`, for a fit that is linear in them."""
+        return None
+
+    def places(self, tile: Draw) -> list[np.ndarray | slice]:
+        """`members` for a tile, all of whose resamples have their groups in the same places."""
+        if tile.groups is not None:
+            return self.members(tile)
+        if tile.rows is None or tile.rows.shape[1] == self.dataset.n:
+            return self._places
+        return self.members(Draw(rows=tile.rows[0]))
+
+    def tile_matrix(self, tile: Draw) -> np.ndarray:
+        """The matrices of a tile of draws, B × n × m. Changed rows are read all at once."""
+        if tile.rows is not None:
+            return self.matrix.take(tile.rows, axis=0)
+        table, count = self.dataset.table, tile.count
+        columns = {
+            label: tile.changed[label].ravel() if label in tile.changed else _repeated(v, count)
+            for label, v in table.columns.items()
+            if label in table.shown
+        }
+        return self.read(replace(table, columns=columns)).reshape(count, len(table), -1)
+
+    @cached_property
+    def _places(self) -> list[np.ndarray | slice]:
+        return [_as_slice(rows) for rows in self.members(AS_GIVEN)]
+
+    @cached_property
+    def _observed(self) -> Any:
+        return self.deferred(self.functions[:1], AS_GIVEN, -1)()[0]
+
+    @np.errstate(all="ignore")
+    def on_all_rows(self, function: Callable[..., Any], *more: Any) -> Any:
+        """What `function` returns on the data as given. On disk, it gets that from their sums."""
+        if self.source.in_memory:
+            return function(*self.arguments(AS_GIVEN), *more)
+        assert self.reducer is not None
+        arguments, suspect = self.reducer.extended().arguments(self.totals[None], self.sizes[None])
+        if np.any(suspect):
+            reason = f"the sums of {self.form.name} cancel, so it needs the rows"
+            arguments = self.in_memory(reason).arguments(AS_GIVEN)
+        return function(*arguments, *more)
+
+
+def _chunk_totals(reducer: Reducer, n_groups: int, chunk: Chunk) -> np.ndarray:
+    features = np.ascontiguousarray(reducer.features(reducer.read(chunk.table)))
+    return group_sums(features, chunk.groups, n_groups)
+
+
+def _repeated(values: Column, count: int) -> Column:
+    if isinstance(values, np.ndarray):
+        return np.tile(values, count)
+    return values.take(np.tile(np.arange(len(values)), count))
+
+
+def _as_slice(rows: np.ndarray | slice) -> np.ndarray | slice:
+    """Increasing positions, as a slice if they are evenly spaced."""
+    if isinstance(rows, slice) or len(rows) < 2 or np.ptp(np.diff(rows)):
+        return rows
+    return slice(rows[0], rows[-1] + 1, rows[1] - rows[0])

@@ -1,0 +1,368 @@
+"""The estimator of `rs.Linear`: least squares, and any function of its fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..caching import cached_property
+from ..contract.arguments import Fit
+from ..contract.models import Linear
+from ..data.columns import Labels
+from ..data.dataset import Dataset
+from ..data.table import Draw, Table
+from ..draws.responses import BaseFit, NewResponses, Noise
+from ..draws.units import Units
+from ..errors import InputError
+from ..kernels.least_squares import labelled_products, products
+from ..linalg import sandwich
+from ..linalg.conditioning import Coordinates, Regression, check_magnitude
+from ..linalg.fixed import ClusterFit, ClusterSums, FixedDesign, FixedFit, manages
+from ..linalg.packed import pack, unpack
+from ..linalg.summed import DrawnFit, SummedFit, Whitening
+from ..tiles import tile_size
+from .base import Batched, Estimator
+from .reducer import MOST_PRODUCTS, Influence, Reducer, checked_matrix, read_features
+from .values import Arguments, Outputs
+
+
+def read_regression(form: Linear, table: Table) -> Regression:
+    """The form's design and response in `table`, with the roots of any weights."""
+    x = np.asfortranarray(read_features(form, table))
+    if form.response is None:
+        y = table.numbers([form.target])
+    else:
+        y = checked_matrix(table.apply(form.response), len(table), f"responses of {form.name}")
+    if y.shape[1] != 1 or not x.shape[1]:
+        raise InputError(f"{form.name} needs exactly one response, and at least one term.")
+    if form.weights is None:
+        return Regression(x, y[:, 0])
+    weights = table.numbers([form.weights])[:, 0]
+    if weights.min() < 0:
+        raise InputError(f"The weights in {form.weights!r} must not be negative.")
+    return Regression(x, y[:, 0], np.sqrt(weights))
+
+
+@dataclass(frozen=True, eq=False)
+class LinearReducer(Reducer):
+    """Sums of the cross-products of the whitened design and the residual.
+
+    Attributes
+    ----------
+    of_coefficients
+        Whether the values are the coefficients, whose influence has a formula.
+    """
+
+    form: Linear
+    whitening: Whitening
+    of_coefficients: bool
+
+    @property
+    def too_wide(self) -> bool:
+        return self.width > MOST_PRODUCTS
+
+    def read(self, table: Table) -> np.ndarray:
+        whitening = self.whitening
+        return whitening.whiten(whitening.coordinates(read_regression(self.form, table)))
+
+    def features(self, matrix: np.ndarray) -> np.ndarray:
+        return products(matrix)
+
+    def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray]:
+        fit = self.whitening.fit(sums[:, 0], n[:, 0])
+        return (fit,), fit.suspect
+
+    def influence(self, outputs: Outputs, terms: np.ndarray) -> Influence:
+        if not self.of_coefficients:
+            return super().influence(outputs, terms)
+        rank = len(self.whitening.start)
+        grams = unpack(terms[:, 0, :-1], rank + 1)[:, :rank].T.reshape(rank + 1, -1)
+
+        def effects(sums: np.ndarray, n: np.ndarray) -> np.ndarray:
+            fit = self.whitening.fit(sums[:, 0], n[:, 0])
+            scores = (fit.residual_weights @ grams).reshape(len(sums), rank, -1)
+            return fit.influence(scores) * sandwich.residual_factor(fit.n, fit.rank)[:, None, None]
+
+        return effects
+
+
+class LinearEstimator(Estimator):
+    """A `Linear` form with no `finish` of its own gives its coefficients, with robust errors.
+
+    Attributes
+    ----------
+    raw, rows
+        The regression as it was read, and in `coordinates`, scaled by any weights.
+    """
+
+    form: Linear
+    may_stream = cancels = sees_clusters = True
+    rereads = False
+
+    def __init__(self, form: Linear, dataset: Dataset, key: int = 0) -> None:
+        self.raw = read_regression(form, dataset.table)
+        self.coordinates = Coordinates.of(self.raw, form.name, form.report)
+        self.rows = self.coordinates(self.raw)
+        self.of_coefficients = form.finish is None or _only_picks_coefficients(form)
+        if self.of_coefficients:
+            count = len(self.coordinates.report)
+            names = [str(j) for j in range(count)] if form.names is None else form.names
+            form = replace(form, finish=_coefficients, standard_error=_robust_errors, names=names)
+        super().__init__(form, dataset, key)
+        self._check_units()
+
+    @cached_property
+    def fit(self) -> FixedFit:
+        """The fit to the data as given."""
+        design = FixedDesign.of(self.coordinates, self.rows, self.dataset.clusters)
+        return FixedFit(design, self.rows.y[None])
+
+    def arguments(self, draw: Draw) -> Arguments:
+        if draw.weights is not None:
+            rows = self.rows.scaled(np.sqrt(draw.weights))
+            design = FixedDesign.of(self.coordinates, rows, self.dataset.clusters, draw.weights)
+        elif draw.rows is not None:
+            rows, copies = self.rows.take(draw.rows), draw.copies
+            clusters = None if copies is None else Labels(copies, range(copies.max() + 1))
+            design = FixedDesign.of(self.coordinates, rows, clusters)
+        else:
+            return (self.fit,)
+        return (FixedFit(design, rows.y[None]),)
+
+    @property
+    def takes_weights(self) -> bool:
+        design = replace(self.fit.design, counts=np.ones(len(self.rows)))
+        return manages(self.functions[0], FixedFit(design, self.rows.y[None]))
+
+    def influence(self) -> np.ndarray | None:
+        return self.fit.design.directions.T * self.fit.residuals.T if self.of_coefficients else None
+
+    def series(self) -> np.ndarray:
+        return self.fit.design.q * self.fit.residuals.T
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """The fit's values at other rows of the design. NaN where the data do not determine one."""
+        factored = self.fit.design.factored
+        x = self.coordinates.design(features)
+        values = x @ (factored.inverse @ self.fit.effects[0]) + self.coordinates.level
+        return np.where(factored.estimable(x), values, np.nan)
+
+    @cached_property
+    def whitening(self) -> Whitening | None:
+        return Whitening.of(self.fit)
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        assert self.whitening is not None
+        return self.whitening.whiten(self.rows)
+
+    def read(self, table: Table) -> np.ndarray:
+        """A row is NaN if the column that stands for the intercept has another value there."""
+        assert self.whitening is not None
+        raw, first = read_regression(self.form, table), self.coordinates.order[0]
+        matrix = self.whitening.whiten(self.coordinates(raw))
+        if self.coordinates.constant:
+            matrix[raw.x[:, first] != self.raw.x[0, first]] = np.nan
+        return matrix
+
+    @cached_property
+    def reducer(self) -> LinearReducer | None:
+        whitening = self.whitening
+        if whitening is None or not (self.of_coefficients or self._from_sums(self.functions[0])):
+            return None
+        return LinearReducer(self.form, whitening.width, whitening, self.of_coefficients)
+
+    @property
+    def output_reducer(self) -> Reducer | None:
+        reducer = super().output_reducer
+        return reducer if reducer and all(map(self._from_sums, self.functions[1:])) else None
+
+    @property
+    def streams(self) -> bool:
+        # Columns that are collinear in a sample may not be in all rows.
+        return self.output_reducer is not None and bool(self.fit.design.factored.kept.all())
+
+    @property
+    def _whitens_any_rows(self) -> bool:
+        """Whether the whitening serves for rows whose columns have been shuffled or simulated."""
+        first = self.raw.x[:, self.coordinates.order[0]]
+        explicit = not self.coordinates.constant or (first == first[0]).all()
+        return bool(explicit and self.fit.design.factored.kept.all()) and not self.dataset.clusters
+
+    def of_weights(self, units: Units) -> Batched | None:
+        """A weighted product of the design for each resample.
+
+        It serves designs too wide to hold every row's cross-products, and robust errors.
+        """
+        if self.reducer is None or (self.gives_standard_errors and not self.of_coefficients):
+            return None
+        columns = np.ascontiguousarray(self.matrix.T)
+        of_tile = partial(_weighted_fits, self.reducer.whitening, self.outputs, columns, units)
+        return Batched(of_tile, tile_size(columns.size, 64, 2**17), checked=True)
+
+    def of_rows(self) -> Batched | None:
+        return self._of_drawn(self.whitening) if self.whitening else None
+
+    def of_columns(self, *, anywhere: bool = False) -> Batched | None:
+        if self.whitening is None or not self._whitens_any_rows:
+            return None
+        # A column of 0 and 1 may now hold any numbers, so only the rows can show it to be aliased.
+        return self._of_drawn(replace(self.whitening, indicators=0))
+
+    def of_responses(self, draws: NewResponses) -> Batched:
+        design = self.fit.design
+        clusters, (n, rank) = design.clusters, design.q.shape
+        k = len(design.loadings)
+        summary = ClusterFit(np.ones((1, k)), np.ones((1, k)))
+        fits: list[Callable[..., Any]]
+        summed = clusters is not None and draws.noise.units and clusters.count * rank**2 < 2**24
+        if summed and clusters is not None and all(manages(f, summary) for f in self.functions):
+            packed = labelled_products(
+                np.ascontiguousarray(design.q), clusters.codes, clusters.count
+            )
+            grams = unpack(packed, rank)
+            fits = [
+                partial(ClusterSums.of(b.design, b.residuals, grams).fit, base=b.effects)
+                for b in draws.bases
+            ]
+            size = tile_size(clusters.count, 1024)
+            seconds = 1e-9 * clusters.count * (rank + 4) * len(self.values.names)
+        else:
+            fits = [partial(base.refitted, draws.noise) for base in draws.bases]
+            # Each tile reads all of the design, so a wide one gets a larger tile.
+            size = max(tile_size(n), tile_size(n, min(32, 1 << rank.bit_length() >> 1), 2**22))
+            seconds = 3e-9 * n * len(fits)
+        return Batched(partial(_refitted, self.outputs, fits), size, seconds)
+
+    def new_responses(self, bases: list[BaseFit], noise: Noise) -> NewResponses:
+        """The draws that add `noise` to one base, or to one for each value."""
+        form, names = self.form, self.values.names
+
+        def response(table: Table) -> np.ndarray:
+            return read_regression(form, table).y
+
+        return NewResponses(self.dataset.table, form.target, response, bases, noise, names)
+
+    def fitted_exactly(self) -> tuple[list[str], np.ndarray | bool]:
+        if not self.source.in_memory:
+            return [], False
+        self.check_residuals()
+        if not (lone := len(self.fit.design.lone)):
+            return [], False
+        if self.dataset.clusters is None:
+            note = (
+                f"{lone:,} of the rows are fitted exactly whatever their response, as the one "
+                "member of a category is. This scheme leaves their error out, and so that of any "
+                "value that rests on them. Merge rare categories."
+            )
+        else:
+            note = (
+                f"{lone:,} of the groups have a part that is fitted exactly whatever their "
+                "response, as a group with a dummy of its own does. This scheme leaves that error "
+                "out, and so that of any value that rests on it."
+            )
+        return [note], self.of_coefficients and self.fit.design.rests_on_lone
+
+    def check_residuals(self) -> None:
+        """Refuse a design whose residuals cannot show the errors, whatever the response is."""
+        fit, clusters = self.fit, self.dataset.clusters
+        if fit.rank[0] >= np.count_nonzero(fit.design.ones):
+            raise InputError(
+                f"{self.form.name} has as many terms as rows, so it leaves no residuals to judge "
+                "its errors by. Use fewer terms or more rows."
+            )
+        if clusters is None or not fit.rss[0]:
+            return
+        if clusters.count < 2 or not (fit.robust_errors > 1e-10 * fit.classical_errors).any():
+            raise InputError(
+                f"{self.form.name} fits each of the {clusters.count} groups= on its own, so they "
+                "cannot show its errors. Use more groups, or no term that tells them all apart."
+            )
+
+    def _from_sums(self, function: Callable[[Any], Any]) -> bool:
+        """Whether `function` of a fit leaves its residuals alone."""
+        assert self.whitening is not None
+        identity = pack(np.eye(len(self.whitening.start) + 1))[None] * self.whitening.weight
+        return manages(function, self.whitening.fit(identity, np.ones(1)))
+
+    def _of_drawn(self, whitening: Whitening) -> Batched | None:
+        """The way from a tile of draws by each resample's own whitened columns."""
+        weighted, clustered = self.form.weights is not None, self.dataset.clusters is not None
+        fit_of = partial(DrawnFit, whitening, weighted=weighted, clustered=clustered)
+        if not all(manages(f, fit_of(self.matrix.T[None])) for f in self.functions):
+            return None
+
+        def of_tile(tile: Draw) -> np.ndarray:
+            fit = fit_of(self.tile_matrix(tile).swapaxes(1, 2))
+            return _trusted(fit, self.outputs((fit,), tile.count))
+
+        return Batched(of_tile, tile_size(self.matrix.size), checked=True)
+
+    def _check_units(self) -> None:
+        """The coefficients' variances, and a finish's sums of squared squares, must be floats."""
+        name, y, level = self.form.name, self.raw.y, self.coordinates.level
+        spread = max(y.max() - level, level - y.min())
+        units = np.abs(self.coordinates.report).max(axis=1)
+        check_magnitude(units, 2, name)
+        check_magnitude(units * spread, 2, name)
+        check_magnitude(spread, 2 if self.of_coefficients else 4, name)
+
+
+def _only_picks_coefficients(form: Linear) -> bool:
+    """Whether the form's `finish` is `lambda fit: fit.coefficients`, however that is spelt."""
+    if form.standard_error not in (None, _robust_errors) or not np.array_equal(
+        form.tested, "slopes"
+    ):
+        return False
+    probe = ClusterFit(np.ones((1, 1)), np.ones((1, 1)))
+    with suppress(Exception), np.errstate(all="ignore"):
+        return form.finish(probe) is probe.coefficients  # type: ignore[misc]
+    return False
+
+
+def _coefficients(fit: Fit) -> np.ndarray:
+    return fit.coefficients
+
+
+def _robust_errors(fit: Fit) -> np.ndarray:
+    return fit.robust_errors
+
+
+def _trusted(fit: SummedFit, outputs: np.ndarray) -> np.ndarray:
+    return np.where(fit.suspect[:, None], np.nan, outputs)
+
+
+def _refitted(outputs: Outputs, fits: list[Callable[..., Any]], tile: np.ndarray) -> np.ndarray:
+    """One fit gives all the outputs, or each of several gives one value, under its own null."""
+    if len(fits) == 1:
+        return outputs((fits[0](tile),), len(tile))
+    return np.hstack([outputs.functions[0](fit(tile)) for fit in fits])
+
+
+def _weighted_fits(
+    whitening: Whitening, outputs: Outputs, columns: np.ndarray, units: Units, counts: np.ndarray
+) -> np.ndarray:
+    """The outputs under a tile of `counts` on the units. Any standard errors are the sandwich's."""
+    weights = units.on_rows(counts)
+    drawn = np.flatnonzero(weights[0]) if len(weights) == 1 else slice(None)
+    columns, weights = columns[:, drawn], weights[:, drawn]
+    scaled = columns * np.sqrt(weights)[:, None]
+    fit = whitening.fit(pack(scaled @ scaled.swapaxes(1, 2)), weights.sum(axis=1))
+    values = outputs.values.many(outputs.functions[0](fit), len(weights))
+    if len(outputs.functions) == 1:
+        return _trusted(fit, values)
+    if units.clusters is None:
+        errors = sandwich.standard_errors(fit.row_influence(columns, hc3=True), weights)
+    else:
+        scores = columns[:-1] * (fit.residual_weights @ columns)[:, None]
+        influence = fit.influence(
+            sandwich.by_cluster(scores, units.clusters.codes[drawn], units.count)
+        )
+        factor = sandwich.cluster_factor(counts.sum(axis=1), fit.n, fit.rank)
+        errors = sandwich.standard_errors(influence, counts) * factor[:, None]
+    return _trusted(fit, np.hstack([values, errors]))

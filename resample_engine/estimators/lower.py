@@ -1,0 +1,65 @@
+"""Lowering: from a public form and a source of rows to an estimator.
+
+This is the one place that looks at a form's class. Everything after it asks the estimator.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..contract.checks import check_form
+from ..contract.forms import Form, Moments, Quantile, Rows, Samples, Sums, Weighted
+from ..contract.functions import Function
+from ..contract.models import Linear, Model
+from ..data.dataset import Dataset
+from ..data.source import Source
+from ..errors import InputError
+from .base import Estimator
+from .callback import FunctionEstimator, ModelEstimator, RowsEstimator, WeightedEstimator
+from .linear import LinearEstimator
+from .quantile import QuantileEstimator
+from .samples import SamplesEstimator
+from .sums import MomentsEstimator, SumsEstimator
+
+ESTIMATORS: dict[type[Form], type[Estimator]] = {
+    Sums: SumsEstimator,
+    Moments: MomentsEstimator,
+    Linear: LinearEstimator,
+    Quantile: QuantileEstimator,
+    Samples: SamplesEstimator,
+    Weighted: WeightedEstimator,
+    Rows: RowsEstimator,
+    Function: FunctionEstimator,
+    Model: ModelEstimator,
+}
+
+
+def lower(form: Form, source: Source, key: int = 0) -> Estimator:
+    """Prepare and check `form`, and bind it to the rows.
+
+    Rows on disk stay there if the estimator can be made from their sample and streams. `key` is the
+    source of a random statistic's own seeds.
+    """
+    estimator = _on_dataset(form, source.sample, key, is_sample=not source.in_memory)
+    if estimator is None or not (source.in_memory or estimator.streams):
+        return lower(form, source.load(f"{form.name} needs all rows at once"), key)
+    estimator.given, estimator.source, estimator.lower = form, source, lower
+    return estimator
+
+
+def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> Estimator | None:
+    """The estimator, or None if `dataset` is only a sample and the form needs all rows."""
+    if is_sample and form.needs_all_rows:
+        return None
+    if form.prepare is not None:
+        form = form.prepared(dataset.table.view(), dataset.table.measured)
+    check_form(form)
+    if isinstance(form, Model) and form.statistic is not None:
+        # What the model says of its values holds for the faster form of them too.
+        said = {field: getattr(form, field) for field in ("name", "interval", "remark", "picture")}
+        inner = replace(form.statistic, **{field: v for field, v in said.items() if v is not None})
+        return _on_dataset(inner, dataset, key, is_sample=is_sample)
+    kind = next((ESTIMATORS[each] for each in type(form).__mro__ if each in ESTIMATORS), None)
+    if kind is None:
+        raise InputError(f"{form.name} must be a form such as rs.Sums, with a finish function.")
+    return None if is_sample and not kind.may_stream else kind(form, dataset, key)

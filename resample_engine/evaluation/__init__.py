@@ -1,1 +1,0 @@
-"""A plugin's form bound to data: how its values follow from a draw."""

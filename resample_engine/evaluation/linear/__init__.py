@@ -1,1 +1,0 @@
-"""Least squares: from rows by QR, from cross-products by Cholesky, and on a fixed design."""

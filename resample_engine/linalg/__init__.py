@@ -1,0 +1,1 @@
+"""Least squares: one conditioning, one rank rule, one solver and one sandwich."""

@@ -1,0 +1,301 @@
+"""Fits of many responses on one design, which is factored once.
+
+Products over the rows use `np.dot` or a kernel. The `@` operator keeps the GIL when its result is
+small, however long the rows are.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..caching import cached_property
+from ..data.columns import Labels
+from ..kernels.least_squares import centred, squares_by, subtract_from
+from .conditioning import Coordinates, Regression
+from .qr import Factored
+from .sandwich import by_cluster, cluster_factor, inflation, standard_errors
+from .tolerances import FULL_LEVERAGE, ROUNDING, SINGULAR
+
+
+def squares(rows: np.ndarray) -> np.ndarray:
+    return np.vecdot(rows, rows)
+
+
+def explained_share(values: np.ndarray, project: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """R² of each row of `values`. `project` gives rows' coordinates in an orthonormal design."""
+    deviations, mean, total = centred(np.ascontiguousarray(values, float))
+    varies = total > values.shape[1] * (100 * ROUNDING * mean) ** 2
+    return np.where(varies, squares(project(deviations)) / total, np.nan)
+
+
+class ClassicalErrors:
+    """What a `Fit` derives from its other attributes."""
+
+    rss: np.ndarray
+    n: np.ndarray
+    rank: np.ndarray
+    loadings: np.ndarray
+
+    @property
+    def unscaled_covariance(self) -> np.ndarray:
+        covariance = self.loadings @ self.loadings.swapaxes(-1, -2)
+        return np.broadcast_to(covariance, (len(self.n), *covariance.shape[-2:]))
+
+    @property
+    def classical_errors(self) -> np.ndarray:
+        return np.sqrt(squares(self.loadings) * (self.rss / (self.n - self.rank))[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class FixedDesign:
+    """A factored design, and what turns its effects (q.T @ y) into reported coefficients.
+
+    Attributes
+    ----------
+    loadings
+        k × rank: the coefficients are loadings @ effects + offset. NaN where not estimable.
+    ones
+        The constant column as the weights scale it.
+    counts
+        Fractional frequency weights, by whose square roots the rows are scaled.
+    """
+
+    coordinates: Coordinates
+    factored: Factored
+    loadings: np.ndarray
+    offset: np.ndarray
+    ones: np.ndarray
+    clusters: Labels | None = None
+    counts: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls,
+        coordinates: Coordinates,
+        rows: Regression,
+        clusters: Labels | None = None,
+        counts: np.ndarray | None = None,
+    ) -> FixedDesign:
+        ones = np.ones(len(rows)) if rows.root is None else rows.root
+        factored = Factored.of(rows.x, math.sqrt(ones @ ones / len(ones)) or 1.0)
+        loadings = coordinates.report @ factored.inverse
+        offset = np.where(factored.estimable(coordinates.report), coordinates.offset, np.nan)
+        return cls(
+            coordinates, factored, loadings + 0 * offset[:, None], offset, ones, clusters, counts
+        )
+
+    def only(self, chosen: list[int]) -> FixedDesign:
+        """The same design, reporting fewer coefficients."""
+        narrow = replace(self, loadings=self.loadings[chosen], offset=self.offset[chosen])
+        narrow.__dict__["leverage"] = self.leverage
+        return narrow
+
+    @property
+    def q(self) -> np.ndarray:
+        return self.factored.q
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.ones @ self.ones)
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        leverage = np.einsum("ij,ij->i", self.q, self.q)
+        return leverage if self.counts is None else leverage / self.counts
+
+    @cached_property
+    def lone(self) -> list[np.ndarray]:
+        """For each row or cluster that alone decides some effects, orthonormal rows for those."""
+        if self.clusters is None:
+            return list(self.q[self.leverage > 1 - FULL_LEVERAGE, None])
+        codes, found = self.clusters.codes, []
+        # The leverages add up to the rank, so few clusters can have a whole 1.
+        for code in np.flatnonzero(np.bincount(codes, self.leverage) > 1 - FULL_LEVERAGE):
+            _, shares, effects = np.linalg.svd(self.q[codes == code], full_matrices=False)
+            found.append(effects[shares**2 > 1 - FULL_LEVERAGE])
+        return [effects for effects in found if len(effects)]
+
+    @property
+    def rests_on_lone(self) -> np.ndarray:
+        """k: whether a coefficient could not be estimated without some one row or cluster."""
+        effects = np.vstack([self.q[:0], *self.lone])
+        return squares(self.loadings @ effects.T) > 1e-12 * squares(self.loadings)
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """k × n: each coefficient as a weighted sum of the responses."""
+        return self.loadings @ self.q.T
+
+    @cached_property
+    def hc3(self) -> np.ndarray:
+        """k × n: the weights of the squared residuals in each variance."""
+        weights = (self.directions * inflation(self.leverage)) ** 2
+        return weights if self.counts is None else weights / self.counts
+
+    @cached_property
+    def constant_effects(self) -> np.ndarray:
+        """The unit vector of a constant response's effects, or zeros without an intercept."""
+        return self.ones @ self.q / math.sqrt(self.total_weight) * self.coordinates.constant
+
+    @cached_property
+    def with_constant(self) -> np.ndarray:
+        """Orthonormal columns that span the design and a constant."""
+        outside = 1 - self.q @ self.q.sum(axis=0)
+        if outside @ outside < SINGULAR * len(outside):
+            return self.q
+        return np.column_stack([self.q, outside / math.sqrt(outside @ outside)])
+
+    def coefficients(self, effects: np.ndarray) -> np.ndarray:
+        """B × k. Rounding error is set to 0, lest a perfect fit give it an infinite t."""
+        values = effects @ self.loadings.T + self.offset
+        return np.where(np.abs(values) <= self.rounding(effects), 0.0, values)
+
+    def rounding(self, effects: np.ndarray) -> np.ndarray:
+        """B × k: the error that rounding may leave in a coefficient."""
+        level, lengths = self._rounding_scales
+        return (np.sqrt(squares(effects)) + level)[:, None] * lengths
+
+    @cached_property
+    def _rounding_scales(self) -> tuple[float, np.ndarray]:
+        level = 0.05 * abs(self.coordinates.level) * self.ones.max()
+        return level, ROUNDING * np.sqrt(squares(self.loadings))
+
+
+class FixedFit(ClassicalErrors):
+    """A `Fit` of the responses q @ base + errors, for each row of `errors`."""
+
+    def __init__(
+        self, design: FixedDesign, errors: np.ndarray, base: np.ndarray | float = 0.0
+    ) -> None:
+        self.design, self.loadings = design, design.loadings
+        self._errors, self._moved = np.ascontiguousarray(errors), np.dot(errors, design.q)
+        self.effects = self._moved + base
+        size = errors.shape[1] if design.counts is None else design.counts.sum()
+        self.n = np.full(len(errors), float(size))
+        self.rank = np.full(len(errors), design.factored.rank)
+        self.intercept = design.coordinates.constant
+
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        return self.design.coefficients(self.effects)
+
+    @property
+    def residuals(self) -> np.ndarray:
+        if self.design.counts is not None:
+            raise RowsNeeded
+        return self._residuals[0]
+
+    @property
+    def rss(self) -> np.ndarray:  # type: ignore[override]
+        return self._residuals[1]
+
+    @property
+    def ess(self) -> np.ndarray:
+        constant = self.design.constant_effects
+        return squares(self.effects - np.outer(self.effects @ constant, constant))
+
+    @cached_property
+    def robust_errors(self) -> np.ndarray:
+        design, residuals = self.design, self._residuals[0]
+        if design.clusters is None:
+            return np.sqrt(squares_by(residuals, design.hc3))
+        codes, count = design.clusters.codes, design.clusters.count
+        counts = None
+        if design.counts is not None:  # A cluster's rows are scaled by the root of its count.
+            counts = np.empty(count)
+            counts[codes] = 1 / design.counts
+        influence = np.stack(
+            [by_cluster(residuals * d, codes, count) for d in design.directions], 1
+        )
+        errors = standard_errors(influence, counts)
+        errors *= cluster_factor(count, self.n, self.rank)[:, None]
+        # The scores of a cluster's own dummy are 0 whatever the response, so it has no error.
+        if (vanishing := errors < 1e-10 * self.classical_errors).any():
+            errors[vanishing & design.rests_on_lone] = np.nan
+        return errors
+
+    def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:
+        basis = self.design.with_constant
+        return explained_share(values, lambda rows: np.dot(rows, basis)), basis.shape[1] - 1
+
+    @cached_property
+    def _residuals(self) -> tuple[np.ndarray, np.ndarray]:
+        residuals = np.dot(self._moved, self.design.q.T)
+        rss, level = subtract_from(self._errors, residuals), self.design.coordinates.level
+        size = squares(self.effects) + (0.02 * level) ** 2 * self.design.total_weight
+        perfect = rss <= ROUNDING**2 * size
+        if perfect.any():
+            residuals[perfect], rss[perfect] = 0, 0
+        return residuals, rss
+
+
+class RowsNeeded(Exception):
+    """A `finish` asked for what only the rows of a resample can give."""
+
+
+def manages(function: Callable[[Any], Any], fit: object) -> bool:
+    """Whether `function` asks `fit` for nothing that it lacks."""
+    try:
+        with np.errstate(all="ignore"):
+            function(fit)
+    except RowsNeeded:
+        return False
+    return True
+
+
+class ClusterFit:
+    """The part of a `Fit` that follows from the clusters' sums. Anything else needs the rows."""
+
+    def __init__(self, coefficients: np.ndarray, robust_errors: np.ndarray) -> None:
+        self.coefficients, self.robust_errors = coefficients, robust_errors
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("_") else RowsNeeded
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterSums:
+    """Wild fits by cluster from a few sums of each, at a cost that does not grow with the rows.
+
+    With an orthonormal design Q, cluster g's residuals e_g have the effects u_g = Q_g' e_g. Under
+    multipliers v, the fit's effects move by m = Σ v_g u_g, and the cluster's new residuals are
+    v_g e_g - Q_g m. Its influence on coefficient j, whose loadings are l_j, is then
+    v_g l_j'u_g - l_j' Q_g'Q_g m. So u_g and Q_g'Q_g l_j are all that is needed of its rows.
+
+    Attributes
+    ----------
+    effects
+        clusters × rank: the effects of each cluster's residuals.
+    overlap
+        k × rank × clusters: how a change of effects changes each cluster's scores.
+    """
+
+    design: FixedDesign
+    effects: np.ndarray
+    overlap: np.ndarray
+
+    @classmethod
+    def of(cls, design: FixedDesign, residuals: np.ndarray, grams: np.ndarray) -> ClusterSums:
+        """`grams` holds each cluster's q.T @ q."""
+        assert design.clusters is not None
+        codes, count = design.clusters.codes, design.clusters.count
+        effects = np.ascontiguousarray(by_cluster(design.q.T * residuals, codes, count).T)
+        return cls(design, effects, np.ascontiguousarray((grams @ design.loadings.T).T))
+
+    def fit(self, multipliers: np.ndarray, base: np.ndarray) -> ClusterFit:
+        """The coefficients and their CR1 errors, for B × clusters multipliers."""
+        design, moved = self.design, multipliers @ self.effects
+        own = design.loadings @ self.effects.T
+        each = [
+            standard_errors(multipliers * own[j] - moved @ o) for j, o in enumerate(self.overlap)
+        ]
+        errors = np.transpose(each) * cluster_factor(len(self.effects), *design.q.shape)
+        effects = moved + base
+        return ClusterFit(
+            design.coefficients(effects), errors * (errors > design.rounding(effects))
+        )

@@ -1,0 +1,169 @@
+"""Fitting one model to any rows, and predicting any others from that fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import read_only
+from ..caching import cached_property
+from ..contract.models import Linear, Model, Predictive
+from ..contract.signatures import call_with, parameters
+from ..data.columns import Column
+from ..data.dataset import Dataset, Request
+from ..data.matrices import take_rows
+from ..data.table import Table
+from ..estimators.lower import lower
+from ..estimators.reducer import read_features
+from ..linalg.qr import estimable
+from .models import is_least_squares, learns, prepared, shown_to
+from .response import Output, Response, raw_response
+from .solving import Basis
+from .study import CachedRows, Study
+
+
+class Trained(NamedTuple):
+    """One fit of a model.
+
+    Attributes
+    ----------
+    model
+        The model as it was prepared for this fit.
+    fitted
+        What its `predict` takes, or None if the fit failed.
+    predicts_all
+        Whether the fit came from the model's `without`, whose `predict` is given all the rows.
+    """
+
+    model: Model
+    fitted: Any
+    complexity: float | None
+    predicts_all: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """A model and the rows that it may be fitted to. If it can be, it is prepared only once.
+
+    Attributes
+    ----------
+    x
+        The X of data that were passed as (X, y). The table then holds only y.
+    """
+
+    model: Linear | Model
+    table: Table
+    clusters: np.ndarray | None = None
+    x: Any = None
+
+    @classmethod
+    def of(cls, model: Linear | Model, study: Study) -> Learner:
+        table, clusters = shown_to(model, study.dataset.table), study.dataset.clusters
+        model = model if learns(model) else prepared(model, table)
+        return cls(model, table, None if clusters is None else clusters.codes, study.x)
+
+    def fit(self, train: np.ndarray, seed: int) -> Trained:
+        """Fit the model to the rows at the positions `train`."""
+        model = self.model
+        if learns(model) or is_least_squares(model):
+            table = self.table.take(train)
+            model = prepared(model, table)
+        if is_least_squares(model):
+            return _least_squares(model, table)
+        assert isinstance(model, Model)
+        return Trained(model, self._fitted(model, train, seed), model.complexity)
+
+    @property
+    def shares_work(self) -> bool:
+        """Whether `fit_without` applies."""
+        model = self.model
+        return isinstance(model, Model) and model.without is not None and not learns(model)
+
+    def fit_without(self, others: np.ndarray) -> Trained:
+        """Fit the model to all rows but `others`, starting from the work that all fits share."""
+        assert isinstance(self.model, Model)
+        return Trained(self.model, self._without(others), self.model.complexity, True)
+
+    def predict(
+        self, trained: Trained, rows: np.ndarray, responses: Sequence[Response]
+    ) -> list[np.ndarray]:
+        """Return the predictions of those rows for each response, with NaN where there is none."""
+        model = trained.model
+        if trained.fitted is None or not len(rows):
+            return [response.blank(len(rows)) for response in responses]
+        if trained.predicts_all:
+            output = Output(model, trained.fitted, self._matrix, len(self.table))
+            return [response.predicted(output).take(rows, axis=0) for response in responses]
+        test = self._inputs(model, rows)
+        if learns(self.model) and model.features is not None:
+            known = model.can_predict(test, lambda: self.table.take(rows).view())
+            if not known.all():
+                found = [response.blank(len(rows)) for response in responses]
+                for each, values in zip(found, self.predict(trained, rows[known], responses)):
+                    each[known] = values
+                return found
+        output = Output(model, trained.fitted, test, len(rows), lambda: self._raw_response[rows])
+        return [response.predicted(output) for response in responses]
+
+    @cached_property
+    def _without(self) -> Callable[[np.ndarray], Any]:
+        assert isinstance(self.model, Model) and self.model.without is not None
+        return self.model.without(self._matrix, np.array(self._raw_response))
+
+    def _fitted(self, model: Model, train: np.ndarray, seed: int) -> Any:
+        if model.fit is None:
+            return lower(model, Dataset(self.table.take(train), Request())).estimate
+        given = [self._inputs(model, train)]
+        if model.features is not None or self.x is not None:
+            given.append(np.asarray(self._raw_response[train]))
+        groups = self._groups(train) if "groups" in parameters(model.fit) else None
+        return call_with(model.fit, *given, seed=seed, groups=groups, rows=train)
+
+    def _groups(self, train: np.ndarray) -> np.ndarray | None:
+        """In a bootstrap resample, copies of one row must stay together just as clusters do."""
+        if self.clusters is not None:
+            return self.clusters[train]
+        return train if np.bincount(train).max() > 1 else None
+
+    def _inputs(self, model: Predictive, rows: np.ndarray) -> Any:
+        """Return what the model's functions are given of those rows.
+
+        Features that were learned from the training rows may be NaN for a level that those lack.
+        """
+        if self.x is not None:
+            return take_rows(self.x, rows)
+        if model.features is None and not is_least_squares(self.model):
+            return self.table.take(rows).copy()
+        if model.features is None or not learns(self.model):
+            return take_rows(self._matrix, rows)
+        features = self.table.take(rows).apply(model.features)
+        return np.require(features, float, "W").reshape(len(rows), -1)
+
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        """The features of all rows. They are read-only, since all folds share them."""
+        return read_only(read_features(self.model, self.table))
+
+    @cached_property
+    def _raw_response(self) -> Column:
+        return raw_response(self.model, self.table)
+
+
+def _least_squares(model: Linear | Model, table: Table) -> Trained:
+    """Fit least squares to all of `table`, and return a model that predicts like any other."""
+    rows = CachedRows(table)
+    basis = Basis.of(model, rows)
+    solved, coordinates = basis.solve(model, rows), basis.coordinates
+    null = solved.nulls.get(0, np.empty((basis.width, 0)))
+
+    def predict(solution: np.ndarray, features: np.ndarray) -> np.ndarray:
+        x = coordinates.design(features)
+        values = x @ solution + coordinates.level
+        return np.where(estimable(x, null), values, np.nan) if null.size else values
+
+    fitted = Model(name=model.name, target=model.target, features=model.features, predict=predict)
+    complexity = basis.width - null.shape[1] if model.complexity is None else model.complexity
+    return Trained(fitted, solved.solutions[0], complexity)

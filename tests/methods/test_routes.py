@@ -1,0 +1,100 @@
+"""Each headline job takes the route that makes it fast, and a form's fields are checked."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import resample_engine as rs
+import resample_plugins as rp
+from resample_engine.engine.routes import ROUTES
+
+RNG = np.random.default_rng(3)
+DATA = pd.DataFrame(RNG.normal(size=(120, 3)), columns=["x", "z", "y"]).assign(
+    arm=["a", "b"] * 60, three=[0, 1, 2] * 40, site=np.arange(120) // 4
+)
+LINE, FEW = rp.ols("y ~ x + z"), {"n_resamples": 49}
+WIDE = pd.DataFrame(RNG.normal(size=(200, 71))).add_prefix("c")
+CROSS = rs.Moments(
+    columns=["x", "y"], cross=True, last_from="y", finish=lambda s: s.comoments[:, 0]
+)
+
+JOBS = {
+    "mean": ("sums", rs.bootstrap, rp.mean("y"), FEW),
+    "clustered mean": ("sums", rs.bootstrap, rp.mean("y"), FEW | {"groups": "site"}),
+    "stationary mean": ("sums", rs.bootstrap, rp.mean("y"), FEW | {"scheme": rs.Blocks()}),
+    "least squares": ("sums", rs.bootstrap, LINE, FEW),
+    "jackknife": ("sums", rs.jackknife, LINE, {}),
+    "Welch": ("sums", rs.permutation_test, rp.t_stat("y ~ arm"), FEW),
+    "max-T": ("sums", rs.permutation_test, rp.t_stat("x + y + z ~ arm"), FEW),
+    "three groups": ("sums", rs.permutation_test, rp.anova("y ~ three"), FEW),
+    "signs": ("sums", rs.permutation_test, rp.mean("y"), FEW),
+    "cross-validation": ("sums", rs.cross_validate, rp.polynomial("y ~ x", degree=3), {}),
+    "median": ("order statistics", rs.bootstrap, rp.median("y"), FEW),
+    "cluster errors": (
+        "influence",
+        rs.bootstrap,
+        LINE,
+        FEW | {"groups": "site", "method": "studentized"},
+    ),
+    "robust errors": ("weights", rs.bootstrap, LINE, FEW | {"method": "studentized"}),
+    "Freedman-Lane": ("responses", rs.permutation_test, LINE, FEW),
+    "Breusch-Pagan": ("responses", rs.permutation_test, rp.breusch_pagan("y ~ x"), FEW),
+    "wild clusters": ("responses", rs.bootstrap_test, LINE, FEW | {"groups": "site"}),
+    "shuffled products": ("products", rs.permutation_test, CROSS, FEW | {"permute": "y"}),
+    "function": ("rows", rs.bootstrap, lambda data: data["y"].iloc[0], FEW),
+}
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_takes_its_route(name, tmp_path):
+    route, call, statistic, options = JOBS[name]
+    result = call(DATA, statistic, seed=1, **options)
+    assert result.route == route
+    result.save(tmp_path / "saved")
+    assert rs.open_result(tmp_path / "saved").route == route
+
+
+def test_a_wide_design_is_multiplied_out_for_each_resample():
+    model = rp.ols("c70 ~ " + " + ".join(WIDE.columns[:70]))
+    assert rs.bootstrap(WIDE, model, method="percentile", **FEW).route == "weights"
+
+
+def test_the_reference_route_comes_last():
+    assert ROUTES[-1].name == "rows" and ROUTES[-1].computation.__name__ == "by_reference"
+
+
+def line(**fields):
+    design = lambda data: np.c_[np.ones(len(data)), data["x"], data["z"]]  # noqa: E731
+    return rs.Linear(target="y", columns=["x", "z", "y"], features=design, **fields)
+
+
+@pytest.mark.parametrize(
+    ("form", "problem"),
+    [
+        (line(by="arm"), "cannot have by="),
+        (line(finish=lambda fit: fit.ess, tested="slope"), "tested='slope'"),
+        (line(tested=[1]), "cannot have tested="),
+        (line(standard_error=lambda fit: fit.classical_errors), "cannot have standard_error="),
+        (rs.Sums(columns=["y"], finish=lambda s, n: s, interval="BCA"), "interval='BCA'"),
+        (rs.Sums(columns=["y"], finish=lambda s, n: s, refuses={"sign"}), "refuses="),
+        (rs.Sums(columns=["y"], finish=lambda s, n: s, learns="no"), "True or False"),
+        (rs.Sums(columns=["y"], finish="mean"), "must be a function"),
+        (rs.Moments(columns=["y"], finish=lambda s: s.mean, last_from="y"), "cross=True"),
+        (rs.Model(target="y", fit=len, finish=len), "cannot have finish="),
+    ],
+)
+def test_a_field_that_cannot_be_honoured_is_refused(form, problem):
+    with pytest.raises(rs.InputError, match=problem):
+        rs.bootstrap(DATA, form, **FEW)
+
+
+def test_a_forms_own_interval_is_the_default():
+    form = rs.Sums(columns=["y"], finish=lambda s, n: s[:, 0] / n, interval="basic")
+    assert rs.bootstrap(DATA, form).confidence_interval().method == "basic"
+
+
+def test_a_finish_that_picks_the_coefficients_is_tested_as_they_are():
+    forms = line(), line(finish=lambda fit: fit.coefficients)
+    plain, spelt = (rs.permutation_test(DATA, form, seed=1, **FEW) for form in forms)
+    assert_allclose(spelt.null_distribution, plain.null_distribution)
