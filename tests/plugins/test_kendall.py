@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from resample_plugins.kendall import tau
+from resample_plugins.summaries.kendall import tau
 
 
 @pytest.mark.parametrize("n", [2, 3, 16, 17, 100, 1025, 40_000])

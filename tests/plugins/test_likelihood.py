@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import resample_engine as rs
 import resample_plugins as rp
-from resample_plugins.likelihood import families, passes
+from resample_plugins.regression.likelihood import families, passes
 
 DERIVATIVES = {
     families.LOGIT: lambda eta, y: (y - expit(eta), expit(eta) * expit(-eta)),

@@ -5,7 +5,7 @@ from scipy import stats
 
 import resample_engine as rs
 import resample_plugins as rp
-from resample_plugins.ranks import ranks
+from resample_plugins.comparisons.ranks import ranks
 
 
 def test_ties_share_their_rank_within_each_row(rng):

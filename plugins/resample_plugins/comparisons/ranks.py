@@ -9,9 +9,9 @@ import numpy as np
 
 import resample_engine as rs
 
-from .classical import from_tails, t_pvalue
-from .inputs import TWO, Columns, check_number, differences, matrix_of, of_groups, of_pairs
-from .summaries import dot
+from ..common.classical import from_tails, t_pvalue
+from ..common.inputs import TWO, Columns, check_number, differences, matrix_of, of_groups, of_pairs
+from ..common.samples import dot
 
 
 def _ranked(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

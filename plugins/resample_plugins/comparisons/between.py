@@ -12,7 +12,7 @@ import numpy as np
 
 import resample_engine as rs
 
-from .inputs import TWO, check_column, is_formula, of_groups
+from ..common.inputs import TWO, check_column, is_formula, of_groups
 
 
 @rs.statistic

@@ -11,7 +11,7 @@ import numpy as np
 
 import resample_engine as rs
 
-from ..classical import t_pvalue
+from ...common.classical import t_pvalue
 from .families import Family
 from .solutions import FOLD_ERROR, Solution, fit, fit_weighted, fit_whitened, fits_without
 

@@ -10,8 +10,8 @@ import numpy as np
 
 import resample_engine as rs
 
-from .contrasts import STUDENT, WELCH, Contrast, pooled_variance
-from .inputs import (
+from ..common.contrasts import STUDENT, WELCH, Contrast, pooled_variance
+from ..common.inputs import (
     ONE,
     TWO,
     Columns,
@@ -24,7 +24,7 @@ from .inputs import (
     of_groups,
     of_pairs,
 )
-from .summaries import settled, through, trimmed
+from ..common.samples import settled, through, trimmed
 
 
 def _subtract(data: Any, measured: Sequence[Hashable]) -> dict[str, Any]:

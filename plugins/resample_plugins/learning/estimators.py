@@ -13,12 +13,12 @@ import numpy as np
 
 import resample_engine as rs
 
+from ..regression.designs import UNRELATED, of_response
+from ..regression.levels import Levels
 from . import traits
 from .convergence import CONVERGENCE
-from .designs import UNRELATED, of_response
 from .estimator_inputs import Columns, DesignWithGaps
 from .estimator_values import values_of, with_another_baseline
-from .levels import Levels
 
 
 @rs.model

@@ -13,11 +13,11 @@ import numpy as np
 
 import resample_engine as rs
 
-from .classical import t_pvalue
-from .inputs import Columns, check_option, is_list, of_columns
+from ..common.classical import t_pvalue
+from ..common.inputs import Columns, check_option, is_list, of_columns
+from ..common.samples import ROUNDING, centred, dot
+from ..comparisons.ranks import no_null_to_impose, ranks
 from .kendall import tau
-from .ranks import no_null_to_impose, ranks
-from .summaries import ROUNDING, centred, dot
 
 
 def _of_paired(*named: Columns) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 import resample_engine as rs
 
 from .designs import classes_of
-from .regression import design_of, least_squares, of_fit
+from .least_squares import design_of, least_squares, of_fit
 
 if TYPE_CHECKING:
     import pandas as pd

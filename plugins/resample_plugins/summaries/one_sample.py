@@ -10,11 +10,11 @@ import numpy as np
 
 import resample_engine as rs
 
-from .classical import t_pvalue
+from ..common.classical import t_pvalue
+from ..common.contrasts import WELCH
+from ..common.inputs import ONE, Columns, check_column, check_number, matrix_of, of_columns
+from ..common.samples import centred, middle, trimmed
 from .columns import ratio_error
-from .contrasts import WELCH
-from .inputs import ONE, Columns, check_column, check_number, matrix_of, of_columns
-from .summaries import centred, middle, trimmed
 
 UNTESTABLE = {"signs", "pairings"}
 """No rearrangement of one sample says anything about its spread or its tails."""

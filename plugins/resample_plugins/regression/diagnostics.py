@@ -9,9 +9,9 @@ import numpy as np
 
 import resample_engine as rs
 
-from .classical import chi2_pvalue, from_tails
+from ..common.classical import chi2_pvalue, from_tails
 from .designs import Basis
-from .regression import design_of, least_squares, of_fit
+from .least_squares import design_of, least_squares, of_fit
 
 
 @rs.statistic

@@ -12,8 +12,8 @@ import numpy as np
 import resample_engine as rs
 
 from .designs import UNRELATED, cross_products, of_moments, of_response, summary_of
+from .least_squares import ols
 from .levels import Levels
-from .regression import ols
 
 
 @rs.model

@@ -8,10 +8,10 @@ import numpy as np
 
 import resample_engine as rs
 
-from .classical import f_pvalue
-from .contrasts import pooled_variance
-from .inputs import SEVERAL, check_option, of_groups
-from .summaries import centred, settled, summary, through
+from ..common.classical import f_pvalue
+from ..common.contrasts import pooled_variance
+from ..common.inputs import SEVERAL, check_option, of_groups
+from ..common.samples import centred, settled, summary, through
 
 
 def _f(*groups: rs.Summary) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 import resample_engine as rs
 
 from .designs import of_response, residual_picture
-from .regression import coefficient_pvalues
+from .least_squares import coefficient_pvalues
 
 MAX_DEGREE = 30
 MAX_TERMS = 2_000

@@ -11,8 +11,8 @@ import numpy as np
 import resample_engine as rs
 
 from .designs import UNRELATED, classes_of, of_response
+from .least_squares import ols
 from .likelihood.families import INVERSE_GAMMA, LOG_GAMMA, LOGIT, POISSON
-from .regression import ols
 
 _LINKS: dict[str, dict[str, Any]] = {
     "gaussian": {"identity": None},

@@ -8,9 +8,9 @@ import numpy as np
 
 import resample_engine as rs
 
-from .designs import UNRELATED
+from ..regression.designs import UNRELATED
+from ..regression.least_squares import ols
 from .nesting import check_inner_splits, is_model, validate_within
-from .regression import ols
 
 
 @rs.statistic

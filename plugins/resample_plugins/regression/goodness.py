@@ -12,9 +12,9 @@ import numpy as np
 
 import resample_engine as rs
 
-from .classical import f_pvalue
+from ..common.classical import f_pvalue
 from .designs import Basis
-from .regression import coefficient_pvalues, design_of, least_squares, of_fit
+from .least_squares import coefficient_pvalues, design_of, least_squares, of_fit
 
 _NO_SLOPES = "all coefficients but the intercept are 0, and the errors are exchangeable"
 

@@ -12,7 +12,7 @@ import numpy as np
 import resample_engine as rs
 
 from .designs import UNRELATED, of_response, residual_picture
-from .regression import coefficient_pvalues
+from .least_squares import coefficient_pvalues
 
 MAX_BINS = 1_000
 MAX_SEARCHED = 50_000

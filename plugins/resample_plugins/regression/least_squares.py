@@ -10,9 +10,9 @@ import numpy as np
 
 import resample_engine as rs
 
-from .classical import t_pvalue
+from ..common.classical import t_pvalue
+from ..common.inputs import check_column
 from .designs import of_response, residual_picture
-from .inputs import check_column
 
 
 def coefficient_pvalues(fit: rs.Fit, alternative: str) -> np.ndarray:

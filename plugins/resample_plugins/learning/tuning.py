@@ -9,7 +9,7 @@ import numpy as np
 
 import resample_engine as rs
 
-from .designs import UNRELATED
+from ..regression.designs import UNRELATED
 from .nesting import check_inner_splits, is_model, validate_within
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .ranks import ranks
+from ..comparisons.ranks import ranks
 
 _RUN = 16
 """Within runs of this length, all pairs are compared."""

@@ -1,0 +1,1 @@
+"""Regression models, and statistics of their fits."""
