@@ -104,6 +104,17 @@ class WeightDraws(RowDraws):
         """The weights: replicates × units."""
         raise NotImplementedError
 
+    def draw(self, i: int) -> Draw:
+        weights = self.tile(i, i + 1)[0]
+        if self.fractional:
+            return Draw(weights=self.units.on_rows(weights))
+        return self.listing(np.arange(len(weights)).repeat(weights.astype(np.int64)))
+
+    def listing(self, drawn: np.ndarray) -> Draw:
+        """The draw that has the rows of these units, in turn."""
+        rows, copies = self.units.rows_of(drawn)
+        return Draw(rows=rows, copies=copies if len(rows) else None)
+
 
 class ColumnDraws(Draws):
     """Draws that give some columns new values: sign flips, shuffles and new responses."""

@@ -68,8 +68,7 @@ class WeightedDeletions(Deletions):
         extra = (strata == own) / np.maximum(self.units.sizes[own] - 1, 1)
         return (1 + extra) * super().tile(start, stop)
 
-    def draw(self, i: int) -> Draw:
-        return Draw(weights=self.units.on_rows(self.tile(i, i + 1)[0]))
+    draw = WeightDraws.draw
 
 
 class Replacements(Deletions):
@@ -88,8 +87,7 @@ class Replacements(Deletions):
     def draw(self, i: int) -> Draw:
         kept = np.arange(self.units.count)
         kept[i] = self._next[i]
-        rows, copies = self.units.rows_of(np.delete(kept, i) if self._next[i] == i else kept)
-        return Draw(rows=rows, copies=copies)
+        return self.listing(np.delete(kept, i) if self._next[i] == i else kept)
 
     @cached_property
     def _next(self) -> np.ndarray:

@@ -109,14 +109,12 @@ class Weights(WeightDraws, Summation):
 
     def draw(self, i: int) -> Draw:
         if self.fractional:
-            return Draw(weights=self.units.on_rows(self.tile(i, i + 1)[0]))
+            return super().draw(i)
         if self.law == MULTINOMIAL:
-            drawn = self.rows(i, i + 1)[0]
-        else:
-            drawn = np.arange(self.units.count).repeat(self.tile(i, i + 1)[0].astype(np.int64))
-            generator(self.key, i).shuffle(drawn)
-        rows, copies = self.units.rows_of(drawn)
-        return Draw(rows=rows, copies=copies if len(rows) else None)
+            return self.listing(self.rows(i, i + 1)[0])
+        drawn = np.arange(self.units.count).repeat(self.tile(i, i + 1)[0].astype(np.int64))
+        generator(self.key, i).shuffle(drawn)
+        return self.listing(drawn)
 
     def arrange(self, features: np.ndarray) -> np.ndarray:
         """Each unit's features, made ready for `sums`."""
