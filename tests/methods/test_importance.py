@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from resample_engine.evaluation.validation import importance
 from scipy import sparse
 from sklearn import metrics as sk
 from sklearn.base import clone
@@ -24,6 +23,7 @@ from typer.testing import CliRunner
 import resample_engine as rs
 import resample_plugins as rp
 from resample_engine.cli.commands import app
+from resample_engine.validation import importance
 
 FEW = {"cv": KFold(3), "repeats": 2, "seed": 1, "workers": 1}
 PLANE = rp.ols("y ~ x + z + w")
