@@ -34,7 +34,7 @@ class Splits:
     folds
         The number of folds in a repeat. A row with this label is not held out.
     words
-        The splits, for a report.
+        A description of the splits, for a report.
     repeats
         How many repeats there are, if they are not random and so cannot be added to.
     complementary
@@ -47,7 +47,7 @@ class Splits:
     complementary = True
 
     def labels(self, repeat: int) -> np.ndarray:
-        """The fold of each row."""
+        """Return the fold that holds out each row."""
         raise NotImplementedError
 
     def train(self, repeat: int, fold: int) -> np.ndarray:
@@ -57,7 +57,7 @@ class Splits:
         return np.flatnonzero(self.labels(repeat) == fold)
 
     def training_sums(self, repeat: int, of_runs: SumRuns) -> np.ndarray:
-        """The sums of each fold's training rows."""
+        """Return the sums of each fold's training rows."""
         if not self.complementary or self.folds == 1:
             trains = (self.train(repeat, fold) for fold in range(self.folds))
             return np.vstack([of_runs(train, np.array([0, len(train)])) for train in trains])
@@ -158,7 +158,7 @@ class _Subset(Random):
 
 
 class Bagged(Random):
-    """One fold: the units that a bootstrap resample lacks."""
+    """Splits that train on a bootstrap resample, and test on the units that it lacks."""
 
     complementary = False
 
@@ -289,7 +289,7 @@ class Listed(Splits):
 
 
 def _run_length(tests: list[np.ndarray], n: int) -> int:
-    """How many test sets make a repeat. Several repeats must each hold out every row once."""
+    """Return how many test sets make a repeat. Each of several must hold out every row once."""
     held, length = np.zeros(n, bool), 0
     while length < len(tests) and not held[tests[length]].any():
         held[tests[length]] = True

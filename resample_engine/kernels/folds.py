@@ -47,7 +47,7 @@ def _sorted(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def sorted_by_label(labels: Integers, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in order of label, and where each label's run starts, followed by the end."""
+    """Return the rows in order of label, and where each label's run starts, followed by the end."""
     return _sorted(labels, count)
 
 
@@ -88,13 +88,13 @@ def _gather(columns: np.ndarray, last: np.ndarray, rows: np.ndarray, batch: np.n
 
 @kernel
 def gather(columns: Matrix, last: Vector, rows: Integers, batch: Output) -> None:
-    """Sets `batch` to those `rows` of `columns` and of a `last` one."""
+    """Set `batch` to those `rows` of `columns` and of a `last` one."""
     _gather(columns, last, rows, batch)
 
 
 @kernel
 def run_products(columns: Matrix, last: Vector, rows: Integers, bounds: Integers) -> np.ndarray:
-    """The packed cross-products of `columns` and a `last` one, for each run of `rows`.
+    """Return the packed cross-products of `columns` and a `last` one, for each run of `rows`.
 
     The runs advance together, in rounds, so that shuffled folds find their rows in the cache.
     """
@@ -115,7 +115,10 @@ def run_products(columns: Matrix, last: Vector, rows: Integers, bounds: Integers
 
 @kernel
 def of_others(sums: Matrix) -> np.ndarray:
-    """For each row but the last, the sum of all the others. A total less its own would cancel."""
+    """Return, for each row but the last, the sum of all the other rows.
+
+    They are added up directly, since the total less a row could cancel.
+    """
     count, width = len(sums) - 1, sums.shape[1]
     out, earlier = np.empty((count, width)), np.zeros(width)
     for k in range(count - 1, -1, -1):
@@ -130,9 +133,9 @@ def of_others(sums: Matrix) -> np.ndarray:
 
 @kernel
 def average_losses(totals: Output, factor: float) -> np.ndarray:
-    """Sets the rows of `totals` to `factor` × their means, and their counts, last, to 1 or 0.
+    """Turn `totals` into `factor` × their means, and return the result's packed cross-products.
 
-    It returns the packed cross-products of the result.
+    The last row of `totals` holds the counts that they are divided by, and becomes 1 or 0.
     """
     width = len(totals)
     out, batch = np.zeros(width * (width + 1) // 2), np.empty((width, _BATCH + 8))
@@ -148,7 +151,7 @@ def average_losses(totals: Output, factor: float) -> np.ndarray:
 
 @kernel
 def fold_predictions(columns: Matrix, coefficients: Matrix, labels: Integers) -> np.ndarray:
-    """Each row's prediction by the coefficients of its label, which cover the leading columns."""
+    """Predict each row by the coefficients of its label, which cover the leading columns."""
     out = np.empty(len(labels))
     for i in range(len(labels)):
         label, total = np.uint64(labels[i]), 0.0
@@ -162,7 +165,7 @@ def fold_predictions(columns: Matrix, coefficients: Matrix, labels: Integers) ->
 def _squared_errors(
     batch: np.ndarray, coefficients: np.ndarray, first: int, squares: np.ndarray
 ) -> float:
-    """Sets and sums the `squares` of a run from `first`. The batch's last row is the response."""
+    """Fill and sum the `squares` of the run at `first`. The batch's last row is the response."""
     observed, column, coefficient = batch[len(batch) - 1, first:], batch[0, first:], coefficients[0]
     for i in range(len(squares)):
         squares[i] = observed[i] - column[i] * coefficient
@@ -186,7 +189,7 @@ def fold_errors(
     observed: Vector,
     totals: Output,
 ) -> np.ndarray:
-    """The squared errors of several models: added to each row's total, and summed by label.
+    """Add several models' squared errors to each row's total, and return their sums by label.
 
     Each model's `coefficients` stand side by side, up to its entry of `ends`. The last label, that
     of rows which are not held out, is passed over. Batches are sorted by label, to allow SIMD.
@@ -215,7 +218,7 @@ def fold_errors(
 
 @kernel
 def fold_sums(values: Vector, labels: Integers, count: int) -> np.ndarray:
-    """Sums by label."""
+    """Return the sum of the values that have each label."""
     banks = _banks(count)
     out = np.zeros((banks, count))
     for i in range(len(labels)):

@@ -169,7 +169,7 @@ def _for_pair(given: Any) -> Model:
     """Return the model that fits an estimator to X and y. It warns as scikit-learn would."""
     model = given
     if not isinstance(given, Linear | Model):
-        if isinstance(given, type) or not all(hasattr(given, m) for m in ("fit", "predict")):
+        if isinstance(given, type) or not hasattr(given, "fit"):
             raise InputError(
                 f"{given!r:.60} is not an estimator. With (X, y), pass an object that has fit and "
                 "predict, such as Ridge(), or a list or dict of them."

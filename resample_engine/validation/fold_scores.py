@@ -119,7 +119,7 @@ def pseudo_values(
     for bundle in np.unique(bundles):
         inside = bundles == bundle
         rest, size = _value_or_nan(metric, observed[~inside], predicted[~inside]), inside.sum()
-        values[inside] = (n * whole - (n - size) * rest) / size
+        values[inside] = whole if size == n else (n * whole - (n - size) * rest) / size
     return values
 
 

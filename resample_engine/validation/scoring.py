@@ -291,7 +291,7 @@ class _RowTotals:
         self.totals[-1][used] += 1
 
     def _score_linear_fits(self, fits: list[Fits], folds: Folds) -> np.ndarray:
-        """Sum squared errors without an array of predictions, which saves a third of the call."""
+        """Sum squared errors without an array of predictions, which is quicker on many rows."""
         all_held_out = folds.sizes.sum() == len(self.failed)
         self.totals[-1] += 1 if all_held_out else folds.labels < folds.count
         losses: list[np.ndarray] = []

@@ -123,9 +123,10 @@ def test_a_scorer_is_averaged_over_folds_and_keeps_its_sign(data, estimator, res
     assert result.higher_is_better
 
 
-def test_a_scorer_has_the_standard_error_of_the_same_metric(data):
+@pytest.mark.parametrize("cv", [FOLDS, "loo"])
+def test_a_scorer_has_the_standard_error_of_the_same_metric(data, cv):
     ours, theirs = (
-        rs.cross_validate(data, rp.ols("y ~ x"), cv=FOLDS, metric=metric)
+        rs.cross_validate(data, rp.ols("y ~ x"), cv=cv, metric=metric)
         for metric in ("mae", "neg_mean_absolute_error")
     )
     assert (-theirs.score, theirs.standard_error) == pytest.approx(

@@ -9,7 +9,11 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import model_selection as selection
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
@@ -51,6 +55,7 @@ CASES = {
     "wide": (sparse.hstack([sparse.csr_matrix(X), sparse.eye(90, 20_000)]), LogisticRegression()),
     "texts": (TEXTS, make_pipeline(TfidfVectorizer(), LogisticRegression())),
     "series": (pd.Series(TEXTS), make_pipeline(TfidfVectorizer(), SVC())),
+    "stack": (X, StackingClassifier([("a", SVC())], cv=2)),
     "kernel": (X @ X.T, SVC(kernel="precomputed")),
 }
 

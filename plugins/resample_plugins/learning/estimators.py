@@ -51,7 +51,9 @@ def estimator(estimator: Any, formula: str | None = None, *, unconverged: str = 
     >>> rs.cross_validate(data, estimator(KNeighborsRegressor(1), "y ~ x"), cv="loo").score
     1.0
     """
-    if isinstance(estimator, type) or not all(hasattr(estimator, m) for m in ("fit", "predict")):
+    # Some estimators, such as a stack, show their `predict` only once they are fitted.
+    predicts = hasattr(estimator, "predict") or hasattr(type(estimator), "predict")
+    if isinstance(estimator, type) or not (predicts and hasattr(estimator, "fit")):
         raise rs.InputError(
             f"estimator={estimator!r} must be an object with fit and predict, such as Lasso(), "
             "and the formula comes second."
@@ -227,8 +229,9 @@ class _Template:
         fields = {"classifier": self.classifier, "predict": partial(_call, "predict", read)}
         fields["as_estimator"] = partial(_with_input, read)
         if self.classifier:
-            fields["probabilities"] = partial(_by_class, "predict_proba", read)
             fields["decision"] = partial(_by_class, "decision_function", read)
+            if hasattr(self.estimator, "predict_proba") or not hasattr(self.estimator, "predict"):
+                fields["probabilities"] = partial(_by_class, "predict_proba", read)
         return fields
 
     def count_classes(self, parsed: rs.Formula, data: Any) -> int:
