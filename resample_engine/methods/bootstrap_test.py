@@ -224,8 +224,10 @@ def _drawn(
     notes = [*resampling.notes]
     if data.clusters is not None and hypothesis.alternative != "interval":
         notes += _FEW_GROUPS * (data.clusters.count < 50 or data.clusters.uneven())
-    elif hypothesis.alternative in ALTERNATIVES and resampling.has_standard_errors:
-        notes += _NOT_STUDENTIZED * bool(call.estimator.sizes.min() < 50)
+    elif hypothesis.alternative in ALTERNATIVES and not form.studentized:
+        notes += _NOT_STUDENTIZED * bool(
+            resampling.has_standard_errors and call.estimator.sizes.min() < 50
+        )
     rebuild = partial(problem.resample, altered=True)
     run = hypothesis.run(replicator, rebuild, str(scheme), null=null, notes=notes, pivot=pivot)
     return hypothesis, run

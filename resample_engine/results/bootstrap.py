@@ -13,7 +13,7 @@ from ..caching import cached_property
 from ..errors import InputError, check_choice
 from ..inference.intervals import MOST_FAILED, Accuracy, Ends, Replicates
 from ..inference.pvalues import proportion_error
-from ..inference.rules import Rule, as_data, from_data, smallest_tail
+from ..inference.rules import Rule, Student, as_data, from_data, smallest_tail
 from ..inference.simultaneous import bonferroni_level, simultaneous_level
 from . import plots
 from .estimates import HEADER, NO_BOUNDS, SIDES, Bounds, EstimateResult
@@ -156,6 +156,9 @@ class BootstrapResult(EstimateResult):
             "less": lambda level: self._bounds_of(value, j, level, None).high.value < null,
         }
         sides = excludes if alternative == "two-sided" else [alternative]
+        if isinstance(rule, Student) and not self.named:  # Its tails need no search.
+            distances = {"greater": value.estimate - null, "less": null - value.estimate}
+            return min(1.0, len(sides) * min(rule.tail(distances[side]) for side in sides))
         least = 1 / (len(value.ordered) + 1) if rule is None or rule.resamples else 0
         tail = max(min(smallest_tail(excludes[side]) for side in sides), least)
         return min(1.0, len(sides) * tail)

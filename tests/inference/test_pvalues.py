@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import resample_engine as rs
@@ -68,3 +69,10 @@ def test_a_named_alternative_counts_the_null_distribution(alternative, rng):
 def test_a_balanced_test_stops_once_it_is_decided(shift, rejected):
     test = rs.bootstrap_test(np.linspace(-2, 2.5, 40) + shift, "mean", until=rs.Decided(), seed=1)
     assert test.n_resamples < 2000 and (test.pvalue <= 0.05) == rejected
+
+
+def test_samples_drawn_in_pairs_are_studentized_as_pairs(rng):
+    before = rng.normal(size=12)
+    after = before + rng.normal(0.1, 0.2, size=12)
+    test = rs.bootstrap_test((after, before), "mean_difference", paired=True, seed=1)
+    assert test.pivots[0, 0] == pytest.approx(stats.ttest_rel(after, before).statistic)

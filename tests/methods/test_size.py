@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import signal
 
 import resample_engine as rs
 import resample_plugins as rp
@@ -60,3 +61,54 @@ def test_the_interval_of_a_mean_covers_with_few_clusters(scheme, rng):
         low, high = result.confidence_interval()
         misses.append(not low <= 0 <= high)
     assert_holds_size(misses)
+
+
+def skewed(rng):
+    return rng.lognormal(size=15) - np.exp(0.5), {}
+
+
+def mostly_zeros(rng):
+    return (rng.random(50) < 0.2) * rng.lognormal(size=50) - 0.2 * np.exp(0.5), {}
+
+
+def unequal_spreads(rng):
+    return (3 * rng.normal(size=5), rng.normal(size=10)), {}
+
+
+def persistent(rng):
+    return signal.lfilter([1], [1, -0.9], rng.normal(size=200))[100:], {"scheme": rs.Blocks()}
+
+
+def few_treated(rng):
+    c = np.arange(60) // 5
+    y = (rng.normal(size=12)[c] + rng.normal(size=60)) * np.where(c < 2, 3, 1)
+    return pd.DataFrame({"x": 1.0 * (c < 2), "y": y}), {"groups": c}
+
+
+# Counting the doubled tail, as alternative="two-sided" does, exceeds each of these goals.
+@pytest.mark.parametrize(
+    ("call", "statistic", "simulate", "goal", "count"),
+    [
+        (rs.bootstrap_test, "mean", skewed, 0.105, 400),
+        (rs.bootstrap_test, "mean", mostly_zeros, 0.075, 200),
+        (rs.bootstrap_test, lambda x, axis: x.sum(axis) / x.shape[axis], mostly_zeros, 0.105, 200),
+        (rs.bootstrap_test, "mean_difference", unequal_spreads, 0.075, 400),
+        (rs.permutation_test, "t_stat", unequal_spreads, 0.085, 1500),
+        (rs.bootstrap_test, "mean", persistent, 0.075, 120),
+        (rs.bootstrap_test, rp.ols("y ~ x"), few_treated, 0.075, 150),
+    ],
+)
+def test_default_tests_meet_their_goal(call, statistic, simulate, goal, count, rng):
+    def rejects(seed):
+        data, design = simulate(rng)
+        test = call(data, statistic, **design, n_resamples=199, seed=seed, workers=1)
+        return np.ravel(test.pvalue)[0] <= 0.05
+
+    assert 0 < np.mean([rejects(seed) for seed in range(count)]) <= goal
+
+
+@pytest.mark.parametrize("call", [rs.permutation_test, rs.bootstrap_test])
+def test_a_correlation_is_found_on_a_near_perfect_line(call, rng):
+    for seed, x in enumerate(rng.lognormal(size=(40, 15))):
+        pair = x, x + 0.05 * rng.normal(size=15)
+        assert call(pair, "correlation", n_resamples=199, seed=seed).pvalue <= 0.05

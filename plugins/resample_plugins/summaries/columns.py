@@ -150,6 +150,16 @@ def _studentized(*columns: np.ndarray) -> np.ndarray:
     return np.column_stack(found)
 
 
+def _steadying(*columns: np.ndarray) -> np.ndarray:
+    """Return what a bootstrap test divides `_studentized` by, to average its variance with 1 / n.
+
+    The robust variance alone is so noisy in small resamples that the test loses much of its power.
+    """
+    products = (x * y for x, y in combinations(map(_standardised, columns), 2))
+    robust = np.column_stack([dot(each, each) for each in products])
+    return np.sqrt((1 + 1 / (columns[0].shape[1] * robust)) / 2)
+
+
 def _uncorrelated(values: np.ndarray) -> list[np.ndarray]:
     """Each column without its regression on those before it."""
     varying = np.ptp(values, axis=0) > 0
@@ -188,7 +198,7 @@ _METHODS: dict[str, Any] = {
         cross=True,
         finish=_pearson,
         classical_pvalue=lambda s, side: _r_pvalue(_pearson(s), s.n, side),
-        permuted=rs.Samples(_studentized, paired=True, studentized=True),
+        permuted=rs.Samples(_studentized, paired=True, studentized=True, standard_error=_steadying),
         null="the correlation is 0",
         impose_null=_uncorrelated,
         imposed="the correlation is 0",
