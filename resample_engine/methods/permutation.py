@@ -89,7 +89,7 @@ def permutation_test(
             groups=groups,
             nan_policy=nan_policy,
         )
-        asked = asked or asked_alternative(call.binding.evaluator.form, None)  # It may be learned.
+        asked = asked or asked_alternative(call.estimator.form, None)  # It may be learned.
         return _run(call, asked, permute, n_resamples).start(n_resamples, until)
 
 

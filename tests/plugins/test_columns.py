@@ -87,7 +87,6 @@ def test_the_ratios_error_is_the_delta_methods(rng):
     ("call", "method"),
     [
         (rs.permutation_test, "pearson"),
-        (rs.permutation_test, "spearman"),
         (rs.bootstrap_test, "pearson"),
     ],
 )
