@@ -21,6 +21,7 @@ from .timing import print_header, print_row
 PARTS = "calibration_intervals", "calibration_tests"
 TABLE = Path(__file__).with_suffix(".csv")
 SIMULATIONS = 2000
+RATES = "ours", "before", "scipy"
 
 PEER_SHARE = 0.25
 """SciPy is slower, so it is tried on this share of each cell's data sets."""
@@ -117,13 +118,24 @@ def print_summary(table):
     parts = [*judged.groupby("table", sort=False), ("held out", judged[judged.held_out])]
     print_header("Cells", "Number", "Default", "0.1.0", "SciPy")
     for name, rows in [*parts, ("all", judged)]:
-        tried = {column: rows[rows[column].notna()] for column in ("ours", "before", "scipy")}
+        tried = {column: rows[rows[column].notna()] for column in RATES}
         shares = [f"{inside(own, c).mean():.0%}" if len(own) else "" for c, own in tried.items()]
         print_row(name, len(rows), *shares)
 
 
+def print_overview(table):
+    """The range of the coverage for each design."""
+    print_header("Design", "Default", "0.1.0", "SciPy")
+    for design in "independent rows", "strata", "clusters", "series":
+        rows = table[(table.table == design) & table.least.notna()]
+        ranges = [rows[column].quantile([0, 0.5, 1]).dropna() for column in RATES]
+        print_row(design, *(" / ".join(f"{rate:.0f}" for rate in own) for own in ranges))
+
+
 def report(table):
-    print("### Share of cells inside their goal\n")
+    print("### Coverage: lowest / median / highest\n")
+    print_overview(table)
+    print("\n### Share of cells inside their goal\n")
     print_summary(table)
     for name, rows in table.groupby("table", sort=False):
         print(f"\n### {name.capitalize()}\n")

@@ -59,7 +59,7 @@ class Form:
     classical_pvalue
         Called like `finish`, with the alternative as a last argument.
     interval
-        The default interval method, where BCa does not suit the statistic.
+        The default interval method, in place of the one that the engine would choose.
     grows, ordered
         Whether the statistic grows with the number of rows, as a total or a test statistic does,
         and whether it depends on their order. A scheme that changes either gives it no interval.

@@ -26,9 +26,10 @@ class QuantileTerm(NamedTuple):
     Attributes
     ----------
     ordered
-        The sample, sorted at least within 6 √n + 2 places of the quantile, and wholly in a series.
+        The sample, sorted at least within 6 √n + 2 places of the quantile, or wholly with `runs`.
     values, runs
-        For a series, the sample in the order of its rows, and the run that each row is in.
+        For a series or a few clusters, the sample in the order of its rows, and the run or cluster
+        that each row is in.
     """
 
     weight: float
@@ -200,10 +201,10 @@ def _of_quantiles(evidence: Evidence, j: int) -> Rule | None:
     in_series = evidence.design == "series"
     if in_series and (not additive or evidence.units.min() < FEWEST_RUNS):
         return None
-    if additive and (in_series or evidence.independent_rows):
-        weights = tuple(term.weight for term in terms)
-        method = "series" if in_series else "order statistics"
-        return Joined(method, tuple(map(_order_statistics, terms)), weights)
+    if additive and (terms[0].runs is not None or evidence.independent_rows):
+        method = {"rows": "order statistics", "clusters": "jackknife", "series": "series"}
+        parts = tuple(_order_statistics(term, in_series) for term in terms)
+        return Joined(method[evidence.design], parts, tuple(term.weight for term in terms))
     # The share of a population that lies on the side that would raise the value.
     raising = [(1 - t.q if t.weight > 0 else t.q, len(t.ordered)) for t in terms]
     acceleration, df, expansion = evidence.by_size
@@ -216,25 +217,31 @@ def _of_quantiles(evidence: Evidence, j: int) -> Rule | None:
     )
 
 
-def _order_statistics(term: QuantileTerm) -> OrderStatistics:
+def _order_statistics(term: QuantileTerm, in_series: bool) -> OrderStatistics:
     q, n, ordered = term.q, len(term.ordered), term.ordered
     position = q * (n - 1)
     below, above = ordered.item(math.floor(position)), ordered.item(math.ceil(position))
     centre = below + (above - below) * (position % 1)
-    law = _law_of_share_below(term, centre)
+    law = _law_of_share_below(term, centre, in_series)
     reach = min(6 * math.sqrt(n), 8 * math.sqrt(n * q * (1 - q)) + 30) + 2
     reach += 0 if law is None else n * law.margin(1 - 1e-6)
     first, last = max(math.ceil(position - reach), 0), math.floor(position + reach)
     return OrderStatistics(q, n, centre, ordered[first : last + 1].copy(), first + 1, law)
 
 
-def _law_of_share_below(term: QuantileTerm, centre: float) -> Student | None:
-    """For a series, the law of the mean of its indicator of being below the quantile."""
+def _law_of_share_below(term: QuantileTerm, centre: float, in_series: bool) -> Student | None:
+    """For rows that are not independent, the law of the share of them below the quantile."""
     if term.values is None or term.runs is None:
         return None
     sizes = np.bincount(term.runs)
-    below = np.bincount(term.runs, (1 + np.sign(centre - term.values)) / 2)
-    law = series_t(below.sum() / sizes.sum(), (below.sum() - below) / (sizes.sum() - sizes), sizes)
+    below = np.bincount(term.runs, (1 + np.sign(centre - term.values)) / 2)[sizes > 0]
+    sizes = sizes[sizes > 0]
+    share, left_out = below.sum() / sizes.sum(), (below.sum() - below) / (sizes.sum() - sizes)
+    if in_series:
+        law = series_t(share, left_out, sizes)
+    else:
+        factor, df = ClusterDesign.of_means(sizes[:, None]).hansen(np.ones(1, bool))
+        law = hansen_t(share, left_out, factor.item(), df.item())
     return law if max(law.errors) else None
 
 

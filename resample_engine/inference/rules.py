@@ -194,7 +194,7 @@ class OrderStatistics:
     ordered, first
         The sorted values near the quantile, and the rank of the first, counted from 1.
     law
-        For a series, the law of the share of values below the quantile (Woodruff's method).
+        For a series or clusters, the law of the share below the quantile (Woodruff's method).
         Independent values have Hutson's ranks, which come from the beta law.
     """
 

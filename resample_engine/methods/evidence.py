@@ -40,6 +40,8 @@ def gather(
     evidence = _of_design(deletions, series)
     estimator, units = deletions.estimator, deletions.units
     runs = units.on_rows(consecutive_bundles(units).bundles) if series else None
+    if evidence.few is not None and evidence.few.all() and not units.stratified:
+        runs = None if units.clusters is None else units.clusters.codes
     evidence = replace(evidence, quantiles=quantiles_of(estimator, runs))
     kinds = evidence.quantiles.values()
     if len(kinds) == len(evidence.estimates) and (not series or all(k.additive for k in kinds)):

@@ -36,7 +36,7 @@ def numeric_columns(estimator: Estimator) -> dict[Hashable, np.ndarray]:
 
 
 def quantiles_of(estimator: Estimator, runs: np.ndarray | None) -> dict[int, Quantiles]:
-    """The values that are functions of quantiles. For a series, `runs` gives each row's run."""
+    """The values that are functions of quantiles. `runs` gives each row's run or cluster."""
     if isinstance(estimator, QuantileEstimator):
         return _declared_quantiles(estimator, runs)
     if estimator.reducer is not None or estimator.n_groups > 2:
