@@ -179,6 +179,8 @@ def _of_few_clusters(evidence: Evidence, j: int) -> Rule:
         return Withheld("lone")
     estimate, (factor, df) = evidence.estimates.item(j), evidence.hansen[j].tolist()
     if not evidence.stratified:
+        if _is_total(estimate, left_out):
+            left_out = left_out * len(left_out) / (len(left_out) - 1)
         return hansen_t(estimate, left_out, factor, df)
     found = jackknife(estimate, left_out, evidence.strata, pooled=True)
     return Student("jackknife", min(found.df, df), (found.standard_error,))
@@ -190,7 +192,15 @@ def _of_series(evidence: Evidence, j: int) -> Rule:
         return Withheld("short")
     if evidence.left_out is None or not np.isfinite(left_out := evidence.left_out[:, j]).all():
         return Withheld("lone")
-    return series_t(evidence.estimates.item(j), left_out, evidence.sizes)
+    estimate, sizes = evidence.estimates.item(j), evidence.sizes
+    if _is_total(estimate, left_out):
+        left_out = left_out / (1 - sizes / sizes.sum())
+    return series_t(estimate, left_out, sizes)
+
+
+def _is_total(estimate: float, left_out: np.ndarray) -> bool:
+    """Whether the value is a sum over the units, so that the rest must make up for one left out."""
+    return math.isclose((estimate - left_out).sum(), estimate, rel_tol=1e-9) and estimate != 0
 
 
 def _of_quantiles(evidence: Evidence, j: int) -> Rule | None:

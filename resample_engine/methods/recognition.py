@@ -78,6 +78,7 @@ def eventless_samples(estimator: Estimator, constant: np.ndarray) -> dict[int, d
     """The proportions among the values that are `constant` in some sample: samples × k.
 
     One row of the sample is given another outcome. A proportion then moves by 1 / n, or 100 / n.
+    A rate or a weighted proportion does not, so it is known by how it moves with many rows.
     """
     found: dict[int, dict[int, float]] = {}
     everything = np.arange(estimator.dataset.n)
@@ -91,7 +92,28 @@ def eventless_samples(estimator: Estimator, constant: np.ndarray) -> dict[int, d
             unsettled &= ~counts
             if not unsettled.any():
                 break
+        for change in _changes_of_rates(estimator, rows) if unsettled.any() else ():
+            for j in np.flatnonzero(unsettled & np.isfinite(change)).tolist():
+                found.setdefault(j, {}).setdefault(sample, change.item(j))
     return found
+
+
+def _changes_of_rates(estimator: Estimator, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """For each column that is all 0 or all 1 in `rows`, the values' changes if it were the other.
+
+    A change is NaN unless a third of the rows bring about a fair part of it.
+    """
+    for label, column in numeric_columns(estimator).items():
+        if (outcome := column[rows[0]]) in (0, 1) and (column[rows] == outcome).all():
+            changes = []
+            for chosen in rows, rows[::3]:
+                other = column.copy()
+                other[chosen] = 1 - outcome
+                changes.append(_tried(estimator, {label: other}) - estimator.estimate)
+            with np.errstate(all="ignore"):
+                share = changes[1] / changes[0]
+            fair = (share > 0.05) & (share < 0.8) & np.isin(estimator.estimate, (0, 1))
+            yield np.where(fair, changes[0], np.nan)
 
 
 def _other_outcomes(estimator: Estimator, row: int) -> Iterator[dict[Hashable, Any]]:

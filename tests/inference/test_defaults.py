@@ -100,6 +100,19 @@ def test_a_difference_of_proportions_joins_their_intervals(hits):
     assert_allclose(ends((a, b), "mean_difference"), expected)
 
 
+def test_a_rate_or_a_weighted_proportion_without_events_has_width():
+    d = pd.DataFrame({"clicks": 0, "views": 1 + np.arange(40) % 7})
+    most = 1 - 0.05 ** (1 / 40)
+    assert_allclose(ends(d, rp.ratio("clicks", "views")), [0, most / d.views.mean()])
+    assert_allclose(ends(d, rp.mean("clicks", weights="views")), [0, most])
+    assert_allclose(ends(d.clicks, np.sum), [0, 40 * most])
+
+
+@pytest.mark.parametrize("options", [{"groups": np.arange(60) // 12}, {"scheme": rs.Blocks()}])
+def test_a_total_has_the_interval_of_its_mean(options):
+    assert_allclose(ends(X + 100, np.sum, **options), 60 * ends(X + 100, "mean", **options))
+
+
 def test_without_events_each_cluster_is_one_trial():
     assert_allclose(ends(np.zeros(200), "mean", groups=PANEL.c), [0, 1 - 0.05 ** (1 / 25)])
 
