@@ -4,7 +4,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-from resample_engine.evaluation.validation.fold_scores import (
+from sklearn import metrics as sk
+
+import resample_engine as rs
+from resample_engine.contract import metrics
+from resample_engine.contract.metrics import METRICS
+from resample_engine.validation.fold_scores import (
     Folds,
     by_fold,
     no_information_loss,
@@ -12,11 +17,6 @@ from resample_engine.evaluation.validation.fold_scores import (
     pseudo_values,
     slope_in_loss,
 )
-from sklearn import metrics as sk
-
-import resample_engine as rs
-from resample_engine.contract import metrics
-from resample_engine.contract.metrics import METRICS
 
 
 def scores(metric, observed, predicted, labels):
