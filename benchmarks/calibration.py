@@ -20,11 +20,11 @@ from .timing import print_header, print_row
 
 PARTS = "calibration_intervals", "calibration_tests"
 TABLE = Path(__file__).with_suffix(".csv")
-SIMULATIONS = 2000
+SIMULATIONS = 1500
 RATES = "ours", "before", "scipy"
 
-PEER_SHARE = 0.25
-"""SciPy is slower, so it is tried on this share of each cell's data sets."""
+PEER_SHARE = 1 / 3
+"""SciPy and the baseline are tried on this share of each cell's data sets."""
 
 TASK = 125
 """The number of data sets that one task simulates."""
@@ -52,7 +52,8 @@ def simulate(chosen, simulations, checkout=None):
         tasks = []
         for index in chosen:
             count = all_cells()[index].count(simulations)
-            peers = 0 if checkout else math.ceil(PEER_SHARE * count)
+            peers = math.ceil(PEER_SHARE * count)
+            count, peers = (peers, 0) if checkout else (count, peers)
             spans = [(start, min(start + TASK, count)) for start in range(0, count, TASK)]
             tasks.append([pool.submit(_outcomes, index, *span, peers) for span in spans])
         return [[outcome for task in own for outcome in task.result()] for own in tasks]
@@ -66,11 +67,8 @@ def width_over_bca(outcomes):
     return ours / bca if bca else None
 
 
-def measure(only, simulations, baseline):
-    """The study's table. Rates are in percent, and `before` is that of the `baseline` checkout."""
-    chosen = [index for index, cell in enumerate(all_cells()) if only in cell.name]
-    found = simulate(chosen, simulations)
-    before = simulate(chosen, simulations, baseline.resolve()) if baseline else [[]] * len(chosen)
+def tabulate(chosen, found, before):
+    """The study's table, from the outcomes of this engine and of the baseline, in percent."""
     rows = []
     for index, outcomes, old in zip(chosen, found, before, strict=True):
         cell = all_cells()[index]
@@ -142,8 +140,16 @@ def report(table):
         print_table(rows)
 
 
-def main(only="", simulations=None, baseline=None, out=None, saved=False):
-    table = pd.read_csv(TABLE) if saved else measure(only, simulations or SIMULATIONS, baseline)
-    if out is not None:
-        table.to_csv(out, index=False)
+def main(only="", simulations=SIMULATIONS, baseline=None, out=None, saved=False):
+    if saved:
+        report(pd.read_csv(TABLE))
+        return
+    chosen = [index for index, cell in enumerate(all_cells()) if only in cell.name]
+    found = simulate(chosen, simulations)
+    # The file is written before the baseline runs, so that a failure there loses nothing.
+    for checkout in [None, baseline.resolve()] if baseline else [None]:
+        before = simulate(chosen, simulations, checkout) if checkout else [[]] * len(chosen)
+        table = tabulate(chosen, found, before)
+        if out is not None:
+            table.to_csv(out, index=False)
     report(table)

@@ -174,7 +174,10 @@ def independent_cells():
 def clustered_cells():
     def cell(test, data, count, design, held_out=False):
         size, trial = f"{count} clusters", test.trial(design)
-        return Cell("size of tests, clusters", test.name, data, size, (0, MOST), trial, held_out)
+        place, effort = ("size of tests, clusters", test.name, data, size), 1
+        if test in PEARSON:  # Its clusters are resampled row by row, which is slow.
+            effort = 1 / 3
+        return Cell(*place, (0, MOST), trial, held_out, effort=effort)
 
     for count in 5, 8, 10, 25:
         for shape, dominant in ("equal", False), ("one dominant", True):
