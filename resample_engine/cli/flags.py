@@ -45,7 +45,7 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
         "Your function that makes one data set: (data, rng) for a parametric bootstrap, "
         "(rng) for a Monte Carlo test.",
     ),
-    "alternative": (str, "--alternative", "SIDE", METHOD, "two-sided, greater, less or absolute."),
+    "alternative": (str, "--alternative", "SIDE", METHOD, "Such as two-sided, greater or less."),
     "permute": (str, "--permute", "WHAT", METHOD, "The column to shuffle, or signs."),
     "paired": (bool, "--paired/--unpaired", None, METHOD, "Whether samples are drawn together."),
     "until": (str, "--until", "RULE", METHOD, "Stop early: 'decided(0.05)' or 'precise(0.01)'."),

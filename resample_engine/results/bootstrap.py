@@ -110,7 +110,11 @@ class BootstrapResult(EstimateResult):
 
     def _value(self, j: int) -> Replicates:
         # Not kept: the sorted copies would double the result's memory.
-        return Replicates(self.estimates.item(j), self.replicates[:, j], self.scale)
+        estimate, values = self.estimates.item(j), self.replicates[:, j]
+        # A value that the data do not define has no error, even if some resamples define it.
+        return Replicates(
+            estimate, values * math.nan if math.isnan(estimate) else values, self.scale
+        )
 
     @cached_property
     def _summaries(self) -> list[Accuracy]:

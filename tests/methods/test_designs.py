@@ -222,3 +222,14 @@ def test_a_clustered_anova_of_many_levels_is_answered(rng, call):
 def test_too_many_correlations_are_refused_before_any_is_computed(rng):
     with pytest.raises(rs.InputError, match="of 17,997,000 numbers"):
         rs.bootstrap(rng.normal(size=(5, 6000)), "correlation")
+
+
+def test_a_value_that_only_resamples_define_has_no_error():
+    def statistic(values):
+        return {
+            "mean": values.mean(),
+            "repeated": pd.Series(values).pipe(lambda s: s[s.duplicated()].mean()),
+        }
+
+    result = rs.bootstrap(np.arange(12.0), statistic, **QUICK)
+    assert result.standard_error.isna().tolist() == [False, True]
