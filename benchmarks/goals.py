@@ -4,6 +4,7 @@ The first peer of each job is the usual way to do it, and the others are any tha
 """
 
 import statistics
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -170,6 +171,32 @@ def logistic(rng):
     ]
 
 
+def loading(columns):
+    def make(rng):
+        n, folder = 2_500_000, tempfile.TemporaryDirectory()
+        frame = pd.DataFrame(
+            {
+                "id": np.arange(n),
+                "arm": rng.choice(["control", "treatment", "holdout"], n),
+                "x": rng.normal(size=n),
+                "y": rng.normal(size=n),
+                "visits": rng.integers(100, size=n),
+                "spent": np.where(rng.random(n) < 0.02, np.nan, rng.exponential(size=n).round(2)),
+                "day": rng.choice(["2024-01-01", "2024-02-03"], n),
+                "country": rng.choice(["US", "DE", "FR"], n),
+            }
+        )
+
+        def path():  # The folder lasts as long as the calls that refer to it.
+            return f"{folder.name}/table.csv"
+
+        frame.to_csv(path(), index=False)
+        theirs = Peer("pandas.read_csv", lambda _: pd.read_csv(path(), usecols=columns), 1, 1)
+        return lambda: rs.load(path(), columns=columns), [theirs]
+
+    return make
+
+
 def many_groups(rng):
     values = rng.gamma(2, size=(1000, 200))
     frame = pd.DataFrame({"x": values.ravel(), "g": np.arange(1000).repeat(200)})
@@ -206,6 +233,8 @@ JOBS = [
     Job("a plain Python function with BCa, n = 1,000", 1, plain_function),
     Job("logistic regression bootstrap, n = 10⁴, 3 predictors", 5, logistic),
     Job("1,000 groups of 200 rows, mean with BCa, two cores", 8, many_groups),
+    Job("rs.load of a 200 MB CSV file", 0.8, loading(None)),
+    Job("rs.load of two columns of a 200 MB CSV file", 0.8, loading(["x", "y"])),
 ]
 
 

@@ -96,6 +96,9 @@ class Cells:
     def count(self, text: str) -> int:
         return _count(pc.equal(self.text, text))
 
+    def has_any(self, texts: Iterable[str]) -> bool:
+        return _count(pc.is_in(self.text, pa.array(list(texts), pa.string()))) > 0
+
     def is_blank(self) -> bool:
         return self.count("") == len(self.rows)
 
@@ -118,6 +121,21 @@ class Cells:
         """Return the decimal mark, if the column's first numbers allow only one."""
         marks = self.head(SAMPLE_CELLS)._marks
         return marks[0] if len(marks) == 1 else None
+
+    def plain_type(self) -> str | None:
+        """Return "int64", "float64", "bool" or "str" if the cells are of that type beyond doubt."""
+        numbers = self._plain_numbers
+        if numbers is None:
+            if self.looks_numeric():
+                return None
+            dtype = self._not_numbers().dtype
+            return "bool" if dtype == np.dtype(bool) else "str" if dtype.kind == "O" else None
+        if numbers.null_count == len(numbers):
+            return None
+        if numbers.type == pa.int64():
+            return "int64"
+        # Both marks fit values like 1.234, and integers that are too long for int64.
+        return "float64" if self.head(20)._marks == ["."] or self._marks == ["."] else None
 
     def rough_numbers(self) -> np.ndarray:
         """Return the column as floats, under the likeliest decimal mark, with NaN for any text."""

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ..errors import InputError, check_choice, unknown
 from .grid import Grid
+from .large import LARGE_BYTES, read_large
 from .parquet import ParquetTable
 from .suffixes import COMPRESSED, EXCEL, PARQUET, TEXT, is_parquet, suffix_of
 from .text import read_text
@@ -65,13 +66,17 @@ def load(
     if decimal is not None:
         check_choice("decimal", decimal, (".", ","))
     file = Path(path).expanduser()
-    wanted = None if columns is None else _names(columns)
+    wanted, labels = None if columns is None else _names(columns), _names(labels)
     if sheet is not None and file.suffix.lower() not in EXCEL:
         raise InputError(f"{file}: sheet={sheet!r} applies only to Excel workbooks. Leave it out.")
     if is_parquet(file):
         return ParquetTable.open(file).to_frame(wanted)
     try:
-        return _read_grid(file, sheet).to_frame(wanted, _names(labels), decimal)
+        if file.suffix.lower() in TEXT and file.is_file() and file.stat().st_size >= LARGE_BYTES:
+            frame = read_large(file, wanted, labels, decimal)
+            if frame is not None:
+                return frame
+        return _read_grid(file, sheet).to_frame(wanted, labels, decimal)
     except (InputError, OSError, pa.ArrowException) as error:
         raise InputError(f"{file}: {getattr(error, 'strerror', None) or error}") from error
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -84,19 +85,13 @@ class Grid:
         self, wanted: list[str] | None, labels: list[str], decimal: str | None
     ) -> pd.DataFrame:
         """Return the `wanted` columns of the table, or all, each with the type of its values."""
-        table = self._table()
-        names = [cells.name for cells in table]
-        by_name = dict(zip(names, table))
-        chosen = table if wanted is None else [by_name[n] for n in find_columns(wanted, names)]
-        labelled = set(find_columns(labels, names)) if labels else set()
-        measured = [cells for cells in chosen if cells.name not in labelled]
-        settle = DecimalMarks(table, measured, self.separator, decimal).settle
-        values = [c.labels() if c.name in labelled else c.values(settle) for c in chosen]
-        frame = pd.DataFrame(dict(enumerate(values)), index=range(len(table[0].rows)), copy=False)
-        frame.columns = names if wanted is None else wanted
-        return frame
+        table = self.table()
+        selection = Selection.of(table, self.separator, wanted, labels, decimal)
+        values = [selection.convert(place, table[place]) for place in selection.places]
+        return selection.frame(values, len(table[0].rows))
 
-    def _table(self) -> list[Cells]:
+    def table(self) -> list[Cells]:
+        """Return the columns of the table, without the rows around it and the blank ones."""
         tops = (column[:SAMPLE_ROWS].to_pylist() for column in self.columns)
         top = [[cell.strip() for cell in row] for row in zip(*tops)]
         if not any(map(any, top)):
@@ -126,6 +121,52 @@ class Grid:
         table = [cells for cells, name in zip(table, top[header]) if name or not cells.is_blank()]
         refuse_totals(table)
         return table
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The columns that were asked for, and how to convert them.
+
+    Attributes
+    ----------
+    places, names
+        Each wanted column's position in the table, and its name in the result.
+    labels
+        The positions of the columns that hold labels.
+    """
+
+    places: list[int]
+    names: list[str]
+    labels: set[int]
+    marks: DecimalMarks
+
+    @classmethod
+    def of(
+        cls,
+        table: list[Cells],
+        separator: str,
+        wanted: list[str] | None,
+        labels: list[str],
+        decimal: str | None,
+    ) -> Selection:
+        names = [cells.name for cells in table]
+        place_of = {name: place for place, name in enumerate(names)}
+        places = list(range(len(table)))
+        if wanted is not None:
+            places = [place_of[name] for name in find_columns(wanted, names)]
+        labelled = {place_of[name] for name in find_columns(labels, names)}
+        measured = [table[place] for place in places if place not in labelled]
+        marks = DecimalMarks(table, measured, separator, decimal)
+        return cls(places, names if wanted is None else wanted, labelled, marks)
+
+    def convert(self, place: int, cells: Cells) -> Any:
+        """Return the values of the column at `place`, given its cells."""
+        return cells.labels() if place in self.labels else cells.values(self.marks.settle)
+
+    def frame(self, values: list[Any], length: int) -> pd.DataFrame:
+        frame = pd.DataFrame(dict(enumerate(values)), index=range(length), copy=False)
+        frame.columns = self.names
+        return frame
 
 
 def _filled_rows(table: list[Cells], start: int) -> np.ndarray:

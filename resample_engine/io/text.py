@@ -24,8 +24,13 @@ _QUOTED_MARK = re.compile(f'"(?<!"")({"|".join(map(re.escape, filter(None, MISSI
 
 
 def read_text(path: Path) -> Grid:
-    """Return the cells of a text file, whose separator is found from its first rows."""
-    text = _name_row_names(_decode(path))
+    """Return the cells of a text file."""
+    return grid_of_text(_decode(path))
+
+
+def grid_of_text(text: str) -> Grid:
+    """Return the cells of delimited text, whose separator is found from its first rows."""
+    text = _name_row_names(text)
     sample = text[:_SAMPLE_CHARACTERS]
     separator = _find_separator(sample)
     quotes = text.count('"') if '"' in text else 0

@@ -10,7 +10,11 @@ import numpy as np
 from ..errors import InputError
 from .cells import SAMPLE_CELLS, Cells, is_number
 
-# Each of these holds an "s" or a "t", which `_total_rows` relies on.
+TOTAL_WORDS = ("total", "totals", "totale", "totaal", "subtotal", "sum", "summe", "gesamt")
+"""A label that matches TOTAL has a word that starts with the first eight letters of one of these.
+
+Each holds an "s" or a "t", which `_total_rows` relies on.
+"""
 TOTAL = r"(?i)^((grand |sub-? ?)?totals?|sum|summe|gesamt|totale|totaal)( ?\(.*\))? ?:?$"
 _NEVER_DATA = r"(?i)^(grand|sub)|:$"
 _SUMMARY = r"(?i)^(mean|average|avg|median|overall|all|totals?\b.*|.* total) ?:?$"
@@ -51,10 +55,33 @@ def refuse_totals(table: Sequence[Cells]) -> None:
         label = cells.at(last)
         if re.match(_SUMMARY, label) and not re.match(TOTAL, label) and cells.count(label) == 1:
             raise _labelled_as_summary(cells, last)
-    terms = [_terms_of_unlabelled(cells) for cells in table if is_number(cells.at(last))]
+    terms = [_terms_of_unlabelled(cells) for cells in _ending_in_numbers(table)]
     # Short runs such as 1, 2, 3 add up by chance.
     if last > 2 and sum(terms) > 4 and 2 * np.count_nonzero(terms) >= len(terms):
         raise InputError(f"Row {table[0].rows[last]} is the sum of the rows above it. {_ADVICE}")
+
+
+def may_end_in_sum(table: Sequence[Cells]) -> bool:
+    """Whether the last row could be the sum of a long table of which these are some rows."""
+    numeric = _ending_in_numbers(table)
+    return 2 * sum(map(_may_end_in_sum, numeric)) >= max(len(numeric), 1)
+
+
+def _ending_in_numbers(table: Sequence[Cells]) -> list[Cells]:
+    """Return the columns whose last cell is a number. Of many, a few dozen stand for all."""
+    numeric = [cells for cells in table if is_number(cells.at(len(cells.rows) - 1))]
+    return numeric[:: 1 + len(numeric) // 32]
+
+
+def _may_end_in_sum(cells: Cells) -> bool:
+    """Whether the last value is large enough, beside the first ones, to be the column's sum."""
+    last = len(cells.rows) - 1
+    # The rows just above the last are included, since an id or a time grows throughout.
+    places = np.union1d(np.arange(min(SAMPLE_CELLS, last)), np.arange(max(last - 2, 0), last + 1))
+    numbers = np.nan_to_num(cells.take(places).rough_numbers())
+    above, total = numbers[:-1], abs(numbers[-1])
+    one_sign = (above >= 0).all() or (above <= 0).all()
+    return bool(total > 0.999 * np.abs(above).sum() if one_sign else total > np.abs(above).max())
 
 
 def _labelled_as_summary(cells: Cells, position: int) -> InputError:
@@ -140,10 +167,8 @@ def _terms_of_last(cells: Cells, share: float) -> int:
 def _terms_of_unlabelled(cells: Cells) -> int:
     """Return `_terms_of_last` for a row with no label, where the evidence must be stronger."""
     last = len(cells.rows) - 1
-    if last > SAMPLE_CELLS:  # A long column is converted only if its last value is unusually large.
-        few = cells.take(np.append(np.arange(SAMPLE_CELLS), last)).rough_numbers()
-        if (np.abs(few[:-1]) >= abs(few[-1])).any():
-            return 0
+    if last > SAMPLE_CELLS and not _may_end_in_sum(cells):
+        return 0
     if not (terms := _terms_of_last(cells, 1e-4)):
         return 0
     # A huge value that occurs twice adds up by chance, and so do small numbers of both signs.
