@@ -26,5 +26,6 @@ def check_design_size(rows: int, columns: int, *, copies: int = FIT_COPIES) -> N
         raise InputError(
             f"The design has {rows:,} rows and {columns:,} columns. Working on it takes about "
             f"{needed / 1e9:.1f} GB of memory, and {max(free, 0) / 1e9:.1f} GB is free. "
-            "Use fewer terms, categories with fewer levels, or a random sample of the rows."
+            "Use fewer terms, categories with fewer levels, or a random sample of the rows "
+            "(of whole clusters, if there are any)."
         )

@@ -9,7 +9,9 @@ from .errors import InputError, unknown
 
 
 def find_column(wanted: Hashable, available: Iterable[Any]) -> Any:
-    """The label `wanted`, or else the only label that differs from it in letter case or spaces."""
+    """Return the label `wanted`, or else the only label that differs from it in letter case or
+    spaces.
+    """
     labels = list(available)
     matches = [label for label in labels if label == wanted]
     if not matches:

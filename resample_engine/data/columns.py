@@ -15,7 +15,7 @@ from ..frames import as_column as as_column
 
 
 def as_numbers(values: Column, label: Hashable) -> np.ndarray:
-    """A column in float64."""
+    """Return a column in float64."""
     if values.dtype.kind in "biuf":
         return values.astype(np.float64, copy=False)
     if values.dtype.kind in "mM":
@@ -32,7 +32,7 @@ def as_numbers(values: Column, label: Hashable) -> np.ndarray:
 
 
 def gaps(columns: Mapping[Hashable, Column]) -> dict[Hashable, np.ndarray]:
-    """Which rows are missing, for each column that has any. An infinite value is refused."""
+    """Return which rows are missing, for each column that has any. An infinite value is refused."""
     found = {}
     for label, values in columns.items():
         if values.dtype.kind == "f":
@@ -48,7 +48,7 @@ def gaps(columns: Mapping[Hashable, Column]) -> dict[Hashable, np.ndarray]:
 
 
 def report_gaps(counts: Mapping[Hashable, int], rows: int, nan_policy: str) -> str:
-    """The note for `rows` dropped rows, or the refusal, as `nan_policy` has it."""
+    """Return the note for `rows` dropped rows, or the refusal, as `nan_policy` has it."""
     listed = ", ".join(f"{label}: {count}" for label, count in counts.items())
     if nan_policy == "raise":
         raise InputError(
@@ -101,7 +101,7 @@ class Labels:
         return bool(sizes.max() >= 2 * sizes.mean())
 
     def shared(self, values: np.ndarray) -> np.ndarray | None:
-        """The one value that each level's rows share, or None if some level's rows differ."""
+        """Return the one value that each level's rows share, or None if some level has two."""
         each = np.empty(self.count, values.dtype)
         each[self.codes] = values
         return each if (each[self.codes] == values).all() else None

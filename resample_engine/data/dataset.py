@@ -19,7 +19,8 @@ from .layouts import SAMPLE, Frame, Sample, Stacked
 from .source import Batches, Part, Source
 from .table import Draw, Table
 
-STRATA, GROUPS = Role("strata"), Role("groups")
+# A role is named after its argument, and users pass their clusters as groups=.
+STRATA, CLUSTERS = Role("strata"), Role("groups")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,7 @@ class Request:
     stacked, together
         Whether a tuple's samples share one column, and whether they form pairs.
     strata, groups
-        A column's name or an array of labels.
+        The arguments of those names, for strata and clusters: a column's name or an array.
     relabel
         Whether repeats of a cluster get new labels even though the plugin uses that column.
     indexed
@@ -65,7 +66,7 @@ class Request:
     @property
     def kept_gaps(self) -> set[Hashable]:
         """The columns in which a missing value is neither refused nor dropped."""
-        labels = self.label_column(STRATA), self.label_column(GROUPS)
+        labels = self.label_column(STRATA), self.label_column(CLUSTERS)
         return set() if self.nan_policy == "omit" else set(self.allows_missing).difference(labels)
 
     @property
@@ -83,7 +84,7 @@ class Request:
             *self.columns,
             *self.by_columns,
             self.label_column(STRATA),
-            self.label_column(GROUPS),
+            self.label_column(CLUSTERS),
         ]
         return [c for c in dict.fromkeys(labels) if c is not None and not isinstance(c, Role)]
 
@@ -94,19 +95,19 @@ class Request:
         if isinstance(self.by, Formula):
             bare = {term.strip("`") for term in self.by.terms}
             by = [c for c in by if c in bare or c in self.by.categorical_columns]
-        sorters = [self.label_column(STRATA), self.label_column(GROUPS)]
+        sorters = [self.label_column(STRATA), self.label_column(CLUSTERS)]
         named = [c for c in sorters if isinstance(c, str) and c not in (self.columns or ())]
         return list(dict.fromkeys([*self.categorical, *by, *named]))
 
     def label_column(self, role: Role) -> Hashable | None:
-        """The table's column for STRATA or GROUPS, if the call has them."""
+        """Return the table's column for STRATA or CLUSTERS, if the call has them."""
         given = self.strata if role is STRATA else self.groups
         if given is None:
             return None
         return given if isinstance(given, str | int | np.integer) else role
 
     def grouping(self, table: Table) -> Any:
-        """The label of each row's group, if there are groups to compare."""
+        """Return the label of each row's group, if there are groups to compare."""
         if isinstance(self.by, Formula):
             return as_column(table.apply(self.by.grouping))
         return table.columns.get(SAMPLE if self.by is None else self.by)
@@ -177,7 +178,7 @@ class Dataset(Source):
 
     @cached_property
     def clusters(self) -> Labels | None:
-        return self._labels(GROUPS)
+        return self._labels(CLUSTERS)
 
     @property
     def pairs(self) -> Labels | None:
@@ -197,13 +198,16 @@ class Dataset(Source):
         return tuple(named)
 
     def with_columns(self, changed: Mapping[Hashable, Column]) -> Dataset:
-        """The same rows with some other columns. Labels that do not rest on those are kept."""
+        """Return the same rows with some other columns.
+
+        Labels that do not rest on those are kept.
+        """
         request = self.request
         other = Dataset(self.table.with_columns(changed), request, self.notes)
         sources = {
             "by": request.by_columns or [SAMPLE],
             "strata": [request.label_column(STRATA)],
-            "clusters": [request.label_column(GROUPS)],
+            "clusters": [request.label_column(CLUSTERS)],
         }
         for name, columns in sources.items():
             if name in vars(self) and changed.keys().isdisjoint(columns):
@@ -211,13 +215,13 @@ class Dataset(Source):
         return other
 
     def with_responses(self, values: Any) -> Dataset:
-        """The same rows with other measurements, n × len(responses)."""
+        """Return the same rows with other measurements, n × len(responses)."""
         matrix = np.asarray(values, float).reshape(len(self.table), -1)
         changed = {label: matrix[:, j].copy() for j, label in enumerate(self.responses)}
         return self.with_columns(changed)
 
     def with_groups(self, change: Callable[..., Any]) -> Dataset:
-        """The same rows with the responses that `change` makes of each group's."""
+        """Return the same rows with the responses that `change` makes of each group's."""
         values = self.table.numbers(self.responses).copy()
         by = self.by
         members = [np.arange(self.n)] if by is None else positions_by_code(by.codes, by.count)
@@ -226,7 +230,7 @@ class Dataset(Source):
         return self.with_responses(values)
 
     def shifted(self, amount: float | np.ndarray) -> Dataset:
-        """The same rows with `amount` added to the first sample."""
+        """Return the same rows with `amount` added to the first sample."""
         values = self.table.numbers(self.responses)
         if self.by is not None:
             first = (self.by.codes == 0)[:, None]
@@ -237,7 +241,10 @@ class Dataset(Source):
         return self.with_responses(values + first * amount)
 
     def rebuild(self, draw: Draw, *, altered: bool = False) -> Any:
-        """A resample in the form that was passed in. `altered` says that the responses are not."""
+        """Return a resample in the user's form.
+
+        `altered` says that the responses have been replaced.
+        """
         resample = replace(self, table=self.table.drawn(draw))
         if self.request.mu:
             resample = resample.shifted(self.request.mu)

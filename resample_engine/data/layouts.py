@@ -136,7 +136,9 @@ class Frame(Layout):
 
 @lru_cache(maxsize=16, typed=True)
 def _labels(*labels: Hashable) -> pd.Index:
-    """Making an index and its table takes longer than the rest of a frame. Text is slowest."""
+    """Return a cached index of column names, since making one takes longer than the rest of a
+    frame.
+    """
     return pd.Index(labels, dtype=object if isinstance(labels[0], str) else None)
 
 

@@ -96,7 +96,7 @@ def _dask_partitions(frame: Any, columns: Sequence[Hashable]) -> list[Partition]
 
 
 def _graphs(frame: Any) -> tuple[dict[Any, dict[Any, Any]], bool]:
-    """The tasks behind each partition, and whether the frame has to be computed as a whole.
+    """Return the tasks behind each partition, and whether the frame has to be computed as a whole.
 
     That is so after a sort or a shuffle, where computing one partition alone reads all the data.
     """
@@ -126,12 +126,15 @@ def _dask_frames(graph: dict[Any, Any], key: Any) -> Iterator[pd.DataFrame]:
 
 
 def _is_future(task: object) -> bool:
-    """A frame that was persisted on a cluster has futures for its partitions."""
+    """Whether a task is a future, as is each partition of a frame persisted on a cluster."""
     return isinstance(task, getattr(sys.modules.get("distributed"), "Future", ()))
 
 
 def _fetched(future: Any) -> pd.DataFrame:
-    """A future that has travelled to a worker is just a key, which its cluster has to look up."""
+    """Return a future's frame.
+
+    On a worker a future is only a key, which the cluster must look up.
+    """
     from distributed import Future, get_worker, worker_client
 
     if future.client is not None:

@@ -17,7 +17,7 @@ from ..frames import Column, as_column, column_at, joined
 from ..io.streams import as_pandas
 from ..names import find_columns
 from .columns import Role, gaps, report_gaps
-from .dataset import GROUPS, STRATA, Dataset, Request
+from .dataset import CLUSTERS, STRATA, Dataset, Request
 from .layouts import SAMPLE, VALUES, Frame, Paired, Sample, Stacked
 from .pairs import as_pairs
 from .table import ROW, Table
@@ -30,7 +30,7 @@ def read(data: Any, request: Request) -> Dataset:
 
 
 def checked(table: Table, request: Request) -> Dataset:
-    """The complete rows of `table`, arranged as `request` asks."""
+    """Return the complete rows of `table`, arranged as `request` asks."""
     table, missing, dropped = drop_gaps(table, request)
     notes = [report_gaps(missing, dropped, request.nan_policy)] if dropped else []
     if not len(table):
@@ -60,7 +60,7 @@ def is_one_sample(data: Any) -> bool:
 
 
 def as_table(data: Any, request: Request) -> Table:
-    """The used columns of `data`, unchecked."""
+    """Return the used columns of `data`, unchecked."""
     table = _as_table(as_pandas(data, request.named_columns), request)
     return _with_index(table, data) if request.indexed else table
 
@@ -100,7 +100,7 @@ def _as_table(data: Any, request: Request) -> Table:
 
 
 def drop_gaps(table: Table, request: Request) -> tuple[Table, dict[Hashable, int], int]:
-    """The complete rows, the number of missing values in each column, and the rows dropped."""
+    """Return the complete rows, each column's count of missing values, and the rows dropped."""
     allowed = request.kept_gaps
     found = {label: rows for label, rows in gaps(table.columns).items() if label not in allowed}
     if not found:
@@ -115,7 +115,7 @@ def drop_gaps(table: Table, request: Request) -> tuple[Table, dict[Hashable, int
 
 
 def snapshot(data: Any) -> Any:
-    """The same arrays or tables, such that changing either leaves the other alone."""
+    """Return a copy of arrays or tables, such that changing either leaves the other alone."""
     if isinstance(data, tuple):
         return tuple(map(snapshot, data))
     if isinstance(data, pd.DataFrame | pd.Series):
@@ -129,7 +129,7 @@ def _with_arrays(columns: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
 
 
 def _copied(data: Any) -> Column:
-    """A copy, so that the result is safe from later changes to `data`."""
+    """Return a copy, so that the result is safe from later changes to `data`."""
     try:
         values = as_column(data)
     except ValueError:
@@ -153,7 +153,7 @@ def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
     shown = tuple(dict.fromkeys(labels if request.columns is None else request.columns))
     if not shown:
         raise InputError("The data have no columns.")
-    sorters = [request.label_column(STRATA), request.label_column(GROUPS)]
+    sorters = [request.label_column(STRATA), request.label_column(CLUSTERS)]
     used = [*shown, *request.by_columns, *sorters]
     places = dict(zip(labels, range(len(labels))))
     named = [label for label in used if label is not None and not isinstance(label, Role)]
@@ -205,7 +205,7 @@ def _end_to_end(samples: Sequence[Column]) -> np.ndarray:
 
 
 def _with_label_arrays(table: Table, request: Request) -> Table:
-    for role, given in (STRATA, request.strata), (GROUPS, request.groups):
+    for role, given in (STRATA, request.strata), (CLUSTERS, request.groups):
         if given is None:
             continue
         if (label := request.label_column(role)) is role:
@@ -225,7 +225,7 @@ def _with_label_arrays(table: Table, request: Request) -> Table:
 
 
 def _interleaved(table: Table, layout: Paired) -> Table:
-    """Paired samples in one column, a pair at a time."""
+    """Return paired samples in one column, a pair at a time."""
     n, count = len(table), len(layout.samples)
     columns = {k: v.repeat(count) for k, v in table.columns.items() if k not in table.shown}
     stacked = _end_to_end([table.columns[label] for label in table.shown])
@@ -235,7 +235,7 @@ def _interleaved(table: Table, layout: Paired) -> Table:
 
 
 def _noting_pairs(dataset: Dataset) -> Dataset:
-    """With a note if independent samples look paired."""
+    """Return `dataset`, with a note if its independent samples look paired."""
     assert dataset.by is not None
     sizes, values = dataset.by.sizes, dataset.table.columns[VALUES]
     pairable = len(sizes) == 2 and sizes[0] == sizes[1] > 3 and values.dtype.kind in "if"

@@ -25,7 +25,10 @@ class Rereader:
         self._last: tuple[list[Hashable], dict[Hashable, int], Table] | None = None
 
     def copied(self, data: Any) -> Table:
-        """The used columns, unchecked. Labels are looked up again only if they have changed."""
+        """Return the used columns, unchecked.
+
+        Labels are looked up again only if they have changed.
+        """
         if not isinstance(data, pd.DataFrame) or self._request.indexed:
             return self._as_table(data)
         labels, last = data.columns.tolist(), self._last
@@ -39,11 +42,11 @@ class Rereader:
         return Table(columns, first.layout, first.shown, first.measured)
 
     def dataset(self, table: Table) -> Dataset:
-        """A `copied` table, checked."""
+        """Check a table that `copied` returned."""
         return checked(self._conformed(table), self._request)
 
     def whole(self, data: Any) -> Any:
-        """`data` in the form in which they are read."""
+        """Return `data` in the form in which they are read."""
         table = self._as_table(data)
         if (other := self._conformed(table)) is table:
             return data
@@ -59,7 +62,9 @@ class Rereader:
         return as_table(data, self._request)
 
     def _conformed(self, table: Table) -> Table:
-        """A Series has other defaults than an array, and categories say which group is first."""
+        """Return `table` with the data's layout and order of levels, on which defaults and signs
+        rest.
+        """
         like = self._like
         if not isinstance(like.layout, Frame):
             return table if table.layout == like.layout else replace(table, layout=like.layout)
@@ -76,7 +81,9 @@ class Rereader:
 
 
 def _with_columns_of(like: Table, table: Table) -> Table:
-    """Columns go by name, or if they share none, as an array's and a frame's do, by position."""
+    """Return `table` with the columns of `like`, matched by name, or by position if they share
+    none.
+    """
     old, new = set(like.shown), set(table.shown)
     if old.isdisjoint(new) and len(old) == len(new):
         return replace(like, columns=dict(zip(like.shown, table.columns.values())))
@@ -90,7 +97,7 @@ def _with_columns_of(like: Table, table: Table) -> Table:
 
 
 def _in_order_of(old: Column, new: Column) -> Column:
-    """`new`, with its levels in the order of those of `old`, and any others after them."""
+    """Return `new`, with its levels in the order of those of `old`, and any others after them."""
     if not isinstance(old, pd.Categorical):
         return as_column(np.asarray(new))
     new = pd.Categorical(new)
@@ -99,7 +106,7 @@ def _in_order_of(old: Column, new: Column) -> Column:
 
 
 def _shape(data: Any) -> str:
-    """The form of `data`, in words."""
+    """Return the form of `data`, in words."""
     if is_samples(data):
         return f"a tuple of {len(data)}"
     return "one sample" if is_one_sample(data) else "a table" if np.iterable(data) else repr(data)

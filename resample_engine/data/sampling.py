@@ -13,13 +13,15 @@ FEW_LEVELS, MOST_LEVELS = 32, 2000
 
 
 def telling_rows(columns: Iterable[Column], n: int, wanted: int) -> np.ndarray:
-    """About `wanted` evenly spaced rows of `n`, and one for each column's levels or extremes."""
+    """Return about `wanted` evenly spaced rows of `n`, and one for each column's levels or
+    extremes.
+    """
     spaced = np.arange(0, n, -(-n // wanted))
     return np.unique(np.concatenate([spaced, *map(_landmarks, columns)]))
 
 
 def first_rows(codes: np.ndarray) -> np.ndarray:
-    """Where each code first appears, given codes in order of first appearance."""
+    """Return where each code first appears, given codes in order of first appearance."""
     if not len(codes):
         return np.zeros(0, np.int64)
     highest = np.maximum.accumulate(codes)
@@ -38,7 +40,7 @@ def _landmarks(values: Column) -> np.ndarray:
 
 
 def _could_be_categories(levels: np.ndarray, n: int) -> bool:
-    """Measurements must not count, or every row of a small partition would be a level."""
+    """Whether numbers may be categories. If measurements counted, every row would be a level."""
     if len(levels) > MOST_LEVELS:
         return False
     return len(levels) <= max(FEW_LEVELS, n // 2) or not (levels % 1).any()

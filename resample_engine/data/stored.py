@@ -17,7 +17,7 @@ from ..frames import Column, as_column, joined
 from ..memory import free_memory
 from ..scheduler import Runner
 from .columns import Labels, Role
-from .dataset import GROUPS, STRATA, Dataset, Request
+from .dataset import CLUSTERS, STRATA, Dataset, Request
 from .partitions import Partition
 from .reading import as_table, drop_gaps, read
 from .source import Batches, Source
@@ -42,8 +42,8 @@ class Reader:
         return as_table(frame.iloc[:, 0] if self.series else frame, self.request)
 
     def labels(self, table: Table) -> dict[Role, Column]:
-        """The columns that sort rows into strata, clusters and compared groups."""
-        found = {r: table.columns.get(self.request.label_column(r)) for r in (STRATA, GROUPS)}
+        """Return the columns that sort rows into strata, clusters and compared groups."""
+        found = {r: table.columns.get(self.request.label_column(r)) for r in (STRATA, CLUSTERS)}
         found[BY] = self.request.grouping(table)
         return {role: values for role, values in found.items() if values is not None}
 
@@ -57,7 +57,10 @@ class Reader:
             yield frame
 
     def batches(self, groups: np.ndarray | None) -> Iterator[tuple[Table, np.ndarray]]:
-        """The complete rows and their cells. `groups` is each cell's, if `mu` needs that."""
+        """Yield the complete rows and their cells.
+
+        `groups` has each cell's group, if `mu` needs it.
+        """
         first_cell = 0
         for frame in self.frames():
             table = drop_gaps(self.table(frame), self.request)[0]
@@ -110,7 +113,7 @@ class Stored(Source):
         return [list(reader.checksums) for reader in self.readers]
 
     def runs(self, rows: int) -> list[tuple[Batches, slice]]:
-        """The partitions that have complete rows, whatever number of `rows` would suit."""
+        """Return the partitions that have complete rows, whatever number of `rows` would suit."""
         groups = self.by.codes if self.by is not None and self.request.mu else None
         return [
             (partial(reader.batches, None if groups is None else groups[a:b]), slice(a, b))
@@ -119,7 +122,7 @@ class Stored(Source):
         ]
 
     def map(self, name: str, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-        """One pass over the parts, by the workers."""
+        """Make one pass over the parts, on the workers."""
         with self.runner.again() as runner:
             yield from runner.map(name, function, items)
 
@@ -130,7 +133,8 @@ class Stored(Source):
                     f"The data are too large for this: {reason}, and working on {self.n:,} rows "
                     f"({self.size / 1e9:.2g} GB) takes more memory than is free. Plugins built on "
                     "sums (mean, t_stat, ratio, ols, or your own rs.Sums) stream data of any size; "
-                    "otherwise, pass a random sample of the rows."
+                    "otherwise, pass a random sample of the rows (of whole clusters, if there are "
+                    "any)."
                 )
             read_whole = self.map("loading", lambda reader: list(reader.frames()), self.readers)
             frames = [frame for each in read_whole for frame in each]
@@ -139,7 +143,7 @@ class Stored(Source):
 
 
 def checksum(frame: pd.DataFrame) -> int:
-    """It is quick enough to take on every reading."""
+    """Return a checksum of the frame's values, which is quick enough to take on every reading."""
     total = zlib.crc32(repr(list(frame.columns)).encode())
     for _, column in frame.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
@@ -152,7 +156,7 @@ def checksum(frame: pd.DataFrame) -> int:
 
 
 def cells_of(labels: Iterable[Column], n: int) -> tuple[np.ndarray, int]:
-    """A code for each combination of labels, in order of first appearance, and their number."""
+    """Return a code for each combination of labels, in order of appearance, and their number."""
     cells, count = np.broadcast_to(np.int64(0), n), 1
     for values in labels:
         codes, levels = pd.factorize(values)
@@ -163,7 +167,7 @@ def cells_of(labels: Iterable[Column], n: int) -> tuple[np.ndarray, int]:
 
 
 def stacked(frames: list[pd.DataFrame], series: bool) -> pd.DataFrame | pd.Series:
-    """The rows of all `frames`, as a Series if that is what was passed."""
+    """Return the rows of all `frames`, as a Series if that is what was passed."""
     columns = {label: joined([as_column(f[label]) for f in frames]) for label in frames[0]}
     if series:
         return pd.Series(*columns.values(), copy=False)

@@ -17,7 +17,7 @@ from ..frames import Column, joined
 from ..names import find_columns
 from ..scheduler import Runner, check_cancelled
 from .columns import Labels, Role, report_gaps
-from .dataset import GROUPS, STRATA, Dataset, Request
+from .dataset import CLUSTERS, STRATA, Dataset, Request
 from .layouts import Frame
 from .partitions import Source
 from .reading import as_table, drop_gaps
@@ -43,7 +43,7 @@ class _Batch:
 
 def survey(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
     """Check data on disk. They are loaded if the request itself needs all rows."""
-    if arrays := [role.name for role in (STRATA, GROUPS) if request.label_column(role) == role]:
+    if arrays := [role.name for role in (STRATA, CLUSTERS) if request.label_column(role) == role]:
         without: dict[str, Any] = dict.fromkeys(arrays)
         unlabelled = _survey(data, replace(request, **without), runner)
         reason = "labels given as an array, and not as a column's name, need all rows at once"
@@ -73,7 +73,7 @@ def _survey(data: Any, request: Request, runner: Runner) -> Stored:
         counts=np.concatenate([batch.counts for batch in filled]),
         by=labels.get(BY),
         strata=labels.get(STRATA),
-        clusters=labels.get(GROUPS),
+        clusters=labels.get(CLUSTERS),
         notes=notes,
         size=sum(batch.size for batch in batches),
         runner=runner,
@@ -116,7 +116,10 @@ def _look_at(frame: pd.DataFrame, wanted: int, reader: Reader) -> _Batch:
 
 
 def _size(table: Table) -> int:
-    """Bytes. Anything but numbers also takes a code for each row."""
+    """Return the table's size in bytes.
+
+    A column of anything but numbers also takes a code a row.
+    """
     extra = sum(v.nbytes for v in table.columns.values() if v.dtype.kind not in "biuf")
     return 8 * len(table) * len(table.columns) + extra
 

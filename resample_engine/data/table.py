@@ -47,7 +47,7 @@ class Draw:
         return len(next(iter(self.changed.values())) if self.rows is None else self.rows)
 
     def take(self, values: Any) -> Any:
-        """The drawn rows of an array that has one for each row of the table."""
+        """Return the drawn rows of an array that has one for each row of the table."""
         return values if self.rows is None or values is None else values[self.rows]
 
 
@@ -55,19 +55,19 @@ class Layout:
     """The form in which a user passed the data, and the way back to it from a table."""
 
     def view(self, table: Table) -> Any:
-        """The shown columns, read-only, with a row for each of the table's."""
+        """Return the shown columns, read-only, with a row for each of the table's."""
         raise NotImplementedError
 
     def copy(self, table: Table) -> Any:
-        """The shown columns, as a copy in the user's form."""
+        """Return the shown columns, as a copy in the user's form."""
         raise NotImplementedError
 
     def whole(self, table: Table, rows: np.ndarray | None, changed: Collection[Hashable]) -> Any:
-        """A resample in the user's form, with the columns that the job did not use."""
+        """Return a resample in the user's form, with the columns that the job did not use."""
         return self.copy(table)
 
     def split(self, table: Table, values: np.ndarray) -> Any:
-        """One value for each row, arranged as `copy` arranges the rows."""
+        """Return one value for each row, arranged as `copy` arranges the rows."""
         return values
 
 
@@ -98,16 +98,19 @@ class Table:
         return len(next(iter(self.columns.values())))
 
     def view(self) -> Any:
-        """What functions that work row by row are given. It cannot change the table."""
+        """Return what a function that works row by row is given. It cannot change the table."""
         return self.with_index(self.layout.view(self))
 
     def apply(self, function: Callable[[Any], Any]) -> Any:
-        """`function` of the `view`. A formula's own functions need none, which saves making it."""
+        """Call `function` on the `view`.
+
+        A formula's own functions get the bare columns, which is quicker.
+        """
         direct = type(getattr(function, "__self__", function)) in (Design, Formula)
         return function(Columns(self.columns) if direct else self.view())
 
     def copy(self) -> Any:
-        """The used data in the user's form, for a function to keep."""
+        """Return the used data in the user's form, for a function to keep."""
         return self.with_index(self.layout.copy(self))
 
     def with_index(self, data: Any) -> Any:
@@ -124,7 +127,7 @@ class Table:
         return data
 
     def numbers(self, labels: Sequence[Hashable]) -> np.ndarray:
-        """The columns as an n × len(labels) matrix of float64."""
+        """Return the columns as an n × len(labels) matrix of float64."""
         if not labels:
             raise InputError("The data have no column to measure, only strata and groups.")
         if absent := [label for label in labels if label not in self.columns]:
@@ -140,7 +143,7 @@ class Table:
         return replace(self, columns={label: v[rows] for label, v in self.columns.items()})
 
     def drawn(self, draw: Draw) -> Table:
-        """The resample's rows. Its weights, if any, are left to the caller."""
+        """Return the resample's rows. Its weights, if any, are left to the caller."""
         table = self.with_columns(draw.changed)
         if draw.rows is None:
             return table
@@ -152,7 +155,7 @@ class Table:
 
 
 def _tell_apart(labels: Column, copies: np.ndarray) -> Column:
-    """A cluster's first copy keeps its label, and each later one gets a new label."""
+    """Return the clusters' labels, with a new one for each copy of a cluster after its first."""
     rows = np.empty(copies.max() + 1, np.int64)
     rows[copies] = np.arange(len(copies))
     each = pd.Index(labels[rows])

@@ -61,7 +61,7 @@ class _Categories:
         return tuple(pattern.format(name=self.label, field=name) for name in fields)
 
     def read(self, factor: Factor, values: Any) -> np.ndarray:
-        """Each row's position among the levels, or -1 for a level that was not seen."""
+        """Return each row's position among the levels, or -1 for a level that was not seen."""
         codes, found = pd.factorize(values)
         position = {level: number for number, level in enumerate(self.levels)}
         return np.array([*(position.get(level, -1) for level in found), -1])[codes]
@@ -115,7 +115,9 @@ class Design:
 
 
 def learn_design(side: Side, data: pd.DataFrame) -> Design:
-    """The design of a formula's predictors, with levels, knots and the like taken from `data`."""
+    """Return the design of a formula's predictors, with levels, knots and the like taken from
+    `data`.
+    """
     if not len(data):
         raise InputError("The data have no rows to learn a design from.")
     learned: Learned = {}
@@ -146,7 +148,7 @@ def learn_design(side: Side, data: pd.DataFrame) -> Design:
 
 
 def categories(factor: Factor, values: Any) -> pd.Categorical:
-    """`values` with their levels in order: as given to C(), a Categorical's own, or sorted."""
+    """Return `values` with levels in the order given to C(), or their own, or sorted."""
     found = pd.Categorical(values)
     if not isinstance(factor, Operation) or "levels" not in factor.options:
         return found
@@ -186,7 +188,7 @@ def _coder(factor: Factor, values: Any) -> _Numbers | _Categories:
 def _full_rank(
     terms: tuple[Term, ...], intercept: bool, spanning: frozenset[Factor]
 ) -> list[list[_Block]]:
-    """Each term's blocks, such that no column repeats what the earlier ones span."""
+    """Return each term's blocks, such that no column repeats what the earlier ones span."""
     _check_width(len(terms))
     # A term can overlap only those that differ from it in factors that span the intercept.
     shared = {frozenset(term) - spanning for term in terms if not spanning.isdisjoint(term)}
@@ -199,7 +201,10 @@ def _full_rank(
 def _ask_formulaic(
     terms: tuple[Term, ...], intercept: bool, spanning: frozenset[Factor]
 ) -> list[list[_Block]]:
-    """The answer depends only on which factors span the intercept, so stand-ins will do."""
+    """Return formulaic's blocks for each term.
+
+    They depend only on which factors span the intercept.
+    """
     from formulaic import model_matrix
 
     factors = {f"f{i}": f for i, f in enumerate(dict.fromkeys(f for term in terms for f in term))}
@@ -216,7 +221,7 @@ def _ask_formulaic(
 
 
 def _interact(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Every product of a column of each, with those of `left` changing fastest."""
+    """Return every product of a column of each, with those of `left` changing fastest."""
     width = left.shape[1] * right.shape[1]
     return (right[:, :, None] * left[:, None, :]).reshape(len(left), width)
 

@@ -114,7 +114,7 @@ Factor = Column | Operation
 
 
 def parse_expression(code: str, quoted: Mapping[str, str]) -> Factor:
-    """The checked tree of `code`, in which the keys of `quoted` stand for backticked names."""
+    """Return the checked tree of `code`, where the keys of `quoted` stand for backticked names."""
     checker = _Checker(quoted)
     node = ast.parse(code, mode="eval").body
     factor = checker.value(node, depth=0)
@@ -124,7 +124,7 @@ def parse_expression(code: str, quoted: Mapping[str, str]) -> Factor:
 
 
 def unquote(code: str, quoted: Mapping[str, str]) -> str:
-    """`code` with its column names back, in backticks where they need them."""
+    """Return `code` with its column names back, in backticks where they need them."""
     for alias, name in quoted.items():
         code = code.replace(alias, name if name.isidentifier() else f"`{name}`")
     return code

@@ -108,15 +108,15 @@ class Formula:
         return any(factor.learns for factor in self._right.factors)
 
     def response(self, data: pd.DataFrame) -> np.ndarray:
-        """The responses, n × r in float64."""
+        """Return the responses, n × r in float64."""
         return self._numbers(self._left, data, "response")
 
     def predictors(self, data: pd.DataFrame) -> np.ndarray:
-        """Each of `terms` as one numeric column, n × len(terms), with no intercept."""
+        """Return each of `terms` as one numeric column, n × len(terms), with no intercept."""
         return self._numbers(self._right, data, "predictor")
 
     def outcome(self, data: pd.DataFrame) -> np.ndarray:
-        """The single response as it is, which may be class labels."""
+        """Return the single response as it is, which may be class labels."""
         if len(self._left.terms) > 1:
             raise InputError(
                 f"The formula {self.text!r} has {len(self._left.terms)} responses. Give just one."
@@ -124,7 +124,9 @@ class Formula:
         return np.asarray(evaluate(self._left.factors[0], data, {}))
 
     def grouping(self, data: pd.DataFrame) -> np.ndarray | pd.Categorical:
-        """The right side as one label for each row: a Categorical if its levels have an order."""
+        """Return the right side as one label for each row: a Categorical if its levels have an
+        order.
+        """
         factors = self._right.factors
         if len(factors) != 1 or not _row_by_row(factors[0]):
             raise InputError(
@@ -137,7 +139,7 @@ class Formula:
         return np.asarray(values)
 
     def design(self, data: pd.DataFrame) -> Design:
-        """The design of the right side, with levels, knots and the like learned from `data`."""
+        """Return the design of the right side, whose levels and knots are learned from `data`."""
         return learn_design(self._right, data)
 
     def _numbers(self, side: Side, data: pd.DataFrame, role: str) -> np.ndarray:

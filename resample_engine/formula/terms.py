@@ -54,7 +54,7 @@ class Side:
 
 @lru_cache(maxsize=256)
 def parse_formula(text: str) -> tuple[Side, Side]:
-    """The response side and the predictor side of `text`."""
+    """Return the response side and the predictor side of `text`."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"A formula may have at most {MAX_CHARACTERS:,} characters.")
     code, quoted = _alias_backticks(text)
@@ -82,7 +82,9 @@ def parse_formula(text: str) -> tuple[Side, Side]:
 
 
 def _alias_backticks(text: str) -> tuple[str, dict[str, str]]:
-    """`text` with an identifier in place of each backticked name, and the names by identifier."""
+    """Return `text` with an identifier in place of each backticked name, and the names by
+    identifier.
+    """
     prefix = f"_q{zlib.crc32(ascii(text).encode())}_"  # not to be mistaken for a column's name
     quoted: dict[str, str] = {}
 
@@ -107,7 +109,7 @@ def _side(code: str, quoted: Mapping[str, str], is_right: bool) -> Side:
 
 
 def _plain_sum(items: list[str], quoted: Mapping[str, str], intercept: bool) -> _Terms:
-    """Most formulas are a sum of columns, and need not wait for formulaic to be imported."""
+    """Return the terms of a plain sum of columns, which need not wait for formulaic's import."""
     terms: list[Term] = []
     for item in items:
         if item[0] in "-01":

@@ -23,7 +23,7 @@ _OBJECT_DATES = ("date", "datetime", "datetime64", "timedelta", "timedelta64", "
 
 
 def evaluate(node: Any, data: pd.DataFrame, learned: Learned) -> Any:
-    """The values of `node`: a NumPy array for numbers and truth values, else a pandas array.
+    """Return the values of `node`: a NumPy array for numbers and truth values, else a pandas array.
 
     A basis, such as a spline, gives a dict of columns by name.
     """
@@ -39,7 +39,7 @@ def evaluate(node: Any, data: pd.DataFrame, learned: Learned) -> Any:
 
 
 def numbers(values: Any, node: Any) -> np.ndarray:
-    """`values`, which came from `node`, in float64."""
+    """Return `values`, which came from `node`, in float64."""
     if is_numeric(values):
         return np.asarray(values, dtype=np.float64)
     label = getattr(node, "label", node)
@@ -55,7 +55,7 @@ def numbers(values: Any, node: Any) -> np.ndarray:
 
 
 def number_matrix(factors: Sequence[Factor], data: pd.DataFrame) -> np.ndarray:
-    """One float64 column for each of `factors`, none of which learns."""
+    """Return one float64 column for each of `factors`, none of which learns."""
     matrix = np.empty((len(data), len(factors)))
     for position, factor in enumerate(factors):
         matrix[:, position] = numbers(evaluate(factor, data, {}), factor)

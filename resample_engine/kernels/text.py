@@ -70,7 +70,7 @@ def _has_word(text: np.ndarray, start: int, candidates: int, words: np.ndarray) 
     while candidates:
         position, word = start + _count(_up_to_first(candidates)) - 1, 0
         for k in range(8):
-            letter = np.int64(text[position + k]) | _LOWER_CASE
+            letter: Any = np.int64(text[position + k]) | _LOWER_CASE
             if not ord("a") <= letter <= ord("z"):
                 break
             word |= letter << (8 * k)
