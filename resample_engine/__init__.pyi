@@ -56,6 +56,6 @@ from .results.hypothesis import TestResult as TestResult
 from .results.importance import ImportanceResult as ImportanceResult
 from .results.interval import Interval as Interval
 from .results.jackknife import JackknifeResult as JackknifeResult
+from .results.opening import open_result as open_result
 from .results.power import PowerResult as PowerResult
-from .results.storage import open_result as open_result
 from .results.validation import ValidationResult as ValidationResult

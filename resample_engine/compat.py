@@ -6,12 +6,16 @@ import contextlib
 import hashlib
 import os
 import pickle
+import signal
 import sys
 import uuid
+from collections.abc import Callable, Coroutine
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     import numpy as np
     import pandas as pd
 
@@ -120,3 +124,60 @@ def formulaic_transform(name: str, x: np.ndarray, state: dict[str, Any], **optio
 
     values = TRANSFORMS[name](x, _state=state, **options)
     return getattr(values, "__wrapped__", values)
+
+
+def dask_task_is_cancelled(worker: Any) -> Callable[[], bool]:
+    """Return a test of whether the task that this thread runs for `worker` has been cancelled."""
+    task = worker.state.tasks.get(worker.get_current_task())
+    return lambda: task is not None and task.state == "cancelled"
+
+
+def in_loop(client: Any, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
+    """Start a coroutine in a Dask client's event loop."""
+    import asyncio
+
+    return asyncio.run_coroutine_threadsafe(coroutine, client.loop.asyncio_loop)
+
+
+def is_adaptive(client: Any) -> bool:
+    """Whether a Dask client's cluster object starts and stops workers to suit the load."""
+    return getattr(client.cluster, "_adaptive", None) is not None
+
+
+def kill_executor(executor: Any) -> None:
+    """End a loky executor at once. Its own `kill_workers` fails if a call was just submitted."""
+    for pid in list(executor._processes):
+        with contextlib.suppress(OSError):
+            os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+    executor.shutdown(wait=False)
+
+
+def run_graph(
+    name: str,
+    task: Callable[[], Any],
+    count: int,
+    submit: Callable[..., Future[Any]] | None,
+    in_flight: int,
+    on_result: Callable[[Any], None],
+) -> None:
+    """Run `task` `count` times with Dask's local scheduler, in sight of the user's callbacks.
+
+    Up to `in_flight` tasks are passed to `submit` at once. Without it, they run in this thread.
+    `on_result` gets each task's value in this thread, and stops the graph if it raises.
+    """
+    from dask.callbacks import local_callbacks
+    from dask.local import get_async, synchronous_executor
+
+    label = f"{name}-{os.urandom(16).hex()}"
+    graph = {(label, i): (task,) for i in range(count)}
+    ours = None, None, None, lambda key, result, *_: on_result(result), None
+    with local_callbacks() as users:
+        get_async(
+            submit or synchronous_executor.submit,
+            in_flight,
+            graph,
+            list(graph),
+            callbacks=[*users, ours],
+            chunksize=1,
+            rerun_exceptions_locally=False,
+        )

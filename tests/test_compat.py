@@ -1,6 +1,8 @@
 """The private names of other libraries still do what `compat` relies on."""
 
+import asyncio
 import os
+import time
 import uuid
 
 import numba
@@ -34,14 +36,44 @@ def test_numba_loads_only_whole_machine_code_with_the_same_stamp(tmp_path, monke
             assert [is_loaded(b"b"), is_loaded(b"b")] == [False, True]
 
 
+def test_a_graph_reports_each_result_and_stops_when_that_raises():
+    numbers, seen = iter(range(9)), []
+
+    def receive(number):
+        seen.append(number)
+        if number == 3:
+            raise LookupError
+
+    with pytest.raises(LookupError):
+        compat.run_graph("count", numbers.__next__, 9, None, 1, receive)
+    assert seen == [0, 1, 2, 3] and next(numbers) == 4
+
+
 @pytest.mark.slow
-def test_a_client_knows_its_process_and_a_task_its_worker(monkeypatch):
-    from distributed import Client
+def test_a_busy_loky_executor_is_killed():
+    from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+    executor = ProcessPoolExecutor(1)
+    future = executor.submit(time.sleep, 600)
+    compat.kill_executor(executor)
+    assert isinstance(future.exception(timeout=60), BrokenProcessPool)
+
+
+@pytest.mark.slow
+def test_what_is_asked_of_a_client_and_a_worker(monkeypatch):
+    from distributed import Client, get_worker
 
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with Client(processes=False, n_workers=1, **loopback) as client:
         assert client.submit(compat.inside_dask_task).result() and not compat.inside_dask_task()
         assert uuid.UUID(client.id[-36:]).version == 1 and not compat.is_inherited(client)
+        assert compat.in_loop(client, asyncio.sleep(0, 5)).result() == 5
+        assert (
+            client.submit(lambda: compat.dask_task_is_cancelled(get_worker())()).result() is False
+        )
+        assert not compat.is_adaptive(client)
+        client.cluster.adapt(minimum=1, maximum=1)
+        assert compat.is_adaptive(client)
         other = os.getpid() + 1
         with monkeypatch.context() as patch:
             patch.setattr(os, "getpid", lambda: other)

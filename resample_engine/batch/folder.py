@@ -21,14 +21,15 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from ..atomic import write_whole
 from ..caching import cached_property
 from ..contract.registry import REGISTRY
 from ..errors import InputError
 from ..results.base import Result
-from ..results.storage import open_result
+from ..results.opening import open_result
 from ..scheduler import Runner
 from ..scheduler.checkpoint import Header
-from .pieces import JobPiece, Key
+from .calls import Key, PlannedCall
 
 FORMAT = "resample-engine batch"
 VERSION = 1
@@ -85,12 +86,12 @@ class Folder:
             f"{file} is damaged, or was not written by a batch. Choose another folder."
         )
 
-    def find(self, piece: JobPiece, digest: str) -> Result | None:
-        """The result of exactly this piece, if it was saved and is intact."""
-        file = self._file(piece.key, ".result")
+    def find(self, call: PlannedCall, digest: str) -> Result | None:
+        """The result of exactly this call, if it was saved and is intact."""
+        file = self._file(call.key, ".result")
         with contextlib.suppress(OSError, InputError):
-            if _read_json(self._file(piece.key, ".json")) == _receipt(digest, file):
-                return replace(open_result(file), origin=_Rerun(piece.snapshot()))
+            if _read_json(self._file(call.key, ".json")) == _receipt(digest, file):
+                return replace(open_result(file), origin=_Rerun(call.snapshot()))
         return None
 
     def save(self, key: Key, result: Result, digest: str) -> None:
@@ -99,22 +100,22 @@ class Folder:
         file.parent.mkdir(parents=True, exist_ok=True)
         plot.unlink(missing_ok=True)
         result.save(file)
-        _write(receipt, json.dumps(_receipt(digest, file)).encode())
+        write_whole(receipt, json.dumps(_receipt(digest, file)).encode())
 
-    def checkpoint(self, piece: JobPiece, digest: str) -> Path:
+    def checkpoint(self, call: PlannedCall, digest: str) -> Path:
         """Return the folder for a job's checkpoint. Another version's is known by its seed."""
         for folder, header in self._checkpoints():
-            if header.seed == piece.options["seed"] and not header.is_of_this_version:
+            if header.seed == call.options["seed"] and not header.is_of_this_version:
                 return folder
         return self.path / ".checkpoints" / digest[:32]
 
-    def draw(self, results: Mapping[Key, Result], runner: Runner) -> None:
+    def draw(self, results: list[Key], runner: Runner) -> None:
         """Draw the plots that are missing."""
         keys = [key for key in results if not self._file(key, ".png").exists()]
         files = [self._file(key, ".result") for key in keys]
         for key, png in zip(keys, runner.map("plots", _png, files, holds_gil=True, unit="plots")):
             if isinstance(png, bytes):
-                _write(self._file(key, ".png"), png)
+                write_whole(self._file(key, ".png"), png)
             else:
                 warnings.warn(f"The plot of {key} was not drawn: {png}", stacklevel=2)
 
@@ -122,7 +123,7 @@ class Folder:
         safe = frame.rename(columns=_as_text)
         for name in safe.select_dtypes(exclude=["number", "bool"]):
             safe[name] = pd.Series([_as_text(cell) for cell in safe[name]], dtype=object)
-        _write(self.path / TABLE, safe.to_csv(index=False, lineterminator="\r\n").encode())
+        write_whole(self.path / TABLE, safe.to_csv(index=False, lineterminator="\r\n").encode())
 
     def write_manifest(self, seed: int, outcomes: Mapping[Key, Result | Exception] | None) -> None:
         """Record the run: before it, without `outcomes`, so that a kill cannot lose the seed."""
@@ -134,7 +135,7 @@ class Folder:
             "versions": _versions(),
             "jobs": [self._entry(key, outcome) for key, outcome in (outcomes or {}).items()],
         }
-        _write(self.path / MANIFEST, json.dumps(manifest, indent=1).encode())
+        write_whole(self.path / MANIFEST, json.dumps(manifest, indent=1).encode())
 
     def remove_checkpoints(self, seeds: set[int]) -> None:
         """Remove this version's checkpoints of the jobs with these seeds, which have finished."""
@@ -165,11 +166,11 @@ class Folder:
 class _Rerun:
     """The origin of a result that was read back: the call is made again if it is needed."""
 
-    piece: JobPiece
+    call: PlannedCall
 
     @cached_property
     def _result(self) -> Result:
-        return self.piece.run()
+        return self.call.run()
 
     def resample(self, i: int, name: str | None = None) -> Any:
         return self._result.resample(i, name)
@@ -221,15 +222,6 @@ def _read_json(file: Path) -> Any:
     with contextlib.suppress(OSError, ValueError, RecursionError):
         return json.loads(file.read_bytes())
     return None
-
-
-def _write(file: Path, content: bytes) -> None:
-    draft = file.with_name(f".{file.name}.part")
-    with draft.open("wb") as stream:
-        stream.write(content)
-        stream.flush()
-        os.fsync(stream.fileno())
-    draft.replace(file)
 
 
 def _versions() -> dict[str, str]:

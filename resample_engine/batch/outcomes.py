@@ -12,7 +12,7 @@ import pandas as pd
 from ..errors import unknown
 from ..results.base import Result
 from ..results.table import MOST_ROWS, TextTable, cut_line, listing, number
-from .pieces import Key
+from .calls import Key
 
 DETAILS = ("bias", "seed")
 """Columns that a printed table leaves out, beside the Monte Carlo errors."""

@@ -14,35 +14,35 @@ import resample_engine as rs
 from ..results.base import Result
 from ..scheduler import n_checked, reproduces
 from ..scheduler.fingerprint import fingerprint, has_users_code
+from .calls import PlannedCall
 from .job import Job, signature_of
-from .pieces import JobPiece
 from .sources import identity
 
 WHERE = ("workers", "client", "progress", "checkpoint")
 """The options that have no effect on a result."""
 
 
-def digest(piece: JobPiece, job: Job) -> str:
+def digest(call: PlannedCall, job: Job) -> str:
     """Return a digest of the data that are used, the user's code, the options, seed and version."""
     parts = {
-        "call": piece.call.__name__,
-        "data": identity(piece.args[0], job.columns),
-        "arguments": [piece.args[1:], job.statistics],
-        "options": [_options(piece), piece.notes],
+        "call": call.function.__name__,
+        "data": identity(call.args[0], job.columns),
+        "arguments": [call.args[1:], job.statistics],
+        "options": [_options(call), call.notes],
     }
     return hashlib.sha256(json.dumps(fingerprint(parts)).encode()).hexdigest()
 
 
-def is_reproduced(saved: Result, piece: JobPiece, job: Job, **where: Any) -> bool:
-    """Return whether a short run of `piece` gives the estimate and first replicates of `saved`.
+def is_reproduced(saved: Result, call: PlannedCall, job: Job, **where: Any) -> bool:
+    """Return whether a short run of `call` gives the estimate and first replicates of `saved`.
 
     The digest covers all that the built-in plugins read, so only other code has to be run.
     """
-    simulation = piece.args[0] if callable(piece.args[0]) else None
-    if not has_users_code([simulation, piece.args[1:], job.statistics, _options(piece)]):
+    simulation = call.args[0] if callable(call.args[0]) else None
+    if not has_users_code([simulation, call.args[1:], job.statistics, _options(call)]):
         return True
     try:
-        short = _shortened(piece, saved).run(**where)
+        short = _shortened(call, saved).run(**where)
     except Exception:  # The full run will report it.
         return False
     names = ["estimates", "observed"]
@@ -58,14 +58,16 @@ def is_reproduced(saved: Result, piece: JobPiece, job: Job, **where: Any) -> boo
     return True
 
 
-def _options(piece: JobPiece) -> dict[str, Any]:
-    return {key: piece.options[key] for key in sorted(piece.options) if key not in WHERE}
+def _options(call: PlannedCall) -> dict[str, Any]:
+    return {key: call.options[key] for key in sorted(call.options) if key not in WHERE}
 
 
-def _shortened(piece: JobPiece, saved: Result) -> JobPiece:
+def _shortened(call: PlannedCall, saved: Result) -> PlannedCall:
     """Return the same call with a few resamples, or with one repeat of a cross-validation."""
-    call = rs.bootstrap if piece.call is rs.jackknife else piece.call
+    function = rs.bootstrap if call.function is rs.jackknife else call.function
     short = {"n_resamples": n_checked(saved.n_resamples), "until": None, "repeats": 1}
-    known = signature_of(call).parameters
-    options = {**piece.options, **short, "checkpoint": None}
-    return replace(piece, call=call, options={k: v for k, v in options.items() if k in known})
+    known = signature_of(function).parameters
+    options = {**call.options, **short, "checkpoint": None}
+    return replace(
+        call, function=function, options={k: v for k, v in options.items() if k in known}
+    )

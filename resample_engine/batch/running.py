@@ -12,14 +12,14 @@ import numpy as np
 from ..errors import InputError
 from ..results.base import Result
 from ..scheduler import Runner, check_seed
-from ..scheduler.local import available_cores
+from ..scheduler.local import n_cores
 from . import reuse
+from .calls import Key, PlannedCall, calls_of, seed_of
 from .folder import Folder
 from .job import Job
 from .jobfile import read_jobs
 from .outcomes import Batch
-from .pieces import JobPiece, Key, pieces_of, seed_of
-from .pool import Pool
+from .sharing import Outcome, run_calls
 from .sources import Files
 
 
@@ -64,7 +64,7 @@ def run(
     0    mean       3.0
     1  median       2.0
     """
-    Runner(workers=workers, client=client, progress=progress)  # checks them
+    runner = Runner(workers=workers, client=client, progress=progress)
     if isinstance(jobs, str | os.PathLike):
         jobs, stated = read_jobs(jobs)
         seed = stated if seed is None else seed
@@ -73,13 +73,18 @@ def run(
         folder = None if out is None else stack.enter_context(Folder.open(out))
         last = folder and folder.last_seed()
         seed = check_seed(last if seed is None else seed)
-        pool = stack.enter_context(Pool.open(workers, client, progress))
-        planned = _plan(jobs, seed)
-        if folder is not None:
-            return _run_into(folder, jobs, planned, seed, pool, plots)
-        pieces = [piece for piece in planned.values() if isinstance(piece, JobPiece)]
-        done = {piece.key: outcome for piece, outcome in pool.run(pieces, lambda _: None)}
-        return Batch(planned | done, seed=seed, reused=[])
+        stack.enter_context(runner).options()  # A scheduler that cannot be reached fails here.
+        outcomes = _plan(jobs, seed)
+        if folder is None:
+            calls = [call for call in outcomes.values() if isinstance(call, PlannedCall)]
+            run_calls(calls, runner, lambda c, done: outcomes.update({c.key: done}), lambda _: None)
+            return Batch(outcomes, seed=seed, reused=[])
+        batch = _run_into(folder, jobs, outcomes, seed, runner)
+        if plots:
+            with Runner(workers=n_cores(workers), progress=progress) as here:
+                folder.draw([k for k, v in outcomes.items() if isinstance(v, Result)], here)
+        folder.write_manifest(seed, outcomes)
+        return batch
 
 
 def _check_jobs(jobs: object) -> None:
@@ -101,7 +106,7 @@ def _plan(jobs: Mapping[str, Job], seed: int) -> dict[Key, Any]:
         try:
             own = job.options.get("seed")
             own = seed_of(seed, name) if own is None else check_seed(own)
-            planned |= {piece.key: piece for piece in pieces_of(name, job, files.data(job), own)}
+            planned |= {call.key: call for call in calls_of(name, job, files.data(job), own)}
         except Exception as error:
             planned[Key(name)] = error
     for key in planned:
@@ -111,41 +116,34 @@ def _plan(jobs: Mapping[str, Job], seed: int) -> dict[Key, Any]:
 
 
 def _run_into(
-    folder: Folder,
-    jobs: Mapping[str, Job],
-    planned: dict[Key, Any],
-    seed: int,
-    pool: Pool,
-    plots: bool,
+    folder: Folder, jobs: Mapping[str, Job], outcomes: dict[Key, Any], seed: int, runner: Runner
 ) -> Batch:
+    """Replace each call in `outcomes` by its outcome, read from `folder` or saved there."""
     folder.write_manifest(seed, None)
-    outcomes, digests, reused = dict(planned), {}, []
-    where = vars(pool) | {"progress": False}
-    for key, piece in planned.items():
-        if isinstance(piece, JobPiece):
+    digests, reused = {}, []
+    where = runner.options() | {"progress": False}
+    for key, call in outcomes.items():
+        if isinstance(call, PlannedCall):
             try:
-                digests[key] = reuse.digest(piece, jobs[key.job])
+                digests[key] = reuse.digest(call, jobs[key.job])
             except Exception as error:
                 outcomes[key] = error
                 continue
-            saved = folder.find(piece, digests[key])
-            if saved is not None and reuse.is_reproduced(saved, piece, jobs[key.job], **where):
+            saved = folder.find(call, digests[key])
+            if saved is not None and reuse.is_reproduced(saved, call, jobs[key.job], **where):
                 outcomes[key] = saved
                 reused.append(str(key))
-    pieces = [piece for piece in outcomes.values() if isinstance(piece, JobPiece)]
-    done = pool.run(pieces, lambda piece: folder.checkpoint(piece, digests[piece.key]))
-    with contextlib.closing(done):
-        for piece, outcome in done:
-            if isinstance(outcome, Result):
-                folder.save(piece.key, outcome, digests[piece.key])
-            outcomes[piece.key] = outcome
+
+    def finish(call: PlannedCall, outcome: Outcome) -> None:
+        outcomes[call.key] = outcome
+        if isinstance(outcome, Result):
+            folder.save(call.key, outcome, digests[call.key])
+
+    calls = [call for call in outcomes.values() if isinstance(call, PlannedCall)]
+    run_calls(calls, runner, finish, lambda call: folder.checkpoint(call, digests[call.key]))
     batch = Batch(outcomes, seed=seed, reused=reused)
-    results = {key: outcome for key, outcome in outcomes.items() if isinstance(outcome, Result)}
     folder.write_table(batch.to_frame())
-    if plots:
-        with Runner(workers=pool.workers or available_cores(), progress=pool.progress) as runner:
-            folder.draw(results, runner)
-    folder.write_manifest(seed, outcomes)
-    unfinished = {piece.options["seed"] for piece in pieces if piece.key not in results}
-    folder.remove_checkpoints({result.seed for result in results.values()} - unfinished)
+    finished = {outcome.seed for outcome in outcomes.values() if isinstance(outcome, Result)}
+    failed = {c.options["seed"] for c in calls if not isinstance(outcomes[c.key], Result)}
+    folder.remove_checkpoints(finished - failed)
     return batch

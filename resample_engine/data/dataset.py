@@ -13,7 +13,7 @@ from ..arrays import positions_by_code
 from ..caching import cached_property
 from ..formula import Formula
 from ..frames import Column, as_column
-from ..scheduler import map_nearby
+from ..scheduler import map_on_threads
 from .columns import Labels, Role
 from .layouts import SAMPLE, Frame, Sample, Stacked
 from .source import Batches, Part, Source
@@ -162,7 +162,7 @@ class Dataset(Source):
 
     def map(self, name: str, function: Callable[[Any], Any], parts: list[Part]) -> Iterator[Any]:
         """A pass over rows in memory is too quick to be worth sending anywhere."""
-        return map_nearby(function, parts, 0.01 * len(parts))
+        return map_on_threads(function, parts, 0.01 * len(parts))
 
     @cached_property
     def by(self) -> Labels | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,6 +15,7 @@ from ..errors import InputError, RunError
 from ..frames import Column, as_column, joined
 from ..memory import free_memory
 from ..scheduler import Runner
+from ..scheduler.fingerprint import checksum
 from .columns import Labels, Role
 from .dataset import CLUSTERS, STRATA, Dataset, Request
 from .partitions import Partition
@@ -140,19 +140,6 @@ class Stored(Source):
             frames = [frame for each in read_whole for frame in each]
             self._memory.append(read(stacked(frames, self.readers[0].series), self.request))
         return self._memory[0]
-
-
-def checksum(frame: pd.DataFrame) -> int:
-    """Return a checksum of the frame's values, which is quick enough to take on every reading."""
-    total = zlib.crc32(repr(list(frame.columns)).encode())
-    for _, column in frame.items():
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            total = zlib.crc32(pd.util.hash_array(column.cat.categories.to_numpy()).data, total)
-            column = column.cat.codes
-        elif not isinstance(column.dtype, np.dtype) or column.dtype.kind not in "biuf":
-            column = pd.util.hash_pandas_object(column, index=False)
-        total = zlib.crc32(np.ascontiguousarray(column).data, total)
-    return total
 
 
 def cells_of(labels: Iterable[Column], n: int) -> tuple[np.ndarray, int]:

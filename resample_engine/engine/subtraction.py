@@ -12,7 +12,7 @@ from ..estimators.base import Estimator
 from ..kernels.deletions import ONE_GROUP, dominant_sizes, rows_over, sums_without
 from ..kernels.sums import group_sums
 from ..linalg.tolerances import CANCELLATION
-from ..scheduler import Runner, map_nearby
+from ..scheduler import Runner, map_on_threads
 from ..tiles import joined, tile_size
 from .layout import SumsLayout, unit_features
 from .plans import Computation
@@ -87,7 +87,7 @@ class Totals:
             return np.where(unknown[:, None], np.nan, values) if unknown.any() else values
 
         firsts = range(0, len(features), size)
-        return joined(list(map_nearby(tile, firsts, 1e-8 * len(features) * self.sums.size)))
+        return joined(list(map_on_threads(tile, firsts, 1e-8 * len(features) * self.sums.size)))
 
 
 def _sums_of_the_others(sums: np.ndarray) -> np.ndarray:

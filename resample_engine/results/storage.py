@@ -2,35 +2,30 @@
 
 from __future__ import annotations
 
-import importlib
 import json
 import math
 import os
-import secrets
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ..atomic import replacing
 from ..errors import InputError
-
-if TYPE_CHECKING:
-    from .base import Result
 
 FORMAT = "resample-engine result"
 VERSION = 1
 MANIFEST = "result.json"
 
-# A file names its kind, never a module or class: nothing else can be loaded through it.
 KINDS = {
-    "bootstrap": ("bootstrap", "BootstrapResult"),
-    "jackknife": ("jackknife", "JackknifeResult"),
-    "test": ("hypothesis", "TestResult"),
-    "power": ("power", "PowerResult"),
-    "validation": ("validation", "ValidationResult"),
-    "importance": ("importance", "ImportanceResult"),
+    "BootstrapResult": "bootstrap",
+    "JackknifeResult": "jackknife",
+    "TestResult": "test",
+    "PowerResult": "power",
+    "ValidationResult": "validation",
+    "ImportanceResult": "importance",
 }
 
 
@@ -39,50 +34,23 @@ def write(path: str | os.PathLike[str], result_class: type, fields: Mapping[str,
     target = _path(path)
     if target.is_dir() or not target.parent.is_dir():
         raise InputError(f"path={str(path)!r} must name a file in a folder that exists.")
-    kinds = {name: kind for kind, (_, name) in KINDS.items()}
     arrays: dict[str, np.ndarray] = {}
     manifest = {
         "format": FORMAT,
         "version": VERSION,
-        "kind": kinds[result_class.__name__],
+        "kind": KINDS[result_class.__name__],
         "fields": {name: _encode(value, arrays) for name, value in fields.items()},
     }
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with draft.open("xb") as file:
-            # A bare ZipInfo has a fixed date, so equal results give equal files.
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, indent=1))
-                for name, array in arrays.items():
-                    with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    # A bare ZipInfo has a fixed date, so equal results give equal files.
+    with replacing(target) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, indent=1))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def open_result(path: str | os.PathLike[str]) -> Any:
-    """Read a result that was written by its `save` method.
-
-    It needs neither the data nor the plugin, and runs nothing from the file. It gives every
-    interval, table and plot, but cannot `resample` or `extend`.
-
-    Raises
-    ------
-    InputError
-        If the file is missing, damaged, of another kind or from a newer version.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> import resample_engine as rs
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     rs.bootstrap([1, 2, 6], "mean", seed=1).save(f"{folder}/mean.result")
-    ...     rs.open_result(f"{folder}/mean.result").estimate
-    3.0
-    """
+def read(path: str | os.PathLike[str], build: Callable[[str, dict[str, Any]], Any]) -> Any:
+    """Return `build(kind, fields)` for the result in a file."""
     source = _path(path)
     if not source.is_file():
         raise InputError(f"There is no file {str(path)!r}.")
@@ -92,7 +60,8 @@ def open_result(path: str | os.PathLike[str]) -> Any:
             if manifest["format"] != FORMAT:
                 raise ValueError("it is in another format")
             if manifest["version"] <= VERSION:
-                return _read(manifest, archive)
+                fields = {name: _decode(v, archive) for name, v in manifest["fields"].items()}
+                return build(manifest["kind"], fields)
     except Exception as error:  # each layer, from zip to the result itself, has errors of its own
         raise InputError(
             f"{str(path)!r} is damaged, or was not written by a result's save() ({error})."
@@ -101,17 +70,6 @@ def open_result(path: str | os.PathLike[str]) -> Any:
         f"{str(path)!r} is in version {manifest['version']} of the format, and this program reads "
         f"up to version {VERSION}. Upgrade resample-engine."
     )
-
-
-def _read(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Result:
-    module, name = KINDS[manifest["kind"]]
-    result_class = getattr(importlib.import_module(f".{module}", __package__), name)
-    fields = {name: _decode(value, archive) for name, value in manifest["fields"].items()}
-    result = result_class(**fields, origin=None)
-    # Fields that do not fit together should fail now, not in the middle of a report.
-    result.to_frame()
-    repr(result)
-    return result
 
 
 def _path(path: object) -> Path:

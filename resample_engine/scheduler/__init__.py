@@ -1,10 +1,10 @@
-"""Splits a plan into tasks and runs them: inline, on threads, in local processes or on a cluster.
+"""Splits a plan into Dask tasks and runs them, on this machine or on a cluster.
 
 The scheduler knows no statistics. A method hands a `Plan` to a `Runner` and reads arrays back.
 """
 
 from .evidence import check_unchanged, n_checked, reproduces
-from .nearby import map_nearby
+from .local import map_on_threads
 from .plan import Plan
 from .runner import Runner, check_seed
 from .task import check_cancelled
@@ -15,7 +15,7 @@ __all__ = [
     "check_cancelled",
     "check_seed",
     "check_unchanged",
-    "map_nearby",
+    "map_on_threads",
     "n_checked",
     "reproduces",
 ]

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +16,12 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
+from ..atomic import write_whole
 from ..errors import InputError
 from .chunks import ChunkWriter, Record, clipped, disk_errors, read_records
 from .evidence import ATTEMPTS, CHANGED, n_checked, reproduces
-from .parcel import engine_version
 from .plan import Plan
+from .versions import engine_version
 
 FORMAT, VERSION = "resample-engine checkpoint", 1
 HEADER, ESTIMATE = "checkpoint.json", "estimate.chunks"
@@ -71,7 +71,7 @@ class Header:
     def write(self, folder: Path) -> None:
         job = {"format": FORMAT, "version": VERSION, "seed": hex(self.seed), "parts": self.parts}
         folder.mkdir(exist_ok=True)
-        _write_whole(folder / HEADER, json.dumps(job, indent=2) + "\n")
+        write_whole(folder / HEADER, json.dumps(job, indent=2).encode() + b"\n")
 
 
 class Checkpoint:
@@ -132,7 +132,7 @@ class Checkpoint:
             return
         estimate = compute()
         with contextlib.closing(ChunkWriter(self._folder / ESTIMATE, [])) as writer:
-            writer.append(0, estimate[None])
+            writer.from_unit(0)(estimate[None])
 
     def open_stage(
         self, plan: Plan, start: int, stop: int, recompute: Recompute
@@ -229,13 +229,3 @@ def _is_reproduced(plan: Plan, records: list[Record], recompute: Recompute, atte
 
 def _refusal(folder: Path, problem: str) -> InputError:
     return InputError(f"checkpoint={str(folder)!r} {problem}, or name another folder.")
-
-
-def _write_whole(path: Path, text: str) -> None:
-    """Write a file that is either complete or absent, whenever the process dies."""
-    draft = path.with_suffix(".draft")
-    with draft.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

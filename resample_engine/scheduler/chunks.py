@@ -9,7 +9,7 @@ import os
 import struct
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -85,7 +85,13 @@ class ChunkWriter:
             self._file = path.open("ab", buffering=0)
             self._file.truncate(records[-1].end if records else 0)
 
-    def append(self, start: int, values: np.ndarray) -> None:
+    def from_unit(self, start: int) -> Callable[[np.ndarray], None]:
+        """Return a function that appends the values of consecutive units, from `start` on."""
+        self._start = start
+        return self._append
+
+    def _append(self, values: np.ndarray) -> None:
+        start, self._start = self._start, self._start + len(values)
         header = json.dumps({"start": start, "shape": values.shape, "dtype": values.dtype.str})
         body = header.encode() + values.tobytes()
         rest = memoryview(_PREFIX.pack(len(header), values.nbytes, zlib.crc32(body)) + body)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterator
 from typing import Any
 
-from ..compat import inside_dask_task, is_inherited
+from ..compat import is_inherited
 from ..errors import InputError
 
 
@@ -45,15 +44,3 @@ def active_client() -> Any:
             client = default_client()
             return client if is_usable(client) else None
     return None
-
-
-@contextlib.contextmanager
-def slot_given_up() -> Iterator[None]:
-    """In a Dask task, free the worker's thread while waiting for tasks that may need it."""
-    if not inside_dask_task():
-        yield
-        return
-    import distributed
-
-    with distributed.worker_client():
-        yield

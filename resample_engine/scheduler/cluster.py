@@ -1,4 +1,4 @@
-"""A Dask cluster as a backend."""
+"""Runs a plan on a Dask cluster."""
 
 from __future__ import annotations
 
@@ -7,31 +7,32 @@ import queue
 import time
 import uuid
 from collections import Counter
+from collections.abc import Generator
 from concurrent.futures import Future as LocalFuture
 from dataclasses import dataclass
 from typing import Any
 
 import distributed
 
+from ..compat import dask_task_is_cancelled, in_loop, inside_dask_task, is_adaptive
 from ..errors import RunError
-from .driver import Capacity, Finished
-from .pace import Pace
-from .parcel import Parcel, join, run_task, runtime
+from .monitor import WorkerMonitor, patience
 from .plan import Plan
-from .roster import Roster, in_loop, patience
-from .shipping import pack, pack_arguments, unpack_outcome
+from .ranges import Collector
+from .shipping import SerializedFunction, execute, pack, pack_arguments, unpack_outcome
 from .task import Outcome
 
-PIECE_BYTES = 8_000_000  # Dask warns of a large graph from 10 MB
+PIECE_BYTES = 8_000_000  # Dask warns of a large graph from 10 MB.
 SMALL_BYTES = 500_000
-STALL_SECONDS = 5
-SHORTEST, LONGEST = 0.02, 0.4  # seconds per task
-TASKS_PER_SECOND = 50  # on a large cluster tasks grow, so that the scheduler is never the limit
-CONNECT_SECONDS = 10
+POLL_SECONDS, STALL_SECONDS, CONNECT_SECONDS = 0.1, 5, 10
+LONGEST = 0.4  # These are seconds per task.
+TASKS_PER_SECOND = 50  # On a large cluster tasks grow, so that the scheduler is never the limit.
+IN_FLIGHT, BACKLOG = 2, 16  # So many tasks per thread are sent, and may wait behind a slow one.
+ADAPTIVE_IN_FLIGHT = 32  # An adaptive cluster grows only if its threads have over 5 s of work each.
 
 
 def connect(address: str) -> distributed.Client:
-    """A client of our own, which does not become the user's default."""
+    """Return a client of our own, which does not become the user's default."""
     try:
         timeout = min(CONNECT_SECONDS, patience())
         return distributed.Client(address, set_as_default=False, timeout=timeout)
@@ -46,89 +47,93 @@ def connect(address: str) -> distributed.Client:
 class _Task:
     start: int
     stop: int
-    worker: str | None  # where it was sent; None for a second try, which Dask places
+    worker: str | None  # This is None if Dask chooses, as for a second try.
     future: distributed.Future
     result: LocalFuture[bytes]
 
 
-class Cluster:
+class ClusterRun:
     """Sends the plan to the cluster once, and each task to the worker with the least to do.
 
     Left to itself, Dask would keep the tasks on the one worker that first held the data. All the
     waiting happens in the client's event loop, so the calling thread never blocks on the network.
     """
 
-    def __init__(self, plan: Plan, client: distributed.Client) -> None:
-        self._plan = plan
-        self._client = client
-        self._function = pack(plan.compute, plan.name)
-        self._parcel: distributed.Future | None = None
-        self._started = False
+    def __init__(self, plan: Plan, collector: Collector, client: distributed.Client) -> None:
+        self._plan, self._collector, self._client = plan, collector, client
+        self._packed = pack(plan.compute, plan.name)
+        self._function: distributed.Future | None = None
+        self._started = self._proven = False
         self._tasks: dict[int, _Task] = {}
         self._load: Counter[str | None] = Counter()
         self._finished: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
-        self._succeeded_at: float | None = None
-        self._began_at = time.monotonic()
-        self._roster = Roster(client, plan.name, on_change=lambda: self._finished.put(None))
+        self._progressed_at = time.monotonic()
+        self._monitor = WorkerMonitor(client, plan.name, lambda: self._finished.put(None))
 
-    def capacity(self, pace: Pace) -> Capacity:
-        threads = sum(self._roster.threads.values())
-        longest = max(LONGEST, threads / TASKS_PER_SECOND)
-        # An adaptive cluster starts its first worker only when it sees a task waiting.
-        in_flight = 2 * threads or int(self._roster.has_answered)
-        return Capacity(max(threads, 1), in_flight, SHORTEST * longest / LONGEST, longest)
-
-    def submit(self, start: int, stop: int) -> None:
-        threads = self._roster.threads
-        self._start(
-            start, stop, min(threads, key=lambda w: self._load[w] / threads[w], default=None)
-        )
-
-    def wait(self, timeout: float) -> Finished | None:
+    def values(self) -> Generator[Any]:
+        """Yield each task's value, in order. Closing the generator cancels the rest."""
+        self._collector.progress.start()
         try:
-            task = self._finished.get(timeout=timeout)
+            # A Dask task gives up its worker's thread while it waits for tasks that may need it.
+            with distributed.worker_client() if inside_dask_task() else contextlib.nullcontext():
+                while self._collector.sizer.units_left or self._tasks:
+                    self._fill_workers()
+                    self._wait()
+                    yield from self._collector.values()
+        finally:
+            # Dask cancels and forgets whatever no future refers to, the data included.
+            with contextlib.suppress(RuntimeError):  # The client's loop may have closed.
+                self._monitor.close()
+                for task in list(self._tasks.values()):
+                    self._drop(task)
+                if self._function is not None:
+                    self._function.release()
+
+    def _fill_workers(self) -> None:
+        threads, sizer = self._monitor.threads, self._collector.sizer
+        count = max(1, sum(threads.values()))
+        depth = ADAPTIVE_IN_FLIGHT if self._proven and is_adaptive(self._client) else IN_FLIGHT
+        # An adaptive cluster starts its first worker only when it sees a task waiting.
+        room = depth * count if threads else int(self._monitor.has_answered)
+        longest = max(LONGEST, count / TASKS_PER_SECOND)
+        if len(self._collector.waiting) < max(BACKLOG, depth) * count:
+            while sizer.units_left and len(self._tasks) < room:
+                worker = min(threads, key=lambda w: self._load[w] / threads[w], default=None)
+                self._start(*sizer.take(count, longest / 20, longest / 5, longest), worker)
+
+    def _wait(self) -> None:
+        try:
+            task = self._finished.get(timeout=POLL_SECONDS)
         except queue.Empty:
             task = None
-        self._roster.check()
+        self._monitor.check()
         if task is None or self._tasks.get(task.start) is not task:
             self._rescue_stranded()
-            return None
-        if self._was_unlucky(task):
+        elif self._was_unlucky(task):
             self._try_again(task)
-            return None
-        self._drop(task)
-        return task.start, task.stop, self._outcome(task)
-
-    def close(self) -> None:
-        # Dask cancels and forgets whatever no future refers to, the data included.
-        with contextlib.suppress(RuntimeError):  # the client's loop may have closed
-            self._roster.close()
-            for task in list(self._tasks.values()):
-                self._drop(task)
-            if self._parcel is not None:
-                self._parcel.release()
+        else:
+            self._drop(task)
+            self._collector.add(task.start, task.stop, self._outcome(task))
 
     def _start(self, start: int, stop: int, worker: str | None) -> None:
-        plan = self._plan
-        arguments = self._send(pack_arguments(plan.arguments(start, stop), plan.name))
+        arguments = self._send(pack_arguments(self._plan.arguments(start, stop), self._plan.name))
         place = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        future = self._submit(
-            f"-{start}-{stop}", run_task, self._parcel_for_task(), arguments, **place
-        )
+        future = self._submit(f"-{start}-{stop}", _run, self._sent_function(), arguments, **place)
         task = _Task(start, stop, worker, future, in_loop(self._client, _result(future)))
         self._tasks[start] = task
         self._load[worker] += 1
         task.result.add_done_callback(lambda _: self._finished.put(task))
 
-    def _parcel_for_task(self) -> Parcel | distributed.Future:
-        """A small one goes with the first task, which may be the only one, to save a round trip."""
+    def _sent_function(self) -> SerializedFunction | distributed.Future:
+        """A small function goes with the first task, which may be the only one, to save a trip."""
         first, self._started = not self._started, True
-        if first and len(self._function) <= SMALL_BYTES:
-            return Parcel(self._function, self._plan.name, runtime())
-        if self._parcel is None:
-            function, self._function = self._send(self._function), b""
-            self._parcel = self._submit("_load", Parcel, function, self._plan.name, runtime())
-        return self._parcel
+        labels = self._plan.name, SerializedFunction.runtime()
+        if first and len(self._packed) <= SMALL_BYTES:
+            return SerializedFunction(self._packed, *labels)
+        if self._function is None:
+            packed, self._packed = self._send(self._packed), b""
+            self._function = self._submit("_load", SerializedFunction, packed, *labels)
+        return self._function
 
     def _drop(self, task: _Task) -> None:
         del self._tasks[task.start]
@@ -144,13 +149,12 @@ class Cluster:
         """Dask blames a task that several workers held as they died. If the function has worked
         before, the task gets one more chance."""
         error = None if task.result.cancelled() else task.result.exception()
-        proven = self._succeeded_at is not None
-        return isinstance(error, distributed.KilledWorker) and proven and task.worker is not None
+        return isinstance(error, distributed.KilledWorker) and self._proven and bool(task.worker)
 
     def _rescue_stranded(self) -> None:
         """Dask never wakes a task that found no worker running and whose own worker has gone."""
-        threads = self._roster.threads
-        if threads and time.monotonic() - (self._succeeded_at or self._began_at) > STALL_SECONDS:
+        threads = self._monitor.threads
+        if threads and time.monotonic() - self._progressed_at > STALL_SECONDS:
             for task in list(self._tasks.values()):
                 if task.worker is not None and task.worker not in threads:
                     self._try_again(task)
@@ -162,20 +166,18 @@ class Cluster:
             # Without fifo_timeout, Dask runs the last of a burst of tasks first.
             return self._client.submit(*call, key=key, fifo_timeout="0ms", **options)
         except Exception as error:
-            raise self._roster.lost() from error
+            raise self._monitor.lost() from error
 
     def _send(self, packed: bytes) -> bytes | distributed.Future:
-        """`packed` as a task's argument: itself if small, or a future that joins its pieces.
+        """Return `packed` as a task's argument: itself if small, or a future that joins its pieces.
 
         Tasks hold the pieces, because scattered data would die with its worker.
         """
         if len(packed) <= PIECE_BYTES:
             return packed
-        pieces = [
-            self._submit("_data", join, packed[at : at + PIECE_BYTES])
-            for at in range(0, len(packed), PIECE_BYTES)
-        ]
-        return self._submit("_data", join, *pieces)
+        starts = range(0, len(packed), PIECE_BYTES)
+        pieces = [self._submit("_data", _join, packed[at : at + PIECE_BYTES]) for at in starts]
+        return self._submit("_data", _join, *pieces)
 
     def _outcome(self, task: _Task) -> Outcome:
         units = self._plan.describe(task.start, task.stop)
@@ -187,11 +189,21 @@ class Cluster:
                 "a worker has; the workers' logs say which."
             ) from error
         except Exception as error:
-            self._roster.check()
+            self._monitor.check()
             raise RunError(f"The cluster could not compute {units}: {error!r}") from error
-        self._succeeded_at = time.monotonic()
+        self._proven, self._progressed_at = True, time.monotonic()
         return unpack_outcome(packed, self._plan.name)
 
 
 async def _result(future: distributed.Future) -> bytes:
     return await future
+
+
+def _join(*pieces: bytes) -> bytes:
+    return b"".join(pieces)
+
+
+def _run(function: SerializedFunction, arguments: bytes) -> bytes:
+    worker = distributed.get_worker()
+    is_cancelled = dask_task_is_cancelled(worker)
+    return execute(lambda: function.load(worker.address), arguments, function.name, is_cancelled)

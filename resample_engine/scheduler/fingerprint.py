@@ -19,14 +19,15 @@ import random
 import re
 import sys
 import types
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, MappingView
 from typing import Any
 
 import numpy as np
 
 from ..caching import cached_property
-from .parcel import engine_version
 from .shipping import OUR_PACKAGES, is_installed
+from .versions import engine_version
 
 _ROWS_BYTES = 1 << 24
 _PLAIN = (type(None), bool, float, complex, str, range, type(...))
@@ -48,6 +49,15 @@ def fingerprint(job: object) -> dict[str, str]:
     parts = job if isinstance(job, Mapping) else {"job": job}
     digests = {str(name): _Walk().digest(part).hex() for name, part in parts.items()}
     return digests | {"engine version": engine_version()}
+
+
+def checksum(frame: Any) -> int:
+    """Return a short digest of a DataFrame's values, quick enough to take on every reading."""
+    total = zlib.crc32(repr(list(frame.columns)).encode())
+    for _, column in frame.items():
+        for array in _column_arrays(column):
+            total = zlib.crc32(np.ascontiguousarray(array).data, total)
+    return total
 
 
 def has_users_code(job: object) -> bool:
@@ -145,14 +155,23 @@ def _contents(value: Any) -> Iterable[Any]:
     return _object_contents(value)
 
 
+def _column_arrays(column: Any) -> list[np.ndarray]:
+    """Return arrays of numbers that stand for the values of a pandas column."""
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return [pd.util.hash_array(column.dtype.categories.to_numpy()), column.array.codes]
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return [column.to_numpy()]
+    return [pd.util.hash_pandas_object(column, index=False).to_numpy()]
+
+
 def _column_contents(column: Any, pandas: Any) -> Iterator[Any]:
     yield column.name, str(column.dtype)
     if isinstance(column.dtype, pandas.CategoricalDtype):
         yield column.dtype.categories, column.dtype.ordered, column.array.codes
-    elif isinstance(column.dtype, np.dtype):
-        yield column.tolist() if column.dtype == object else column.to_numpy()
-    else:
-        yield pandas.util.hash_pandas_object(column, index=False).to_numpy()
+    else:  # pandas would give 1 and "1" the same hash.
+        yield column.tolist() if column.dtype == object else _column_arrays(column)[0]
     if isinstance(column, pandas.Series):
         yield column.index
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import datetime
+import shutil
 import sys
+import threading
 import time
 from typing import Any
 
@@ -16,14 +18,25 @@ REDRAW_SECONDS = 0.2
 class Progress:
     """Counts finished units. With `show` None it appears after a second, if anyone is watching."""
 
-    def __init__(self, plan: Plan, start: int, stop: int, show: bool | None) -> None:
-        self._plan = plan
-        self._total = stop - start
-        self._show = show
+    def __init__(self, plan: Plan, total: int, show: bool | None) -> None:
+        self._plan, self._total, self._show = plan, total, show
         self._done = self._computed = 0
         self._began = time.monotonic()
-        self._next_draw = self._began + (0 if show else DELAY_SECONDS)
-        self._view: _Terminal | _Notebook | None = None
+        self._cell: Any = None
+        self._drawn = False
+        self._thread: threading.Thread | None = None
+        if show:
+            self.start()
+
+    def start(self) -> None:
+        """Begin to draw the bar in the background, as the run may take a while."""
+        if self._thread is None and self._show is not False:
+            ipython = sys.modules.get("IPython")
+            self._in_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+            if self._in_notebook or (sys.stderr is not None and sys.stderr.isatty()):
+                self._closed = threading.Event()
+                self._thread = threading.Thread(target=self._keep_drawing, daemon=True)
+                self._thread.start()
 
     def skip(self, units: int) -> None:
         """Count units from a checkpoint, which say nothing of the speed."""
@@ -32,76 +45,38 @@ class Progress:
     def advance(self, units: int) -> None:
         self._done += units
         self._computed += units
-        if self._show is not False and (now := time.monotonic()) >= self._next_draw:
-            self._next_draw = now + REDRAW_SECONDS
-            self._view = self._view or _open_view(self._plan.name, forced=bool(self._show))
-            self._draw()
 
     def close(self) -> None:
-        if self._view is not None:
-            self._draw()
-            self._view.close()
+        if self._thread is not None:
+            self._closed.set()
+            self._thread.join()
+            if self._drawn:
+                self._draw("")
+        elif self._show:  # A log that asked for progress gets the last line.
+            print(self._line(), file=sys.stderr)
 
-    def _draw(self) -> None:
-        if self._view is None:
-            return
+    def _keep_drawing(self) -> None:
+        pause = 0 if self._show else self._began + DELAY_SECONDS - time.monotonic()
+        while not self._closed.wait(pause):
+            self._draw(self._line())
+            self._drawn, pause = True, REDRAW_SECONDS
+
+    def _line(self) -> str:
         status = f"{self._done:,} of {self._total:,} {self._plan.unit}"
         if self._computed and self._done < self._total:
             elapsed = time.monotonic() - self._began
             left = elapsed * (self._total - self._done) / self._computed
             status += f", {datetime.timedelta(seconds=round(left))} left"
-        self._view.draw(self._done / self._total, status)
+        bar = ("#" * round(20 * self._done / max(1, self._total))).ljust(20, ".")
+        room = max(10, shutil.get_terminal_size().columns - len(status) - 25)
+        return f"{''.join(filter(str.isprintable, self._plan.name))[:room]} [{bar}] {status}"
 
+    def _draw(self, line: str) -> None:
+        if not self._in_notebook:
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+        elif self._cell is not None:
+            self._cell.update({"text/plain": line}, raw=True)
+        else:  # Plain text that is updated in place needs no widget extension.
+            from IPython.display import display
 
-def _open_view(name: str, *, forced: bool) -> _Terminal | _Notebook | None:
-    ipython = sys.modules.get("IPython")
-    if ipython is not None and hasattr(ipython.get_ipython(), "kernel"):
-        return _Notebook(name)
-    if forced or (sys.stderr is not None and sys.stderr.isatty()):
-        return _Terminal(name)
-    return None
-
-
-class _Terminal:
-    def __init__(self, name: str) -> None:
-        from rich import progress
-        from rich.console import Console
-
-        console = Console(stderr=True)
-        self._bar = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(bar_width=20),
-            progress.TextColumn("{task.fields[status]}", markup=False),
-            console=console,
-            auto_refresh=False,
-            transient=console.is_terminal,  # a log that asked for progress keeps the last line
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
-        label = "".join(filter(str.isprintable, name))
-        self._task = self._bar.add_task(label, total=1.0, status="")
-        self._bar.start()
-        console.show_cursor()  # or a killed run would leave the terminal without one
-
-    def draw(self, share: float, status: str) -> None:
-        self._bar.update(self._task, completed=share, status=status, refresh=True)
-
-    def close(self) -> None:
-        self._bar.stop()
-
-
-class _Notebook:
-    """Plain text that is updated in place, which needs no widget extension."""
-
-    def __init__(self, name: str) -> None:
-        from IPython.display import display
-
-        self._name = name
-        self._handle: Any = display({"text/plain": name}, raw=True, display_id=True)
-
-    def draw(self, share: float, status: str) -> None:
-        bar = ("█" * round(20 * share)).ljust(20, "░")
-        self._handle.update({"text/plain": f"{self._name} {bar} {status}"}, raw=True)
-
-    def close(self) -> None:
-        self._handle.update({"text/plain": ""}, raw=True)
+            self._cell = display({"text/plain": line}, raw=True, display_id=True)

@@ -1,4 +1,4 @@
-"""The scheduler's front door: one `Runner` for each public call."""
+"""`Runner`, through which one public call has its plans computed."""
 
 from __future__ import annotations
 
@@ -12,18 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..compat import inside_dask_task
 from ..errors import InputError, RunError, check_count
-from . import clients, nearby
+from . import clients
 from .blas import OneThread
-from .driver import drive
-from .local import INLINE_SECONDS, Local
-from .pace import Pace
+from .local import INLINE_SECONDS, LocalRun, call_workers, n_cores
 from .plan import ItemPlan, Plan
 from .progress import Progress
+from .ranges import Collector
 from .task import apply_to_each, call, inside_task
 
 if TYPE_CHECKING:
     from .checkpoint import Checkpoint
+    from .chunks import Record
 
 
 class Runner:
@@ -78,13 +79,13 @@ class Runner:
     def __enter__(self) -> Runner:
         limit = OneThread()
         limit.__enter__()
-        self._limits.append((limit, nearby.workers.get()))
-        nearby.workers.set(self._workers)
+        self._limits.append((limit, call_workers.get()))
+        call_workers.set(self._workers)
         return self
 
     def __exit__(self, *exception: object) -> None:
         limit, outer = self._limits.pop()
-        nearby.workers.set(outer)
+        call_workers.set(outer)
         try:
             if not self._limits and (self._streams or self._checkpoint or self._connection):
                 self._release()
@@ -100,6 +101,16 @@ class Runner:
         runner = Runner(workers=self._workers, progress=self._progress)
         runner._client, runner._client_is_optional = self._client, True
         return runner
+
+    def options(self) -> dict[str, Any]:
+        """Return the options with which another call shares this runner's workers."""
+        return {"workers": self._workers, "client": self._connect(), "progress": self._progress}
+
+    def n_threads(self) -> int:
+        """Return how many tasks can run at once."""
+        if (client := self._connect()) is None or inside_dask_task():
+            return n_cores(self._workers)
+        return max(1, sum(client.nthreads().values()))
 
     def begin(self, seed: int | np.random.Generator | None, job: Callable[[], object]) -> int:
         """The run's seed as an int. With a checkpoint, also lock it and check that it is `job()`'s.
@@ -142,7 +153,7 @@ class Runner:
 
     def stream(self, plan: Plan, start: int, stop: int) -> Generator[np.ndarray]:
         """Units `start` to `stop` in consecutive chunks. Closing it early cancels the rest."""
-        return self._track(self._chunks(plan, start, stop, self._checkpoint))
+        return self._track(self._chunks(plan, start, stop))
 
     def collect(self, plan: Plan, start: int, stop: int) -> np.ndarray:
         """Units `start` to `stop` in one array."""
@@ -194,16 +205,21 @@ class Runner:
         *,
         holds_gil: bool = False,
         unit: str = "partitions",
+        on_output: Callable[[Any], None] | None = None,
     ) -> Generator[Any]:
-        """``function(item)`` for each item, in order. Nothing is checkpointed.
+        """Yield ``function(item)`` for each item, in order. Nothing is checkpointed.
 
-        The function travels once to each worker, and an item with its task.
+        The function travels once to each worker, and an item with its task. Outputs are yielded
+        in bursts, but `on_output` gets each as soon as it and those before it are there.
         """
         compute = functools.partial(apply_to_each, function)
         plan = ItemPlan(name, compute, holds_gil=holds_gil, unit=unit, items=list(items))
-        with contextlib.closing(self._track(self._chunks(plan, 0, len(plan.items), None))) as tasks:
-            for outputs in tasks:
-                yield from outputs
+        on_value = on_output and functools.partial(apply_to_each, on_output)
+        with contextlib.closing(self._progress_of(plan, len(plan.items))) as progress:
+            tasks = self._track(self._compute(plan, 0, len(plan.items), progress, on_value))
+            with contextlib.closing(tasks):
+                for outputs in tasks:
+                    yield from outputs
 
     def _is_tiny(self, plan: Plan, units: int) -> bool:
         """Whether one plain call will do."""
@@ -221,46 +237,51 @@ class Runner:
         self._streams.append(stream)
         return stream
 
-    def _chunks(
-        self, plan: Plan, start: int, stop: int, checkpoint: Checkpoint | None
-    ) -> Generator[Any]:
-        progress = Progress(plan, start, stop, False if inside_task() else self._progress)
-        with contextlib.closing(progress):
-            if checkpoint is None:
-                yield from self._compute(plan, start, stop, progress)
-                return
-            compute = functools.partial(_compute_range, plan.compute)
-            records, writer = checkpoint.open_stage(
-                plan,
-                start,
-                stop,
-                lambda ranges: self.map(plan.name, compute, ranges, unit="checks"),
-            )
-            with contextlib.closing(writer):
-                for record in *records, None:
-                    gap = self._compute(plan, start, record.start if record else stop, progress)
-                    with contextlib.closing(gap):
-                        for chunk in gap:
-                            writer.append(start, chunk)
-                            start += len(chunk)
-                            yield chunk
-                    if record is not None:
-                        progress.skip(record.stop - record.start)
-                        start = record.stop
-                        yield record.values()
+    def _progress_of(self, plan: Plan, units: int) -> Progress:
+        return Progress(plan, units, False if inside_task() or not units else self._progress)
 
-    def _compute(self, plan: Plan, start: int, stop: int, progress: Progress) -> Generator[Any]:
+    def _chunks(self, plan: Plan, start: int, stop: int) -> Generator[np.ndarray]:
+        with contextlib.ExitStack() as stack:
+            records, write = self._open_stage(plan, start, stop, stack)
+            progress = stack.enter_context(
+                contextlib.closing(self._progress_of(plan, stop - start))
+            )
+            for record in records:
+                yield from self._compute(plan, start, record.start, progress, write(start))
+                progress.skip(record.stop - record.start)
+                start = record.stop
+                yield record.values()
+            yield from self._compute(plan, start, stop, progress, write(start))
+
+    def _open_stage(
+        self, plan: Plan, start: int, stop: int, stack: contextlib.ExitStack
+    ) -> tuple[list[Record], Callable[[int], Callable[[Any], None] | None]]:
+        """Return the stored records, and what gives a writer of the values from some unit on."""
+        if self._checkpoint is None:
+            return [], lambda first: None
+        compute = functools.partial(_compute_range, plan.compute)
+        recompute = functools.partial(self.map, plan.name, compute, unit="checks")
+        records, writer = self._checkpoint.open_stage(plan, start, stop, recompute)
+        stack.callback(writer.close)
+        return records, writer.from_unit
+
+    def _compute(
+        self,
+        plan: Plan,
+        start: int,
+        stop: int,
+        progress: Progress,
+        on_value: Callable[[Any], Any] | None,
+    ) -> Generator[Any]:
         if start >= stop:
             return
-        client = self._connect()
-        if client is None:
-            backend = Local(plan, nearby.cores(self._workers))
-            yield from drive(backend, Pace(plan, start, stop), progress.advance)
+        collector = Collector(plan, start, stop, progress, on_value)
+        if (client := self._connect()) is None:
+            yield from LocalRun(plan, collector, n_cores(self._workers)).values()
         else:
-            from .cluster import Cluster
+            from .cluster import ClusterRun
 
-            with clients.slot_given_up():
-                yield from drive(Cluster(plan, client), Pace(plan, start, stop), progress.advance)
+            yield from ClusterRun(plan, collector, client).values()
 
     def _find_client(self) -> Any:
         """The Client or address that should get the work, if any."""
@@ -269,7 +290,7 @@ class Runner:
             return None
         if client is None:
             client = clients.active_client()
-            return None if client is None or clients.inside_dask_task() else client
+            return None if client is None or inside_dask_task() else client
         gone = self._client_is_optional and not (
             isinstance(client, str) or clients.is_usable(client)
         )

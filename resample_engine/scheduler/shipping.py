@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import io
 import marshal
@@ -20,6 +19,7 @@ import cloudpickle
 
 from ..errors import InputError
 from .task import Outcome, attempt
+from .versions import check_version, engine_version
 
 OUR_PACKAGES = ("resample_engine", "resample_plugins")
 
@@ -44,6 +44,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # cloudpickle drops the file name, which tracebacks need
             return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, BaseException):
+            return _reduce_exception(value)
         return super().reducer_override(value)
 
 
@@ -131,6 +133,37 @@ def unpack(packed: bytes, what: str) -> Any:
         raise Unsendable.because(what, error) from error
 
 
+class SerializedFunction:
+    """A plan's packed function and data. Dask moves it as bytes, and each worker unpacks it once.
+
+    Dask never sees the function itself, because one that a worker cannot import would hang the run.
+    """
+
+    def __init__(self, packed: bytes, name: str, runtime: str) -> None:
+        self._packed, self.name, self._runtime = packed, name, runtime
+        self._function: Callable[..., Any] | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SerializedFunction, (self._packed, self.name, self._runtime)
+
+    def __sizeof__(self) -> int:
+        return len(self._packed)
+
+    @staticmethod
+    def runtime() -> str:
+        """Return the engine's version and Python's, since packed code runs on one Python only."""
+        return f"{engine_version()} on Python {sys.version_info.major}.{sys.version_info.minor}"
+
+    def load(self, worker: str) -> Callable[..., Any]:
+        with self._lock:
+            if self._function is None:
+                # A worker that has just joined can get a task before the client has checked it.
+                check_version(f"The worker at {worker}", self.runtime(), self._runtime)
+                self._function = unpack(self._packed, self.name)
+            return self._function
+
+
 def execute(
     load: Callable[[], Callable[..., Any]],
     arguments: bytes,
@@ -143,73 +176,43 @@ def execute(
     except Exception as error:
         outcome = Outcome(error=error)
     try:
-        return _pack_outcome(outcome)
+        return _dumps(outcome)
     except Exception as error:
-        return _pack_outcome(Outcome(error=Unsendable.because(f"the output of {name}", error)))
-
-
-def _pack_outcome(outcome: Outcome) -> bytes:
-    # Pickle drops an exception's cause and traceback, so they travel beside it.
-    chain: list[BaseException] = []
-    error = outcome.error
-    while error is not None and not any(error is link for link in chain):
-        chain.append(error)
-        error = error.__cause__ if error.__suppress_context__ else error.__context__
-    links = [_Link.of(error) for error in chain]
-    return _dumps((dataclasses.replace(outcome, error=None), links))
+        return _dumps(Outcome(error=Unsendable.because(f"the output of {name}", error)))
 
 
 def unpack_outcome(packed: bytes, name: str) -> Outcome:
-    """The outcome of `execute`, an exception complete with its causes and tracebacks."""
+    """Return the outcome of `execute`."""
     try:
-        outcome, links = unpack(packed, f"the output of {name}")
+        return unpack(packed, f"the output of {name}")
     except Unsendable as refusal:
         return Outcome(error=refusal)
-    cause = None
-    for link in reversed(links):
-        error = link.rebuild()
-        error.__cause__, cause = cause, error
-    return dataclasses.replace(outcome, error=cause)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Link:
-    """One exception of a chain. Many do not survive pickling, so there are two ways back."""
+def _reduce_exception(error: BaseException) -> tuple[Any, ...]:
+    """Pickle an exception with its cause and traceback, which pickle itself drops."""
+    from tblib import Traceback
 
-    whole: bytes | None
-    kind: bytes | None
-    kind_name: str
-    message: str
-    traceback: dict[str, Any] | None
+    forms = []  # Many exceptions do not survive pickling, so the class travels too.
+    for form in error, type(error):
+        with contextlib.suppress(Exception):
+            forms.append(cloudpickle.dumps(form))
+    frames = Traceback(error.__traceback__).as_dict() if error.__traceback__ else None
+    cause = error.__cause__ if error.__suppress_context__ else error.__context__
+    parts = forms, type(error).__name__, str(error), frames, None if cause is error else cause
+    return _rebuild_exception, parts
 
-    @classmethod
-    def of(cls, error: BaseException) -> _Link:
-        from tblib import Traceback
 
-        def packed(value: object) -> bytes | None:
-            with contextlib.suppress(Exception):
-                return _dumps(value)
-            return None
+def _rebuild_exception(
+    forms: list[bytes], kind: str, message: str, frames: Any, cause: BaseException | None
+) -> BaseException:
+    from tblib import Traceback
 
-        frames = Traceback(error.__traceback__).as_dict() if error.__traceback__ else None
-        return cls(packed(error), packed(type(error)), type(error).__name__, str(error), frames)
-
-    def rebuild(self) -> BaseException:
-        from tblib import Traceback
-
-        frames = Traceback.from_dict(self.traceback).as_traceback() if self.traceback else None
-        return self._exception().with_traceback(frames)
-
-    def _exception(self) -> BaseException:
-        for build in (self._unpickled, self._bare):
-            with contextlib.suppress(Exception):
-                if str(error := build()) == self.message:
-                    return error
-        return RuntimeError(f"{self.kind_name}: {self.message}")
-
-    def _unpickled(self) -> BaseException:
-        return pickle.loads(self.whole or b"")
-
-    def _bare(self) -> BaseException:
-        kind = pickle.loads(self.kind or b"")
-        return kind.__new__(kind, self.message)
+    error: BaseException = RuntimeError(f"{kind}: {message}")
+    for form in reversed(forms):
+        with contextlib.suppress(Exception):
+            found = pickle.loads(form)
+            found = found if isinstance(found, BaseException) else found.__new__(found, message)
+            error = found if str(found) == message else error
+    error.__cause__ = cause
+    return error.with_traceback(frames and Traceback.from_dict(frames).as_traceback())

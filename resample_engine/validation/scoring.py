@@ -17,7 +17,7 @@ from ..data.source import Part
 from ..draws.splits import Random, Splits
 from ..kernels.folds import average_losses
 from ..linalg.packed import unpack
-from ..scheduler import check_cancelled, map_nearby
+from ..scheduler import check_cancelled, map_on_threads
 from .fold_scores import Folds, by_fold, pseudo_values, with_pooled
 from .response import Response
 from .study import CachedRows, Fits, Study, labels_of
@@ -203,7 +203,7 @@ def _held_out(
     # With few rows, Python's share of the work would only make threads wait for each other.
     n = len(rows.observed)
     seconds = 5e-9 * n * len(fits) if n > 30_000 else 0
-    found = map_nearby(of_some, range(0, len(fits), REPEATS_PER_THREAD), seconds)
+    found = map_on_threads(of_some, range(0, len(fits), REPEATS_PER_THREAD), seconds)
     totals, sums = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), found)
     losses = Losses.of(totals.totals, rows.clusters, response.unit)
     return HeldOutSums(np.array(sums), losses, int(totals.failed.sum()))

@@ -1,5 +1,5 @@
-import gc
 import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ import pytest
 
 import resample_engine as rs
 import resample_plugins as rp
-from resample_engine.batch import pool
+from resample_engine.batch import sharing
 
 
 def mean_job(data, **options):
@@ -42,17 +42,30 @@ def test_a_level_is_unaffected_by_the_others(table):
 
 def test_whole_and_split_jobs_have_the_same_bits(table, monkeypatch):
     jobs = {"m": mean_job(table, by="g"), "f": rs.Job(rs.jackknife, table.y, lambda y: y.std())}
-    whole = rs.run(jobs, seed=1, workers=2).to_frame()
-    monkeypatch.setattr(pool, "LONG", 0)
-    pd.testing.assert_frame_equal(
-        whole, rs.run(jobs, seed=1, workers=1).to_frame(), check_exact=True
-    )
+    split = rs.run(jobs, seed=1, workers=2).to_frame()
+    monkeypatch.setattr(sharing, "FEW_CALLS", 0)
+    pd.testing.assert_frame_equal(split, rs.run(jobs, seed=1).to_frame(), check_exact=True)
 
 
-def test_many_groups_agree_with_their_own_resamples_and_leave_the_collector_alone(rng):
+def test_a_long_job_among_many_short_ones_is_split_and_gets_a_checkpoint(table, tmp_path):
+    checkpoints = []
+
+    def slow(y):
+        time.sleep(0.001)
+        checkpoints.append(len(list(tmp_path.glob(".checkpoints/*"))))
+        return y.mean()
+
+    jobs = {str(i): mean_job(table) for i in range(10)}
+    rs.run(jobs, seed=1)
+    jobs["long"] = rs.Job(rs.bootstrap, table.y[:5], slow, n_resamples=999)
+    batch = rs.run(jobs, seed=1, out=tmp_path, plots=False, workers=2)
+    assert not batch.errors and batch["long"].n_resamples == 999
+    assert checkpoints.count(0) < 100 and checkpoints.count(1) >= 999
+
+
+def test_many_groups_agree_with_their_own_resamples(rng):
     data = pd.DataFrame({"g": np.arange(1200) % 120, "y": rng.normal(size=1200)})
     results = rs.run({"m": mean_job(data, by="g", n_resamples=1000)}, seed=1, workers=2)["m"]
-    assert gc.get_freeze_count() == 0
     np.testing.assert_allclose([r.estimate for r in results.values()], data.groupby("g").y.mean())
     longer = results[7].extend(500).extend(9000)
     for i in (0, 1023, 1024, 1500, 10239, 10240, 10499):  # the edges of the finishing batches
@@ -137,9 +150,10 @@ def test_bad_calls_are_refused(make, message):
 
 
 @pytest.mark.slow
-def test_a_cluster_gives_the_same_bits_and_keeps_failures_apart(table):
+def test_a_cluster_gives_the_same_bits_and_keeps_failures_apart(table, monkeypatch):
     from distributed import Client, LocalCluster
 
+    monkeypatch.setattr(sharing, "FEW_CALLS", 0)
     lock = threading.Lock()
 
     def fails(x):

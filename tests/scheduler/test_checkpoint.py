@@ -107,22 +107,22 @@ def test_the_files_of_version_1_are_still_read(tmp_path):
 
 
 SCRIPT = """
-import sys, time, numpy as np
+import os, sys, time, numpy as np
 from resample_engine.scheduler import Plan, Runner
 with Runner(checkpoint=sys.argv[1], workers=3) as runner:
-    print(runner.begin(None, dict))
+    print(runner.begin(None, dict), flush=True)
     def compute(start, stop):
         time.sleep(0.001 * (stop - start))
+        os.write(1, b"%d\\n" % start)
         return np.sqrt(np.arange(start, stop))
-    for chunk in runner.stream(Plan("roots", compute), 0, 10**6):
-        print(round(chunk[-1] ** 2), flush=True)
+    runner.collect(Plan("roots", compute), 0, 10**6)
 """
 
 
 def test_a_run_resumes_after_kill_9(tmp_path):
     command = [sys.executable, "-c", SCRIPT, tmp_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as script:
-        seed, *_, reached = (int(script.stdout.readline()) for _ in range(8))
+        seed, *starts = (int(script.stdout.readline()) for _ in range(30))
         script.kill()
     resumed_seed, computed = run(tmp_path, 50_000)
-    assert resumed_seed == seed and computed[16] > reached
+    assert resumed_seed == seed and computed[16] > sorted(starts)[10]

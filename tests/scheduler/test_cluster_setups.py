@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster
 
 import resample_engine as rs
 import resample_plugins as rp
+from resample_engine.scheduler import Runner
 
 pytestmark = pytest.mark.slow
 
@@ -45,6 +46,13 @@ def test_an_adaptive_cluster_starts_its_first_worker():
     with local_client(0) as client:
         client.cluster.adapt(minimum=0, maximum=1, interval="100ms")
         assert np.array_equal(replicates(client=client), replicates(workers=1))
+
+
+def test_an_adaptive_cluster_grows_for_a_long_job(roots):
+    with local_client(0) as client, Runner(client=client) as runner:
+        client.cluster.adapt(minimum=0, maximum=2, interval="100ms")
+        chunks = runner.stream(roots(0.01), 0, 6000)
+        assert any(len(client.nthreads()) == 2 for _ in chunks)
 
 
 @pytest.mark.parametrize("scheduler", [["run_function"], ["run_function", "broadcast"]])

@@ -12,27 +12,31 @@ import pytest
 
 from resample_engine.errors import ReplicateError, RunError
 from resample_engine.scheduler import Plan, Runner, local, processes
+from resample_engine.scheduler.progress import Progress
+from resample_engine.scheduler.ranges import Collector
+from resample_engine.scheduler.task import Outcome
 
 pytestmark = pytest.mark.slow
 
 # One unit at a time per process, whatever else the machine is doing: the GIL, without the load.
 SCRIPT = """
-import ctypes, os, numpy as np
-from resample_engine.scheduler import Plan, Runner
-def compute(start, stop):
-    for _ in range(start, stop):
-        ctypes.PyDLL(None).usleep(2000)
-    return np.full(stop - start, float(os.getpid()))
+import ctypes, os, signal, sys, numpy as np
+from resample_engine.scheduler import Runner, local
+local.GOOD = 2  # On a busy machine, threads can seem to scale.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def job(item):
+    ctypes.PyDLL(None).usleep(2000)
+    return os.getpid()
 seen = {os.getpid()}
+def report(pid):
+    if pid not in seen:
+        seen.add(pid)
+        print(pid, flush=True)
 try:
     with Runner(workers=2) as runner:
-        for chunk in runner.stream(Plan("pids", compute, holds_gil=True), 0, 10**6):
-            if chunk[0] not in seen:
-                seen.add(chunk[0])
-                print(int(chunk[0]), flush=True)
+        list(runner.map("pids", job, range(20_000), holds_gil=True, on_output=report))
 except KeyboardInterrupt:
-    import psutil
-    print("children", len(psutil.Process().children()))
+    print("stopped")
 """
 
 
@@ -49,50 +53,59 @@ def pids(in_child=lambda start: None):
 
     def compute(start, stop):
         hold_gil(stop - start)
-        if os.getpid() != parent:
+        if os.getpid() != parent and start > 0:
             in_child(start)
-        return np.column_stack([np.arange(start, stop), np.full(stop - start, os.getpid())])
+        return np.column_stack(
+            [np.arange(start, stop), np.full(stop - start, os.getpid() * bool(start))]
+        )
 
     return Plan("pids", compute, holds_gil=True)
 
 
 def until_pids(plan, count):
-    """The chunks of an endless run, up to the one that makes `count` other processes."""
-    chunks, seen = [], {os.getpid()}
-    with Runner(workers=2) as runner:
-        for chunk in runner.stream(plan, 0, 20_000):
-            chunks.append(chunk)
-            seen.add(chunk[0, 1])
-            if len(seen) > count:
-                return np.concatenate(chunks)
-    raise AssertionError("the work never reached that many processes")
+    """The values of an endless run, up to the task that makes `count` other processes."""
+    chunks, seen = [], {0, os.getpid()}
+
+    def keep(chunk):
+        chunks.append(chunk)
+        seen.add(chunk[0, 1])
+        if len(seen) == count + 2:
+            raise KeyboardInterrupt
+
+    collector = Collector(plan, 0, 20_000, Progress(plan, 0, False), keep)
+    with pytest.raises(KeyboardInterrupt):
+        list(local.LocalRun(plan, collector, 2).values())
+    return np.concatenate(chunks)
 
 
 @pytest.fixture(autouse=True)
-def cold_pool():
+def no_warm_processes(monkeypatch):
+    monkeypatch.setattr(local, "GOOD", 2)  # On a busy machine, threads can seem to scale.
     yield
-    processes.pool.close()
+    while processes._warm:
+        processes.kill_executor(processes._warm.pop()[0])
 
 
 @pytest.fixture
 def launches(monkeypatch):
     calls = []
-    monkeypatch.setattr(local.Lanes, "add_processes", lambda self: calls.append(self))
+    monkeypatch.setattr(processes, "WorkerProcesses", lambda *arguments: calls.append(arguments))
     return calls
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_processes_start_from_stdin_without_a_guard_and_never_outlive_the_run(how, wait_until):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    handler = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    with subprocess.Popen([sys.executable, "-"], text=True, **pipes) as script:
+    with subprocess.Popen([sys.executable, "-"], text=True, process_group=0, **pipes) as script:
         try:
-            script.stdin.write(handler + SCRIPT)
+            script.stdin.write(SCRIPT)
             script.stdin.close()
-            children = [psutil.Process(int(script.stdout.readline())) for _ in range(2)]
-            script.send_signal(how)
-            assert script.stdout.read() == ("children 0\n" if how == signal.SIGINT else "")
-            assert script.stderr.read() == ""
+            for _ in range(2):
+                assert int(script.stdout.readline())
+            children = psutil.Process(script.pid).children()
+            (os.killpg if how == signal.SIGINT else os.kill)(script.pid, how)
+            assert script.stdout.read() == ("stopped\n" if how == signal.SIGINT else "")
+            assert how == signal.SIGKILL or script.stderr.read() == ""
         finally:
             script.kill()
 
@@ -116,8 +129,19 @@ def test_a_killed_process_is_replaced_and_loses_no_unit(tmp_path):
 
 
 def test_a_function_that_always_kills_its_process_ends_in_an_error():
-    with pytest.raises(RunError, match=r"kept dying \(exit status 7\) on replicates \d+ to"):
+    with pytest.raises(RunError, match=r"kept dying on replicates \d+ to") as caught:
         until_pids(pids(lambda start: os._exit(7)), 1)
+    assert "EXIT(7)" in str(caught.value.__cause__)
+
+
+def test_a_process_that_computes_other_values_than_the_caller_is_not_used(monkeypatch):
+    monkeypatch.setattr(sys, "only_here", 1.0, raising=False)
+    plan = Plan("p", lambda start, stop: np.full(stop - start, getattr(sys, "only_here", 2.0)))
+    workers = processes.WorkerProcesses(plan, 0, (0, 2, Outcome(plan.compute(0, 2))))
+    workers._start()
+    workers._add()
+    assert workers.take_idle() is None
+    workers.close(kill=False)
 
 
 def test_an_exception_comes_back_with_its_cause_and_traceback():
@@ -152,16 +176,16 @@ def test_warm_processes_serve_a_later_map_and_outputs_that_cannot_travel_are_mad
         print(end="", flush=True)
         return item(), os.getpid(), threading.Lock() if item() == 599 else None
 
-    warm = [processes.Process(), processes.Process()]
-    for process in warm:
-        processes.pool.give_back(process, keep=2)
+    warm = processes.WorkerProcesses(pids(), 2, None)
+    wait_until(lambda: len(warm._idle) == 2)
+    warm.close(kill=False)
     monkeypatch.setattr(local, "COLD_START", 1e9)
     with Runner(workers=2) as runner:
         outputs = list(runner.map("jobs", job, [lambda i=i: i for i in range(600)], holds_gil=True))
     assert [output[0] for output in outputs] == list(range(600))
     assert len({output[1] for output in outputs}) > 1
     assert outputs[-1][1] == os.getpid()
-    wait_until(lambda: len(processes.pool) == 2)
+    assert processes.n_warm() == 2
 
 
 def test_a_function_that_cannot_be_pickled_stays_here(monkeypatch):
@@ -169,7 +193,7 @@ def test_a_function_that_cannot_be_pickled_stays_here(monkeypatch):
     lock = threading.Lock()
     with Runner(workers=2) as runner:
         values = runner.collect(pids(lambda start: lock), 0, 300)
-    assert set(values[:, 1]) == {os.getpid()}
+    assert set(values[:, 1]) == {0, os.getpid()}
 
 
 def test_a_short_job_starts_no_process(launches, monkeypatch):
@@ -179,13 +203,14 @@ def test_a_short_job_starts_no_process(launches, monkeypatch):
     assert not launches
 
 
-def test_a_function_that_scales_on_threads_starts_no_process(launches):
+def test_a_function_that_scales_on_threads_starts_no_process(launches, monkeypatch):
+    monkeypatch.setattr(local, "GOOD", 0.6)
+    monkeypatch.setattr(local, "COLD_START", 0)
+
     def compute(start, stop):
-        time.sleep(0.1 * (stop - start))
+        time.sleep(0.05 * (stop - start))
         return np.zeros(stop - start)
 
     with Runner(workers=2) as runner:
-        stream = runner.stream(Plan("p", compute, holds_gil=True), 0, 10**4)
-        for _ in range(7):
-            next(stream)
+        runner.collect(Plan("p", compute, holds_gil=True), 0, 24)
     assert not launches

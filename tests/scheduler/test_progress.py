@@ -20,8 +20,9 @@ def shown(roots, monkeypatch):
         monkeypatch.setenv("TERM", "xterm")
         monkeypatch.setattr(sys, "stderr", stderr)
         monkeypatch.setattr(progress, "DELAY_SECONDS", delay)
+        monkeypatch.setattr(progress, "REDRAW_SECONDS", 0.002)
         with Runner(**options) as runner:
-            runner.collect(roots(0.001, name="mean of [bold]x", unit="folds"), 0, 30)
+            runner.collect(roots(0.005, name="mean of [bold]x", unit="folds"), 0, 30)
         return stderr.getvalue()
 
     return run
@@ -49,4 +50,4 @@ def test_a_notebook_gets_one_display_that_is_cleared_at_the_end(shown, monkeypat
     monkeypatch.setitem(sys.modules, "IPython", shell)
     monkeypatch.setitem(sys.modules, "IPython.display", display)
     assert shown(io.StringIO()) == ""
-    assert "left" in updates[0] and updates[-1] == ""
+    assert "left" in "".join(updates) and updates[-1] == ""

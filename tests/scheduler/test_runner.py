@@ -9,6 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from dask.callbacks import Callback
+from dask.diagnostics import Profiler
+from dask.utils import key_split
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from resample_engine.errors import InputError, ReplicateError
@@ -64,7 +67,7 @@ def compute(start, stop):
 with Runner() as runner:
     runner.begin(None, dict)
     assert runner.collect(Plan("p", compute, seconds=1e-6), 0, 1) == 1
-assert not {"dask", "distributed", "rich"} & set(sys.modules)
+assert not {"dask", "distributed", "joblib"} & set(sys.modules)
 """
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
     subprocess.run([sys.executable, "-c", script], check=True, env=environment)
@@ -83,21 +86,50 @@ def test_blas_is_restored_when_the_last_of_overlapping_calls_ends():
         assert blas_threads() == {2}
 
 
-def test_closing_a_stream_stops_its_tasks_and_little_was_computed_ahead():
+def test_a_stream_computes_little_ahead_of_its_reader():
     computed = []
 
     def compute(start, stop):
         computed.append(stop)
+        return np.zeros((stop - start, 2**20))
+
+    with Runner(workers=2) as runner:
+        stream = runner.stream(Plan("p", compute, seconds=1.0), 0, 10**12)
+        for _ in range(20):
+            next(stream)
+    assert max(computed) <= 32
+
+
+def test_an_interrupt_stops_the_tasks_that_are_running():
+    def compute(start, stop):
         while start > 0:
             check_cancelled()
             time.sleep(0.001)
         return np.zeros(stop - start)
 
-    with Runner(workers=2) as runner:
-        stream = runner.stream(Plan("p", compute, seconds=1e-3), 0, 10**12)
-        next(stream)  # leaving the block closes it
-    assert max(computed) < 10**4
-    assert not [t for t in threading.enumerate() if t.name == "resample-engine"]
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt), Callback(posttask=interrupt):
+        collect(Plan("p", compute, seconds=1e-3), 0, 10**12, workers=2)
+    assert set(threading.enumerate()) <= before
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("options", [{}, {"holds_gil": True}, {"seconds": 1e-4}])
+def test_dasks_callbacks_and_diagnostics_see_the_tasks(roots, workers, options):
+    keys = []
+    with Callback(posttask=lambda key, *_: keys.append(key)), Profiler() as profile:
+        values = collect(roots(1e-4, name="Some roots", **options), 0, 800, workers=workers)
+        assert Callback.active
+    assert np.array_equal(values, np.sqrt(np.arange(800)))
+    assert {key_split(key) for key in keys} == {"some_roots"}
+    assert len(profile.results) == len(set(keys)) > 1
+
+
+def test_one_worker_means_the_calling_thread():
+    assert set(collect(Plan("p", thread_ids), 0, 60, workers=1)) == {threading.get_ident()}
 
 
 @pytest.mark.parametrize("workers", [1, 4])

@@ -14,7 +14,6 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 import resample_engine as rs
 import resample_plugins as rp
-from resample_engine.batch import pool
 from resample_engine.scheduler import Plan, Runner, reproduces
 from resample_engine.scheduler.fingerprint import fingerprint, has_users_code
 
@@ -108,15 +107,12 @@ def test_a_batch_runs_again_exactly_the_jobs_that_give_other_values(hidden, tmp_
     pd.testing.assert_frame_equal(again.to_frame(), rs.run(batch, **ONE).to_frame())
 
 
-def test_a_batch_starts_a_changed_job_again_and_keeps_other_checkpoints(
-    hidden, tmp_path, monkeypatch
-):
+def test_a_batch_starts_a_changed_job_again_and_keeps_other_checkpoints(hidden, tmp_path):
     def failing(x):
         if sys.hidden_scale == 1 and x.mean() > 4.8:
             raise ArithmeticError
         return scaled(x)
 
-    monkeypatch.setattr(pool, "LONG", 0)
     job = {"j": rs.Job(rs.bootstrap, X, failing, n_resamples=999)}
     assert rs.run(job, out=tmp_path, plots=False, **ONE).errors
     rs.run({}, out=tmp_path, plots=False, **ONE)
@@ -203,8 +199,7 @@ def test_another_versions_work_is_reused_if_it_is_reproduced(name, power, data, 
         runner.begin(8, dict)
 
 
-def test_a_batch_finds_and_keeps_another_versions_checkpoint(tmp_path, monkeypatch):
-    monkeypatch.setattr(pool, "LONG", 0)
+def test_a_batch_finds_and_keeps_another_versions_checkpoint(tmp_path):
     old = tmp_path / ".checkpoints" / "old"
     first = rs.bootstrap(X, scaled, n_resamples=99, checkpoint=old, **ONE)
     header = json.loads((old / "checkpoint.json").read_text())

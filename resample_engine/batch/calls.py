@@ -44,20 +44,20 @@ class Key:
 
 
 @dataclass(frozen=True, eq=False)
-class JobPiece:
-    """One call, with all that it needs."""
+class PlannedCall:
+    """One call of a job, with all that it needs."""
 
     key: Key
-    call: Callable[..., Any]
+    function: Callable[..., Any]
     args: tuple[Any, ...]
     options: Mapping[str, Any]
     notes: tuple[str, ...] = ()
 
     def run(self, **where: Any) -> Result:
-        result = self.call(*self.args, **{**where, **self.options})
+        result = self.function(*self.args, **{**where, **self.options})
         return replace(result, remarks=(*self.notes, *result.remarks)) if self.notes else result
 
-    def snapshot(self) -> JobPiece:
+    def snapshot(self) -> PlannedCall:
         """The same call, safe from later changes to the caller's arrays and tables."""
         options = {key: snapshot(value) for key, value in self.options.items()}
         return replace(self, args=(snapshot(self.args[0]), *self.args[1:]), options=options)
@@ -68,11 +68,11 @@ def seed_of(seed: int, name: str) -> int:
     return int.from_bytes(hashlib.sha256(json.dumps([seed, name]).encode()).digest()[:8]) >> 1
 
 
-def pieces_of(name: str, job: Job, data: Any, seed: int) -> list[JobPiece]:
+def calls_of(name: str, job: Job, data: Any, seed: int) -> list[PlannedCall]:
     """The calls that `job` makes on `data`, with the job's own `seed`."""
     options = {**job.options, "seed": seed}
     if job.by is None:
-        return [JobPiece(Key(name), job.call, (data, *job.args[1:]), options)]
+        return [PlannedCall(Key(name), job.call, (data, *job.args[1:]), options)]
 
     if is_stored(data):
         data = in_memory(data, job.columns)
@@ -92,7 +92,7 @@ def pieces_of(name: str, job: Job, data: Any, seed: int) -> list[JobPiece]:
         if key in BY_ROW and np.iterable(value) and not isinstance(value, str)
     }
     return [
-        JobPiece(
+        PlannedCall(
             key,
             job.call,
             (part, *job.args[1:]),

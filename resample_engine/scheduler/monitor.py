@@ -5,16 +5,15 @@ from __future__ import annotations
 import asyncio
 import importlib.metadata
 import time
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
-from typing import Any
+from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 import dask
 import distributed
 
+from ..compat import in_loop
 from ..errors import RunError
-from .parcel import DISTRIBUTION, check_version, engine_version
+from .versions import DISTRIBUTION, check_version, engine_version
 
 REFRESH_SECONDS = 0.5
 
@@ -27,13 +26,8 @@ def patience() -> float:
     return dask.utils.parse_timedelta(dask.config.get("resample-engine.timeout", 30))
 
 
-def in_loop(client: distributed.Client, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
-    """Start a coroutine in the client's event loop."""
-    return asyncio.run_coroutine_threadsafe(coroutine, client.loop.asyncio_loop)
-
-
-class Roster:
-    """`threads` maps each worker whose version has been checked to its number of threads."""
+class WorkerMonitor:
+    """Watches a cluster. `threads` maps each worker of the right version to its threads."""
 
     def __init__(
         self, client: distributed.Client, name: str, on_change: Callable[[], None]

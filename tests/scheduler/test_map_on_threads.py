@@ -7,7 +7,7 @@ import pytest
 
 import resample_engine as rs
 import resample_plugins as rp
-from resample_engine.scheduler import Runner, map_nearby
+from resample_engine.scheduler import Runner, map_on_threads
 
 
 def where(item):
@@ -18,7 +18,7 @@ def where(item):
 @pytest.mark.parametrize("workers", [1, 3])
 def test_a_pass_keeps_its_order_and_the_calls_number_of_workers(workers):
     with Runner(workers=workers):
-        items, threads = zip(*map_nearby(where, range(40), 0.08))
+        items, threads = zip(*map_on_threads(where, range(40), 0.08))
     assert items == tuple(range(40))
     assert len(set(threads)) == workers
 
@@ -26,7 +26,7 @@ def test_a_pass_keeps_its_order_and_the_calls_number_of_workers(workers):
 def test_outside_a_call_a_pass_stays_in_its_thread():
     with Runner(workers=3):
         pass
-    assert {thread for _, thread in map_nearby(where, range(8), 1.0)} == {threading.get_ident()}
+    assert {thread for _, thread in map_on_threads(where, range(8), 1.0)} == {threading.get_ident()}
 
 
 @pytest.mark.parametrize("n", [20_000, 140_000])
