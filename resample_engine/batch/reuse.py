@@ -11,9 +11,9 @@ import numpy as np
 
 import resample_engine as rs
 
+from ..hashing import fingerprint, has_users_code
 from ..results.base import Result
 from ..scheduler import n_checked, reproduces
-from ..scheduler.fingerprint import fingerprint, has_users_code
 from .calls import PlannedCall
 from .job import Job, signature_of
 from .sources import identity

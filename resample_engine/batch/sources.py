@@ -12,10 +12,10 @@ import pandas as pd
 from ..data.partitions import Source, is_stored
 from ..data.stored import stacked
 from ..errors import InputError
+from ..hashing import fingerprint
 from ..io.files import load
 from ..io.streams import as_pandas
 from ..names import find_columns
-from ..scheduler.fingerprint import fingerprint
 from .job import Job
 
 Columns = list[Hashable] | None

@@ -13,9 +13,9 @@ import pandas as pd
 
 from ..errors import InputError, RunError
 from ..frames import Column, as_column, joined
+from ..hashing import checksum
 from ..memory import free_memory
 from ..scheduler import Runner
-from ..scheduler.fingerprint import checksum
 from .columns import Labels, Role
 from .dataset import CLUSTERS, STRATA, Dataset, Request
 from .partitions import Partition

@@ -18,10 +18,10 @@ from filelock import FileLock, Timeout
 
 from ..atomic import write_whole
 from ..errors import InputError
+from ..installed import engine_version
 from .chunks import ChunkWriter, Record, clipped, disk_errors, read_records
 from .evidence import ATTEMPTS, CHANGED, n_checked, reproduces
 from .plan import Plan
-from .versions import engine_version
 
 FORMAT, VERSION = "resample-engine checkpoint", 1
 HEADER, ESTIMATE = "checkpoint.json", "estimate.chunks"

@@ -13,7 +13,7 @@ import distributed
 
 from ..compat import in_loop
 from ..errors import RunError
-from .versions import DISTRIBUTION, check_version, engine_version
+from ..installed import DISTRIBUTION, check_version, engine_version
 
 REFRESH_SECONDS = 0.5
 

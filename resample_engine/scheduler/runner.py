@@ -121,8 +121,8 @@ class Runner:
         number = check_seed(seed)
         if self._folder is None:
             return number
+        from ..hashing import fingerprint
         from .checkpoint import Checkpoint
-        from .fingerprint import fingerprint
 
         parts = fingerprint(job())
         with contextlib.ExitStack() as undo:

@@ -7,21 +7,17 @@ import functools
 import io
 import marshal
 import pickle
-import site
 import sys
-import sysconfig
 import threading
 from collections.abc import Callable, Iterator
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any
 
 import cloudpickle
 
 from ..errors import InputError
+from ..installed import check_version, engine_version, is_installed, location
 from .task import Outcome, attempt
-from .versions import check_version, engine_version
-
-OUR_PACKAGES = ("resample_engine", "resample_plugins")
 
 _registry_lock = threading.RLock()
 
@@ -55,38 +51,12 @@ def _dumps(value: object) -> bytes:
         return file.getvalue()
 
 
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    paths = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    return (*paths, *site.getsitepackages(), site.getusersitepackages())
-
-
-def _location(module: ModuleType) -> str:
-    # vars(), because a lazy module imports things when asked for an attribute.
-    attributes = vars(module)
-    return attributes.get("__file__") or next(iter(attributes.get("__path__") or ()), "")
-
-
-def is_installed(module_name: str | None) -> bool:
-    """Whether a module is a library's, as opposed to the user's own script, notebook or file."""
-    if module_name is None or module_name == "__main__":
-        return False
-    package = module_name.partition(".")[0]
-    if package in OUR_PACKAGES:
-        return True
-    module = sys.modules.get(module_name)
-    if not isinstance(module, ModuleType):
-        return package in sys.stdlib_module_names
-    path = _location(module)
-    return not path or path.startswith(_library_folders()) or "site-packages" in path
-
-
 @functools.lru_cache(maxsize=1)
 def _own_modules(names: tuple[str, ...]) -> list[str]:
     """The user's own modules. A package with compiled parts cannot travel, so it is left out."""
     own = {name: sys.modules.get(name) for name in names if not is_installed(name)}
     paths = {
-        name: _location(module)
+        name: location(module)
         for name, module in own.items()
         if module is not None and getattr(module, "__name__", "") == name
     }

@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 import resample_engine as rs
 import resample_plugins as rp
+from resample_engine.hashing import fingerprint, has_users_code
 from resample_engine.scheduler import Plan, Runner, reproduces
-from resample_engine.scheduler.fingerprint import fingerprint, has_users_code
 
 X = np.sqrt(np.arange(1.0, 41))
 TABLE = pd.DataFrame({"x": X, "y": np.cos(X), "g": ["a", "b"] * 20})

@@ -4,8 +4,8 @@ Pickles, and so `dask.tokenize`, will not do: they give an importable function b
 goes unseen, and their bytes vary with the order of sets and with which objects are shared.
 
 The digest leaves out the engine's own code and the state of random generators. It cannot see all
-that a function reads either, so `evidence` has the last word. The digest of data is stored in
-checkpoints and compared between versions, so it must not change.
+that a function reads either, so `scheduler.evidence` has the last word. The digest of data is
+stored in checkpoints and compared between versions, so it must not change.
 """
 
 from __future__ import annotations
@@ -25,9 +25,8 @@ from typing import Any
 
 import numpy as np
 
-from ..caching import cached_property
-from .shipping import OUR_PACKAGES, is_installed
-from .versions import engine_version
+from .caching import cached_property
+from .installed import OUR_PACKAGES, engine_version, is_installed
 
 _ROWS_BYTES = 1 << 24
 _PLAIN = (type(None), bool, float, complex, str, range, type(...))

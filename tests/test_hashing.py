@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from resample_engine.scheduler.fingerprint import fingerprint
+from resample_engine.hashing import fingerprint
 
 HELPERS = """
 import functools
@@ -33,7 +33,7 @@ def odd(n):
 def even(n): return odd(kernel(n))
 frame = pd.DataFrame({"x": [1.0, None], "s": ["a", "b"], "c": pd.Categorical(["u", "v"])})
 job = {"data": frame, "plugin": Plugin(), "model": Ridge(), "more": [np.mean, np.float32(1)]}
-from resample_engine.scheduler.fingerprint import fingerprint
+from resample_engine.hashing import fingerprint
 print(fingerprint(job))
 """
 
