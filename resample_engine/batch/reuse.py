@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import resample_engine as rs
 
@@ -24,12 +25,14 @@ WHERE = ("workers", "client", "progress", "checkpoint")
 
 def digest(call: PlannedCall, job: Job) -> str:
     """Return a digest of the data that are used, the user's code, the options, seed and version."""
-    parts = {
+    parts: dict[str, Any] = {
         "call": call.function.__name__,
         "data": identity(call.args[0], job.columns),
         "arguments": [call.args[1:], job.statistics],
         "options": [_options(call), call.notes],
     }
+    if isinstance(call.args[0], pd.DataFrame | pd.Series) and has_users_code(job.statistics):
+        parts["index"] = call.args[0].index  # Only a user's function can read it.
     return hashlib.sha256(json.dumps(fingerprint(parts)).encode()).hexdigest()
 
 

@@ -47,7 +47,7 @@ def connect(address: str) -> distributed.Client:
 class _Task:
     start: int
     stop: int
-    worker: str | None  # This is None if Dask chooses, as for a second try.
+    worker: str | None  # This is None for a second try, which Dask places.
     future: distributed.Future
     result: LocalFuture[bytes]
 
@@ -63,6 +63,7 @@ class ClusterRun:
         self._plan, self._collector, self._client = plan, collector, client
         self._packed = pack(plan.compute, plan.name)
         self._function: distributed.Future | None = None
+        self._demand: distributed.Future | None = None
         self._started = self._proven = False
         self._tasks: dict[int, _Task] = {}
         self._load: Counter[str | None] = Counter()
@@ -86,19 +87,22 @@ class ClusterRun:
                 self._monitor.close()
                 for task in list(self._tasks.values()):
                     self._drop(task)
-                if self._function is not None:
-                    self._function.release()
+                for future in filter(None, [self._function, self._demand]):
+                    future.release()
 
     def _fill_workers(self) -> None:
         threads, sizer = self._monitor.threads, self._collector.sizer
         count = max(1, sum(threads.values()))
         depth = ADAPTIVE_IN_FLIGHT if self._proven and is_adaptive(self._client) else IN_FLIGHT
-        # An adaptive cluster starts its first worker only when it sees a task waiting.
-        room = depth * count if threads else int(self._monitor.has_answered)
         longest = max(LONGEST, count / TASKS_PER_SECOND)
-        if len(self._collector.waiting) < max(BACKLOG, depth) * count:
-            while sizer.units_left and len(self._tasks) < room:
-                worker = min(threads, key=lambda w: self._load[w] / threads[w], default=None)
+        if not threads:
+            # An adaptive cluster starts its first worker only when it sees a task waiting. This
+            # one is harmless to a worker whose version has not been checked.
+            if self._monitor.has_answered and (self._demand is None or self._demand.done()):
+                self._demand = self._submit("_waiting", time.sleep, POLL_SECONDS)
+        elif len(self._collector.waiting) < max(BACKLOG, depth) * count:
+            while sizer.units_left and len(self._tasks) < depth * count:
+                worker = min(threads, key=lambda w: self._load[w] / threads[w])
                 self._start(*sizer.take(count, longest / 20, longest / 5, longest), worker)
 
     def _wait(self) -> None:
