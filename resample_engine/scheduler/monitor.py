@@ -129,4 +129,4 @@ class WorkerMonitor:
 
 def _is_blocked(answer: object) -> bool:
     """Whether a request was among the `blocked_handlers`. Each task checks the version too."""
-    return isinstance(answer, ValueError) and "disallowed" in str(answer)
+    return "explicitly disallowed" in str(answer)
