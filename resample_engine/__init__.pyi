@@ -1,4 +1,5 @@
 from . import compiling as compiling
+from . import linalg as linalg
 from .batch.job import Job as Job
 from .batch.outcomes import Batch as Batch
 from .batch.running import run as run

@@ -1,1 +1,8 @@
-"""Least squares: one conditioning, one rank rule, one solver and one sandwich."""
+"""Least squares: one conditioning, one rank rule, one solver and one sandwich.
+
+The names here are public, as `rs.linalg`, so that plugins decide rank as the engine does.
+"""
+
+from .qr import determined as determined
+from .qr import estimable as estimable
+from .qr import orthonormal as orthonormal

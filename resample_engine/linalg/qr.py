@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels.least_squares import independent_rows
+from ..kernels.least_squares import cholesky, forward_solve, independent_rows
+from .conditioning import Coordinates, Regression
+from .packed import pack
 from .tolerances import COLLINEAR, ESTIMABLE, NULL_ENTRY
 
 
@@ -34,8 +36,11 @@ class Factored:
     null: np.ndarray
 
     @classmethod
-    def of(cls, x: np.ndarray, typical: float = 1.0) -> Factored:
-        """Factor `x`, whose entries are of about the size `typical`, outliers aside."""
+    def of(cls, x: np.ndarray, typical: float = 1.0, tolerance: float = COLLINEAR) -> Factored:
+        """Factor `x`, whose entries are of about the size `typical`, outliers aside.
+
+        Columns that carry more than rounding error need a looser `tolerance` of rank.
+        """
         from scipy.linalg import lapack
 
         p = x.shape[1]
@@ -44,14 +49,14 @@ class Factored:
         level = typical * math.sqrt(len(x))
         even = np.empty((p, len(r)))
         even[pivots] = (r * (level / np.maximum(np.abs(r).max(axis=1), level))[:, None]).T
-        kept = independent_rows(even, COLLINEAR)
+        kept = independent_rows(even, tolerance)
         null = np.eye(p)[:, ~kept]
         if not kept.any():
             return cls(np.empty((len(x), 0)), np.empty((0, 0)), np.empty((p, 0)), kept, null)
         if not kept.all():
             basis, triangle = np.linalg.qr(even[kept].T)
             null[kept] = -np.linalg.solve(triangle, basis.T @ even[~kept].T)
-            null[np.abs(null) < NULL_ENTRY * np.abs(null).max(axis=0)] = 0
+            null[np.abs(null) < NULL_ENTRY * (tolerance / COLLINEAR) * np.abs(null).max(axis=0)] = 0
             q, r, pivots = _pivoted(x[:, kept], typical)
         inverse = np.zeros((p, len(r)))
         inverse[np.flatnonzero(kept)[pivots]] = lapack.dtrtri(r)[0]
@@ -68,6 +73,32 @@ class Factored:
 def estimable(rows: np.ndarray, null: np.ndarray) -> np.ndarray:
     """Whether a design with that null space determines each of `rows` @ coefficients."""
     return (np.abs(rows @ null) <= ESTIMABLE * (np.abs(rows) @ np.abs(null))).all(axis=1)
+
+
+def determined(products: np.ndarray) -> np.ndarray:
+    """Which coefficients each of (...) × p × p cross-products determines, (...) × p.
+
+    The columns must be of like size, with sums that are exact or nearly so, as dummies' are.
+    """
+    p = products.shape[-1]
+    packed = np.ascontiguousarray(pack(products).reshape(-1, p * (p + 1) // 2))
+    factors = cholesky(packed, p, p, np.zeros(len(packed)))[0]
+    return forward_solve(factors, np.eye(p))[1].reshape(products.shape[:-1])
+
+
+def orthonormal(x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Orthonormal columns that span the design `x`, whatever its offsets, units and rank.
+
+    With `weights`, they span the design whose rows are scaled by the weights' square roots.
+
+    Examples
+    --------
+    >>> orthonormal(np.array([[1, 1e9, 0], [1, 1e9 + 1, 2], [1, 1e9 + 2, 4]])).shape
+    (3, 2)
+    """
+    root = None if weights is None else np.sqrt(weights / np.mean(weights))
+    rows = Regression(np.asfortranarray(x, float), np.zeros(len(x)), root)
+    return Factored.of(Coordinates.of(rows, "The design")(rows).x).q
 
 
 def _pivoted(x: np.ndarray, typical: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -46,10 +46,11 @@ def residual_picture(
 
     def picture(data: Any) -> dict[str, np.ndarray]:
         x, y = features(data), parsed.response(data)[:, 0]
-        root = np.ones(len(y)) if weights is None else np.sqrt(np.asarray(data[weights], float))
-        z = Basis.of(x)(x)
-        fitted = z @ np.linalg.lstsq(z * root[:, None], y * root)[0]
-        return {"fitted": fitted, "residuals": (y - fitted) * root}
+        counts = np.ones(len(y)) if weights is None else np.asarray(data[weights], float)
+        root = np.sqrt(counts)
+        q = rs.linalg.orthonormal(x, counts)
+        residuals = y * root - q @ (y * root @ q)
+        return {"fitted": y - residuals / np.where(root, root, np.nan), "residuals": residuals}
 
     return picture
 

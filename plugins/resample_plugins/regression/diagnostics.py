@@ -10,7 +10,6 @@ import numpy as np
 import resample_engine as rs
 
 from ..common.classical import chi2_pvalue, from_tails
-from .designs import Basis
 from .least_squares import design_of, least_squares, of_fit
 
 
@@ -88,7 +87,7 @@ def _durbin_watson(fit: rs.Fit) -> np.ndarray:
 
 def _beta_shape(x: np.ndarray) -> tuple[float, float]:
     """The statistic is e'Ae / e'e. Its moments follow from the traces of MA and (MA)²."""
-    q = Basis.of(x)(x) / np.sqrt(len(x))
+    q = rs.linalg.orthonormal(x)
     (n, rank), changes = q.shape, np.diff(q, axis=0)
     inner, second = changes.T @ changes, np.diff(changes, axis=0, prepend=0, append=0)
     trace = 2 * (n - 1) - np.trace(inner)

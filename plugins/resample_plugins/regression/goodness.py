@@ -13,7 +13,6 @@ import numpy as np
 import resample_engine as rs
 
 from ..common.classical import f_pvalue
-from .designs import Basis
 from .least_squares import coefficient_pvalues, design_of, least_squares, of_fit
 
 _NO_SLOPES = "all coefficients but the intercept are 0, and the errors are exchangeable"
@@ -105,19 +104,22 @@ def f_stat(formula: str | rs.Linear, *, reduced: str | rs.Linear | None = None) 
 
 def _added(full: np.ndarray, reduced: np.ndarray) -> np.ndarray:
     """Uncorrelated combinations of the coefficients of `full` that are 0 in the reduced model."""
-    basis, inner = Basis.of(full), Basis.of(reduced)(reduced)
-    outer = basis(full)
-    overlap = outer.T @ inner / len(full)
-    if np.abs(inner - outer @ overlap).max() > 1e-6 or len(overlap) == inner.shape[1]:
+    outer, inner = rs.linalg.orthonormal(full), rs.linalg.orthonormal(reduced)
+    overlap = outer.T @ inner
+    outside = np.linalg.norm(inner - outer @ overlap, axis=0)
+    if (outside > 1e-6).any() or len(overlap) == inner.shape[1]:
         raise rs.InputError(
             "The reduced model must be nested in the full one, and smaller. Leave some of the "
             "full model's terms out of it, and add none."
         )
     beyond = outer @ np.linalg.svd(overlap)[0][:, inner.shape[1] :]
-    report = beyond.T @ basis.standard(full) / len(full)
+    # Columns are centred to keep their digits, if both models span the constant that this takes.
+    spanned = np.abs(beyond.sum(axis=0)).max() < 1e-12 * len(full) ** 0.5
+    columns = full - full[0] * spanned
+    report = beyond.T @ columns
     # Exact zeros keep the test defined in a resample that lacks a level of a shared term.
-    report[:, np.abs(report).max(axis=0) < 1e-12] = 0
-    return report * basis.scale + report[:, :1] * basis.centre
+    report[:, np.abs(report).max(axis=0) < 1e-12 * np.linalg.norm(columns, axis=0)] = 0
+    return report / len(full) ** 0.5
 
 
 def _wald_f(fit: rs.Fit) -> np.ndarray:

@@ -17,12 +17,6 @@ import resample_engine as rs
 SAMPLED_ROWS = 256
 """A numeric column counts as a category if it has at most two values among this many rows."""
 
-RIDGE = 1e-12
-"""The share of n that is added to the diagonal of cross-products, well above their rounding."""
-
-OPEN_SHARE = 1e-4
-"""A coefficient is undetermined if over this share of it is. A lost level leaves 1 / levels."""
-
 
 class Levels:
     """The categories of a design, learned from `data`.
@@ -68,26 +62,23 @@ class Levels:
     def lost_in_rows(self, x: np.ndarray) -> np.ndarray:
         """Return which coefficients the data determine, but these rows of the design do not."""
         used = self._used(x)
-        return self._lost((used.T @ used)[None], np.array([len(used)]))[0]
+        return self._lost((used.T @ used)[None])[0]
 
-    def lost_in_sums(self, products: np.ndarray, n: np.ndarray) -> np.ndarray:
-        """Return the same, B × p, for B resamples of `n` rows with the design's cross-products."""
-        return self._lost(products[:, self._columns[:, None], self._columns], n)
+    def lost_in_sums(self, products: np.ndarray) -> np.ndarray:
+        """Return the same, B × p, for B resamples with the design's cross-products."""
+        return self._lost(products[:, self._columns[:, None], self._columns])
 
-    def _lost(self, products: np.ndarray, n: np.ndarray) -> np.ndarray:
+    def _lost(self, products: np.ndarray) -> np.ndarray:
         scale, never_determined = self._in_data
-        lost = np.zeros((len(n), len(self._design.names)), bool)
-        lost[:, self._columns] = self._undetermined(products, n, scale) & ~never_determined
+        lost = np.zeros((len(products), len(self._design.names)), bool)
+        lost[:, self._columns] = self._undetermined(products, scale) & ~never_determined
         return lost
 
-    def _undetermined(self, products: np.ndarray, n: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        """For a small r, r (X'X + rI)⁻¹ is the projection on the directions that X leaves open."""
-        found = np.zeros(products.shape[:2], bool)
-        scaled = products / np.outer(scale, scale) / (RIDGE * np.maximum(n, 1))[:, None, None]
+    def _undetermined(self, products: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        found, scaled = np.zeros(products.shape[:2], bool), products / np.outer(scale, scale)
         for blocks in self._blocks:
-            own = scaled[:, blocks[:, :, None], blocks[:, None, :]] + np.eye(blocks.shape[1])
-            shares = np.linalg.inv(own).diagonal(axis1=2, axis2=3)
-            resamples, block, place = np.nonzero(shares > OPEN_SHARE)
+            known = rs.linalg.determined(scaled[:, blocks[:, :, None], blocks[:, None, :]])
+            resamples, block, place = np.nonzero(~known)
             found[resamples, blocks[block, place]] = True
         return found
 
@@ -101,7 +92,7 @@ class Levels:
         used = self._used(self._design(self._data))
         scale = np.abs(used).max(axis=0, initial=0)
         scale[scale == 0] = 1
-        return scale, self._undetermined((used.T @ used)[None], np.array([len(used)]), scale)[0]
+        return scale, self._undetermined((used.T @ used)[None], scale)[0]
 
     def __getstate__(self) -> dict[str, Any]:
         """What is needed of the data travels in their place."""

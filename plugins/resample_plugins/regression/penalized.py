@@ -62,7 +62,7 @@ def ridge(formula: str, alpha: float = 1.0) -> rs.Model | rs.Linear:
             return fields
 
         def marked(summary: rs.Summary) -> np.ndarray:
-            lost = levels.lost_in_sums(_design_products(summary, design), summary.n[:, 0])
+            lost = levels.lost_in_sums(_design_products(summary, design))
             return np.where(lost, np.nan, finish(summary))
 
         def fit(x: np.ndarray, y: np.ndarray) -> _Fit:

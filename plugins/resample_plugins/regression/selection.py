@@ -9,7 +9,7 @@ import numpy as np
 
 import resample_engine as rs
 
-from .designs import UNRELATED, cross_products, estimable, of_moments, of_response, summary_of
+from .designs import UNRELATED, cross_products, of_moments, of_response, summary_of
 
 MAX_TERMS = 200
 
@@ -90,7 +90,7 @@ class _Chosen(NamedTuple):
         return np.where((self.null != 0).any(axis=2), np.nan, self.solution)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        return np.where(estimable(x, self.null[0]), x @ self.solution[0], np.nan)
+        return np.where(rs.linalg.estimable(x, self.null[0]), x @ self.solution[0], np.nan)
 
 
 @dataclass(frozen=True, eq=False)
