@@ -7,6 +7,9 @@ from typing import Any
 
 from .errors import InputError, unknown
 
+DOT = "<all other columns>"
+"""The column that stands for a formula's dot until the data's columns are known."""
+
 
 def find_column(wanted: Hashable, available: Iterable[Any]) -> Any:
     """Return the label `wanted`, or else the only label that differs from it in letter case or

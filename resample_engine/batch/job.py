@@ -10,10 +10,12 @@ from typing import Any
 
 import resample_engine as rs
 
+from ..contract.dots import has_dot
 from ..contract.forms import Form
 from ..contract.registry import build
 from ..data.dataset import Request
 from ..errors import InputError, check_choice, unknown
+from ..names import DOT
 
 ON_DATA = (
     "bootstrap",
@@ -121,14 +123,14 @@ class Job:
         for form in self.statistics:
             columns, by = (form.columns or (), form.by) if isinstance(form, Form) else ((), None)
             request = Request(columns=columns, by=by, strata=strata, groups=groups)
-            named += request.named_columns or ()
+            named += [column for column in request.named_columns or () if column != DOT]
         return list(dict.fromkeys(named if self.by_column is None else [*named, self.by_column]))
 
     @property
     def columns(self) -> list[Hashable] | None:
         """The columns that the job uses, or None for all."""
         stated = all(getattr(form, "columns", None) is not None for form in self.statistics)
-        return self.named_columns if stated else None
+        return self.named_columns if stated and not has_dot(self.statistics) else None
 
     def on(self, data: Any) -> Job:
         """The same job on other data."""

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import pluggy
 
 from ..errors import InputError
+from .dots import remember
 from .forms import Form
 
 PROJECT = "resample_engine"
@@ -63,6 +64,7 @@ def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyF
         call = f"({', '.join(words)})" if words else ""
         renamed = object.__new__(type(form))  # `replace` would take longer than the plugin did.
         vars(renamed).update(vars(form), name=factory.__name__ + call)
+        remember(renamed, named, args, kwargs)
         return renamed
 
     vars(named).update(is_plugin=True, kind="statistic")

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..names import DOT, find_column
 from .design import Design, categories, learn_design
 from .expression import BASES, Column, Factor, Operation
 from .terms import Side, parse_formula
@@ -26,6 +29,9 @@ class Formula:
     ----------
     text : str
         The formula. It may call a fixed list of transforms, and is never run as Python.
+    absorbs : bool
+        Whether the model can absorb effects, as in ``y ~ x | firm + year``. If not, they are
+        refused.
 
     Raises
     ------
@@ -43,19 +49,30 @@ class Formula:
     array([[1., 3., 0.]])
     """
 
+    DOT: ClassVar[str] = DOT
+    """What stands for a dot among the `columns`, until the engine has spelt it out."""
+
     text: str
+    absorbs: bool = False
     _left: Side = field(init=False, repr=False, compare=False)
     _right: Side = field(init=False, repr=False, compare=False)
+    _absorbed: Side = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):
             raise InputError(f"formula={self.text!r} must be text, such as 'y ~ x + z'.")
-        left, right = parse_formula(self.text)
+        left, right, absorbed = parse_formula(self.text)
+        if absorbed.terms and not self.absorbs:
+            raise InputError(
+                f"Effects after a bar, as in {self.text!r}, are absorbed by ols, iv and Poisson "
+                "glm, and not here. Make a term of each, as in 'y ~ x + C(g)'."
+            )
+        object.__setattr__(self, "_absorbed", absorbed)
         object.__setattr__(self, "_left", left)
         object.__setattr__(self, "_right", right)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Formula, (self.text,)
+        return Formula, (self.text, True) if self.absorbs else (self.text,)
 
     def __str__(self) -> str:
         return self.text
@@ -63,7 +80,9 @@ class Formula:
     @property
     def columns(self) -> tuple[str, ...]:
         """The data columns used, in order of appearance."""
-        return tuple(dict.fromkeys(self._left.columns + self._right.columns))
+        return tuple(
+            dict.fromkeys(self._left.columns + self._right.columns + self._absorbed.columns)
+        )
 
     @property
     def response_columns(self) -> tuple[str, ...]:
@@ -96,6 +115,11 @@ class Formula:
     def factors(self) -> tuple[tuple[str, ...], ...]:
         """The factors that each of `terms` is the product of."""
         return tuple(tuple(factor.label for factor in term) for term in self._right.terms)
+
+    @property
+    def absorbed(self) -> tuple[str, ...]:
+        """The effects after the bar."""
+        return self._absorbed.labels
 
     @property
     def intercept(self) -> bool:
@@ -139,8 +163,39 @@ class Formula:
         return np.asarray(values)
 
     def design(self, data: pd.DataFrame) -> Design:
-        """Return the design of the right side, whose levels and knots are learned from `data`."""
-        return learn_design(self._right, data)
+        """Return the design of the right side, whose levels and knots are learned from `data`.
+
+        Absorbed effects take the intercept's place, so the design then has none.
+        """
+        if not self.absorbed:
+            return learn_design(self._right, data)
+        design = learn_design(replace(self._right, intercept=True), data)
+        return replace(design, names=design.names[1:], terms=design.terms[1:], intercept=False)
+
+    def levels(self, data: pd.DataFrame) -> np.ndarray | None:
+        """Return a code for each row's level of each absorbed effect, n × f, if there are any."""
+
+        def combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return pd.factorize(first * (second.max() + 1) + second)[0]  # type: ignore[no-any-return]
+
+        codes = {f: pd.factorize(evaluate(f, data, {}))[0] for f in self._absorbed.factors}
+        effects = [reduce(combined, map(codes.__getitem__, term)) for term in self._absorbed.terms]
+        return np.column_stack(effects) if effects else None
+
+    def spelt_out(self, labels: Sequence[Hashable], taken: Iterable[Hashable] = ()) -> str:
+        """Return the text, with any dot replaced by the other columns among a table's `labels`.
+
+        The others are those that are not `taken`, on the opposite side, or absorbed.
+        """
+        if DOT not in self.columns:
+            return self.text
+        opposite = self._left if DOT in self._right.columns else self._right
+        used = {
+            find_column(c, labels) for c in (*opposite.columns, *self._absorbed.columns, *taken)
+        }
+        if not (others := tuple(str(label) for label in labels if label not in used)):
+            raise InputError(f"The data have no other columns for the dot in {self.text!r}.")
+        return parse_formula(self.text, others).text
 
     def _numbers(self, side: Side, data: pd.DataFrame, role: str) -> np.ndarray:
         for term, label in zip(side.terms, side.labels):

@@ -1,4 +1,4 @@
-"""From a formula's text to the terms of its two sides."""
+"""From a formula's text to the terms of its two sides, and of the effects that it absorbs."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..caching import cached_property
 from ..errors import InputError
+from ..names import DOT
 from .expression import BASES, Column, Factor, parse_expression, unquote
 
 MAX_CHARACTERS = 1_000_000
@@ -23,7 +24,7 @@ Term = tuple[Factor, ...]
 """A product of factors. The empty product is the intercept."""
 _Terms = dict[frozenset[Factor], Term]  # a:b and b:a are one term, spelt as first written
 
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`""")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`|(?<![\w.])(\.)(?![\w.])""")
 _PLAIN_ITEM = re.compile(r"[^\W\d][\w.]*|0|1|-\s*1")
 
 
@@ -51,20 +52,44 @@ class Side:
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for factor in self.factors for name in factor.columns))
 
+    @property
+    def text(self) -> str:
+        """The terms as a sum, which says nothing of the intercept."""
+        return " + ".join(":".join(map(_spelt, term)) for term in self.written)
+
+
+class Sides(NamedTuple):
+    """The parts of ``left ~ right | absorbed``."""
+
+    left: Side
+    right: Side
+    absorbed: Side
+
+    @property
+    def text(self) -> str:
+        right = [self.right.text] * bool(self.right.terms) or ["1"]
+        absorbed = f" | {self.absorbed.text}" * bool(self.absorbed.terms)
+        return f"{self.left.text} ~ {right[0]}{' - 1' * (not self.right.intercept)}{absorbed}"
+
 
 @lru_cache(maxsize=256)
-def parse_formula(text: str) -> tuple[Side, Side]:
-    """Return the response side and the predictor side of `text`."""
+def parse_formula(text: str, others: tuple[str, ...] = (DOT,)) -> Sides:
+    """Return the sides of `text`, in which a dot stands for the columns `others`."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"A formula may have at most {MAX_CHARACTERS:,} characters.")
     code, quoted = _alias_backticks(text)
     left, _, right = code.partition("~")
+    right, *bars = _split_at_bars(right)
     if not left.strip() or not right.strip():
         raise InputError(
             f"The formula {_short(text)} must have the form 'response ~ predictors', "
             "as in 'y ~ x + z'."
         )
-    responses, predictors = _side(left, quoted, False), _side(right, quoted, True)
+    responses, predictors = _side(left, quoted, others, False), _side(right, quoted, others, True)
+    absorbed = _absorbed(text, bars, quoted)
+    _check_dots(text, responses, predictors, absorbed)
+    if absorbed.terms and not predictors.terms:
+        raise InputError(f"The formula {_short(text)} has no predictor before its bar. Add one.")
     if responses.intercept or not responses.terms:
         raise InputError(
             f"The left side of {_short(text)} must name columns. "
@@ -78,44 +103,93 @@ def parse_formula(text: str) -> tuple[Side, Side]:
             )
     if not predictors.terms and not predictors.intercept:
         raise InputError(f"The formula {_short(text)} has no predictor and no intercept. Add one.")
-    return responses, predictors
+    return Sides(responses, predictors, absorbed)
+
+
+def _split_at_bars(code: str) -> list[str]:
+    """Cut `code` at each bar that is outside brackets. Inside them, a bar means "or"."""
+    cuts, depth = [-1], 0
+    for mark in re.finditer(r"""'[^']*'|"[^"]*"|[][(){}|]""", code):
+        depth += (mark[0] in "([{") - (mark[0] in ")]}")
+        if mark[0] == "|" and not depth:
+            cuts.append(mark.start())
+    return [code[start + 1 : stop] for start, stop in zip(cuts, [*cuts[1:], len(code)])]
+
+
+def _absorbed(text: str, bars: list[str], quoted: Mapping[str, str]) -> Side:
+    """Return the effects after the bar. As in fixest, ``a^b`` combines two factors."""
+    if not bars:
+        return Side((), False)
+    if len(bars) > 1 or "~" in bars[0]:
+        raise InputError(
+            f"The formula {_short(text)} may have one bar, before the effects to absorb. "
+            "Instruments go in rp.iv(formula, instruments=...)."
+        )
+    side = _side(bars[0].replace("^", ":"), quoted, (DOT,), True) if bars[0].strip() else None
+    if side is None or not side.terms or any(f.learns or f.function in BASES for f in side.factors):
+        raise InputError(
+            f"After its bar, {_short(text)} must name the columns whose levels are absorbed, as in "
+            "'y ~ x | firm + year' or 'y ~ x | firm + state:year'."
+        )
+    return side
+
+
+def _check_dots(text: str, left: Side, right: Side, absorbed: Side) -> None:
+    inside = any(f.function and DOT in f.columns for f in left.factors + right.factors)
+    if inside or DOT in absorbed.columns or (DOT in left.columns and DOT in right.columns):
+        raise InputError(
+            f"The dot in {_short(text)} means all other columns. It may be on one side of the "
+            "formula, and neither inside a function nor after a bar."
+        )
+
+
+def _spelt(factor: Factor) -> str:
+    if factor.function is None and "`" in factor.label:
+        raise InputError(f"A formula cannot use the column {factor.label!r}. Rename it.")
+    return factor.label if factor.function else f"`{factor.label}`"
 
 
 def _alias_backticks(text: str) -> tuple[str, dict[str, str]]:
-    """Return `text` with an identifier in place of each backticked name, and the names by
-    identifier.
-    """
+    """Return `text` with an identifier for each backticked name or dot, and what each means."""
     prefix = f"_q{zlib.crc32(ascii(text).encode())}_"  # not to be mistaken for a column's name
     quoted: dict[str, str] = {}
 
     def alias(match: re.Match[str]) -> str:
-        if match[1] is None:
+        if match.lastindex is None:
             return match[0]
         name = f"{prefix}{len(quoted)}_"
-        quoted[name] = match[1]
+        quoted[name] = match[1] or DOT
         return f" {name} "
 
     return _QUOTED.sub(alias, text), quoted
 
 
-def _side(code: str, quoted: Mapping[str, str], is_right: bool) -> Side:
+def _side(code: str, quoted: Mapping[str, str], others: tuple[str, ...], is_right: bool) -> Side:
     items = [item.strip() for item in re.sub(r"(?<=\w)\s*-", "+-", code).split("+")]
     if all(map(_PLAIN_ITEM.fullmatch, items)) and (is_right or "-" not in code):
-        terms = _plain_sum(items, quoted, is_right)
+        terms = _plain_sum(items, quoted, others, is_right)
     else:
-        terms = _Expansion(quoted, is_right).expand(code)
-    _check_size(terms)
+        terms = _Expansion(quoted, others, is_right).expand(code)
+    if is_right:
+        _check_size(terms)
     return Side(tuple(term for term in terms.values() if term), frozenset() in terms)
 
 
-def _plain_sum(items: list[str], quoted: Mapping[str, str], intercept: bool) -> _Terms:
+def _named(name: str, others: tuple[str, ...]) -> list[Term]:
+    """Return the term of a column, or those of a dot."""
+    return [(Column(label),) for label in (others if name == DOT else [name])]
+
+
+def _plain_sum(
+    items: list[str], quoted: Mapping[str, str], others: tuple[str, ...], intercept: bool
+) -> _Terms:
     """Return the terms of a plain sum of columns, which need not wait for formulaic's import."""
     terms: list[Term] = []
     for item in items:
         if item[0] in "-01":
             intercept = item == "1"
         else:
-            terms.append((Column(quoted.get(item, item)),))
+            terms += _named(quoted.get(item, item), others)
     return _distinct([(), *terms] if intercept else terms)
 
 
@@ -124,8 +198,10 @@ class _Expansion:
     """Multiplies out formulaic's syntax tree, stopping before a formula can explode."""
 
     quoted: Mapping[str, str]
+    others: tuple[str, ...]
     is_right: bool
     products: int = field(default=0, init=False)
+    dotted: bool = field(default=False, init=False)
 
     def expand(self, code: str) -> _Terms:
         from formulaic.errors import FormulaicError
@@ -152,28 +228,31 @@ class _Expansion:
         while hasattr(node, "operator") and node.args:
             pending.append(node)
             node = node.args[0]
-        terms = _distinct([self.leaf(node)])
+        terms = _distinct(self.leaf(node))
         for step in reversed(pending):
             terms = self.combine(step.operator.symbol, terms, *step.args[1:])
-            _check_size(terms)
+            if self.is_right:
+                _check_size(terms)
         return terms
 
-    def leaf(self, node: Any) -> Term:
+    def leaf(self, node: Any) -> list[Term]:
         if node is None or hasattr(node, "operator"):
-            raise InputError("A formula must name each of its columns; '.' is not allowed.")
+            raise InputError("An operator in the formula lacks a term. Complete it, or remove it.")
         if node.kind.value == "python":
-            return (parse_expression(node.token, self.quoted),)
+            return [(parse_expression(node.token, self.quoted),)]
         if node.kind.value == "name":
-            return (Column(self.quoted.get(node.token, node.token)),)
+            name = self.quoted.get(node.token, node.token)
+            self.dotted |= name == DOT
+            return _named(name, self.others)
         if node.token != "1":
             raise InputError(
                 f"{node.token} cannot be a term of a formula. Put arithmetic inside I(), "
                 f"as in I(2 * x), and a column of that name in backticks."
             )
-        return ()
+        return [()]
 
     def combine(self, symbol: str, left: _Terms, operand: Any = None) -> _Terms:
-        if symbol != "+" and not self.is_right:
+        if not (self.is_right or symbol == "+" or (symbol == "-" and self.dotted)):
             raise InputError(
                 f"The left side of a formula cannot use {symbol!r}. "
                 "Put arithmetic inside I(), as in I(y - z)."
@@ -198,7 +277,9 @@ class _Expansion:
         return left
 
     def power(self, base: _Terms, exponent: str) -> _Terms:
-        if len(base) < 2 or exponent not in map(str, range(1, MAX_FACTORS + 1)):
+        if (len(base) < 2 and not self.dotted) or exponent not in map(
+            str, range(1, MAX_FACTORS + 1)
+        ):
             raise InputError(
                 f"In a formula, (a + b + c)**k means the interactions up to order k, from 1 to "
                 f"{MAX_FACTORS}. For the power of a column, write I(x**2)."

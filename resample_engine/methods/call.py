@@ -26,6 +26,7 @@ from ..estimators.base import Estimator
 from ..estimators.lower import lower
 from ..formula import Formula
 from ..scheduler import Runner, check_unchanged
+from .dots import without_dots
 from .indexes import with_index_if_read
 from .separate import of_separate_means
 
@@ -107,6 +108,7 @@ class Call:
 
         With `defined`, data on which the statistic has no value at all are refused.
         """
+        form = without_dots(form, data, **reading)
         if stacked is None:
             stacked = form.n_groups is not None or (is_samples(data) and not together)
         if is_samples(data) and stacked and form.n_groups is None and not takes_any_samples(form):

@@ -20,6 +20,7 @@ from ..estimators.reducer import read_features
 from ..estimators.values import Values
 from ..validation.models import check_model
 from ..validation.response import raw_response
+from .dots import without_dots
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,7 @@ def fit(data: pd.DataFrame, model: Any, *, seed: int = 0, groups: Any = None) ->
     >>> line.predict(pd.DataFrame({"x": [10]})).round(9)
     array([21.])
     """
+    model = without_dots(model, data)
     columns, gaps = check_model(model).columns, Model.missing_allowed_by([model])
     dataset = read(data, Request(columns=columns, allows_missing=gaps))
     table = dataset.table

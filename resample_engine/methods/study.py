@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..contract.dots import has_dot
 from ..contract.functions import as_form
 from ..contract.metrics import Metric
 from ..contract.models import Linear, Model
@@ -27,6 +28,7 @@ from ..validation.response import Response
 from ..validation.scorers import metrics_of
 from ..validation.study import Study, rows_in_memory
 from .call import describe, open_data
+from .dots import without_dots
 from .folds import SplitRule
 
 Y = "y"
@@ -70,8 +72,10 @@ class StudyCall:
         nan_policy: str,
     ) -> StudyCall:
         is_pair = isinstance(data, tuple) and len(data) == 2
-        names, models = _labelled(model, is_pair)
         metrics, rule, x = metrics_of(metric), SplitRule.of(cv, repeats), None
+        if has_dot(model):
+            model = without_dots(model, data, strata=rule.strata(strata, data), groups=groups)
+        names, models = _labelled(model, is_pair)
         options = {"cv": rule.cv, "repeats": repeats, "metric": metric}
         options |= {"strata": strata, "groups": groups}
         columns = _columns(models)

@@ -173,7 +173,7 @@ def names(count):
 @pytest.mark.parametrize(
     "text",
     [
-        *[None, "", "x", "~ x", "y ~", "y ~ 0", "1 ~ x", "y ~ x ~ z", "y ~ x | z", "y ~ ."],
+        *[None, "", "x", "~ x", "y ~", "y ~ 0", "1 ~ x", "y ~ x ~ z", "y ~ x | z", "y ~ np.log(.)"],
         *["y ~ my col", "y ~ `x", "y ~ (x", "y ~ 2*x", "y ~ x**2", "y ~ I(x^2)", "y ~ I(2)"],
         *["y - z ~ x", "y - 1 ~ x", "y**2 ~ x", "y / z ~ x", "boxcox(y) ~ x", "scale(y) ~ x"],
         *["y ~ lag(x)", "y ~ I(x - x.mean())", "y ~ I(x[0])", "y ~ np.cumsum(x)", "y ~ log(C(g))"],

@@ -1,0 +1,40 @@
+"""Spelling out a formula's dot, once a call has its data."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from ..contract.dots import has_dot, spelt_out
+from ..data.dataset import Request
+from ..data.partitions import Source, is_stored
+from ..errors import InputError
+
+
+def without_dots(statistic: Any, data: Any, **design: Any) -> Any:
+    """`statistic` with each dot replaced by the other columns, less those that `design` names.
+
+    `design` holds options such as `strata` and `groups`.
+    """
+    if not has_dot(statistic):
+        return statistic
+    taken = Request(columns=(), **design).named_columns or []
+    return spelt_out(statistic, _labels(data, taken), taken)
+
+
+def _labels(data: Any, taken: list[Any]) -> list[Hashable]:
+    if is_stored(data):
+        return Source.of(data).columns
+    if isinstance(data, str | os.PathLike):
+        from ..io.files import load
+
+        data = load(data, labels=taken)
+    fields = getattr(getattr(data, "dtype", None), "names", None)
+    if fields or isinstance(data, Mapping):
+        return list(fields or data)
+    if hasattr(data, "column_names") and not hasattr(data, "iloc"):  # Arrow's columns are arrays.
+        return list(data.column_names)
+    if not hasattr(data, "columns"):
+        raise InputError("A dot in a formula means a table's other columns. Pass a DataFrame.")
+    return list(data.columns)
