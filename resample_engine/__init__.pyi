@@ -19,6 +19,7 @@ from .contract.hooks import statistic as statistic
 from .contract.metrics import Metric as Metric
 from .contract.models import Linear as Linear
 from .contract.models import Model as Model
+from .contract.models import Projected as Projected
 from .contract.registry import plugins as plugins
 from .contract.registry import register as register
 from .draws.schemes import Blocks as Blocks

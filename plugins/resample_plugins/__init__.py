@@ -27,6 +27,7 @@ from .regression.goodness import coefficient_t as coefficient_t
 from .regression.goodness import f_stat as f_stat
 from .regression.goodness import mdl as mdl
 from .regression.goodness import r_squared as r_squared
+from .regression.instruments import iv as iv
 from .regression.least_squares import ols as ols
 from .regression.penalized import ridge as ridge
 from .regression.polynomials import polynomial as polynomial

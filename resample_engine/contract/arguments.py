@@ -59,11 +59,11 @@ class Fit(Protocol):
 
     @property
     def rank(self) -> np.ndarray:
-        """B: the rank of the design."""
+        """B: the rank of the design, with that of any absorbed effects."""
 
     @property
-    def intercept(self) -> bool:
-        """Whether the design spans a constant."""
+    def intercept(self) -> int:
+        """1 if the design spans a constant, and else 0. With absorbed effects, their rank."""
 
     @property
     def rss(self) -> np.ndarray:
@@ -71,7 +71,7 @@ class Fit(Protocol):
 
     @property
     def ess(self) -> np.ndarray:
-        """B: the explained sum of squares, about the mean if there is an intercept."""
+        """B: the explained sum of squares, beyond an intercept or absorbed effects."""
 
     @property
     def unscaled_covariance(self) -> np.ndarray:

@@ -75,7 +75,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("finish", "features", "prepare", "standard_error", "response"), _FUNCTION),
     **dict.fromkeys(("classical_pvalue", "exchangeable", "impose_null", "picture"), _FUNCTION),
     **dict.fromkeys(("remark", "fit", "without", "predict", "probabilities"), _FUNCTION),
-    **dict.fromkeys(("decision", "coefficients"), _FUNCTION),
+    **dict.fromkeys(("decision", "coefficients", "levels", "instruments"), _FUNCTION),
     **dict.fromkeys(("paired", "learns", "grows", "ordered", "cross", "classifier"), _FLAG),
     "studentized": _FLAG,
     **dict.fromkeys(("categorical", "allows_missing"), _LIST),

@@ -36,6 +36,7 @@ class Predictive(Form):
     complexity: float | None = None
 
     needs_finish = False
+    predicts = True
 
     def observed(self, data: Data) -> Any:
         """The values to predict."""
@@ -85,6 +86,34 @@ class Linear(Predictive):
         if self.finish is None:
             own = "its coefficients have the engine's own. Give it a `finish` too"
             unusable |= dict.fromkeys(("standard_error", "tested"), own)
+        return unusable
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Projected(Linear):
+    """Least squares with effects projected out of the design, or the design onto instruments.
+
+    It is resampled and tested as any `Linear` form is, but makes no predictions.
+
+    Attributes
+    ----------
+    levels
+        `levels(data)` gives n × f labels: each row's level of each factor whose effects are
+        absorbed. They take the intercept's place in `features`.
+    instruments
+        `instruments(data)` gives the n × m instruments of two-stage least squares, which include
+        the exogenous columns of `features`.
+    """
+
+    levels: Callable[[Data], Any] | None = None
+    instruments: Callable[[Data], Any] | None = None
+
+    predicts = False
+
+    def unusable_fields(self) -> dict[str, str]:
+        unusable = super().unusable_fields()
+        if self.instruments is not None:
+            unusable["finish"] = "with instruments, its values are the coefficients"
         return unusable
 
 

@@ -45,7 +45,7 @@ class BaseFit:
 
     @classmethod
     def full(cls, fit: FixedFit) -> BaseFit:
-        return cls(fit.design, fit.effects[0], fit.residuals[0], np.empty((fit.rank[0], 0)))
+        return cls(fit.design, fit.effects[0], fit.residuals[0], np.empty((len(fit.effects[0]), 0)))
 
     @classmethod
     def without(
@@ -55,7 +55,7 @@ class BaseFit:
         effects = fit.effects[0]
         if zero is None:
             constant = fit.design.constant_effects
-            removed = np.linalg.qr(constant[:, None], "complete")[0][:, int(fit.intercept) :]
+            removed = np.linalg.qr(constant[:, None], "complete")[0][:, int(constant.any()) :]
             change = effects - constant * (constant @ effects)
         else:
             removed, triangle = np.linalg.qr(fit.loadings[list(zero)].T)
@@ -69,8 +69,9 @@ class BaseFit:
         leverage = self.design.leverage - squares(q @ self.removed)
         if centre is not None and centre.strata is not None:
             # Centring fits a mean to each stratum, which has a leverage of its own.
+            means = np.maximum(1 / centre.sizes[centre.strata], self.design.leverage - squares(q))
             residuals, q = centre.centred(residuals), centre.centred(q)
-            leverage = 1 / centre.sizes[centre.strata] + squares(q) - squares(q @ self.removed)
+            leverage = means + squares(q) - squares(q @ self.removed)
         residuals = residuals * np.sqrt(inflation(leverage))
         if centre is not None:
             residuals = centre.centred(residuals)
@@ -82,7 +83,7 @@ class BaseFit:
 
     def responses(self, added: np.ndarray) -> np.ndarray:
         """The fitted values plus `added`, in the user's units."""
-        values, root = self.design.q @ self.effects + added, self.design.ones
+        values, root = self.design.fitted(self.effects) + added, self.design.ones
         values = np.divide(values, root, out=np.zeros_like(values), where=root > 0)
         return values + self.design.coordinates.level
 

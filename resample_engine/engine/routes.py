@@ -19,6 +19,7 @@ from .subtraction import by_subtraction
 from .sums import by_sums
 from .tiled import (
     by_changed_columns,
+    by_deleting,
     by_drawn_rows,
     by_order_statistics,
     by_reference,
@@ -58,6 +59,7 @@ ROUTES = (
     Route("responses", NewResponses, by_refitting),
     Route("influence", NewResponses, by_influence_of_responses),
     Route("products", Shuffle, by_shuffled_products),
+    Route("deletions", Deletions, by_deleting),
     Route("weights", WeightDraws, by_weights),
     Route("rows", ColumnDraws, by_changed_columns),
     Route("rows", RowDraws, by_drawn_rows),

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data.table import Draw
 from ..draws.base import ColumnDraws, Draws, RowDraws, WeightDraws
+from ..draws.deletions import Deletions
 from ..draws.permutations import Shuffle
 from ..draws.quantiles import OrderStatistics
 from ..draws.responses import NewResponses
@@ -25,6 +26,16 @@ def by_weights(problem: Problem[WeightDraws]) -> Computation | None:
     """The estimator takes each resample's weights as they are drawn."""
     batched = problem.estimator.of_weights(problem.draws.units)
     return in_tiles(problem, batched, problem.draws.tile) if batched else None
+
+
+def by_deleting(problem: Problem[Deletions]) -> Computation | None:
+    """The estimator has a formula for its values without any one unit."""
+    draws, last = problem.draws, problem.draws.count - 1
+    plain = type(draws) is Deletions and draws.one_by_one
+    batched = problem.estimator.of_deletions(draws.units) if plain else None
+    if batched is None:
+        return None
+    return in_tiles(problem, batched, lambda a, b: np.minimum(np.arange(a, b), last))
 
 
 def by_order_statistics(problem: Problem[OrderStatistics]) -> Computation:

@@ -324,6 +324,14 @@ class Estimator:
         """The way from a tile of weights, B × units."""
         return None
 
+    def of_deletions(self, units: Units) -> Batched | None:
+        """The way from the numbers of some units to the values without each of them."""
+        return None
+
+    def cautions(self, units: Units) -> list[str]:
+        """Notes on how drawing these units suits the statistic."""
+        return []
+
     def of_rows(self) -> Batched | None:
         """The way from a tile of drawn rows, all with their groups in the same places."""
         return None

@@ -19,10 +19,10 @@ from ..data.table import Draw, Table
 from ..draws.responses import BaseFit, NewResponses, Noise
 from ..draws.units import Units
 from ..errors import InputError
-from ..kernels.least_squares import labelled_products, products
+from ..kernels.least_squares import products
 from ..linalg import sandwich
 from ..linalg.conditioning import Coordinates, Regression, check_magnitude
-from ..linalg.fixed import ClusterFit, ClusterSums, FixedDesign, FixedFit, manages
+from ..linalg.fixed import ClusterFit, FixedDesign, FixedFit, manages
 from ..linalg.packed import pack, unpack
 from ..linalg.summed import DrawnFit, SummedFit, Whitening
 from ..tiles import tile_size
@@ -119,20 +119,22 @@ class LinearEstimator(Estimator):
     @cached_property
     def fit(self) -> FixedFit:
         """The fit to the data as given."""
-        design = FixedDesign.of(self.coordinates, self.rows, self.dataset.clusters)
-        return FixedFit(design, self.rows.y[None])
+        return self.fit_to(self.rows, self.dataset.clusters)
+
+    def fit_to(
+        self, rows: Regression, clusters: Labels | None, counts: np.ndarray | None = None
+    ) -> FixedFit:
+        return FixedFit(FixedDesign.of(self.coordinates, rows, clusters, counts), rows.y[None])
 
     def arguments(self, draw: Draw) -> Arguments:
         if draw.weights is not None:
             rows = self.rows.scaled(np.sqrt(draw.weights))
-            design = FixedDesign.of(self.coordinates, rows, self.dataset.clusters, draw.weights)
-        elif draw.rows is not None:
+            return (self.fit_to(rows, self.dataset.clusters, draw.weights),)
+        if draw.rows is not None:
             rows, copies = self.rows.take(draw.rows), draw.copies
             clusters = None if copies is None else Labels(copies, range(copies.max() + 1))
-            design = FixedDesign.of(self.coordinates, rows, clusters)
-        else:
-            return (self.fit,)
-        return (FixedFit(design, rows.y[None]),)
+            return (self.fit_to(rows, clusters),)
+        return (self.fit,)
 
     @property
     def takes_weights(self) -> bool:
@@ -220,16 +222,9 @@ class LinearEstimator(Estimator):
         k = len(design.loadings)
         summary = ClusterFit(np.ones((1, k)), np.ones((1, k)))
         fits: list[Callable[..., Any]]
-        summed = clusters is not None and draws.noise.units and clusters.count * rank**2 < 2**24
-        if summed and clusters is not None and all(manages(f, summary) for f in self.functions):
-            packed = labelled_products(
-                np.ascontiguousarray(design.q), clusters.codes, clusters.count
-            )
-            grams = unpack(packed, rank)
-            fits = [
-                partial(ClusterSums.of(b.design, b.residuals, grams).fit, base=b.effects)
-                for b in draws.bases
-            ]
+        summed = clusters and draws.noise.units and all(manages(f, summary) for f in self.functions)
+        if clusters is not None and summed and (sums := design.cluster_sums(draws.bases)):
+            fits = [partial(each.fit, base=b.effects) for each, b in zip(sums, draws.bases)]
             size = tile_size(clusters.count, 1024)
             seconds = 1e-9 * clusters.count * (rank + 4) * len(self.values.names)
         else:
@@ -238,6 +233,14 @@ class LinearEstimator(Estimator):
             size = max(tile_size(n), tile_size(n, min(32, 1 << rank.bit_length() >> 1), 2**22))
             seconds = 3e-9 * n * len(fits)
         return Batched(partial(_refitted, self.outputs, fits), size, seconds)
+
+    def under_null(self, j: int, value: float = 0.0) -> BaseFit:
+        """The fit with coefficient j held at `value`, whose design reports only that one."""
+        return BaseFit.without(self.fit, [j], self.fit.design.only([j]))
+
+    def score_statistics(self, bases: list[BaseFit]) -> np.ndarray | None:
+        """The t that each of those fits tests by, if it is not the coefficient over its error."""
+        return None
 
     def new_responses(self, bases: list[BaseFit], noise: Noise) -> NewResponses:
         """The draws that add `noise` to one base, or to one for each value."""

@@ -10,13 +10,14 @@ from dataclasses import replace
 from ..contract.checks import check_form
 from ..contract.forms import Form, Moments, Quantile, Rows, Samples, Sums, Weighted
 from ..contract.functions import Function
-from ..contract.models import Linear, Model
+from ..contract.models import Linear, Model, Projected
 from ..data.dataset import Dataset
 from ..data.source import Source
 from ..errors import InputError
 from .base import Estimator
 from .callback import FunctionEstimator, ModelEstimator, RowsEstimator, WeightedEstimator
 from .linear import LinearEstimator
+from .projected import ProjectedEstimator
 from .quantile import QuantileEstimator
 from .samples import SamplesEstimator
 from .sums import MomentsEstimator, SumsEstimator
@@ -25,6 +26,7 @@ ESTIMATORS: dict[type[Form], type[Estimator]] = {
     Sums: SumsEstimator,
     Moments: MomentsEstimator,
     Linear: LinearEstimator,
+    Projected: ProjectedEstimator,
     Quantile: QuantileEstimator,
     Samples: SamplesEstimator,
     Weighted: WeightedEstimator,

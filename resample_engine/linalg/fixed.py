@@ -9,14 +9,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from ..caching import cached_property
 from ..data.columns import Labels
-from ..kernels.least_squares import centred, squares_by, subtract_from
+from ..kernels.least_squares import centred, labelled_products, squares_by, subtract_from
 from .conditioning import Coordinates, Regression
+from .packed import unpack
 from .qr import Factored
 from .sandwich import by_cluster, cluster_factor, inflation, standard_errors
 from .tolerances import FULL_LEVERAGE, ROUNDING, SINGULAR
@@ -83,11 +84,13 @@ class FixedDesign:
     ) -> FixedDesign:
         ones = np.ones(len(rows)) if rows.root is None else rows.root
         factored = Factored.of(rows.x, math.sqrt(ones @ ones / len(ones)) or 1.0)
+        return cls.of_factored(coordinates, factored, ones=ones, clusters=clusters, counts=counts)
+
+    @classmethod
+    def of_factored(cls, coordinates: Coordinates, factored: Factored, **fields: Any) -> Self:
         loadings = coordinates.report @ factored.inverse
         offset = np.where(factored.estimable(coordinates.report), coordinates.offset, np.nan)
-        return cls(
-            coordinates, factored, loadings + 0 * offset[:, None], offset, ones, clusters, counts
-        )
+        return cls(coordinates, factored, loadings + 0 * offset[:, None], offset, **fields)
 
     def only(self, chosen: list[int]) -> FixedDesign:
         """The same design, reporting fewer coefficients."""
@@ -98,6 +101,51 @@ class FixedDesign:
     @property
     def q(self) -> np.ndarray:
         return self.factored.q
+
+    @property
+    def regressors(self) -> np.ndarray:
+        """The columns that the effects multiply, to give what residuals are taken from."""
+        return self.q
+
+    def within(self, responses: np.ndarray) -> np.ndarray:
+        """B × n `responses`, less any part that the design absorbs."""
+        return responses
+
+    def fitted(self, effects: np.ndarray) -> np.ndarray:
+        return self.regressors @ effects  # type: ignore[no-any-return]
+
+    @property
+    def n(self) -> float:
+        return float(len(self.ones) if self.counts is None else self.counts.sum())
+
+    @property
+    def rank(self) -> int:
+        """The degrees of freedom that a fit takes."""
+        return self.factored.rank
+
+    @property
+    def baseline(self) -> int:
+        """How many of those stand for the level, and not for slopes."""
+        return int(self.coordinates.constant)
+
+    @property
+    def cluster_factor(self) -> float:
+        assert self.clusters is not None
+        return float(cluster_factor(self.clusters.count, self.n, self.rank))
+
+    def cluster_sums(self, bases: list[Any]) -> list[ClusterSums] | None:
+        """The sums for each base's `design` and `residuals`, unless they are too many."""
+        assert self.clusters is not None
+        codes, count, rank = self.clusters.codes, self.clusters.count, self.factored.rank
+        if count * rank**2 >= 2**24:
+            return None
+        grams = unpack(labelled_products(np.ascontiguousarray(self.q), codes, count), rank)
+        return [ClusterSums.of(base.design, base.residuals, grams) for base in bases]
+
+    @property
+    def across_clusters(self) -> np.ndarray:
+        """Orthonormal columns, `q` first, for all that is fitted from more than one cluster."""
+        return self.q
 
     @cached_property
     def total_weight(self) -> float:
@@ -175,10 +223,15 @@ class FixedFit(ClassicalErrors):
         self.design, self.loadings = design, design.loadings
         self._errors, self._moved = np.ascontiguousarray(errors), np.dot(errors, design.q)
         self.effects = self._moved + base
-        size = errors.shape[1] if design.counts is None else design.counts.sum()
-        self.n = np.full(len(errors), float(size))
-        self.rank = np.full(len(errors), design.factored.rank)
-        self.intercept = design.coordinates.constant
+        self.n = np.full(len(errors), design.n)
+
+    @property
+    def rank(self) -> np.ndarray:  # type: ignore[override]
+        return np.full(len(self.n), self.design.rank)
+
+    @property
+    def intercept(self) -> int:
+        return self.design.baseline
 
     @cached_property
     def coefficients(self) -> np.ndarray:
@@ -213,7 +266,7 @@ class FixedFit(ClassicalErrors):
             [by_cluster(residuals * d, codes, count) for d in design.directions], 1
         )
         errors = standard_errors(influence, counts)
-        errors *= cluster_factor(count, self.n, self.rank)[:, None]
+        errors *= design.cluster_factor
         # The scores of a cluster's own dummy are 0 whatever the response, so it has no error.
         if (vanishing := errors < 1e-10 * self.classical_errors).any():
             errors[vanishing & design.rests_on_lone] = np.nan
@@ -225,8 +278,9 @@ class FixedFit(ClassicalErrors):
 
     @cached_property
     def _residuals(self) -> tuple[np.ndarray, np.ndarray]:
-        residuals = np.dot(self._moved, self.design.q.T)
-        rss, level = subtract_from(self._errors, residuals), self.design.coordinates.level
+        residuals = np.dot(self._moved, self.design.regressors.T)
+        rss = subtract_from(self.design.within(self._errors), residuals)
+        level = self.design.coordinates.level
         size = squares(self.effects) + (0.02 * level) ** 2 * self.design.total_weight
         perfect = rss <= ROUNDING**2 * size
         if perfect.any():
@@ -270,7 +324,8 @@ class ClusterSums:
     Attributes
     ----------
     effects
-        clusters × rank: the effects of each cluster's residuals.
+        clusters × rank: the effects of each cluster's residuals. Further columns may follow, for
+        what the design absorbs.
     overlap
         k × rank × clusters: how a change of effects changes each cluster's scores.
     """
@@ -290,12 +345,13 @@ class ClusterSums:
     def fit(self, multipliers: np.ndarray, base: np.ndarray) -> ClusterFit:
         """The coefficients and their CR1 errors, for B × clusters multipliers."""
         design, moved = self.design, multipliers @ self.effects
-        own = design.loadings @ self.effects.T
+        rank = design.factored.rank
+        own = design.loadings @ self.effects[:, :rank].T
         each = [
             standard_errors(multipliers * own[j] - moved @ o) for j, o in enumerate(self.overlap)
         ]
-        errors = np.transpose(each) * cluster_factor(len(self.effects), *design.q.shape)
-        effects = moved + base
+        errors = np.transpose(each) * design.cluster_factor
+        effects = moved[:, :rank] + base
         return ClusterFit(
             design.coefficients(effects), errors * (errors > design.rounding(effects))
         )

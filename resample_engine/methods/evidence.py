@@ -99,8 +99,10 @@ def _of_coefficients(deletions: LeaveOneOut) -> ClusterDesign | None:
     assert clusters is not None
     design = estimator.fit.design
     members = np.split(stable_order(clusters.codes, clusters.count), clusters.sizes.cumsum()[:-1])
+    basis = design.across_clusters
+    loadings = np.pad(design.loadings, ((0, 0), (0, basis.shape[1] - design.q.shape[1])))
     return ClusterDesign(
-        lambda: ((q.T @ q)[None] for q in map(design.q.__getitem__, members)), design.loadings
+        lambda: ((q.T @ q)[None] for q in map(basis.__getitem__, members)), loadings
     )
 
 

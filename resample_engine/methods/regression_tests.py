@@ -171,7 +171,13 @@ class RegressionTest:
             problem = resampling_of(scheme, call).problem.with_standard_errors
             shifted_t = partial(_shifted_t, self.estimator.estimate, self.chosen)
             replicator = replicate(problem).then(shifted_t)
-        return self._hypothesis.run(replicator, rebuild, str(scheme), null=self._null)
+        notes = self.estimator.cautions(units_of(data))
+        if self.estimator.score_statistics(self._bases) is not None:
+            notes.append(
+                f"With the scheme '{scheme}', this test holds its size only if the instruments "
+                "are strong. The default scheme holds it however weak they are."
+            )
+        return self._hypothesis.run(replicator, rebuild, str(scheme), null=self._null, notes=notes)
 
     def problem(self, noise: Noise, bases: list[BaseFit] | None = None) -> Problem[Any]:
         """The tested values, with `noise` on the residuals of `bases`, or of the null's fits."""
@@ -202,7 +208,7 @@ class RegressionTest:
         """The fit under the null hypothesis, or under each tested coefficient's."""
         fit, tested = self.estimator.fit, self.estimator.form.tested
         if self.chosen is not None:
-            return [BaseFit.without(fit, [j], fit.design.only([j])) for j in self.chosen]
+            return [self.estimator.under_null(j) for j in self.chosen]
         if isinstance(tested, str):
             return [BaseFit.without(fit, None) if tested == "slopes" else BaseFit.full(fit)]
         return [BaseFit.without(fit, tested)]
@@ -219,8 +225,11 @@ class RegressionTest:
         )
 
     def _run(self, noise: Noise, bases: list[BaseFit], how: str, notes: Sequence[str] = ()) -> Run:
-        problem = self.problem(noise, bases)
-        return self._hypothesis.run(
+        problem, hypothesis = self.problem(noise, bases), self._hypothesis
+        if (scores := self.estimator.score_statistics(self._bases)) is not None:
+            observed = np.append(scores, np.nan)[hypothesis.columns]
+            hypothesis = replace(hypothesis, observed=observed)
+        return hypothesis.run(
             replicate(problem),
             problem.resample,
             how,

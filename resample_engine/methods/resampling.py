@@ -70,7 +70,7 @@ def _reweighted(scheme: Reweighting, call: Call) -> Resampling:
         problem,
         has_standard_errors(estimator) and not scheme.keeps_order,
         draws.units,
-        [*notes, *scheme.notes(draws), *draws.units.notes],
+        [*notes, *scheme.notes(draws), *draws.units.notes, *estimator.cautions(draws.units)],
         unmeasured,
         *scheme.rescaling(draws.units),
     )

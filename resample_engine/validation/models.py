@@ -31,6 +31,11 @@ def check_model(model: Any) -> Linear | Model:
             f"rp.ols('y ~ x'), an rs.Model with fit and predict, or a list of them.{hint}"
         )
     name = model.name or type(model).__name__
+    if not model.predicts:
+        raise InputError(
+            f"{name} makes no predictions, as it has absorbed effects or instruments. Use "
+            "rp.ols, with a term for each effect, as in 'y ~ x + C(g)'."
+        )
     if model.target is None:
         raise InputError(f"{name} has no formula, so it takes the data as (X, y).")
     if model.target in (model.predictors or ()):

@@ -130,5 +130,5 @@ def test_what_is_not_a_statistic_is_refused_with_the_way_out(statistic, words):
 
 
 def test_wrong_arguments_of_a_plugin_are_refused_with_its_signature():
-    with pytest.raises(rs.InputError, match=r"polynomial\(formula, degree\).*'degree'"):
+    with pytest.raises(rs.InputError, match=r"polynomial\(formula, degree, .*'degree'"):
         rp.polynomial("y ~ x")

@@ -41,6 +41,9 @@ JOBS = {
     "Freedman-Lane": ("responses", rs.permutation_test, LINE, FEW),
     "Breusch-Pagan": ("responses", rs.permutation_test, rp.breusch_pagan("y ~ x"), FEW),
     "wild clusters": ("responses", rs.bootstrap_test, LINE, FEW | {"groups": "site"}),
+    "absorbed effects": ("weights", rs.bootstrap, rp.ols("y ~ x | site + three"), FEW),
+    "absorbed jackknife": ("deletions", rs.jackknife, rp.ols("y ~ x | site + three"), {}),
+    "instruments": ("sums", rs.bootstrap, rp.iv("y ~ x", instruments="z"), FEW),
     "shuffled products": ("products", rs.permutation_test, CROSS, FEW | {"permute": "y"}),
     "function": ("rows", rs.bootstrap, lambda data: data["y"].iloc[0], FEW),
 }

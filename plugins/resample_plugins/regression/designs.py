@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import resample_engine as rs
 
 Features = Callable[[Any], np.ndarray]
+Terms = str | Sequence[str] | None
 
 MAX_SUMMED = 1_000
 """The most columns in a model that is fitted from moments."""
@@ -39,6 +40,40 @@ def of_response(
     }
 
 
+def chosen_terms(design: rs.Design, terms: Terms) -> list[int]:
+    """The positions of the coefficients that `terms` names, in that order. By default, all."""
+    return chosen_names(design.names, terms, design.terms)
+
+
+def chosen_names(names: Sequence[str], terms: Terms, owners: Sequence[str] = ()) -> list[int]:
+    """`chosen_terms` for these coefficients. A term among their `owners` stands for all of its."""
+    if terms is None:
+        return list(range(len(names)))
+    listed, chosen = [terms] if isinstance(terms, str) else terms, []
+    if not np.iterable(listed) or not len(listed := list(listed)):
+        raise rs.InputError(f"terms={terms!r} must list one or more terms, as in ['x'].")
+    for term in listed:
+        found = [j for labels in (names, owners) for j, label in enumerate(labels) if label == term]
+        if not found:
+            known = list(dict.fromkeys(owners or names))
+            raise rs.InputError(
+                f"terms names {term!r}, which the model lacks. It has "
+                f"{', '.join(map(repr, known[:20]))}{' and more' * (len(known) > 20)}."
+            )
+        chosen += found
+    return list(dict.fromkeys(chosen))
+
+
+def reported(
+    names: Sequence[str], terms: Terms, owners: Sequence[str] = (), report: Any = None
+) -> dict[str, Any]:
+    """The `names` and `report` of a `Linear` form that reports only `terms`."""
+    chosen = chosen_names(names, terms, owners)
+    if terms is not None:
+        report = (np.eye(len(names)) if report is None else report)[chosen]
+    return {"names": tuple(names[j] for j in chosen), "report": report}
+
+
 def residual_picture(
     features: Features, parsed: rs.Formula, weights: Hashable = None
 ) -> Callable[[Any], dict[str, np.ndarray]]:
@@ -47,9 +82,12 @@ def residual_picture(
     def picture(data: Any) -> dict[str, np.ndarray]:
         x, y = features(data), parsed.response(data)[:, 0]
         counts = np.ones(len(y)) if weights is None else np.asarray(data[weights], float)
-        root = np.sqrt(counts)
+        root, left = np.sqrt(counts), y
+        if parsed.absorbed:
+            effects = rs.linalg.Effects.of(parsed.levels(data))
+            x, left = effects.demean(x, counts), effects.demean(y, counts)
         q = rs.linalg.orthonormal(x, counts)
-        residuals = y * root - q @ (y * root @ q)
+        residuals = left * root - q @ (left * root @ q)
         return {"fitted": y - residuals / np.where(root, root, np.nan), "residuals": residuals}
 
     return picture
@@ -143,9 +181,13 @@ def classes_of(labels: Any, column: Any) -> list[Any]:
 
 
 def of_moments(
-    parsed: rs.Formula, design: rs.Design, finish: Callable[[rs.Summary], np.ndarray], **fields: Any
+    parsed: rs.Formula,
+    design: rs.Design,
+    finish: Callable[[rs.Summary], np.ndarray],
+    chosen: list[int],
+    **fields: Any,
 ) -> rs.Moments:
-    """Coefficients that follow from the moments of the design's slopes and, last, the response.
+    """The `chosen` coefficients, from the moments of the design's slopes and, last, the response.
 
     Shuffling the response tests nothing about the intercept, so a test leaves it out.
     """
@@ -160,11 +202,14 @@ def of_moments(
         features=lambda data: np.hstack([design(data)[:, first:], parsed.response(data)]),
         cross=True,
         last_from=target if not others and target not in parsed.predictor_columns else None,
-        finish=finish,
-        names=design.names,
     )
-    slopes = replace(form, finish=lambda s: finish(s)[:, first:], names=design.names[first:])
-    return replace(form, permuted=slopes, **fields)
+
+    def only(places: list[int]) -> rs.Moments:
+        names = [design.names[j] for j in places]
+        return replace(form, finish=lambda s: finish(s).take(places, axis=1), names=names)
+
+    slopes = [j for j in chosen if j >= first]
+    return replace(only(chosen), permuted=only(slopes) if slopes else None, **fields)
 
 
 def summary_of(rows: np.ndarray) -> rs.Summary:

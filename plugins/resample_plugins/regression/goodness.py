@@ -41,7 +41,8 @@ def _of_all_slopes(formula: str | rs.Linear, **fields: Any) -> rs.Linear:
 def r_squared(formula: str | rs.Linear, *, adjusted: bool = False) -> rs.Linear:
     """The share of the response's variance that a regression explains.
 
-    Without an intercept it is the share of the sum of squares about 0, as in statsmodels.
+    Without an intercept it is the share of the sum of squares about 0, as in statsmodels. With
+    absorbed effects it is the share of what they leave, the within R².
 
     Examples
     --------
@@ -78,14 +79,17 @@ def f_stat(formula: str | rs.Linear, *, reduced: str | rs.Linear | None = None) 
         return _of_all_slopes(formula, finish=_overall_f, grows=True)
     full, small = least_squares(formula), least_squares(reduced)
     same = full.response_name == small.response_name and small.weights in (None, full.weights)
-    if not same or not set(small.columns or ()) <= set(full.columns or ()):
+    used, reused = set(full.columns or ()), set(small.columns or ())
+    if not same or not (reused <= used or rs.Formula.DOT in used | reused):
         raise rs.InputError(
             f"reduced={small.name} must have the response and any weights of {full.name}, and "
             "no other columns."
         )
 
     def learn(model: rs.Linear, data: Any) -> dict[str, Any]:
-        report = _added(design_of(model, data), design_of(small.prepared(data), data))
+        if not np.array_equal(_absorbed(model, data), _absorbed(small, data)):
+            raise rs.InputError(f"reduced={small.name} must absorb the effects of {full.name}.")
+        report = _added(_within(model, data), _within(small.prepared(data), data))
         return {"report": report, "tested": range(len(report))}
 
     return of_fit(
@@ -120,6 +124,17 @@ def _added(full: np.ndarray, reduced: np.ndarray) -> np.ndarray:
     # Exact zeros keep the test defined in a resample that lacks a level of a shared term.
     report[:, np.abs(report).max(axis=0) < 1e-12 * np.linalg.norm(columns, axis=0)] = 0
     return report / len(full) ** 0.5
+
+
+def _within(model: rs.Linear, data: Any) -> np.ndarray:
+    """The design of a prepared model, without any absorbed effects."""
+    if not isinstance(model, rs.Projected) or model.levels is None or model.features is None:
+        return design_of(model, data)
+    return rs.linalg.Effects.of(model.levels(data)).demean(model.features(data))
+
+
+def _absorbed(model: rs.Linear, data: Any) -> Any:
+    return model.levels(data) if isinstance(model, rs.Projected) and model.levels else None
 
 
 def _wald_f(fit: rs.Fit) -> np.ndarray:

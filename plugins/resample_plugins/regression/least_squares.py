@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import resample_engine as rs
 
 from ..common.classical import t_pvalue
 from ..common.inputs import check_column
-from .designs import of_response, residual_picture
+from .designs import Terms, of_response, reported, residual_picture
 
 
 def coefficient_pvalues(fit: rs.Fit, alternative: str) -> np.ndarray:
@@ -21,15 +22,18 @@ def coefficient_pvalues(fit: rs.Fit, alternative: str) -> np.ndarray:
 
 
 @rs.model
-def ols(formula: str, *, weights: Hashable = None) -> rs.Linear:
+def ols(formula: str, *, weights: Hashable = None, terms: Terms = None) -> rs.Linear:
     """Linear regression by least squares.
 
     Parameters
     ----------
     formula
-        Such as ``"y ~ x + C(g)"``.
+        Such as ``"y ~ x + C(g)"``. The effects after a bar, as in ``"y ~ x | firm + year"``, are
+        absorbed and not reported.
     weights
         A column of observation weights, proportional to the inverse of each row's variance.
+    terms
+        The terms or coefficients to report and test. By default, all are.
 
     Examples
     --------
@@ -38,15 +42,18 @@ def ols(formula: str, *, weights: Hashable = None) -> rs.Linear:
     >>> rs.bootstrap(data, ols("y ~ x"), seed=1).estimate.round(6).to_dict()
     {'Intercept': 0.5, 'x': 2.2}
     """
-    parsed = rs.Formula(formula)
+    parsed = rs.Formula(formula, absorbs=True)
     check_column("weights", weights)
 
     def prepare(data: Any) -> dict[str, Any]:
         design = parsed.design(data)
         picture = residual_picture(design, parsed, weights)
-        return {"features": design, "names": design.names, "picture": picture}
+        return {"features": design, "picture": picture} | reported(
+            design.names, terms, design.terms
+        )
 
-    return rs.Linear(
+    form = partial(rs.Projected, levels=parsed.levels) if parsed.absorbed else rs.Linear
+    return form(
         **of_response(parsed, weights),
         prepare=prepare,
         learns=parsed.learns,
@@ -59,7 +66,7 @@ def least_squares(model: str | rs.Linear, *, weighted: bool = True) -> rs.Linear
     """The model that a formula stands for, or the model itself if it is fitted by least squares."""
     if isinstance(model, str):
         return ols(model)
-    if not isinstance(model, rs.Linear) or model.finish is not None:
+    if not isinstance(model, rs.Linear) or model.finish or getattr(model, "instruments", None):
         raise rs.InputError(
             f"{model!r} must be a formula such as 'y ~ x', or a least-squares model: ols, "
             "polynomial, or step with cuts that do not depend on the response."
@@ -89,4 +96,9 @@ def design_of(model: rs.Linear | rs.Model, data: Any) -> np.ndarray:
     """The design matrix of a prepared model."""
     if model.features is None:
         raise rs.InputError(f"{model.name} must state its design as `features` to be used here.")
+    if not model.predicts:
+        raise rs.InputError(
+            "This statistic needs every column of the design, so it takes no absorbed effects. "
+            "Make a term of each effect, as in 'y ~ x + C(g)'."
+        )
     return np.asarray(model.features(data), float).reshape(len(data), -1)

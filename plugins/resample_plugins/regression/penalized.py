@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,18 +10,26 @@ import numpy as np
 
 import resample_engine as rs
 
-from .designs import UNRELATED, cross_products, of_moments, of_response, summary_of
+from .designs import (
+    UNRELATED,
+    Terms,
+    chosen_terms,
+    cross_products,
+    of_moments,
+    of_response,
+    summary_of,
+)
 from .least_squares import ols
 from .levels import Levels
 
 
 @rs.model
-def ridge(formula: str, alpha: float = 1.0) -> rs.Model | rs.Linear:
+def ridge(formula: str, alpha: float = 1.0, *, terms: Terms = None) -> rs.Model | rs.Linear:
     """Ridge regression: it minimises the residual sum of squares plus alpha × the squared slopes.
 
     As in scikit-learn, the intercept is not penalised and the predictors are not rescaled. To put
     them on one scale, write ``"y ~ scale(x) + scale(z)"``. A coefficient is NaN in a resample
-    that lacks one of the levels which it compares.
+    that lacks one of the levels which it compares. `terms` chooses those to report, as in `ols`.
 
     Examples
     --------
@@ -35,7 +42,7 @@ def ridge(formula: str, alpha: float = 1.0) -> rs.Model | rs.Linear:
     if not isinstance(alpha, Real) or not 0 <= alpha < math.inf:
         raise rs.InputError(f"alpha={alpha!r} must be a finite number of at least 0.")
     if alpha == 0:
-        return ols(formula)
+        return ols(formula, terms=terms)
 
     def finish(summary: rs.Summary) -> np.ndarray:
         products = cross_products(summary, centred=parsed.intercept)
@@ -50,27 +57,28 @@ def ridge(formula: str, alpha: float = 1.0) -> rs.Model | rs.Linear:
 
     def prepare(data: Any) -> dict[str, Any]:
         design = parsed.design(data)
+        chosen, levels = chosen_terms(design, terms), Levels.of(parsed, design, data)
+
+        def marked(summary: rs.Summary) -> np.ndarray:
+            lost = levels is not None and levels.lost_in_sums(_design_products(summary, design))
+            return np.where(lost, np.nan, finish(summary))
+
         fields: dict[str, Any] = {
             "features": design,
-            "names": design.names,
-            "statistic": of_moments(parsed, design, finish),
+            "names": [design.names[j] for j in chosen],
+            "statistic": of_moments(parsed, design, marked, chosen),
             "penalty": [0.0] * design.intercept + [alpha] * (len(design.names) - design.intercept),
             # Below that of least squares, and falling as the penalty grows.
             "complexity": len(design.names) - alpha / (1 + alpha),
         }
-        if (levels := Levels.of(parsed, design, data)) is None:
+        if levels is None and terms is None:
             return fields
-
-        def marked(summary: rs.Summary) -> np.ndarray:
-            lost = levels.lost_in_sums(_design_products(summary, design))
-            return np.where(lost, np.nan, finish(summary))
 
         def fit(x: np.ndarray, y: np.ndarray) -> _Fit:
             summary = summary_of(np.column_stack([x[:, design.intercept :], y]))
-            return _Fit(finish(summary)[0], marked(summary)[0])
+            return _Fit(finish(summary)[0], marked(summary)[0, chosen])
 
         return fields | {
-            "statistic": replace(fields["statistic"], finish=marked),
             "fit": fit,
             "predict": lambda fitted, x: x @ fitted.solution,
             "coefficients": lambda fitted: fitted.coefficients,
@@ -86,7 +94,7 @@ def ridge(formula: str, alpha: float = 1.0) -> rs.Model | rs.Linear:
 
 
 class _Fit(NamedTuple):
-    """The solution that predicts, and the same with NaN where a level was absent."""
+    """The solution that predicts, and its chosen terms with NaN where a level was absent."""
 
     solution: np.ndarray
     coefficients: np.ndarray

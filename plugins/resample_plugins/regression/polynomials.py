@@ -13,7 +13,7 @@ import numpy as np
 
 import resample_engine as rs
 
-from .designs import of_response, residual_picture
+from .designs import Terms, of_response, reported, residual_picture
 from .least_squares import coefficient_pvalues
 
 MAX_DEGREE = 30
@@ -21,7 +21,7 @@ MAX_TERMS = 2_000
 
 
 @rs.model
-def polynomial(formula: str, degree: int) -> rs.Linear:
+def polynomial(formula: str, degree: int, *, terms: Terms = None) -> rs.Linear:
     """Least squares on every product of the predictors up to a total degree.
 
     The coefficients are those of raw powers, lowest first: ``Intercept``, ``x``, ``z``, ``x^2``,
@@ -33,6 +33,8 @@ def polynomial(formula: str, degree: int) -> rs.Linear:
         Such as ``"y ~ x"`` or ``"y ~ x + np.log(z)"``, with numeric predictors.
     degree
         From 0 to 30, with at most 2,000 terms in all.
+    terms
+        The coefficients to report and test. By default, all are.
 
     Examples
     --------
@@ -58,11 +60,13 @@ def polynomial(formula: str, degree: int) -> rs.Linear:
         rs.check_design_size(len(data), count)
         basis = _Chebyshev(parsed, powers, [_span(x) for x in parsed.predictors(data).T])
         picture = residual_picture(basis, parsed)
-        return {"features": basis, "report": basis.raw_powers(), "picture": picture}
+        return {"features": basis, "picture": picture} | reported(
+            names, terms, (), basis.raw_powers()
+        )
 
     return rs.Linear(
         **of_response(parsed),
-        names=names,
+        names=reported(names, terms)["names"],
         prepare=prepare,
         learns=False,
         classical_pvalue=coefficient_pvalues,

@@ -42,6 +42,11 @@ def prediction(model: str | rs.Linear | rs.Model, at: Any = None) -> rs.Linear |
     {'x=0': 0.5, 'x=5': 11.5}
     """
     base = model if isinstance(model, rs.Model) else least_squares(model)
+    if not base.predicts:
+        raise rs.InputError(
+            f"{base.name} makes no predictions, as it has absorbed effects. Make a term of each "
+            "effect, as in 'y ~ x + C(g)'."
+        )
     given = None if at is None else _points(base, at)
     if given is None and len(base.predictors or ()) != 1:
         raise rs.InputError(f"Say where {base.name} should predict, as in at={{'x': [1, 2]}}.")

@@ -9,7 +9,15 @@ import numpy as np
 
 import resample_engine as rs
 
-from .designs import UNRELATED, cross_products, of_moments, of_response, summary_of
+from .designs import (
+    UNRELATED,
+    Terms,
+    chosen_terms,
+    cross_products,
+    of_moments,
+    of_response,
+    summary_of,
+)
 
 MAX_TERMS = 200
 
@@ -18,7 +26,9 @@ _ALIASED = 1e-11
 
 
 @rs.model
-def stepwise(formula: str, *, criterion: str = "aic", direction: str = "forward") -> rs.Model:
+def stepwise(
+    formula: str, *, criterion: str = "aic", direction: str = "forward", terms: Terms = None
+) -> rs.Model:
     """Least squares on the terms that stepwise selection chooses. The others' coefficients are 0.
 
     Each step adds or drops the term that lowers the criterion most, until none does. A category's
@@ -33,6 +43,8 @@ def stepwise(formula: str, *, criterion: str = "aic", direction: str = "forward"
         ``"aic"`` or ``"bic"``.
     direction
         ``"forward"`` from no terms, or ``"backward"`` from all.
+    terms
+        The terms or coefficients to report. All take part in the selection.
 
     Examples
     --------
@@ -56,17 +68,21 @@ def stepwise(formula: str, *, criterion: str = "aic", direction: str = "forward"
         design = parsed.design(data)
         owners = np.array([parsed.terms.index(t) for t in design.terms[design.intercept :]], int)
         search = _Search(owners, within, design.intercept, criterion, direction == "forward")
+        shown = chosen_terms(design, terms)
+        labels = [design.terms[j] for j in shown]
         return {
             "features": design,
-            "names": design.names,
+            "names": [design.names[j] for j in shown],
+            "coefficients": lambda chosen: chosen.coefficients()[0, shown],
             "complexity": len(design.names) - 0.5,
             "fit": search.fit,
             "statistic": of_moments(
                 parsed,
                 design,
                 lambda summary: search(summary).coefficients(),
+                shown,
                 interval="percentile",
-                remark=lambda data, distribution: search.frequencies(parsed.terms, distribution),
+                remark=lambda data, distribution: _frequencies(labels, distribution),
             ),
         }
 
@@ -75,7 +91,6 @@ def stepwise(formula: str, *, criterion: str = "aic", direction: str = "forward"
         prepare=prepare,
         learns=parsed.learns,
         predict=_Chosen.predict,
-        coefficients=lambda chosen: chosen.coefficients()[0],
         null=UNRELATED,
     )
 
@@ -204,10 +219,12 @@ class _Search:
         fits = np.concatenate(parts, axis=1)
         return _Chosen(fits[:, :, -1] + 0.0, fits[:, :, :-1] * aliased[:, None, targets[:-1]])
 
-    def frequencies(self, terms: tuple[str, ...], distribution: np.ndarray) -> str:
-        used = distribution[:, self.intercept :] != 0
-        shares = (
-            f"{name} {used[:, self.owners == term].any(axis=1).mean():.1%}"
-            for term, name in enumerate(terms)
-        )
-        return f"How often each term was chosen: {', '.join(shares)}."
+
+def _frequencies(terms: list[str], distribution: np.ndarray) -> str:
+    """`terms` has the term of each column of `distribution`."""
+    shares = (
+        f"{name} {(distribution[:, np.equal(terms, name)] != 0).any(axis=1).mean():.1%}"
+        for name in dict.fromkeys(terms)
+        if name != "Intercept"
+    )
+    return f"How often each term was chosen: {', '.join(shares)}."

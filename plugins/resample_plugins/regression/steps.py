@@ -11,7 +11,7 @@ import numpy as np
 
 import resample_engine as rs
 
-from .designs import UNRELATED, of_response, residual_picture
+from .designs import UNRELATED, Terms, chosen_names, of_response, reported, residual_picture
 from .least_squares import coefficient_pvalues
 
 MAX_BINS = 1_000
@@ -24,7 +24,11 @@ _ROUNDING = 4 * np.finfo(float).eps
 
 @rs.model
 def step(
-    formula: str, bins: int | None = None, *, cuts: str | Sequence[float] = "width"
+    formula: str,
+    bins: int | None = None,
+    *,
+    cuts: str | Sequence[float] = "width",
+    terms: Terms = None,
 ) -> rs.Linear | rs.Model:
     """A step function: the mean of the first bin, and each other bin's difference from it.
 
@@ -41,6 +45,8 @@ def step(
         ``"width"`` for equal widths or ``"quantile"`` for equal counts, where a bin with no rows
         joins its neighbour; ``"best"`` for the least-squares optimum, which is found again in
         every replicate; or a list of the inner cuts.
+    terms
+        The coefficients to report and test. By default, all are.
 
     Examples
     --------
@@ -55,11 +61,13 @@ def step(
     fields: dict[str, Any] = of_response(parsed) | {"classical_pvalue": coefficient_pvalues}
     if not isinstance(cuts, str):
         given = _checked_cuts(cuts, bins)
-        return rs.Linear(**fields, **_binned(parsed, given, given + _ROUNDING * np.abs(given)))
+        return rs.Linear(
+            **fields, **_binned(parsed, given, given + _ROUNDING * np.abs(given), terms)
+        )
     rule = rs.check_choice("cuts", cuts, ("width", "quantile", "best"))
     count = rs.check_count("bins", bins, 1, MAX_BINS)
     if rule == "best":
-        return _best(parsed, count)
+        return _best(parsed, count, terms)
 
     def prepare(data: Any) -> dict[str, Any]:
         x = np.sort(parsed.predictors(data)[:, 0])
@@ -67,7 +75,7 @@ def step(
         limits = found + _ROUNDING * size
         below = x.searchsorted(limits, side="right")
         filled = (np.diff(below, prepend=0) > 0) & (below < len(x))
-        return _binned(parsed, found[filled], limits[filled])
+        return _binned(parsed, found[filled], limits[filled], terms)
 
     return rs.Linear(**fields, prepare=prepare)
 
@@ -98,7 +106,9 @@ def _equal_counts(x: np.ndarray, bins: int) -> tuple[np.ndarray, Any]:
     return low + (high - low) * part / bins, np.abs(low)
 
 
-def _binned(parsed: rs.Formula, cuts: np.ndarray, limits: np.ndarray) -> dict[str, Any]:
+def _binned(
+    parsed: rs.Formula, cuts: np.ndarray, limits: np.ndarray, terms: Terms
+) -> dict[str, Any]:
     """The fields of a fit on fixed bins. `limits` are the `cuts` with room for rounding."""
 
     def features(data: Any) -> np.ndarray:
@@ -113,7 +123,9 @@ def _binned(parsed: rs.Formula, cuts: np.ndarray, limits: np.ndarray) -> dict[st
 
     edges = [*_distinct_labels(cuts), "inf"]
     names = ["Intercept", *(f"{parsed.terms[0]}({a}, {b}]" for a, b in pairwise(edges))]
-    return {"features": features, "names": names, "picture": residual_picture(features, parsed)}
+    return {"features": features, "picture": residual_picture(features, parsed)} | reported(
+        names, terms
+    )
 
 
 def _distinct_labels(cuts: np.ndarray) -> list[str]:
@@ -135,7 +147,10 @@ class _Steps(NamedTuple):
         return np.concatenate([self.means[:1], self.means[1:] - self.means[0]])
 
 
-def _best(parsed: rs.Formula, bins: int) -> rs.Model:
+def _best(parsed: rs.Formula, bins: int, terms: Terms) -> rs.Model:
+    names = ["Intercept", *(f"{parsed.terms[0]}[bin {b}]" for b in range(2, bins + 1))]
+    chosen = chosen_names(names, terms)
+
     def fit_to(data: Any) -> _Steps:
         steps = _best_steps(bins, parsed.predictors(data), parsed.response(data)[:, 0])
         assert steps is not None  # It is asked only of data that gave an estimate.
@@ -154,8 +169,8 @@ def _best(parsed: rs.Formula, bins: int) -> rs.Model:
         features=parsed.predictors,
         fit=partial(_best_steps, bins),
         predict=_Steps.predict,
-        coefficients=_Steps.coefficients,
-        names=["Intercept", *(f"{parsed.terms[0]}[bin {b}]" for b in range(2, bins + 1))],
+        coefficients=lambda steps: steps.coefficients()[chosen],
+        names=[names[j] for j in chosen],
         complexity=2 * bins - 1,
         interval="percentile",
         null=UNRELATED,

@@ -1,0 +1,257 @@
+"""The estimator of `rs.Projected`: least squares with absorbed effects, instruments or both.
+
+A new response leaves the projections as they are. New weights do not, so a replicate is found from
+cross-products, in the first of these ways that applies.
+
+- Without effects, they are sums over the rows.
+- Effects that are nested in the resampled clusters are removed once, since a cluster's weight does
+  not change its own means. Other effects with few levels become dummies, and the cross-products
+  are then sums over the clusters.
+- Otherwise the columns are demeaned again under each resample's weights.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from ..caching import cached_property
+from ..contract.models import Projected
+from ..data.columns import Labels
+from ..data.dataset import Dataset
+from ..data.table import Table
+from ..draws.responses import BaseFit
+from ..draws.units import Units
+from ..kernels.least_squares import labelled_products, products
+from ..linalg import sandwich
+from ..linalg.conditioning import Coordinates, Regression
+from ..linalg.effects import Effects
+from ..linalg.fixed import FixedFit
+from ..linalg.instruments import null_regression
+from ..linalg.packed import pack
+from ..linalg.projected import MAX_NUMBERS, ProjectedDesign, ProjectedRows
+from ..linalg.stages import StagedFit, Stages
+from ..tiles import tile_size
+from .base import Batched
+from .linear import LinearEstimator, read_regression
+from .reducer import MOST_PRODUCTS, Influence, Reducer, checked_matrix
+from .values import Arguments, Outputs
+
+SHORT_PANEL = 10
+"""With fewer rows than this for each absorbed level, drawing rows is off by 5% or more."""
+
+MOST_REFITS = 20_000
+"""With more rows than this, the jackknife makes do with leverage that is approximate."""
+
+
+def read_instruments(form: Projected, table: Table) -> np.ndarray:
+    assert form.instruments is not None
+    given = table.apply(form.instruments)
+    return np.asfortranarray(checked_matrix(given, len(table), f"instruments of {form.name}"))
+
+
+@dataclass(frozen=True, eq=False)
+class StagesReducer(Reducer):
+    """Sums of the cross-products of two-stage least squares, where no effect is absorbed."""
+
+    form: Projected
+    stages: Stages
+    of_design: Coordinates
+    of_instruments: Coordinates
+
+    @property
+    def too_wide(self) -> bool:
+        return self.width > MOST_PRODUCTS
+
+    def read(self, table: Table) -> np.ndarray:
+        raw = read_regression(self.form, table)
+        rows = self.of_design(raw)
+        z = self.of_instruments(replace(raw, x=read_instruments(self.form, table))).x
+        return self.stages.whiten(rows.x, rows.y, z)
+
+    def features(self, matrix: np.ndarray) -> np.ndarray:
+        return products(matrix)
+
+    def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray]:
+        fit = self.stages.fit(sums[:, 0], n[:, 0])
+        return (fit,), fit.suspect
+
+    def influence(self, outputs: Outputs, terms: np.ndarray) -> Influence:
+        def effects(sums: np.ndarray, n: np.ndarray) -> np.ndarray:
+            factor = sandwich.residual_factor(n, len(self.stages.regressors))[..., None]
+            return self.stages.fit(sums[:, 0], n[:, 0]).influence(terms[:, 0, :-1]) * factor
+
+        return effects
+
+
+class ProjectedEstimator(LinearEstimator):
+    form: Projected
+    rows: ProjectedRows
+    may_stream = False
+    whitening = None
+
+    def __init__(self, form: Projected, dataset: Dataset, key: int = 0) -> None:
+        super().__init__(form, dataset, key)
+        table, clusters = dataset.table, dataset.clusters
+        effects = nested = z = None
+        if form.levels is not None:
+            effects = Effects.of(table.apply(form.levels))
+            nested = None if clusters is None else effects.nested_in(clusters.codes)
+        if form.instruments is not None:
+            raw = replace(self.raw, x=read_instruments(form, table))
+            self._instruments = Coordinates.of(raw, form.name)
+            z = self._instruments(raw).x
+        self.rows = ProjectedRows(**vars(self.rows), effects=effects, z=z, nested=nested)
+
+    def fit_to(
+        self, rows: Regression, clusters: Labels | None, counts: np.ndarray | None = None
+    ) -> FixedFit:
+        rows = cast(ProjectedRows, rows)
+        design = ProjectedDesign.project(self.coordinates, rows, clusters, counts)
+        return FixedFit(design, design.demeaned.y[None])
+
+    @property
+    def design(self) -> ProjectedDesign:
+        return cast(ProjectedDesign, self.fit.design)
+
+    def under_null(self, j: int, value: float = 0.0) -> BaseFit:
+        if self.rows.z is None:
+            return super().under_null(j, value)
+        design, residuals = null_regression(self.design, self.fit, j, value)
+        tested = design.loadings.T / np.linalg.norm(design.loadings)
+        return BaseFit(design, np.zeros(len(tested)), residuals, tested)
+
+    def score_statistics(self, bases: list[BaseFit]) -> np.ndarray | None:
+        if self.rows.z is None:
+            return None
+        fits = (FixedFit(base.design, base.residuals[None]) for base in bases)
+        with np.errstate(all="ignore"):
+            return np.array([(fit.coefficients / fit.robust_errors).item() for fit in fits])
+
+    def cautions(self, units: Units) -> list[str]:
+        effects, n = self.rows.effects, len(self.rows)
+        if effects is None or units.clusters is not None or n >= SHORT_PANEL * effects.sizes[0]:
+            return []
+        return [
+            f"The panel is short, with {n / effects.sizes[0]:.1f} rows for each absorbed level, so "
+            "resampling single rows misjudges the error. Name the panel's units with groups=."
+        ]
+
+    @cached_property
+    def stages(self) -> Stages | None:
+        """The way from cross-products to the values, if those are coefficients."""
+        solved = self.of_coefficients and self.design.factored.rank
+        return Stages.of(self.design, self.fit) if solved else None
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        assert self.stages is not None
+        rows = self.design.demeaned
+        return self.stages.whiten(rows.x, rows.y, rows.z)
+
+    @cached_property
+    def reducer(self) -> StagesReducer | None:  # type: ignore[override]
+        if self.stages is None or self.rows.effects is not None or self.rows.z is None:
+            return None
+        width = self.stages.width * (self.stages.width + 1) // 2
+        return StagesReducer(self.form, width, self.stages, self.coordinates, self._instruments)
+
+    def _from_sums(self, function: Callable[[Any], Any]) -> bool:
+        return False
+
+    def of_weights(self, units: Units) -> Batched | None:
+        effects, stages, n = self.rows.effects, self.stages, len(self.rows)
+        if effects is None or stages is None:
+            return None
+        if units.clusters is not None and (sums := self._cluster_sums) is not None:
+            errors = self.design.cluster_counts.parameters if self.gives_standard_errors else None
+            numbers = sums[0].width ** 2 * (1 + len(stages.report) * self.gives_standard_errors)
+            size = tile_size(max(units.count * len(stages.report), numbers), 1024, 2**18)
+            return Batched(partial(_by_clusters, *sums, errors), size, checked=True)
+        if self.gives_standard_errors:
+            return None
+        root = self.design.ones
+        columns = np.ascontiguousarray(self.matrix.T / np.where(root > 0, root, 1))
+        of_tile = partial(_by_demeaning, stages, effects, columns, root**2, units)
+        size = tile_size(columns.size // 4, effects.side_by_side, 2**22)
+        return Batched(of_tile, size, 1e-8 * n * len(columns), checked=True)
+
+    def of_deletions(self, units: Units) -> Batched | None:
+        """A row takes from the cross-products its own, over 1 less the effects' leverage on it."""
+        effects, stages, n = self.rows.effects, self.stages, len(self.rows)
+        if effects is None or stages is None:
+            return None
+        if units.clusters is not None:
+            if (found := self._cluster_sums) is None:
+                return None
+            stages, sums, sizes = found
+            total, own, left = sums.sum(axis=0), sums.__getitem__, n - sizes
+        elif effects.exact_leverage or n > MOST_REFITS:
+            inflation = sandwich.inflation(effects.leverage(self.design.ones**2))
+            rows = self.matrix * np.sqrt(inflation)[:, None]
+            total, left = pack(self.matrix.T @ self.matrix), np.full(n, n - 1.0)
+            own = partial(_products_of, rows)
+        else:
+            return None
+        of_units = partial(_by_deleting, stages, total, own, left)
+        return Batched(of_units, tile_size(stages.width**2, 1024, 2**18), checked=True)
+
+    @cached_property
+    def _cluster_sums(self) -> tuple[Stages, np.ndarray, np.ndarray] | None:
+        """The stages with the dummies that cross the clusters, and each cluster's sums and size."""
+        clusters, dummies = self.dataset.clusters, self.design.crossing
+        assert clusters is not None and self.stages is not None
+        if dummies is None:
+            return None
+        stages = replace(self.stages, dummies=dummies.shape[1])
+        if clusters.count * stages.width**2 > 2 * MAX_NUMBERS:
+            return None
+        columns = np.ascontiguousarray(np.hstack([dummies, self.matrix]))
+        sums = labelled_products(columns, clusters.codes, clusters.count)
+        return stages, sums, clusters.sizes.astype(float)
+
+
+def _trusted(fit: StagedFit, *outputs: np.ndarray) -> np.ndarray:
+    return np.where(fit.suspect[:, None], np.nan, np.hstack(outputs))
+
+
+@np.errstate(all="ignore")
+def _by_clusters(
+    stages: Stages, sums: np.ndarray, sizes: np.ndarray, parameters: int | None, counts: np.ndarray
+) -> np.ndarray:
+    """The coefficients under `counts`, and given the number of `parameters`, their CR1 errors."""
+    fit = stages.fit(counts @ sums, n := counts @ sizes)
+    if parameters is None:
+        return _trusted(fit, fit.coefficients)
+    factor = sandwich.cluster_factor(counts.sum(axis=1), n, parameters)[:, None]
+    errors = sandwich.standard_errors(fit.influence(sums), counts) * factor
+    return _trusted(fit, fit.coefficients, errors)
+
+
+def _by_demeaning(
+    stages: Stages,
+    effects: Effects,
+    columns: np.ndarray,
+    own_weights: np.ndarray,
+    units: Units,
+    counts: np.ndarray,
+) -> np.ndarray:
+    counts = units.on_rows(counts)
+    weights = np.multiply(counts.T, own_weights[:, None], order="C")
+    fit = stages.fit(effects.cross_products(columns, weights), counts.sum(axis=1))
+    return _trusted(fit, fit.coefficients)
+
+
+def _products_of(rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return products(rows[chosen])
+
+
+def _by_deleting(
+    stages: Stages, total: np.ndarray, own: Any, left: np.ndarray, chosen: np.ndarray
+) -> np.ndarray:
+    fit = stages.fit(total - own(chosen), left[chosen])
+    return _trusted(fit, fit.coefficients)
