@@ -25,22 +25,26 @@ from .sources import in_memory
 
 @dataclass(frozen=True)
 class Key:
-    """A job's name and, for a job with `by`, the name of that column and one of its levels."""
+    """A job's name and, for a job with `by`, the names of those columns and a label from each."""
 
     job: str
-    by: str | None = None
-    level: Hashable = None
+    by: tuple[str, ...] = ()
+    labels: tuple[Hashable, ...] = ()
+
+    @property
+    def level(self) -> Hashable:
+        """The key of the result among those of its job."""
+        return self.labels[0] if len(self.labels) == 1 else self.labels
 
     @property
     def path(self) -> list[str]:
         """The names from which its seed and its files follow."""
         # A column of whole numbers turns to floats as soon as one is missing.
-        whole = isinstance(self.level, float) and self.level.is_integer()
-        level = f"{self.level:.0f}" if whole else str(self.level)
-        return [self.job] if self.by is None else [self.job, level]
+        texts = [f"{v:.0f}" if isinstance(v, float) and v.is_integer() else v for v in self.labels]
+        return [self.job, ", ".join(map(str, texts))] if self.by else [self.job]
 
     def __str__(self) -> str:
-        return self.job if self.by is None else "{}[{}]".format(*self.path)
+        return "{}[{}]".format(*self.path) if self.by else self.job
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +84,11 @@ def calls_of(name: str, job: Job, data: Any, seed: int) -> list[PlannedCall]:
         data = pd.DataFrame(data)
     elif isinstance(data, pd.DataFrame):
         data = without_views(data)
-    by, labels, data = _labels(job, data)
-    codes, levels = pd.factorize(labels, sort=True)
+    labels, data = _labels(job, data)
+    codes, levels = _combinations(list(labels.values()))
+    by = " and ".join(labels)
     notes = _unlabelled(by, int((codes < 0).sum()), options.get("nan_policy"))
-    keys = [Key(name, by, level) for level in levels.tolist()]
+    keys = [Key(name, tuple(labels), level) for level in levels]
     if not keys or len(set(map(str, keys))) < len(keys):
         raise InputError(f"{by} must have labels, and different labels must read differently.")
     split = {
@@ -103,22 +108,35 @@ def calls_of(name: str, job: Job, data: Any, seed: int) -> list[PlannedCall]:
     ]
 
 
-def _labels(job: Job, data: Any) -> tuple[str, pd.Series, Any]:
-    """The name of `by`, its labels, and the data that are left for the statistic."""
-    if job.by_column is None:
+def _labels(job: Job, data: Any) -> tuple[dict[str, pd.Series], Any]:
+    """Return the labels of `by` by their names, and the data that are left for the statistic."""
+    if not job.by_columns:
         if np.ndim(job.by) != 1:
-            raise InputError("by must be one column's name, or a label for each row.")
+            raise InputError("by must name columns, or give a label for each row.")
         labels = pd.Series(job.by)
-        return "by" if labels.name is None else str(labels.name), labels, data
+        return {"by" if labels.name is None else str(labels.name): labels}, data
     if not isinstance(data, pd.DataFrame):
         raise InputError(f"by={job.by!r} names a column, but the data have none. Pass the labels.")
-    labels = data[find_column(job.by_column, data.columns)]
+    columns = {name: data[find_column(name, data.columns)] for name in job.by_columns}
     # A plugin that names no columns would take the labels for one more measurement.
     if job.columns is None and all(isinstance(form, Form) for form in job.statistics):
         others = [job.options.get(key) for key in BY_ROW] + [form.by for form in job.statistics]
-        if not any(isinstance(other, str) and other == job.by for other in others):
-            data = data.drop(columns=labels.name)
-    return str(job.by_column), labels, data
+        used = {other for other in others if isinstance(other, str)}
+        data = data.drop(columns=[columns[name].name for name in columns if name not in used])
+    return {str(name): column for name, column in columns.items()}, data
+
+
+def _combinations(columns: list[pd.Series]) -> tuple[np.ndarray, list[tuple[Hashable, ...]]]:
+    """Return each row's place among the sorted combinations that occur, or -1, and those."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    found: list[tuple[Hashable, ...]] = [()]
+    for column in columns:
+        own, levels = pd.factorize(column, sort=True)
+        known, labels = (codes >= 0) & (own >= 0), levels.tolist()
+        codes[known], pairs = pd.factorize((codes * len(labels) + own)[known], sort=True)
+        codes[~known] = -1
+        found = [(*found[pair // len(labels)], labels[pair % len(labels)]) for pair in pairs]
+    return codes, found
 
 
 def _unlabelled(by: str, count: int, nan_policy: object) -> tuple[str, ...]:
@@ -139,7 +157,7 @@ def _split(what: str, values: Any, codes: np.ndarray) -> list[Any]:
     if values.shape[:1] != codes.shape:
         raise InputError(
             f"by has {len(codes):,} labels, and the shape of {what} is {values.shape}. "
-            "Give one column's name, or a label for each row."
+            "Give names of the data's columns, or a label for each row."
         )
     ordered = values.take(np.argsort(codes, kind="stable"), axis=0)
     rows, ends = getattr(ordered, "iloc", ordered), np.bincount(codes + 1).cumsum().tolist()

@@ -152,7 +152,9 @@ class Folder:
                     yield folder, header
 
     def _entry(self, key: Key, outcome: Result | Exception) -> dict[str, Any]:
-        entry = {"job": key.job} | ({} if key.by is None else {"by": key.by, "level": key.path[1]})
+        entry: dict[str, Any] = {"job": key.job}
+        if key.by:
+            entry |= {"by": key.by if key.by[1:] else key.by[0], "level": key.path[1]}
         if isinstance(outcome, Exception):
             return entry | {"error": f"{type(outcome).__name__}: {outcome}"}
         file = self._file(key, ".result").relative_to(self.path).as_posix()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -41,7 +42,8 @@ class Job:
     *args, **options
         Its arguments. A `seed` among them replaces the one that the job would get.
     by
-        A column, or an array with a label for each row. The call is made once for each level.
+        A column, a list of columns, or an array with a label for each row. The call is made once
+        for each level, or for each combination of levels that occurs.
         Rows with no label are refused, or dropped under ``nan_policy="omit"``.
 
     Raises
@@ -82,10 +84,19 @@ class Job:
     def __repr__(self) -> str:
         return f"<Job: {self.call.__name__}>"
 
-    @property
-    def by_column(self) -> Hashable | None:
-        """The column that `by` names, if it names one."""
-        return self.by if isinstance(self.by, str | int) else None
+    @functools.cached_property
+    def by_columns(self) -> list[Hashable]:
+        """The columns that `by` names. There are none if it gives a label for each row."""
+        by, data = self.by, self.args[0]
+        if isinstance(by, str | int):
+            return [by]
+        if not isinstance(by, list | tuple) or not all(isinstance(item, str | int) for item in by):
+            return []
+        columns = data if isinstance(data, Mapping) else getattr(data, "columns", ())
+        # A file's columns are not known yet, and labels that never repeat would make no levels.
+        is_file = isinstance(data, str | os.PathLike)
+        known = all(item in columns or (is_file and isinstance(item, str)) for item in by)
+        return list(by) if known and len(set(by)) == len(by) else []
 
     @functools.cached_property
     def statistics(self) -> list[Any]:
@@ -101,7 +112,7 @@ class Job:
         strata, groups, cv = map(self.options.get, BY_ROW)
         forms = [form for form in self.statistics if isinstance(form, Form)]
         labels: list[Any] = [cv] if isinstance(cv, str) and cv != "loo" else []
-        labels += [] if self.by_column is None else [self.by_column]
+        labels += self.by_columns
         measured: set[Hashable] = set()
         for form in forms or [Form()]:
             request = Request(
@@ -124,7 +135,7 @@ class Job:
             columns, by = (form.columns or (), form.by) if isinstance(form, Form) else ((), None)
             request = Request(columns=columns, by=by, strata=strata, groups=groups)
             named += [column for column in request.named_columns or () if column != DOT]
-        return list(dict.fromkeys(named if self.by_column is None else [*named, self.by_column]))
+        return list(dict.fromkeys([*named, *self.by_columns]))
 
     @property
     def columns(self) -> list[Hashable] | None:
@@ -134,7 +145,9 @@ class Job:
 
     def on(self, data: Any) -> Job:
         """The same job on other data."""
-        return Job(self.call, data, *self.args[1:], by=self.by, **self.options)
+        job = Job(self.call, data, *self.args[1:], by=self.by, **self.options)
+        vars(job).update(by_columns=self.by_columns)  # A file's columns may be spelt loosely.
+        return job
 
 
 signature_of = functools.cache(inspect.signature)

@@ -20,7 +20,8 @@ from .sources import Files
 
 VERSION = 1
 _TYPES: dict[str, tuple[Any, str]] = {
-    **dict.fromkeys(("data", "run", "plugin", "estimator", "by"), (str, "text in quotes")),
+    **dict.fromkeys(("data", "run", "plugin", "estimator"), (str, "text in quotes")),
+    "by": (str | list, "text in quotes, or a list of it"),
     **dict.fromkeys(("jobs", "params", "options"), (dict, "a table")),
     **dict.fromkeys(("version", "seed"), (int, "a whole number")),
     "args": (list, "a list in square brackets"),
@@ -117,8 +118,14 @@ def _job(entries: dict[str, Any], folder: Path, place: str, faults: _Faults) -> 
             options[key] = _checked(call, statistic, key, objects.option(key, given))
     if "\0" in (data := _required(entries, "data", "a file, here or at the top")):
         raise InputError(f"data = {data!r} is not the name of a file.")
+    if isinstance(by := entries.get("by"), list) and not _are_names(by):
+        raise InputError(f"by = {by!r} must list different columns, each in quotes.")
     path = folder / os.path.expanduser(data)
-    return Job(call or rs.bootstrap, path, statistic, by=entries.get("by"), **options)
+    return Job(call or rs.bootstrap, path, statistic, by=by, **options)
+
+
+def _are_names(items: list[Any]) -> bool:
+    return all(isinstance(item, str) for item in items) and 0 < len(set(items)) == len(items)
 
 
 def _required(entries: dict[str, Any], key: str, meaning: str) -> Any:

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..errors import unknown
+from ..errors import InputError, unknown
+from ..inference.pvalues import adjust
 from ..results.base import Result
+from ..results.hypothesis import TestResult
 from ..results.table import MOST_ROWS, TextTable, cut_line, listing, number
 from .calls import Key
 
 DETAILS = ("bias", "seed")
 """Columns that a printed table leaves out, beside the Monte Carlo errors."""
+ALPHA = 0.05
+"""A note says if no adjusted p-value could be as small as this."""
 
 
 class Batch(Mapping[str, Any]):
@@ -40,7 +45,7 @@ class Batch(Mapping[str, Any]):
         self._results = {k: v for k, v in outcomes.items() if isinstance(v, Result)}
         self._jobs: dict[str, Any] = {}
         for key, outcome in outcomes.items():
-            if key.by is not None:
+            if key.by:
                 self._jobs.setdefault(key.job, {})
                 if isinstance(outcome, Result):
                     self._jobs[key.job][key.level] = outcome
@@ -67,11 +72,49 @@ class Batch(Mapping[str, Any]):
         for key, result in self._results.items():
             for note in result.notes:
                 having[note].append(str(key))
-        return [f"{listing(names)}: {note}" for note, names in having.items()]
+        notes = [f"{listing(names)}: {note}" for note, names in having.items()]
+        families = {f"the levels of {job}": tests for job, tests in self._tests_by_level().items()}
+        tests = [result for result in self._results.values() if isinstance(result, TestResult)]
+        if len(tests) > max([1, *map(len, families.values())]):
+            families["the whole batch"] = tests
+        return notes + [note for family in families.items() for note in _too_few(*family)]
 
     def to_frame(self) -> pd.DataFrame:
-        """The rows of every result, with its ``job``, its level of `by` and its ``seed``."""
-        return _tidy(self._results)
+        """Return the rows of every result, with its ``job``, its levels of `by` and its ``seed``.
+
+        For a test with `by`, ``adjusted_pvalue`` is Holm's, over all the rows of that job.
+        """
+        frame = _tidy(self._results)
+        for job in self._tests_by_level():
+            rows = frame["job"] == job
+            frame.loc[rows, "adjusted_pvalue"] = adjust(frame["pvalue"][rows].to_numpy(), "holm")
+        return frame
+
+    def adjust(self, method: str) -> pd.DataFrame:
+        """Return `to_frame()`, with ``adjusted_pvalue`` taken over all the batch's tests.
+
+        `method` is "holm", "bh" or "by", as for a test's own `adjust`. Jobs and levels that
+        failed, and undefined values, are not counted.
+
+        Examples
+        --------
+        >>> import resample_engine as rs
+        >>> job = rs.Job(rs.permutation_test, [1, 2, 3, 4, 5, 6], "mean")
+        >>> rs.run({"a": job, "b": job}).adjust("holm").adjusted_pvalue.tolist()
+        [0.0625, 0.0625]
+        """
+        frame = _tidy(self._results)
+        if "pvalue" not in frame:
+            raise InputError("This batch has no finished test, so it has no p-values to adjust.")
+        return frame.assign(adjusted_pvalue=adjust(frame["pvalue"].to_numpy(float), method))
+
+    def _tests_by_level(self) -> dict[str, list[TestResult]]:
+        """Return the results of each job that is a test of several levels."""
+        found = defaultdict(list)
+        for key, result in self._results.items():
+            if isinstance(result, TestResult):
+                found[key.job].append(result)
+        return {job: tests for job, tests in found.items() if len(tests) > 1}
 
     def __repr__(self) -> str:
         return self._table().text(self._title(), [])
@@ -91,6 +134,19 @@ class Batch(Mapping[str, Any]):
         return table_of(frame.head(MOST_ROWS), below=below)
 
 
+def _too_few(family: str, tests: list[TestResult]) -> list[str]:
+    """Return a note if no p-value could pass Holm's adjustment, however extreme the data."""
+    count = sum(int(np.isfinite(test.tails.pvalues).sum()) for test in tests)
+    best = [replace(test.tails, counts=0 * test.tails.counts).pvalues for test in tests]
+    smallest = np.fmin.reduce(np.concatenate(best))
+    if not smallest * count > ALPHA:
+        return []
+    return [
+        f"The resamples are too few for any of the {count:,} tests in {family} to reach {ALPHA} "
+        f"after Holm's adjustment. Use n_resamples={round(2 * count / ALPHA) * 10 - 1} or so."
+    ]
+
+
 def _tidy(results: Mapping[Key, Result]) -> pd.DataFrame:
     """One table from each result's columns. A cell that a result does not have is missing."""
     columns_of = {key: result._columns() for key, result in results.items()}
@@ -102,9 +158,9 @@ def _tidy(results: Mapping[Key, Result]) -> pd.DataFrame:
         result = results[key]
         count = len(result.names)
         own = {"job": [key.job] * count, "name": result.names, **columns}
-        if key.by is not None:
-            levels[by := "by_" * (key.by in taken) + key.by] = None
-            own[by] = [key.level] * count
+        for column, label in zip(key.by, key.labels):
+            levels[by := "by_" * (column in taken) + column] = None
+            own[by] = [label] * count
         for name, values in (own | {"seed": [result.seed] * count}).items():
             cells[name] += [None] * (filled - len(cells[name]))
             cells[name] += list(values) if np.iterable(values) else [values] * count

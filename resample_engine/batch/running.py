@@ -110,7 +110,7 @@ def _plan(jobs: Mapping[str, Job], seed: int) -> dict[Key, Any]:
         except Exception as error:
             planned[Key(name)] = error
     for key in planned:
-        if key.by is not None and str(key) in jobs:
+        if key.by and str(key) in jobs:
             raise InputError(f"The job {str(key)!r} has the name of a level of {key.job!r}.")
     return planned
 

@@ -28,7 +28,7 @@ def analyse(
     versus: Sequence[str] = (),
     simulate: str | None = None,
     sheet: str | None = None,
-    by: str | None = None,
+    by: list[str] | None = None,
     **flags: Any,
 ) -> bool:
     """Make one call on a file, or one for each level of `by`. True if all went well."""
@@ -45,20 +45,22 @@ def analyse(
         if "scheme" in options:
             raise InputError("--simulate is a scheme of its own. Leave out --scheme.")
         options["scheme"] = rs.Parametric(own_object(simulate))
-    if by is not None and (report.plot or report.save or "checkpoint" in options):
+    if by and (report.plot or report.save or "checkpoint" in options):
         raise InputError(
             "--by gives many results, so it cannot take --plot, --save or --checkpoint. Put the "
             "job in a file: `resample-engine run jobs.toml --out FOLDER` keeps them all."
         )
     where = {key: options.pop(key) for key in _WHERE if key in options}
+    by = list(dict.fromkeys(by)) if by else None
     job = Job(getattr(rs, call), file, *args, by=by, **options)
     data = Files([(job, sheet)]).data(job, sheet)
     if by is None:
         report.result(job.call(data, *args, **options, **where))
         return True
-    batch = rs.run({by: job.on(data)}, **where)
+    name = ", ".join(by)
+    batch = rs.run({name: job.on(data)}, **where)
     errors = list(batch.errors.values())
-    if not batch.get(by) and all(isinstance(error, InputError) for error in errors):
+    if not batch.get(name) and all(isinstance(error, InputError) for error in errors):
         raise errors[0]
     report.batch(batch, job_column=False)
     return not errors

@@ -100,7 +100,7 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
     "seed": (int, "--seed", "N", METHOD, "Repeats a run exactly. By default one is drawn."),
     "strata": (str, "--strata", "COLUMN", DATA, "Strata, which keep their sizes."),
     "groups": (str, "--groups", "COLUMN", DATA, "Clusters, whose rows move together."),
-    "by": (str, "--by", "COLUMN", DATA, "Run once for each level of this column."),
+    "by": (list[str], "--by", "COLUMN", DATA, "Run once for each level. It may be repeated."),
     "sheet": (str, "--sheet", "NAME", DATA, "A workbook's sheet, by name or position from 0."),
     "nan_policy": (str, "--nan-policy", "raise|omit", DATA, "omit drops rows with missing values."),
     "json": (bool, "--json", None, OUTPUT, "Print the table's rows as one JSON list."),
