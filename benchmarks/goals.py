@@ -15,7 +15,7 @@ from scipy import stats
 import resample_engine as rs
 import resample_plugins as rp
 
-from . import peers
+from . import equations, peers
 from .timing import Peer, best_time, duration, figure, print_header, print_row
 
 ONE = {"seed": 1, "workers": 1, "progress": False}
@@ -162,13 +162,12 @@ def plain_function(rng):
     return interval(x, spread), [peers.scipy_bootstrap((x,), spread, "BCa", vectorized=False)]
 
 
-def logistic(rng):
-    frame, formula, x, y = regression(rng, 10**4, 3)
-    frame["y"] = y = (y > 0).astype(float)
-    return interval(frame, rp.logistic(formula)), [
-        peers.statsmodels_logistic(x, y),
-        peers.edi_logistic(x, y),
-    ]
+def solved(model, predictors):
+    def make(rng):
+        frame, statistic, others = model(rng, predictors)
+        return interval(frame, statistic), others
+
+    return make
 
 
 def loading(columns):
@@ -231,7 +230,9 @@ JOBS = [
     Job("stationary bootstrap of a mean, n = 10⁴, blocks of 20", 6, stationary),
     Job("wild cluster test, n = 10⁵, 50 clusters, 4 predictors", 10, wild_cluster),
     Job("a plain Python function with BCa, n = 1,000", 1, plain_function),
-    Job("logistic regression bootstrap, n = 10⁴, 3 predictors", 5, logistic),
+    Job("logistic regression bootstrap, n = 10⁴, 3 predictors", 5, solved(equations.logistic, 3)),
+    Job("logistic regression bootstrap, n = 10⁴, 20 predictors", 2, solved(equations.logistic, 20)),
+    Job("Cox regression bootstrap, n = 10⁴, 3 predictors", 1200, solved(equations.cox, 3)),
     Job("1,000 groups of 200 rows, mean with BCa, two cores", 8, many_groups),
     Job("rs.load of a 200 MB CSV file", 0.8, loading(None)),
     Job("rs.load of two columns of a 200 MB CSV file", 0.8, loading(["x", "y"])),

@@ -5,6 +5,7 @@ from .batch.outcomes import Batch as Batch
 from .batch.running import run as run
 from .contract.arguments import Fit as Fit
 from .contract.arguments import Summary as Summary
+from .contract.equations import Equations as Equations
 from .contract.forms import Form as Form
 from .contract.forms import Moments as Moments
 from .contract.forms import Quantile as Quantile

@@ -19,6 +19,10 @@ from .learning.tuning import tuned as tuned
 from .regression.diagnostics import breusch_pagan as breusch_pagan
 from .regression.diagnostics import durbin_watson as durbin_watson
 from .regression.diagnostics import shapiro as shapiro
+from .regression.families import FAMILIES as FAMILIES
+from .regression.families import LINKS as LINKS
+from .regression.families import Family as Family
+from .regression.families import Link as Link
 from .regression.generalized import glm as glm
 from .regression.generalized import logistic as logistic
 from .regression.goodness import aic as aic
@@ -29,6 +33,7 @@ from .regression.goodness import mdl as mdl
 from .regression.goodness import r_squared as r_squared
 from .regression.instruments import iv as iv
 from .regression.least_squares import ols as ols
+from .regression.marginal_effects import marginal_effects as marginal_effects
 from .regression.penalized import ridge as ridge
 from .regression.polynomials import polynomial as polynomial
 from .regression.predictions import prediction as prediction
@@ -44,6 +49,7 @@ from .summaries.one_sample import skewness as skewness
 from .summaries.one_sample import std as std
 from .summaries.one_sample import trimmed_mean as trimmed_mean
 from .summaries.one_sample import variance as variance
+from .survival.cox import cox as cox
 
 _PLUGINS = {name: value for name, value in globals().items() if hasattr(value, "is_plugin")}
 

@@ -52,6 +52,10 @@ def _are_levels(q: Any) -> bool:
     return bool(levels.size) and all(_is_number(level) and 0 <= level <= 1 for level in levels)
 
 
+def _are_numbers(values: Any) -> bool:
+    return _is_list(values) and len(values) > 0 and all(map(_is_number, values))
+
+
 def _is_tested(tested: Any) -> bool:
     if isinstance(tested, str):
         return tested in ("slopes", "residuals", "normality")
@@ -76,13 +80,14 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("classical_pvalue", "exchangeable", "impose_null", "picture"), _FUNCTION),
     **dict.fromkeys(("remark", "fit", "without", "predict", "probabilities"), _FUNCTION),
     **dict.fromkeys(("decision", "coefficients", "levels", "instruments"), _FUNCTION),
+    **dict.fromkeys(("score", "jacobian", "system"), _FUNCTION),
     **dict.fromkeys(("paired", "learns", "grows", "ordered", "cross", "classifier"), _FLAG),
     "studentized": _FLAG,
     **dict.fromkeys(("categorical", "allows_missing"), _LIST),
     **dict.fromkeys(("columns", "names", "responses", "predictors", "penalty"), _LIST),
     **dict.fromkeys(("by", "permute", "last_from", "target", "weights"), _COLUMN),
     **dict.fromkeys(("mu", "complexity"), _NUMBER),
-    **dict.fromkeys(("name", "response_name"), _TEXT),
+    **dict.fromkeys(("name", "response_name", "unsolved"), _TEXT),
     **dict.fromkeys(("null", "imposed"), _WORDS),
     **dict.fromkeys(("permuted", "statistic"), _FORM),
     "n_groups": (lambda value: isinstance(value, Container), "a set of numbers, such as {2}"),
@@ -92,6 +97,7 @@ _RULES: dict[str, Rule] = {
     "refuses": (_are_moves, "a set of 'signs', 'labels', 'within_pairs' or 'pairings'"),
     "order": (_one_of(1, 2, 3, 4)[0], "a whole number from 1 to 4"),
     "q": (_are_levels, "one or more numbers from 0 to 1"),
+    "start": (_are_numbers, "a list of finite numbers"),
     "report": (lambda value: np.ndim(value) == 2, "a matrix"),
     "tested": (_is_tested, "'slopes', 'residuals', 'normality' or a list of positions"),
 }

@@ -10,6 +10,7 @@ from ..draws.deletions import Deletions
 from ..draws.permutations import Shuffle
 from ..draws.quantiles import OrderStatistics
 from ..draws.responses import NewResponses
+from ..draws.scores import NewScores
 from ..draws.simulations import Simulations
 from .influence import by_influence, by_influence_of_responses
 from .plans import Computation
@@ -24,6 +25,7 @@ from .tiled import (
     by_order_statistics,
     by_reference,
     by_refitting,
+    by_scores,
     by_shuffled_products,
     by_weights,
 )
@@ -60,6 +62,7 @@ ROUTES = (
     Route("influence", NewResponses, by_influence_of_responses),
     Route("products", Shuffle, by_shuffled_products),
     Route("deletions", Deletions, by_deleting),
+    Route("scores", NewScores, by_scores),
     Route("weights", WeightDraws, by_weights),
     Route("rows", ColumnDraws, by_changed_columns),
     Route("rows", RowDraws, by_drawn_rows),

@@ -15,6 +15,7 @@ from ..draws.deletions import Deletions
 from ..draws.permutations import Shuffle
 from ..draws.quantiles import OrderStatistics
 from ..draws.responses import NewResponses
+from ..draws.scores import NewScores
 from ..estimators.base import Batched, Estimator
 from ..scheduler import check_cancelled
 from ..tiles import tile_size
@@ -31,8 +32,7 @@ def by_weights(problem: Problem[WeightDraws]) -> Computation | None:
 def by_deleting(problem: Problem[Deletions]) -> Computation | None:
     """The estimator has a formula for its values without any one unit."""
     draws, last = problem.draws, problem.draws.count - 1
-    plain = type(draws) is Deletions and draws.one_by_one
-    batched = problem.estimator.of_deletions(draws.units) if plain else None
+    batched = problem.estimator.of_deletions(draws) if draws.one_by_one else None
     if batched is None:
         return None
     return in_tiles(problem, batched, lambda a, b: np.minimum(np.arange(a, b), last))
@@ -80,6 +80,13 @@ def by_drawn_rows(problem: Problem[RowDraws]) -> Computation | None:
     # If the sizes vary, a larger tile has more resamples of each.
     size = batched.size if draws.keeps_places else min(1024, 8 * batched.size)
     return in_tiles(problem, replace(batched, outputs=of_range, size=size), range)
+
+
+def by_scores(problem: Problem[NewScores]) -> Computation:
+    """A score test needs no refits, since its scores are linear in the noise."""
+    draws = problem.draws
+    size = tile_size(problem.estimator.dataset.n, 1024, 2**17)
+    return in_tiles(problem, Batched(draws.z, size), draws.noise.tile)
 
 
 def by_reference(problem: Problem[Any]) -> Computation:

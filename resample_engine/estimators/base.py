@@ -17,9 +17,11 @@ from ..data.dataset import Dataset
 from ..data.source import Chunk, Source
 from ..data.table import Draw, Table
 from ..draws.base import WeightDraws
+from ..draws.deletions import Deletions
 from ..draws.units import Units
 from ..errors import InputError
 from ..frames import Column
+from ..inference.clusters import ClusterDesign
 from ..kernels.sums import group_sums
 from ..tiles import tile_size
 from .reducer import Reducer, read_features
@@ -115,8 +117,12 @@ class Estimator:
             return self.shaped(self._observed)
         return self.shaped(self.on_all_rows(self.functions[0]))
 
+    def check_solved(self) -> None:
+        """Refuse data on which an iterative fit finds no solution, and say why."""
+
     def check_defined(self) -> None:
         """Refuse data on which no value is defined."""
+        self.check_solved()
         if np.isnan(self.estimate).all():
             raise InputError(
                 f"{'' if self.values.scalar else f'In {self.form.name}, '}"
@@ -138,6 +144,11 @@ class Estimator:
 
     def influence(self) -> np.ndarray | None:
         """Each row's linear effect on each value, n × k, if that is known without refitting."""
+        return None
+
+    @cached_property
+    def cluster_design(self) -> ClusterDesign | None:
+        """How the clusters bear on the values, if that is known."""
         return None
 
     @cached_property
@@ -324,7 +335,7 @@ class Estimator:
         """The way from a tile of weights, B × units."""
         return None
 
-    def of_deletions(self, units: Units) -> Batched | None:
+    def of_deletions(self, draws: Deletions) -> Batched | None:
         """The way from the numbers of some units to the values without each of them."""
         return None
 

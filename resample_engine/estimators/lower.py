@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..contract.checks import check_form
+from ..contract.equations import Equations
 from ..contract.forms import Form, Moments, Quantile, Rows, Samples, Sums, Weighted
 from ..contract.functions import Function
 from ..contract.models import Linear, Model, Projected
@@ -16,6 +17,7 @@ from ..data.source import Source
 from ..errors import InputError
 from .base import Estimator
 from .callback import FunctionEstimator, ModelEstimator, RowsEstimator, WeightedEstimator
+from .equations import EquationsEstimator
 from .linear import LinearEstimator
 from .projected import ProjectedEstimator
 from .quantile import QuantileEstimator
@@ -27,6 +29,7 @@ ESTIMATORS: dict[type[Form], type[Estimator]] = {
     Moments: MomentsEstimator,
     Linear: LinearEstimator,
     Projected: ProjectedEstimator,
+    Equations: EquationsEstimator,
     Quantile: QuantileEstimator,
     Samples: SamplesEstimator,
     Weighted: WeightedEstimator,

@@ -24,6 +24,7 @@ from ..contract.models import Projected
 from ..data.columns import Labels
 from ..data.dataset import Dataset
 from ..data.table import Table
+from ..draws.deletions import Deletions
 from ..draws.responses import BaseFit
 from ..draws.units import Units
 from ..kernels.least_squares import labelled_products, products
@@ -180,12 +181,12 @@ class ProjectedEstimator(LinearEstimator):
         size = tile_size(columns.size // 4, effects.side_by_side, 2**22)
         return Batched(of_tile, size, 1e-8 * n * len(columns), checked=True)
 
-    def of_deletions(self, units: Units) -> Batched | None:
+    def of_deletions(self, draws: Deletions) -> Batched | None:
         """A row takes from the cross-products its own, over 1 less the effects' leverage on it."""
         effects, stages, n = self.rows.effects, self.stages, len(self.rows)
-        if effects is None or stages is None:
+        if effects is None or stages is None or type(draws) is not Deletions:
             return None
-        if units.clusters is not None:
+        if draws.units.clusters is not None:
             if (found := self._cluster_sums) is None:
                 return None
             stages, sums, sizes = found

@@ -27,6 +27,7 @@ from .mean_tests import as_means, as_regression, wild_test_of_means
 from .regression_tests import RegressionTest, tested_by
 from .resampling import Resampling, resampling_of
 from .run import Run, check_rule
+from .score_tests import ScoreTest
 
 # Notes for a named alternative, which counts the null distribution as it is.
 _INSTEAD = "A bootstrap test with no alternative= holds its level, and so does a default interval."
@@ -106,6 +107,10 @@ def bootstrap_test(
             groups=groups,
             nan_policy=nan_policy,
         ).in_memory("imposing the null hypothesis needs all rows at once")
+        if scores := ScoreTest.of(call, asked):
+            return scores.bootstrap(None if given is None else scheme, n_resamples).start(
+                n_resamples, until
+            )
         test = _of_regression if tested_by(call.estimator.form) else _of_samples
         run = test(call, scheme, asked, n_resamples, chosen=given is not None)
         return run.start(n_resamples, until)
@@ -266,8 +271,8 @@ def _imposed(call: Call) -> Dataset:
         return estimator.dataset.with_groups(form.impose_null)
     if isinstance(call.estimator.given, Model):
         raise InputError(
-            f"Among models, only least squares can have a null imposed, and {form.name} is not. "
-            "Use the intervals of rs.bootstrap."
+            f"Among models, only least squares and GLMs can have a null imposed, and {form.name} "
+            "is neither. Use the intervals of rs.bootstrap."
         )
     return _shifted_to_zero(estimator)
 

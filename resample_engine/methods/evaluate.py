@@ -24,6 +24,7 @@ def evaluate(data: Any, statistic: Any, *, paired: bool | None = None) -> float 
     3.0
     """
     estimator = bound(data, form_of(statistic, data), paired)
+    estimator.check_solved()
     values, names = estimator.estimate, list(estimator.values.names)
     return float(values[0]) if estimator.values.scalar else pd.Series(values, names)
 

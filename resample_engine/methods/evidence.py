@@ -89,10 +89,10 @@ def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
 
 
 def _of_coefficients(deletions: LeaveOneOut) -> ClusterDesign | None:
-    """The clusters' design, if the values are the coefficients of a least-squares fit."""
+    """The clusters' design, if the values are the coefficients of a fit."""
     estimator, clusters = deletions.estimator, deletions.units.clusters
     if not isinstance(estimator, LinearEstimator) or not estimator.of_coefficients:
-        return None
+        return estimator.cluster_design
     if estimator.whitening is not None and (sums := deletions.unit_sums) is not None:
         report = estimator.whitening.report
         return ClusterDesign(partial(_unpacked, sums, report.shape[1]), report)

@@ -17,6 +17,7 @@ from .hypotheses import Hypothesis, alternative_of, asked_alternative, stand_in_
 from .rearranging import for_tuple, rearrange
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
+from .score_tests import ScoreTest
 
 
 def permutation_test(
@@ -94,6 +95,8 @@ def permutation_test(
 
 
 def _run(call: Call, alternative: str | None, permute: Hashable, most: int) -> Run:
+    if scores := ScoreTest.of(call, alternative):
+        return scores.permutation(permute, most)
     form, stand_in = call.estimator.given, _stand_in(call)
     tested = tested_by((stand_in or call).estimator.form)
     if tested is None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..contract.equations import Equations
 from ..contract.forms import Form
 from ..contract.models import Linear, Predictive
 from ..data.dataset import Dataset
@@ -146,7 +147,7 @@ def _problem(call: Call, permute: Any, most: int) -> tuple[Problem[Any], str]:
 
 def _of_own_terms(hypothesis: Hypothesis, form: Form, column: Hashable) -> Hypothesis:
     """Keep a model's terms in the shuffled predictor. Shuffling it does not test the others."""
-    if not isinstance(form, Predictive) or column == form.target:
+    if not isinstance(form, Predictive | Equations) or column == getattr(form, "target", None):
         return hypothesis
     shown = hypothesis.call.estimator.dataset.table.shown
     columns = "|".join(map(re.escape, sorted(map(str, shown), key=len, reverse=True)))

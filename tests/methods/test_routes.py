@@ -45,6 +45,9 @@ JOBS = {
     "absorbed jackknife": ("deletions", rs.jackknife, rp.ols("y ~ x | site + three"), {}),
     "instruments": ("sums", rs.bootstrap, rp.iv("y ~ x", instruments="z"), FEW),
     "shuffled products": ("products", rs.permutation_test, CROSS, FEW | {"permute": "y"}),
+    "logistic": ("weights", rs.bootstrap, rp.logistic("arm ~ x"), FEW),
+    "Cox": ("weights", rs.bootstrap, rp.cox("y ~ x"), FEW),
+    "score test": ("scores", rs.permutation_test, rp.logistic("arm ~ x + z"), FEW),
     "function": ("rows", rs.bootstrap, lambda data: data["y"].iloc[0], FEW),
 }
 

@@ -2,45 +2,39 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import resample_engine as rs
 import resample_plugins as rp
-from resample_plugins.regression.likelihood import families, passes
+from resample_plugins.regression.likelihood import passes
 
 DERIVATIVES = {
-    families.LOGIT: lambda eta, y: (y - expit(eta), expit(eta) * expit(-eta)),
-    families.POISSON: lambda eta, y: (y - np.exp(eta), np.exp(eta)),
-    families.LOG_GAMMA: lambda eta, y: (y / np.exp(eta) - 1, y / np.exp(eta)),
-    families.INVERSE_GAMMA: lambda eta, y: (1 / eta - y, eta**-2),
+    passes.LOGIT: lambda eta, y: (y - expit(eta), expit(eta) * expit(-eta)),
+    passes.POISSON: lambda eta, y: (y - np.exp(eta), np.exp(eta)),
+    passes.LOG_GAMMA: lambda eta, y: (y / np.exp(eta) - 1, y / np.exp(eta)),
 }
 
 
 @pytest.mark.parametrize("family", DERIVATIVES)
 @pytest.mark.parametrize(("p", "n"), [(1, 3), (4, 512), (7, 1700)])
 def test_a_pass_gives_what_numpy_does(family, p, n, rng):
-    z, step, old = rng.random((p, n)), rng.random(p) / p, 1 + rng.random(n)
-    y, weights = rng.random(n), rng.integers(1, 4, n) * (np.arange(n) // 600 != 1.0)
-    weights = weights.astype(float)
-    rows, gradient, reach = passes.advance(family.code, z, y, weights, old, step)
-    eta, used = old + step @ z, weights > 0
-    score, curvature = DERIVATIVES[family](eta, y)
-    assert_allclose(rows[:, used], np.array([eta, score, curvature])[:, used], atol=1e-13)
-    assert_allclose(gradient, z @ (weights * score))
-    moved = step @ z / (old if family is families.INVERSE_GAMMA else 1)
-    assert moved[used].max() * (1 - 1e-12) <= reach <= moved.max() * (1 + 1e-12)
-    assert_allclose(passes.narrow_gram(z, weights, curvature), z * weights * curvature @ z.T)
-    assert_array_equal(passes.drawn_columns(z.T.copy(), weights), np.vstack([z, weights])[:, used])
+    z, eta, y = rng.random((p, n)), rng.normal(size=(3, n)), rng.random(n)
+    weights = rng.integers(0, 4, (3, n)).astype(float)
+    scores, curvatures = eta.copy(), np.empty((3, n))
+    passes.derivatives(family, y, weights, scores, curvatures)
+    assert_allclose([scores, curvatures], weights * DERIVATIVES[family](eta, y), atol=1e-13)
+    assert_allclose(passes.narrow_products(z, curvatures), z * curvatures[:, None] @ z.T)
 
 
 def test_the_exponential_is_right_to_the_last_bits_and_stays_finite():
-    x = np.append(np.linspace(-700, 700, 100_001), [-1e300, 1e300])
-    rows = passes.advance(families.POISSON.code, x[None], 0 * x, x**0, 0 * x, np.ones(1))[0]
-    assert_allclose(rows[2, :-2], np.exp(x[:-2]), rtol=5e-16)
-    assert 0 <= rows[2, -2] < 1e-300
-    assert 1e300 < rows[2, -1] < np.inf
+    x = np.append(np.linspace(-700, 700, 100_001), [-1e300, 1e300])[None]
+    found = np.empty(x.shape)
+    passes.derivatives(passes.POISSON, 0 * x[0], x**0, x.copy(), found)
+    assert_allclose(found[0, :-2], np.exp(x[0, :-2]), rtol=5e-16)
+    assert 0 <= found[0, -2] < 1e-300
+    assert 1e300 < found[0, -1] < np.inf
 
 
 @pytest.mark.parametrize("apart", [1, 1e-2, 1e-5])

@@ -143,9 +143,9 @@ def test_models_keep_the_contract(data, name):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_glm_is_tested_by_sandwich_z_without_the_intercept(data, name):
+def test_a_shuffled_glm_is_tested_by_sandwich_z_without_the_intercept(data, name):
     model, target, family = FAMILIES[name]
-    test = rs.permutation_test(data, model, **FEW)
+    test = rs.permutation_test(data, model, permute=target, **FEW)
     assert list(test.pvalue.index) == ["x", "z"]
     robust = partial(glm_fit, target, family, cov_type="HC0")
     assert_allclose(test.statistic, robust(data).tvalues[1:], rtol=1e-6)

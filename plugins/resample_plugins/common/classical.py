@@ -20,6 +20,12 @@ def t_pvalue(t: Any, df: Any, alternative: str) -> np.ndarray:
     return from_tails(stdtr(df, t), stdtr(df, -t), alternative)
 
 
+def wald_pvalues(root: Any, alternative: str) -> np.ndarray:
+    """The z tests of an `rs.linalg.Root` whose system has `classical_errors`."""
+    errors = root.system.classical_errors(root.theta, root.weights)
+    return t_pvalue(root.values() / errors, np.inf, alternative)
+
+
 def chi2_pvalue(statistic: Any, df: Any, alternative: str) -> np.ndarray:
     from scipy.special import chdtr, chdtrc
 

@@ -121,29 +121,12 @@ class Basis:
         rank = np.count_nonzero(sizes > 1e-12 * sizes[0])
         return cls(centre, scale, axes[:rank].T * (len(x) ** 0.5 / sizes[:rank]), axes[rank:].T)
 
-    @classmethod
-    def unmixed(cls, x: np.ndarray) -> Basis:
-        """The columns, standardised by a few rows. They may be correlated, or even collinear."""
-        centre, identity = _centre(x), np.eye(x.shape[1])
-        return cls(centre, _largest(_few(x) - centre), identity, identity[:, :0])
-
-    @property
-    def offset(self) -> bool:
-        """Whether some column is so far from 0 that it costs digits unless it is centred."""
-        return bool((np.abs(self.centre) > 1e3 * self.scale).any())
-
     def standard(self, x: np.ndarray) -> np.ndarray:
         """It is linear in `x`, so a row of the identity stands for a coefficient."""
         first = x[:1, 0] if (x[:, 0] == 1).all() else x[:, 0]
         columns = np.subtract(x.T, np.multiply.outer(self.centre, first), order="C")
         columns /= self.scale[:, None]
         return columns.T
-
-    def original(self, theta: np.ndarray) -> np.ndarray:
-        """The design's own coefficients, from those in this basis."""
-        coefficients = self.whitener @ theta / self.scale
-        coefficients[0] -= self.centre @ coefficients
-        return coefficients
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self.standard(x) @ self.whitener

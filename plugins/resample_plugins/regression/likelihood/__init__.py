@@ -1,1 +1,1 @@
-"""Fitting generalized linear models. All but `families` load Numba, so they are imported late."""
+"""What generalized linear models compute. It is imported only once such a model meets data."""

@@ -1,4 +1,4 @@
-"""The compiled passes over the rows of a generalized linear model. `z` is columns × rows."""
+"""Compiled passes over the rows of a model with a linear predictor. `z` is columns × rows."""
 
 import math
 
@@ -6,14 +6,12 @@ import numpy as np
 
 import resample_engine as rs
 
-from .families import INVERSE_GAMMA, LOG_GAMMA, LOGIT, POISSON
-
 kernel, helper, summing = rs.compiling.kernel, rs.compiling.helper, rs.compiling.summing
 
-_LOGIT, _POISSON, _LOG_GAMMA = LOGIT.code, POISSON.code, LOG_GAMMA.code
-_INVERSE = INVERSE_GAMMA.code
+LOGIT, POISSON, LOG_GAMMA = range(3)
+"""The pairs of a family and a link whose derivatives are compiled."""
 
-_BLOCK = 512
+BLOCK = 512
 """Rows are taken in blocks that stay in the cache from one loop to the next."""
 
 _TAYLOR = np.array([1 / math.factorial(k) for k in range(14)])
@@ -31,7 +29,7 @@ def _small_exp(x: float) -> float:
 
 
 @helper
-def _exp(x: float) -> float:
+def exp(x: float) -> float:
     """As 2ᵏ exp(x - k log 2), which unlike `math.exp` runs in SIMD lanes. It does not overflow."""
     x = min(max(x, -708.0), 708.0)
     shifted = x * (1 / math.log(2)) + _ROUNDER  # Its last bits are k.
@@ -40,32 +38,8 @@ def _exp(x: float) -> float:
     return power * _small_exp(x - k * _LOG_TWO[0] - k * _LOG_TWO[1])
 
 
-@helper
-def _derivatives(
-    family: int, eta: np.ndarray, y: np.ndarray, score: np.ndarray, curvature: np.ndarray
-) -> None:
-    """The first derivative of each row's log-likelihood, and minus the second."""
-    rows = range(len(y))
-    if family == _LOGIT:
-        for i in rows:
-            mean = 1 / (1 + _exp(-eta[i]))
-            score[i], curvature[i] = y[i] - mean, mean * (1 - mean)
-    elif family == _POISSON:
-        for i in rows:
-            mean = _exp(eta[i])
-            score[i], curvature[i] = y[i] - mean, mean
-    elif family == _LOG_GAMMA:
-        for i in rows:
-            ratio = y[i] * _exp(-eta[i])
-            score[i], curvature[i] = ratio - 1, ratio
-    elif family == _INVERSE:
-        for i in rows:
-            mean = 1 / eta[i] if eta[i] > 0 else np.nan
-            score[i], curvature[i] = mean - y[i], mean * mean
-
-
 @summing
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
+def dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]
@@ -73,9 +47,8 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @helper
-def _combine(z: np.ndarray, first: int, step: np.ndarray, out: np.ndarray) -> None:
-    """Sets `out` to `step` times the rows from `first`. Four columns at once save on stores."""
-    out[:] = 0
+def combine(z: np.ndarray, first: int, step: np.ndarray, out: np.ndarray) -> None:
+    """Add `step` times the rows from `first` to `out`. Four columns at once save on stores."""
     last, end = len(z) - 1, first + len(out)
     for j in range(0, len(z), 4):
         a, b = z[j, first:end], z[min(j + 1, last), first:end]
@@ -86,81 +59,81 @@ def _combine(z: np.ndarray, first: int, step: np.ndarray, out: np.ndarray) -> No
             out[i] += p * a[i] + q * b[i] + (r * c[i] + s * d[i])
 
 
+@summing
+def _eight_dots(u: np.ndarray, v: np.ndarray, z: np.ndarray, k: int, first: int) -> tuple:
+    """The products of `u` and of `v` with four columns from k. Sharing them saves on loads."""
+    last, end = len(z) - 1, first + len(u)
+    a, b = z[k, first:end], z[min(k + 1, last), first:end]
+    c, d = z[min(k + 2, last), first:end], z[min(k + 3, last), first:end]
+    ua = ub = uc = ud = va = vb = vc = vd = 0.0
+    for i in range(len(u)):
+        ua, ub, uc, ud = ua + u[i] * a[i], ub + u[i] * b[i], uc + u[i] * c[i], ud + u[i] * d[i]
+        va, vb, vc, vd = va + v[i] * a[i], vb + v[i] * b[i], vc + v[i] * c[i], vd + v[i] * d[i]
+    return (ua, ub, uc, ud), (va, vb, vc, vd)
+
+
+@helper
+def add_products(
+    z: np.ndarray, first: int, by: np.ndarray, work: np.ndarray, out: np.ndarray
+) -> None:
+    """Add the cross-products of the rows from `first`, weighted `by`, to a lower triangle."""
+    last, end = len(z) - 1, first + len(by)
+    u, v = work[0, : len(by)], work[1, : len(by)]
+    for j in range(0, len(z), 2):
+        this, following = z[j, first:end], z[min(j + 1, last), first:end]
+        for i in range(len(by)):
+            u[i], v[i] = by[i] * this[i], by[i] * following[i]
+        for k in range(0, j + 1, 4):
+            upper, lower = _eight_dots(u, v, z, k, first)
+            for m in range(min(4, len(z) - k)):
+                out[j, k + m] += upper[m]
+                if j < last:
+                    out[j + 1, k + m] += lower[m]
+
+
+@helper
+def mirror(lower: np.ndarray) -> None:
+    for j in range(len(lower)):
+        for k in range(j):
+            lower[k, j] = lower[j, k]
+
+
 @kernel
-def advance(
+def narrow_products(z: rs.compiling.Matrix, weights: rs.compiling.Matrix) -> np.ndarray:
+    """The cross-products under each row of `weights`."""
+    out, work = np.zeros((len(weights), len(z), len(z))), np.empty((2, BLOCK))
+    for b in range(len(weights)):
+        for first in range(0, z.shape[1], BLOCK):
+            add_products(z, first, weights[b, first : first + BLOCK], work, out[b])
+        mirror(out[b])
+    return out
+
+
+@kernel
+def derivatives(
     family: int,
-    z: rs.compiling.Matrix,
     y: rs.compiling.Vector,
-    weights: rs.compiling.Vector,
-    eta: rs.compiling.Vector,
-    step: rs.compiling.Vector,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Add `step` to the coefficients behind the linear predictors `eta`.
+    weights: rs.compiling.Matrix,
+    etas: rs.compiling.Output,
+    curvatures: rs.compiling.Output,
+) -> None:
+    """Replace the linear predictors `etas` by the first derivatives of the weighted log-likelihood.
 
-    Returns the new predictors, scores and curvatures as three rows; the gradient; and the most
-    that a predictor moved, or under the inverse link, the most for its size.
+    `curvatures` is set to minus the second derivatives. If it has one row, it keeps only the last.
     """
-    out, gradient = np.empty((3, len(y))), np.zeros(len(z))
-    work, largest = np.empty(_BLOCK), np.zeros(_BLOCK)
-    for first in range(0, len(y), _BLOCK):
-        end = min(first + _BLOCK, len(y))
-        old, new = eta[first:end], out[0, first:end]
-        w, change = weights[first:end], work[: end - first]
-        score, curvature = out[1, first:end], out[2, first:end]
-        if _dot(w, w) == 0:
-            for i in range(len(w)):
-                new[i] = score[i] = curvature[i] = 0.0
-            continue
-        _combine(z, first, step, change)
-        for i in range(len(w)):
-            new[i] = old[i] + change[i]
-            moved = abs(change[i] / old[i] if family == _INVERSE else change[i])
-            largest[i] = moved if moved > largest[i] else largest[i]
-        _derivatives(family, new, y[first:end], score, curvature)
-        for i in range(len(w)):
-            change[i] = w[i] * score[i] if w[i] else 0.0
-        for j in range(len(z)):
-            gradient[j] += _dot(change, z[j, first:end])
-    reach = 0.0
-    for i in range(min(_BLOCK, len(y))):
-        reach = max(reach, largest[i])
-    return out, gradient, reach
-
-
-@kernel
-def narrow_gram(
-    z: rs.compiling.Matrix, weights: rs.compiling.Vector, values: rs.compiling.Vector
-) -> np.ndarray:
-    """The cross-products, with each row weighted by its weight and its value."""
-    out, work = np.zeros((len(z), len(z))), np.empty((2, _BLOCK))
-    for first in range(0, len(weights), _BLOCK):
-        end = min(first + _BLOCK, len(weights))
-        w, v, both, scaled = weights[first:end], values[first:end], work[0], work[1, : end - first]
-        for i in range(len(w)):
-            both[i] = w[i] * v[i] if w[i] else 0.0
-        for j in range(len(z)):
-            column = z[j, first:end]
-            for i in range(len(w)):
-                scaled[i] = both[i] * column[i]
-            for k in range(j + 1):
-                out[k, j] = out[j, k] = out[j, k] + _dot(scaled, z[k, first:end])
-    return out
-
-
-@kernel
-def drawn_columns(rows: rs.compiling.Matrix, weights: rs.compiling.Vector) -> np.ndarray:
-    """The columns of those `rows` that have weight, and last the weights."""
-    drawn, count = np.empty(len(rows) + 1, np.uint64), np.uint64(0)
-    for i in range(len(rows)):
-        drawn[count] = i
-        count += np.uint64(weights[i] > 0)
-    out = np.empty((rows.shape[1] + 1, int(count)))
-    for first in range(0, int(count), 64):
-        some = drawn[first : min(first + 64, int(count))]
-        for j in range(rows.shape[1]):
-            column = out[j, first:]
-            for i in range(len(some)):
-                column[i] = rows[some[i], j]
-    for i in range(int(count)):
-        out[-1, i] = weights[drawn[i]]
-    return out
+    for b in range(len(etas)):
+        eta, w, curvature = etas[b], weights[b], curvatures[min(b, len(curvatures) - 1)]
+        if family == LOGIT:
+            for i in range(len(y)):
+                odds = exp(eta[i])
+                rest = 1 / (1 + odds)  # Subtracting the mean from 1 would hide separation.
+                mean = odds * rest
+                eta[i], curvature[i] = w[i] * (y[i] * rest - (1 - y[i]) * mean), w[i] * mean * rest
+        elif family == POISSON:
+            for i in range(len(y)):
+                mean = w[i] * exp(eta[i])
+                eta[i], curvature[i] = w[i] * y[i] - mean, mean
+        else:
+            for i in range(len(y)):
+                ratio = w[i] * y[i] * exp(-eta[i])
+                eta[i], curvature[i] = ratio - w[i], ratio

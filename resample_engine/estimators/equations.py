@@ -1,0 +1,144 @@
+"""The estimator of `rs.Equations`, which solves a tile of resamples from the data's own root."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..arrays import read_only
+from ..caching import cached_property
+from ..contract.equations import Equations
+from ..data.table import Draw
+from ..draws.deletions import Deletions
+from ..draws.units import Units
+from ..errors import InputError
+from ..inference.clusters import ClusterDesign
+from ..linalg.roots import Root
+from ..linalg.score_system import ScoreSystem
+from ..linalg.scores import Score
+from ..linalg.systems import System
+from ..tiles import spans, tile_size
+from .base import Batched, Estimator
+from .values import Arguments
+
+MOST_REFITTED = 10**7
+"""The jackknife refits without every unit if units × rows is no more than this."""
+
+MOST_PRODUCTS = 2**24
+"""The clusters' own information is found only if it holds no more numbers than this."""
+
+
+class EquationsEstimator(Estimator):
+    """The form's functions take a `Root`."""
+
+    form: Equations
+    batched = False
+    sees_clusters = True
+
+    @cached_property
+    def root(self) -> Root:
+        """The solution on the data as given."""
+        return self._root(self._system(read_only(self.matrix)), np.ones(self.dataset.n))
+
+    def arguments(self, draw: Draw) -> Arguments:
+        """A resample is solved on its own rows, which settle its rank and its coordinates."""
+        if draw.weights is None and draw.rows is None:
+            return (self.root,)
+        weights = draw.weights
+        if weights is None:
+            weights = np.bincount(draw.take(np.arange(self.dataset.n)), minlength=self.dataset.n)
+        drawn = np.flatnonzero(weights)
+        rows = read_only(self.matrix.take(drawn, axis=0))
+        system = self.root.system.on(rows, self.root) or self._system(rows)
+        return (self._root(system, weights[drawn].astype(float), drawn),)
+
+    def check_solved(self) -> None:
+        if not self.root.found:
+            raise InputError(
+                self.form.unsolved
+                or f"No single solution of {self.form.name} was found on these data. Try a start "
+                "that is nearer, and centre any feature that lies far from 0. Check too that the "
+                "score is continuous, and that no feature is a combination of the others."
+            )
+
+    @np.errstate(all="ignore")
+    def influence(self) -> np.ndarray:
+        return self.root.influence()
+
+    def series(self) -> np.ndarray:
+        return np.nan_to_num(self.influence())
+
+    def of_weights(self, units: Units) -> Batched | None:
+        if not self.root.found:
+            return None
+        size = tile_size(self.dataset.n + 4 * len(self.root.theta) ** 2, 1024)
+        return Batched(partial(self._of_weights, units), size, checked=True)
+
+    @np.errstate(all="ignore")
+    def of_deletions(self, draws: Deletions) -> Batched | None:
+        """On large data, a series about the root serves for each unit that weighs little."""
+        units, n = draws.units, self.dataset.n
+        if units.count * n <= MOST_REFITTED or not self.root.found:
+            return None
+
+        def taken(rows: np.ndarray) -> np.ndarray:
+            sums = units.add_up(np.ascontiguousarray(rows))
+            if not draws.fractional:
+                return sums
+            sizes = units.sizes[units.strata, None]
+            return units.centred(sums) * sizes / (sizes - 1)
+
+        values, fragile = self.root.deleted(taken), self.root.system.fragile
+        if fragile is not None:
+            values[units.on_rows(np.arange(units.count))[fragile]] = np.nan
+        return Batched(partial(self._of_deletions, draws, values), 1024, checked=True)
+
+    @cached_property
+    def cluster_design(self) -> ClusterDesign | None:
+        """How the clusters bear on the values, if the equations are those of an optimum."""
+        root, clusters = self.root, self.dataset.clusters
+        if clusters is None or clusters.count * len(root.theta) ** 2 > MOST_PRODUCTS:
+            return None
+        with np.errstate(all="ignore"):
+            products = root.information_by(Units.of(self.dataset.n, None, clusters).add_up)
+            gradient = root.system.gradient(root.theta, root.weights)
+        return None if products is None else ClusterDesign(lambda: [products], gradient)
+
+    @np.errstate(all="ignore")
+    def score(self, j: int, value: float) -> Score:
+        """The score for value j under the null hypothesis that it is `value`, by row or cluster."""
+        root, clusters = self.root, self.dataset.clusters
+        score = root.system.restricted(j, value, root.theta, root.weights)
+        return score if clusters is None else score.clustered(clusters.codes, clusters.count)
+
+    def _of_weights(self, units: Units, tile: np.ndarray) -> np.ndarray:
+        root, weights = self.root, np.ascontiguousarray(units.on_rows(tile), float)
+        thetas = root.reweighted(weights)
+        if self.functions == (self.form.finish,):
+            return root.system.values(thetas, weights)
+        roots = (replace(root, weights=w, theta=theta) for w, theta in zip(weights, thetas))
+        return np.array([np.concatenate([f(each) for f in self.functions]) for each in roots])
+
+    def _of_deletions(self, draws: Deletions, known: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """The `known` values without each of these `units`, with refits for those that are NaN."""
+        values = known[units]
+        left = np.flatnonzero(np.isnan(values).all(axis=1))
+        for start, stop in spans(0, len(left), tile_size(self.dataset.n)):
+            tile = np.vstack([draws.tile(i, i + 1) for i in units[left[start:stop]]])
+            values[left[start:stop]] = self._of_weights(draws.units, tile)
+        return values
+
+    def _system(self, rows: np.ndarray) -> System:
+        form = self.form
+        if form.system is not None:
+            return form.system(rows)
+        if form.score is None or form.start is None:
+            raise InputError(f"{form.name} needs a score and a start, or else a system.")
+        return ScoreSystem.of(form.name, form.score, form.jacobian, rows, form.start)
+
+    def _root(self, system: System, weights: np.ndarray, rows: Any = slice(None)) -> Root:
+        clusters = self.dataset.clusters
+        return Root.of(system, weights, None if clusters is None else clusters.codes[rows])
