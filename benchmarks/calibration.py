@@ -20,7 +20,7 @@ from .timing import print_header, print_row
 
 PARTS = "calibration_intervals", "calibration_tests"
 TABLE = Path(__file__).with_suffix(".csv")
-SIMULATIONS = 1500
+SIMULATIONS = 900
 RATES = "ours", "before", "scipy"
 
 PEER_SHARE = 1 / 3
