@@ -47,7 +47,9 @@ def test_the_manual_shows_the_saved_study(capsys):
     calibration.main(saved=True)
     docs = calibration.TABLE.parents[1] / "docs"
     manual = (docs / "choosing.md").read_text() + (docs / "calibration.md").read_text()
-    assert [line for line in capsys.readouterr().out.splitlines() if "|" in line and line not in manual] == []
+    assert [
+        line for line in capsys.readouterr().out.splitlines() if "|" in line and line not in manual
+    ] == []
 
 
 @pytest.mark.parametrize("q", [0.25, 0.9])

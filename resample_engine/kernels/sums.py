@@ -28,6 +28,7 @@ from .weights import (
     draw_together,
     fill_counts,
     fill_shares,
+    omit_together,
     scratch,
 )
 
@@ -90,7 +91,10 @@ def gather_sums(
         sums, place, size = out[blocks[j, SLOT]], blocks[j, PLACE], blocks[j, SIZE]
         if blocks[j, EXTENT] < SHORT:  # Its total is fixed, so replicates can fill the SIMD lanes.
             for b in range(0, count, LANES):
-                draw_together(key, start + b, blocks[j], int(totals[j, b]), together)
+                if blocks[j, OMIT]:
+                    omit_together(key, start + b, place, int(totals[j, b]), size, together)
+                else:
+                    draw_together(key, start + b, place, int(totals[j, b]), size, together)
                 for c in range(width):
                     _gather_together(columns[c], together, int(totals[j, b]), sums[c, b:])
             continue

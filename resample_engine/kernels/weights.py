@@ -158,21 +158,26 @@ def draw_indices(stream: Stream, draws: int, size: int, omit: int, words: np.nda
 
 
 @helper
-def draw_together(key: int, first: int, block: np.ndarray, draws: int, out: np.ndarray) -> None:
+def draw_together(key: int, first: int, place: int, draws: int, size: int, out: np.ndarray) -> None:
     """`draw_indices` for the replicates from `first`, each in a column of `out`."""
-    place, size, omit = block[PLACE], block[SIZE], block[OMIT]
     for i in range((draws + 1) // 2):
         for t in range(LANES):
             bits = word(open_stream(key, first + t, place), i)
-            out[2 * i, t] = short_index(np.uint32(bits), size - omit)
-            out[2 * i + 1, t] = short_index(np.uint32(bits >> np.uint64(32)), size - omit)
-    if omit:
-        omitted = out[draws + 1]  # The row after the last pair of draws is free.
+            out[2 * i, t] = short_index(np.uint32(bits), size)
+            out[2 * i + 1, t] = short_index(np.uint32(bits >> np.uint64(32)), size)
+
+
+@helper
+def omit_together(key: int, first: int, place: int, draws: int, size: int, out: np.ndarray) -> None:
+    """`draw_together` for the bootknife, in which each replicate skips one of the `size` rows."""
+    for i in range((draws + 1) // 2):
         for t in range(LANES):
-            omitted[t] = _omitted_row(open_stream(key, first + t, place), size)
-        for i in range(draws):
-            for t in range(LANES):
-                out[i, t] += np.uint32(out[i, t] >= omitted[t])
+            stream = open_stream(key, first + t, place)
+            bits, omitted = word(stream, i), _omitted_row(stream, size)
+            one = short_index(np.uint32(bits), size - 1)
+            other = short_index(np.uint32(bits >> np.uint64(32)), size - 1)
+            out[2 * i, t] = one + np.uint64(one >= omitted)
+            out[2 * i + 1, t] = other + np.uint64(other >= omitted)
 
 
 @helper
