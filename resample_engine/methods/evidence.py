@@ -19,7 +19,7 @@ from ..inference.series import FEWEST_RUNS
 from ..inference.spread import Spread
 from ..linalg.packed import unpack
 from ..scheduler import Runner
-from .recognition import eventless_samples, numeric_columns, powers_of, quantiles_of
+from .recognition import eventless_samples, numeric_columns, powers_of, quantiles_of, rare_arm
 
 MOST_SAMPLES = 8
 """Among more compared samples than this, one with few clusters does not decide the rule."""
@@ -78,6 +78,9 @@ def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
         fewest = FEWEST_CLUSTERS / (2 if units.stratified else 1)
         with np.errstate(all="ignore"):
             few |= design.effective_clusters < fewest - 1e-6
+    elif not few.any() and (rare := rare_arm(estimator)):
+        arm, few = rare
+        design = ClusterDesign.of_means(counts.sum(axis=1)[:, None] * np.column_stack([arm, ~arm]))
     return evidence(
         design="clusters",
         units=by_sample,

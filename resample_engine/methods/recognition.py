@@ -1,4 +1,4 @@
-"""Finding out which values of a statistic are quantiles, variances or proportions.
+"""Finding out which values of a statistic are quantiles, variances, proportions or comparisons.
 
 A `Quantile` form says so itself. Any other statistic is recognised by what it does: its estimate
 must be that of a known function of a column, and so must its value once that column is changed.
@@ -7,19 +7,24 @@ must be that of a known function of a column, and so must its value once that co
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..contract.forms import Moments
 from ..data.table import Draw
 from ..estimators.base import AS_GIVEN, Estimator
 from ..estimators.quantile import QuantileEstimator
+from ..inference.clusters import FEWEST_IN_A_SAMPLE
 from ..inference.defaults import Quantiles, QuantileTerm
 
 MOST_COLUMNS = 16
 """A statistic is compared with functions of this many columns at most."""
+
+MOST_LEVELS = 8
+"""A column with more distinct values than this is not taken to name the arms of a comparison."""
 
 MOST_QUANTILES = 1024
 """A function of more quantiles than this is recognised only if it returns them as they are."""
@@ -74,6 +79,30 @@ def powers_of(estimator: Estimator) -> dict[int, float]:
     return {j: 1.0 if index < 2 else 0.5 for j, _, index in _matches(estimator, candidates)}
 
 
+def rare_arm(estimator: Estimator) -> tuple[np.ndarray, np.ndarray] | None:
+    """The few clusters that share a rare label, and the values that are undefined without them.
+
+    That is how a treatment shows in a statistic that makes its own comparison.
+    """
+    table, clusters = estimator.dataset.table, estimator.dataset.clusters
+    if clusters is None or not estimator.source.in_memory:
+        return None
+    for label in table.measured[:MOST_COLUMNS]:
+        column = table.columns[label]
+        if len(pd.unique(column[:: len(column) // 64 + 1])) > MOST_LEVELS:
+            continue
+        codes, levels = pd.factorize(column)
+        if len(levels) > MOST_LEVELS:
+            continue
+        present = np.zeros((len(levels), clusters.count), bool)
+        present[codes, clusters.codes] = True
+        for arm in present[present.sum(axis=1) < FEWEST_IN_A_SAMPLE]:
+            without = _tried(estimator, Draw(rows=np.flatnonzero(~arm[clusters.codes])))
+            if (needing := ~np.isfinite(without) & np.isfinite(estimator.estimate)).any():
+                return arm, needing
+    return None
+
+
 def eventless_samples(estimator: Estimator, constant: np.ndarray) -> dict[int, dict[int, float]]:
     """The proportions among the values that are `constant` in some sample: samples × k.
 
@@ -85,7 +114,9 @@ def eventless_samples(estimator: Estimator, constant: np.ndarray) -> dict[int, d
     for sample, members in enumerate(estimator.members(AS_GIVEN)):
         rows, unsettled = everything[members], constant[sample].copy()
         for changed in _other_outcomes(estimator, rows[0]) if unsettled.any() else ():
-            change = np.round((_tried(estimator, changed) - estimator.estimate) * len(rows), 6)
+            change = np.round(
+                (_tried(estimator, Draw(changed)) - estimator.estimate) * len(rows), 6
+            )
             counts = unsettled & np.isin(np.abs(change), (1, 100))
             for j in np.flatnonzero(counts).tolist():
                 found.setdefault(j, {})[sample] = change.item(j)
@@ -109,7 +140,7 @@ def _changes_of_rates(estimator: Estimator, rows: np.ndarray) -> Iterator[np.nda
             for chosen in rows, rows[::3]:
                 other = column.copy()
                 other[chosen] = 1 - outcome
-                changes.append(_tried(estimator, {label: other}) - estimator.estimate)
+                changes.append(_tried(estimator, Draw({label: other})) - estimator.estimate)
             with np.errstate(all="ignore"):
                 share = changes[1] / changes[0]
             fair = (share > 0.05) & (share < 0.8) & np.isin(estimator.estimate, (0, 1))
@@ -157,16 +188,16 @@ def _matches(estimator: Estimator, candidates: Any) -> Iterator[tuple[int, np.nd
                 continue
             # Values without ties, within the column's range, leave only the right candidate.
             other = least + (most - least) * np.random.default_rng(0).random(len(column))
-            same &= agree(_tried(estimator, {label: other}), other)
+            same &= agree(_tried(estimator, Draw({label: other})), other)
         for j in np.flatnonzero(same.any(axis=1)).tolist():
             yield j, column, int(same[j].argmax())
 
 
-def _tried(estimator: Estimator, changed: Mapping[Hashable, Any]) -> np.ndarray:
-    """The values with some columns changed, or NaN if the statistic does not take such data."""
+def _tried(estimator: Estimator, draw: Draw) -> np.ndarray:
+    """The values on altered data, or NaN if the statistic does not take such data."""
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            return estimator.evaluate(Draw(changed))
+            return estimator.evaluate(draw)
     except Exception:  # A user's function may raise anything.
         return estimator.failed()
 

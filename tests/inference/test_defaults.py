@@ -205,6 +205,19 @@ def test_a_difference_of_few_clusters_is_the_regressions_coefficient():
     assert_allclose(difference, -ends(PANEL, rp.ols("y ~ two"), groups="c")[::-1, 1])
 
 
+def test_a_rare_treatment_is_found_in_a_function_that_makes_its_own_comparison():
+    d = PANEL.assign(arm=np.where(PANEL.c < 3, "new", "old"))
+    found = fit(
+        d,
+        lambda t: [t.y[t.arm == "new"].mean() - t.y[t.arm == "old"].mean(), t.y.mean()],
+        groups="c",
+        n_resamples=19,
+    ).confidence_interval()
+    assert found.method.tolist() == ["jackknife", "expanded"]
+    expected = ends(d, rp.mean_difference("y ~ arm"), groups="c")
+    assert_allclose([found.low.iloc[0], found.high.iloc[0]], expected)
+
+
 def test_a_series_has_one_interval_by_sums_and_by_rows():
     expected = ends(PANEL, rp.ols("y ~ x"), scheme=rs.Blocks())[:, 1]
     found = ends(PANEL, lambda d: np.polyfit(d.x, d.y, 1)[0], scheme=rs.Blocks(5), n_resamples=9)
