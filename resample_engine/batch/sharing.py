@@ -14,6 +14,8 @@ from operator import length_hint
 from pathlib import Path
 from typing import Any
 
+from ..contract.forms import Moments, Quantile, Sums
+from ..contract.models import Linear
 from ..data.partitions import is_stored
 from ..data.reading import is_samples
 from ..errors import InputError, RunError
@@ -53,7 +55,8 @@ def run_calls(
 
         try:
             whole = functools.partial(_within, limit)
-            list(runner.map("batch", whole, group, holds_gil=True, unit="jobs", on_output=receive))
+            gil = any(map(_may_hold_gil, group))
+            list(runner.map("batch", whole, group, holds_gil=gil, unit="jobs", on_output=receive))
         except (InputError, RunError):
             # One job cannot be sent, or kills its worker. Run alone, it fails alone.
             _check_alive(runner)
@@ -74,6 +77,11 @@ def run_calls(
         if type(outcome) is RunError:
             _check_alive(runner)
         finish(call, outcome)
+
+
+def _may_hold_gil(call: PlannedCall) -> bool:
+    """Kernels do not, and sending their results from a process would cost more than it saves."""
+    return not all(isinstance(a, Sums | Moments | Quantile | Linear | str) for a in call.args[1:])
 
 
 def _is_small(data: Any) -> bool:
