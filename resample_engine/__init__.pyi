@@ -4,6 +4,7 @@ from .batch.job import Job as Job
 from .batch.outcomes import Batch as Batch
 from .batch.running import run as run
 from .contract.arguments import Fit as Fit
+from .contract.arguments import Ordered as Ordered
 from .contract.arguments import Summary as Summary
 from .contract.equations import Equations as Equations
 from .contract.forms import Form as Form
@@ -11,6 +12,7 @@ from .contract.forms import Moments as Moments
 from .contract.forms import Quantile as Quantile
 from .contract.forms import Rows as Rows
 from .contract.forms import Samples as Samples
+from .contract.forms import Sorted as Sorted
 from .contract.forms import Sums as Sums
 from .contract.forms import Weighted as Weighted
 from .contract.functions import as_form as as_form
@@ -21,6 +23,7 @@ from .contract.metrics import Metric as Metric
 from .contract.models import Linear as Linear
 from .contract.models import Model as Model
 from .contract.models import Projected as Projected
+from .contract.registry import metrics as metrics
 from .contract.registry import plugins as plugins
 from .contract.registry import register as register
 from .draws.schemes import Blocks as Blocks

@@ -16,3 +16,19 @@ def positions_by_code(codes: np.ndarray, count: int) -> list[np.ndarray]:
         return [(codes == code).nonzero()[0] for code in range(count)]
     ends = np.bincount(codes, minlength=count).cumsum()
     return np.split(np.argsort(codes, kind="stable"), ends[:-1])
+
+
+def sorting_order(columns: np.ndarray) -> np.ndarray:
+    """The positions that sort each row of `columns`, with ties in the order that they came in.
+
+    The order of ties would otherwise depend on the processor, and with it a seed's resamples. This
+    is several times as quick as NumPy's stable sort.
+    """
+    order, n = columns.argsort(), columns.shape[1]
+    ordered = np.take_along_axis(columns, order, axis=1)
+    rises = ordered[:, 1:] != ordered[:, :-1]
+    if rises.all():
+        return order
+    order[:, 1:] += rises.cumsum(axis=1) * n
+    order.sort()
+    return order % n

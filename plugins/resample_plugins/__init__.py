@@ -6,6 +6,8 @@ Importing a plugin here is all that it takes to export and register it.
 import resample_engine as rs
 
 from .comparisons.between import difference as difference
+from .comparisons.distributions import chi_square as chi_square
+from .comparisons.distributions import ks as ks
 from .comparisons.groups import cohens_d as cohens_d
 from .comparisons.groups import mean_difference as mean_difference
 from .comparisons.groups import t_stat as t_stat
@@ -14,6 +16,7 @@ from .comparisons.ranks import wilcoxon as wilcoxon
 from .comparisons.several import anova as anova
 from .comparisons.several import levene as levene
 from .learning.estimators import estimator as estimator
+from .learning.metrics import metric as metric
 from .learning.scores import cv_score as cv_score
 from .learning.tuning import tuned as tuned
 from .regression.diagnostics import breusch_pagan as breusch_pagan
@@ -41,6 +44,7 @@ from .regression.selection import stepwise as stepwise
 from .regression.steps import step as step
 from .summaries.columns import correlation as correlation
 from .summaries.columns import ratio as ratio
+from .summaries.one_sample import gini as gini
 from .summaries.one_sample import kurtosis as kurtosis
 from .summaries.one_sample import mean as mean
 from .summaries.one_sample import median as median
@@ -50,6 +54,8 @@ from .summaries.one_sample import std as std
 from .summaries.one_sample import trimmed_mean as trimmed_mean
 from .summaries.one_sample import variance as variance
 from .survival.cox import cox as cox
+from .survival.curves import kaplan_meier as kaplan_meier
+from .survival.curves import logrank as logrank
 
 _PLUGINS = {name: value for name, value in globals().items() if hasattr(value, "is_plugin")}
 

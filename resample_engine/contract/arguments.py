@@ -1,4 +1,7 @@
-"""What the engine hands to the `finish` of `Moments` and `Linear`. B counts resamples."""
+"""What the engine hands to the `finish` of `Moments`, `Sorted` and `Linear`.
+
+B counts resamples.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+
+from ..caching import cached_property
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,53 @@ class Summary:
     def variance(self) -> np.ndarray:
         """With divisor n - 1."""
         return self.central[2] * (self.n / (self.n - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Ordered:
+    """Rows in increasing order of one feature, with their weights in each of B resamples.
+
+    Every array is C-contiguous and must not be changed. One that is the same in all resamples has
+    a single row, which NumPy broadcasts, and which a compiled loop reads as `a[b % len(a)]`.
+
+    Attributes
+    ----------
+    values : 1 × n or B × n
+        The feature. Tied values are next to each other, in no particular order.
+    weights : B × n
+        A whole weight means the same as repeating the row. A row that was not drawn has 0.
+    order : 1 × n or B × n
+        If the form is `paired`, each row's number from 0 to n - 1, which is the same in all the
+        columns. Otherwise the array is empty.
+    marks : 1 × n or B × n
+        The last feature, if the form is `marked`. Otherwise the array is empty.
+    groups : 1 × n or B × n
+        Each row's group, from 0 to `n_groups` - 1, if the form is `pooled`. Otherwise the array
+        is empty.
+    """
+
+    values: np.ndarray
+    weights: np.ndarray
+    order: np.ndarray
+    marks: np.ndarray
+    groups: np.ndarray
+    n_groups: int = 1
+
+    @cached_property
+    def total(self) -> np.ndarray:
+        """B: the sum of the weights."""
+        return self.weights.sum(axis=1)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """The place of each row's value among the distinct values, in the shape of `values`."""
+        places = np.zeros(self.values.shape, np.int64)
+        np.cumsum(self.values[:, 1:] != self.values[:, :-1], axis=1, out=places[:, 1:])
+        return places
+
+    def by_value(self, amounts: np.ndarray | float = 1.0) -> np.ndarray:
+        """The weighted sum of the rows' `amounts` at each distinct value, in the first resample."""
+        return np.bincount(self.places[0], self.weights[0] * amounts)
 
 
 class Fit(Protocol):

@@ -26,6 +26,8 @@ def check_form(form: Form) -> None:
     for field, reason in form.unusable_fields().items():
         if field in stated and getattr(form, field) is not None:
             raise InputError(f"{form.name} cannot have {field}=: {reason}.")
+    if form.trials is None and (form.interval == "mid-p" or form.bounds != (0, 1)):
+        raise InputError(f"{form.name} needs trials=, to have bounds= or interval='mid-p'.")
     if form.finish is None and form.needs_finish:
         raise InputError(f"{form.name} must be a form such as rs.Sums, with a finish function.")
 
@@ -56,6 +58,11 @@ def _are_numbers(values: Any) -> bool:
     return _is_list(values) and len(values) > 0 and all(map(_is_number, values))
 
 
+def _are_bounds(bounds: Any) -> bool:
+    two = _are_numbers(bounds) and len(bounds) == 2
+    return two and bounds[0] < bounds[1]
+
+
 def _is_tested(tested: Any) -> bool:
     if isinstance(tested, str):
         return tested in ("slopes", "residuals", "normality")
@@ -82,6 +89,9 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("decision", "coefficients", "levels", "instruments"), _FUNCTION),
     **dict.fromkeys(("score", "jacobian", "system"), _FUNCTION),
     **dict.fromkeys(("paired", "learns", "grows", "ordered", "cross", "classifier"), _FLAG),
+    **dict.fromkeys(("pooled", "marked"), _FLAG),
+    **dict.fromkeys(("left_out", "trials"), _FUNCTION),
+    "bounds": (_are_bounds, "two finite numbers, the lower one first"),
     "studentized": _FLAG,
     **dict.fromkeys(("categorical", "allows_missing"), _LIST),
     **dict.fromkeys(("columns", "names", "responses", "predictors", "penalty"), _LIST),
@@ -91,7 +101,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("null", "imposed"), _WORDS),
     **dict.fromkeys(("permuted", "statistic"), _FORM),
     "n_groups": (lambda value: isinstance(value, Container), "a set of numbers, such as {2}"),
-    "interval": _one_of("bca", "percentile", "basic", "normal", "studentized"),
+    "interval": _one_of("bca", "percentile", "basic", "normal", "studentized", "mid-p"),
     "alternative": _one_of("two-sided", "less", "greater", "absolute"),
     "null_value": (lambda value: _is_number(value) or callable(value), "a number or a function"),
     "refuses": (_are_moves, "a set of 'signs', 'labels', 'within_pairs' or 'pairings'"),

@@ -60,6 +60,10 @@ class Form:
         Called like `finish`, with the alternative as a last argument.
     interval
         The default interval method, in place of the one that the engine would choose.
+    trials, bounds
+        For a value that lies within `bounds` and varies about as a proportion does, `trials` is
+        called like `finish` and gives the number of trials. The default interval is then Wilson's,
+        which has width at a bound. If the value is such a proportion, say `interval="mid-p"` too.
     grows, ordered
         Whether the statistic grows with the number of rows, as a total or a test statistic does,
         and whether it depends on their order. A scheme that changes either gives it no interval.
@@ -115,6 +119,8 @@ class Form:
     standard_error: Callable[..., Any] | None = None
     classical_pvalue: Callable[..., Any] | None = None
     interval: str | None = None
+    trials: Callable[..., Any] | None = None
+    bounds: tuple[float, float] = (0.0, 1.0)
     grows: bool = False
     ordered: bool = False
 
@@ -223,6 +229,45 @@ class Quantile(Form):
     interval: str | None = "percentile"
 
     needs_finish = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Sorted(Form):
+    """A function of the rows in the order of their values, and of the resamples' weights on them.
+
+    `finish(*groups)` gets one `Ordered` for each group and returns B values, B × k or a dict. The
+    rows are sorted once for all resamples. Several columns of `features` are treated one at a time,
+    unless `paired` is true: then the columns are the arguments, each in its own order.
+
+    Attributes
+    ----------
+    pooled
+        Whether the groups are sorted together. `finish` then gets one `Ordered`, with `groups`.
+    marked
+        Whether the last feature is not sorted by, but follows the rows as their `marks`.
+    left_out
+        Called like `finish` on the data as given, it returns n values, or n × k: the statistic
+        without each row, in the order of the arguments' rows, or if `paired`, of the first one's.
+        The jackknife then takes one pass, and not one for each row.
+
+    Examples
+    --------
+    >>> import numpy as np, resample_engine as rs
+    >>> def upper_half(rows):
+    ...     half = rows.total[:, None] / 2
+    ...     kept = np.clip(rows.weights.cumsum(axis=1) - half, 0, rows.weights)
+    ...     return (kept * rows.values / half).sum(axis=1)
+    >>> rs.evaluate([7, 1, 2, 5], rs.Sorted(finish=upper_half))
+    6.0
+    """
+
+    pooled: bool = False
+    marked: bool = False
+    left_out: Callable[..., Any] | None = None
+
+    def unusable_fields(self) -> dict[str, str]:
+        compares = self.by is not None or self.n_groups is not None
+        return {} if compares else {"pooled": "it has no groups to pool without by or n_groups"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

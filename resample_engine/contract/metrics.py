@@ -10,6 +10,8 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 
 from ..errors import InputError, check_choice
+from . import rank_metrics as ranks
+from .arguments import Ordered
 
 Takes = Literal["numbers", "classes", "probabilities", "scores", "decisions", "labels", "estimator"]
 """The kinds of prediction. `Metric` explains the first four, and `scorers` the others."""
@@ -53,6 +55,16 @@ class Metric:
         and their spread gives its standard error, which otherwise takes a jackknife.
     pooled
         If false, a `function` or `influence` is computed within each fold and then averaged.
+    of_sorted, left_out
+        For a metric of two classes' scores, the `finish` and `left_out` of a `Sorted` whose marks
+        are the observed classes. With them `rp.metric` takes one pass over sorted rows.
+    trials, bounds
+        As in `Form`, for the intervals of `rp.metric`. `trials` is called like `finish`, or like
+        `of_sorted`.
+    counted
+        Whether the metric is a proportion of its `trials` `"always"`, or with `"binary"` classes.
+    by_chance
+        The value of predictions that are unrelated to what is observed, if that is always the same.
 
     Examples
     --------
@@ -72,6 +84,12 @@ class Metric:
     function: Callable[[np.ndarray, np.ndarray, Any], float] | None = None
     influence: Callable[[np.ndarray, np.ndarray, Any], np.ndarray] | None = None
     pooled: bool = True
+    of_sorted: Callable[[Ordered], np.ndarray] | None = None
+    left_out: Callable[[Ordered], np.ndarray] | None = None
+    trials: Callable[..., np.ndarray] | None = None
+    bounds: tuple[float, float] = (0.0, 1.0)
+    counted: Literal["always", "binary"] | None = None
+    by_chance: float | None = None
 
     def __post_init__(self) -> None:
         check_choice("takes", self.takes, get_args(Takes))
@@ -199,7 +217,9 @@ def _confusion(observed: np.ndarray, predicted: np.ndarray, n_classes: int) -> n
     return np.vstack([actual & claimed, actual, claimed]).T
 
 
-def _of_confusion(name: str, function: Callable[..., np.ndarray]) -> Metric:
+def _of_confusion(
+    name: str, function: Callable[..., np.ndarray], trials: Callable[..., np.ndarray], **more: Any
+) -> Metric:
     """Return the metric that is `function(hits, actual, claimed)`, each B × classes."""
     return Metric(
         name=name,
@@ -208,11 +228,17 @@ def _of_confusion(name: str, function: Callable[..., np.ndarray]) -> Metric:
         features=_confusion,
         prepare=_count_classes,
         finish=partial(_from_counts, function),
+        trials=partial(_trials_from_counts, trials),
+        **more,
     )
 
 
 def _from_counts(function: Callable[..., np.ndarray], sums: np.ndarray, n: np.ndarray) -> Any:
     return function(*np.split(sums / n[:, None], 3, axis=1))
+
+
+def _trials_from_counts(trials: Callable[..., np.ndarray], sums: np.ndarray, n: np.ndarray) -> Any:
+    return n * _from_counts(trials, sums, n)
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -247,13 +273,52 @@ def _disagreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _matthews(hits: np.ndarray, actual: np.ndarray, claimed: np.ndarray) -> np.ndarray:
-    covariance = hits.sum(axis=1) - (actual * claimed).sum(axis=1)
+    covariance = _disagreement(actual, claimed) - (actual - hits).sum(axis=1)
     variances = _disagreement(actual, actual) * _disagreement(claimed, claimed)
     return _ratio(covariance, np.sqrt(variances))
 
 
 def _kappa(hits: np.ndarray, actual: np.ndarray, claimed: np.ndarray) -> np.ndarray:
     return 1 - (actual - hits).sum(axis=1) / _disagreement(actual, claimed)
+
+
+# The trials that a metric of classes rests on, as a share of the rows
+
+
+def _all_rows(sums: np.ndarray, n: np.ndarray) -> np.ndarray:
+    return n
+
+
+def _as_the_rarest(shares: np.ndarray) -> np.ndarray:
+    """A mean over classes is only as steady as the rate of the rarest one."""
+    return (shares > 0).sum(axis=1) * np.where(shares > 0, shares, 1).min(axis=1)
+
+
+def _of_classes(shares: np.ndarray) -> np.ndarray:
+    return shares[:, 1] if shares.shape[1] == 2 else _as_the_rarest(shares)
+
+
+def _precision_trials(hits: np.ndarray, actual: np.ndarray, claimed: np.ndarray) -> np.ndarray:
+    return _of_classes(claimed)
+
+
+def _recall_trials(hits: np.ndarray, actual: np.ndarray, claimed: np.ndarray) -> np.ndarray:
+    return _of_classes(actual)
+
+
+def _f1_trials(hits: np.ndarray, actual: np.ndarray, claimed: np.ndarray) -> np.ndarray:
+    """By the delta method, F1 has the variance of a proportion of so many trials."""
+    both = actual + claimed
+    return _of_classes(both / (2 - _ratio(2 * hits, both)))
+
+
+def _balanced_trials(hits: np.ndarray, actual: np.ndarray, claimed: np.ndarray) -> np.ndarray:
+    return _as_the_rarest(actual)
+
+
+def _agreement_trials(hits: np.ndarray, actual: np.ndarray, claimed: np.ndarray) -> np.ndarray:
+    """Near a perfect score, one mistake moves κ or the MCC across its range as one trial would."""
+    return 2 * _disagreement(actual, claimed)
 
 
 # Probabilities
@@ -273,52 +338,6 @@ def _brier(observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     if predicted.ndim == 1:
         return squared_error(observed, predicted)
     return ((predicted - (observed[:, None] == np.arange(predicted.shape[1]))) ** 2).sum(axis=1)
-
-
-# Ranks
-
-
-def _each_against_the_rest(
-    influence: Callable[..., np.ndarray], observed: np.ndarray, predicted: np.ndarray, weights: Any
-) -> np.ndarray:
-    """Return a metric of ranks as each row's influence. It is NaN if only one class occurs.
-
-    `influence` gets whether each row is positive, the position of its score among the distinct
-    scores in rising order, and the weight of the negative and the positive rows at each position.
-    """
-    weights = np.ones(len(observed)) if weights is None else weights
-    classes = np.flatnonzero(np.bincount(observed.astype(int), weights))
-    if len(classes) < 2:
-        return np.full(len(observed), np.nan)
-    each = []
-    for c, scores in (
-        [(1, predicted)] if predicted.ndim == 1 else zip(classes, predicted.T[classes])
-    ):
-        positive, ranks = observed == c, np.unique(scores, return_inverse=True)[1]
-        totals = (np.bincount(ranks, weights * own) for own in (~positive, positive))
-        each.append(influence(positive, ranks, *totals))
-    return np.mean(each, axis=0)
-
-
-def _auc(positive: np.ndarray, ranks: np.ndarray, zeros: np.ndarray, ones: np.ndarray) -> Any:
-    """The spread of these values gives DeLong's (1988) standard error."""
-    # For each distinct score, the share of each class that lies below it, with ties counted half.
-    below_zeros, below_ones = ((w.cumsum() - w / 2) / w.sum() for w in (zeros, ones))
-    area, prevalence = ones @ below_zeros / ones.sum(), ones.sum() / (ones.sum() + zeros.sum())
-    won = np.where(positive, below_zeros[ranks], 1 - below_ones[ranks])
-    return area + (won - area) / np.where(positive, prevalence, 1 - prevalence)
-
-
-def _average_precision(
-    positive: np.ndarray, ranks: np.ndarray, zeros: np.ndarray, ones: np.ndarray
-) -> Any:
-    """A row moves the precision at each threshold up to its own, and a positive one adds a term."""
-    hits, claimed = (w[::-1].cumsum()[::-1] for w in (ones, ones + zeros))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        precision, leverage = _ratio(hits, claimed), _ratio(ones, claimed)
-    value = ones @ precision / hits[0]
-    own = np.where(positive, (precision + leverage.cumsum())[ranks] - value, 0)
-    return value + (own - (leverage * precision).cumsum()[ranks]) * claimed[0] / hits[0]
 
 
 METRICS = {
@@ -341,27 +360,36 @@ METRICS = {
             higher_is_better=True,
             loss=_mistakes,
             finish=_share_right,
+            trials=_all_rows,
+            counted="always",
         ),
-        _of_confusion("balanced_accuracy", _balanced_accuracy),
-        _of_confusion("precision", _precision),
-        _of_confusion("recall", _recall),
-        _of_confusion("f1", _f1),
-        _of_confusion("mcc", _matthews),
-        _of_confusion("kappa", _kappa),
+        _of_confusion("balanced_accuracy", _balanced_accuracy, _balanced_trials),
+        _of_confusion("precision", _precision, _precision_trials, counted="binary"),
+        _of_confusion("recall", _recall, _recall_trials, counted="binary"),
+        _of_confusion("f1", _f1, _f1_trials, counted="binary"),
+        _of_confusion("mcc", _matthews, _agreement_trials, bounds=(-1, 1), by_chance=0),
+        _of_confusion("kappa", _kappa, _agreement_trials, bounds=(-1, 1), by_chance=0),
         Metric(name="log_loss", takes="probabilities", loss=_log_loss),
         Metric(name="brier", takes="probabilities", loss=_brier),
         Metric(
             name="auc",
             takes="scores",
             higher_is_better=True,
-            influence=partial(_each_against_the_rest, _auc),
+            influence=partial(ranks.each_against_the_rest, ranks.auc_influence),
+            of_sorted=ranks.auc,
+            left_out=ranks.auc_left_out,
+            trials=ranks.auc_trials,
+            by_chance=0.5,
             pooled=False,
         ),
         Metric(
             name="average_precision",
             takes="scores",
             higher_is_better=True,
-            influence=partial(_each_against_the_rest, _average_precision),
+            influence=partial(ranks.each_against_the_rest, ranks.average_precision_influence),
+            of_sorted=ranks.average_precision,
+            left_out=ranks.average_precision_left_out,
+            trials=ranks.average_precision_trials,
         ),
     )
 }

@@ -167,3 +167,15 @@ def plugins() -> pd.DataFrame:
 
     rows = [(p.name, p.kind, p.package, p.summary) for p in REGISTRY.plugins()]
     return pd.DataFrame(rows, columns=["name", "kind", "package", "summary"])
+
+
+def metrics() -> dict[str, Metric]:
+    """The metrics by name: the built-in ones, and those of all registered packages.
+
+    Examples
+    --------
+    >>> import resample_engine as rs
+    >>> rs.metrics()["auc"].takes
+    'scores'
+    """
+    return REGISTRY.metrics()

@@ -74,10 +74,10 @@ class Relabel(RowDraws):
     orders: Orders
 
     @classmethod
-    def of(cls, source: Source, key: int, most: int, *, summed: bool) -> Relabel:
+    def of(cls, source: Source, key: int, most: int, *, labels_only: bool) -> Relabel:
         """Rows or clusters change groups, or within their pairs. Up to `most` ways are enumerated.
 
-        If two groups are only to be `summed`, it is quicker to draw a subset than an order.
+        If a route needs the `labels_only`, it is quicker to draw two groups as a subset.
         """
         by, clusters, dataset = source.by, source.clusters, source.sample
         assert by is not None and dataset.by is not None
@@ -93,7 +93,7 @@ class Relabel(RowDraws):
             )
         counts = source.counts if clusters is None else None
         orders = Orders.of(key, units, most, labels, counts)
-        if summed and not orders.count and by.count == 2:
+        if labels_only and not orders.count and by.count == 2:
             strata = np.zeros_like(labels) if units.strata is None else units.strata
             first = np.bincount(strata, (labels == 0) * (1 if counts is None else counts))
             orders = replace(orders, subsets=Weights(SUBSET, key, units, first))
@@ -115,6 +115,17 @@ class Relabel(RowDraws):
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         return self.orders.tile(start, stop, labels_stay=True)
+
+    def labels(self, start: int, stop: int) -> np.ndarray:
+        """Each row's new group: replicates × rows, in float64."""
+        orders = self.orders
+        if orders.subsets is not None:
+            first = orders.subsets.tile(start, stop)
+            return orders.units.on_rows(np.subtract(1, first, out=first))
+        moved = self.rows(start, stop)
+        labels = np.empty(moved.shape)
+        np.put_along_axis(labels, moved, self.groups.codes[_some_row(orders.units)], axis=1)
+        return orders.units.on_rows(labels)
 
     def draw(self, i: int) -> Draw:
         moved = self.rows(i, i + 1)[0]

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from ..draws.base import ColumnDraws, Draws, RowDraws, WeightDraws
 from ..draws.deletions import Deletions
-from ..draws.permutations import Shuffle
+from ..draws.permutations import Relabel, Shuffle
 from ..draws.quantiles import OrderStatistics
 from ..draws.responses import NewResponses
 from ..draws.scores import NewScores
 from ..draws.simulations import Simulations
+from ..draws.sorted import SortedCounts
 from .influence import by_influence, by_influence_of_responses
 from .plans import Computation
 from .problem import Problem
@@ -22,11 +23,13 @@ from .tiled import (
     by_changed_columns,
     by_deleting,
     by_drawn_rows,
+    by_labels,
     by_order_statistics,
     by_reference,
     by_refitting,
     by_scores,
     by_shuffled_products,
+    by_sorted_counts,
     by_weights,
 )
 
@@ -63,6 +66,8 @@ ROUTES = (
     Route("products", Shuffle, by_shuffled_products),
     Route("deletions", Deletions, by_deleting),
     Route("scores", NewScores, by_scores),
+    Route("sorted", SortedCounts, by_sorted_counts),
+    Route("sorted", Relabel, by_labels),
     Route("weights", WeightDraws, by_weights),
     Route("rows", ColumnDraws, by_changed_columns),
     Route("rows", RowDraws, by_drawn_rows),

@@ -12,10 +12,11 @@ import numpy as np
 from ..data.table import Draw
 from ..draws.base import ColumnDraws, Draws, RowDraws, WeightDraws
 from ..draws.deletions import Deletions
-from ..draws.permutations import Shuffle
+from ..draws.permutations import Relabel, Shuffle
 from ..draws.quantiles import OrderStatistics
 from ..draws.responses import NewResponses
 from ..draws.scores import NewScores
+from ..draws.sorted import SortedCounts
 from ..estimators.base import Batched, Estimator
 from ..scheduler import check_cancelled
 from ..tiles import tile_size
@@ -43,6 +44,18 @@ def by_order_statistics(problem: Problem[OrderStatistics]) -> Computation:
     outputs = problem.estimator.outputs
     batched = Batched(lambda groups: outputs(groups, len(groups[0])), 1024, 2e-7)
     return in_tiles(problem, batched, problem.draws.quantiles)
+
+
+def by_sorted_counts(problem: Problem[SortedCounts]) -> Computation | None:
+    """The estimator takes counts that were drawn in the order of its sorted rows."""
+    batched = problem.estimator.of_sorted_counts()
+    return in_tiles(problem, batched, problem.draws.by_place.tile) if batched else None
+
+
+def by_labels(problem: Problem[Relabel]) -> Computation | None:
+    """The estimator's rows stay where they are, and it takes each one's new group."""
+    batched = problem.estimator.of_labels()
+    return in_tiles(problem, batched, problem.draws.labels) if batched else None
 
 
 def by_refitting(problem: Problem[NewResponses]) -> Computation | None:

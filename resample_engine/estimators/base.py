@@ -369,9 +369,17 @@ class Estimator:
         """The way from a tile of orders of the one shuffled column, B × n."""
         return None
 
+    def of_labels(self) -> Batched | None:
+        """The way from a tile of each row's new group, B × n in float64."""
+        return None
+
     def shortcut(self, draws: WeightDraws) -> WeightDraws:
         """Draws that have the law of `draws`, and are quicker for this estimator."""
         return draws
+
+    def of_sorted_counts(self) -> Batched | None:
+        """The way from a tile of counts that `shortcut` has had drawn in sorted order."""
+        return None
 
     def of_responses(self, draws: Any) -> Batched | None:
         """The way from a tile of the noise of `NewResponses`, for a fit that is linear in them."""

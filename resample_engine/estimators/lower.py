@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ..contract.checks import check_form
 from ..contract.equations import Equations
-from ..contract.forms import Form, Moments, Quantile, Rows, Samples, Sums, Weighted
+from ..contract.forms import Form, Moments, Quantile, Rows, Samples, Sorted, Sums, Weighted
 from ..contract.functions import Function
 from ..contract.models import Linear, Model, Projected
 from ..data.dataset import Dataset
@@ -22,6 +22,7 @@ from .linear import LinearEstimator
 from .projected import ProjectedEstimator
 from .quantile import QuantileEstimator
 from .samples import SamplesEstimator
+from .sorted import SortedEstimator
 from .sums import MomentsEstimator, SumsEstimator
 
 ESTIMATORS: dict[type[Form], type[Estimator]] = {
@@ -31,6 +32,7 @@ ESTIMATORS: dict[type[Form], type[Estimator]] = {
     Projected: ProjectedEstimator,
     Equations: EquationsEstimator,
     Quantile: QuantileEstimator,
+    Sorted: SortedEstimator,
     Samples: SamplesEstimator,
     Weighted: WeightedEstimator,
     Rows: RowsEstimator,

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..arrays import sorting_order
 from ..caching import cached_property
 from ..contract.forms import Quantile
 from ..data.table import Draw
 from ..draws.base import WeightDraws
 from ..draws.quantiles import OrderStatistics
 from ..draws.units import Units
-from ..kernels.quantiles import weighted_quantiles
+from ..kernels.quantiles import weighted_quantiles, weights_below
 from ..tiles import tile_size
 from .base import AS_GIVEN, Batched
 from .samples import SamplesEstimator
@@ -40,7 +42,7 @@ class QuantileEstimator(SamplesEstimator):
             return tuple(_interpolated(group, self.levels).reshape(1, -1) for group in self.central)
         if draw.weights is None:
             return super().arguments(draw)
-        return self._weighted(self.ordered, draw.weights[None])
+        return _weighted(self._by_rows, draw.weights[None])
 
     def samples(self, stack: np.ndarray, members: list[np.ndarray | slice]) -> Arguments:
         groups = [
@@ -49,12 +51,13 @@ class QuantileEstimator(SamplesEstimator):
         return tuple(_interpolated(group, self.levels).reshape(len(stack), -1) for group in groups)
 
     def of_weights(self, units: Units) -> Batched:
-        ordered, n = self.ordered, self.dataset.n
+        searches = self._by_rows if units.clusters is None else self._searches(units.clusters.codes)
+        outputs, terms = self.outputs, sum(len(s.members) for each in searches for s in each)
 
         def of_tile(weights: np.ndarray) -> np.ndarray:
-            return self.outputs(self._weighted(ordered, units.on_rows(weights)), len(weights))
+            return outputs(_weighted(searches, weights), len(weights))
 
-        return Batched(of_tile, tile_size(n), 3e-9 * n)
+        return Batched(of_tile, tile_size(units.count, 1024), 1e-9 * terms + 1e-7)
 
     def shortcut(self, draws: WeightDraws) -> WeightDraws:
         """Where each group is one column of iid rows, only the order statistics need be drawn."""
@@ -77,19 +80,75 @@ class QuantileEstimator(SamplesEstimator):
     def ordered(self) -> list[list[tuple[np.ndarray, np.ndarray]]]:
         """For each group and column, the sorted values and their rows."""
         groups = [np.arange(len(self.matrix))[rows] for rows in self.members(AS_GIVEN)]
-        orders = [[(x, rows[x[rows].argsort()]) for x in self.matrix.T] for rows in groups]
+        orders = [
+            [(x, rows[sorting_order(x[rows][None])[0]]) for x in self.matrix.T] for rows in groups
+        ]
         return [[(x[rows], rows) for x, rows in columns] for columns in orders]
 
     def _ranked(self) -> list[np.ndarray]:
         """Each group's rows, in the order of the first column."""
         return [columns[0][1] for columns in self.ordered]
 
-    def _weighted(self, ordered: list[Any], weights: np.ndarray) -> Arguments:
-        """Each group's quantiles under a tile of weights on the rows."""
-        return tuple(
-            np.hstack([weighted_quantiles(v, rows, weights, self.levels) for v, rows in columns])
-            for columns in ordered
+    @cached_property
+    def _by_rows(self) -> list[list[_Search]]:
+        return self._searches(np.arange(self.dataset.n))
+
+    def _searches(self, units: np.ndarray) -> list[list[_Search]]:
+        """The search of each group and column, given the unit of each row."""
+        return [
+            [_Search.of(values, units[rows], self.levels) for values, rows in columns]
+            for columns in self.ordered
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """The way to one column's quantiles under weights on units, without a pass over all its rows.
+
+    The data's own quantiles cut the sorted rows into stretches. A table of each unit's rows in each
+    stretch gives the weight below each cut, and a resample's quantile is a short walk from there.
+
+    Attributes
+    ----------
+    units
+        The unit of each of the sorted `values`.
+    cuts, cut_of
+        The rows at which the stretches after the first start, and which of them each level has.
+    bounds, members, counts
+        The table, as `weights_below` takes it.
+    """
+
+    values: np.ndarray
+    units: np.ndarray
+    levels: np.ndarray
+    cuts: np.ndarray
+    cut_of: np.ndarray
+    bounds: np.ndarray
+    members: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, units: np.ndarray, levels: np.ndarray) -> _Search:
+        units = units.astype(np.int64, copy=False)
+        cuts, cut_of = np.unique((levels * (len(values) - 1)).astype(np.int64), return_inverse=True)
+        members, counts = zip(*map(np.unique_counts, np.split(units, cuts)))
+        bounds = np.cumsum([0, *map(len, members)])
+        table = bounds, np.concatenate(members), np.concatenate(counts, dtype=float)
+        return cls(values, units, levels, cuts, cut_of, *table)
+
+    def quantiles(self, weights: np.ndarray) -> np.ndarray:
+        """Replicates × levels."""
+        running = weights_below(weights, self.bounds, self.members, self.counts)
+        starts, below = self.cuts[self.cut_of], running.take(self.cut_of, axis=1)
+        return weighted_quantiles(
+            self.values, self.units, weights, self.levels, starts, below, running[:, -1].copy()
         )
+
+
+def _weighted(searches: list[list[_Search]], weights: np.ndarray) -> Arguments:
+    """Each group's quantiles under a tile of weights on the units."""
+    weights = np.ascontiguousarray(weights, float)
+    return tuple(np.hstack([search.quantiles(weights) for search in each]) for each in searches)
 
 
 def _side_by_side(*groups: np.ndarray) -> np.ndarray:

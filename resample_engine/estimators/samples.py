@@ -21,7 +21,7 @@ class SamplesEstimator(Estimator):
 
     def adapted(self, function: Any) -> Callable[..., Any]:
         width = self.matrix.shape[1]
-        return function if width == 1 or self._joint else partial(_by_column, function, width)
+        return function if width == 1 or self._joint else partial(by_column, function, width)
 
     def arguments(self, draw: Draw) -> Arguments:
         return self.samples(draw.take(self.matrix)[None], self.members(draw))
@@ -53,7 +53,7 @@ class SamplesEstimator(Estimator):
         return self.dataset.by is None and bool(self.form.paired or self.dataset.request.together)
 
 
-def _by_column(function: Callable[..., Any], width: int, *arguments: Any) -> Any:
+def by_column(function: Callable[..., Any], width: int, *arguments: Any) -> Any:
     """Columns go in as further resamples, so their values come out to be set side by side."""
     if (output := function(*arguments)) is None:
         return None

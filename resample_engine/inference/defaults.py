@@ -12,12 +12,25 @@ import numpy as np
 from ..caching import cached_property
 from .clusters import FEWEST_CLUSTERS, FEWEST_IN_A_SAMPLE, ClusterDesign, hansen_t, jackknife_t
 from .jackknife import jackknife
-from .rules import Expanded, Joined, OrderStatistics, Proportion, Rule, Student, Variance, Withheld
+from .rules import (
+    Expanded,
+    Joined,
+    OrderStatistics,
+    Proportion,
+    Rule,
+    Student,
+    Variance,
+    Wilson,
+    Withheld,
+)
 from .series import FEWEST_RUNS, series_t
 from .spread import Spread
 
 FEWEST_ROWS = 7
 """The replicates of fewer rows than this do not reach far enough, so they get a t interval."""
+
+PRIOR_MISTAKES = 0.75
+"""A form's own number of trials counts for as much as a variance that rests on so many mistakes."""
 
 
 class QuantileTerm(NamedTuple):
@@ -46,6 +59,18 @@ class Quantiles(NamedTuple):
     additive: bool = True
 
 
+class Bounded(NamedTuple):
+    """A value from `low` to `high` that varies about as a proportion of so many `trials` does.
+
+    It is `counted` if, for independent rows, that is its law and no mere guess.
+    """
+
+    low: float
+    high: float
+    trials: float
+    counted: bool
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Evidence:
     """What the rules need to know of the data, and of each of the statistic's k values.
@@ -68,6 +93,8 @@ class Evidence:
         How the clusters bear on the values, and which values rest on too few of them.
     quantiles, powers
         The values that are functions of quantiles, and those that are a power of a variance.
+    bounded
+        The values that their form says are like proportions.
     steps
         The differences between the two outcomes of a row that a proportion may be counted in.
     eventless
@@ -89,6 +116,7 @@ class Evidence:
     few: np.ndarray | None = None
     quantiles: Mapping[int, Quantiles] = field(default_factory=dict)
     powers: Mapping[int, float] = field(default_factory=dict)
+    bounded: Mapping[int, Bounded] = field(default_factory=dict)
     steps: Sequence[float] = (1.0, 100.0)
     eventless: Mapping[int, Mapping[int, float]] = field(default_factory=dict)
     saturates: bool = False
@@ -136,6 +164,8 @@ def choose(evidence: Evidence, j: int) -> Rule:
     if _rests_on_one_unit(evidence, j):
         return Withheld("lone")
     if j in evidence.quantiles and (rule := _of_quantiles(evidence, j)):
+        return rule
+    if j in evidence.bounded and (rule := _of_bounded(evidence, j)):
         return rule
     if rule := _of_proportions(evidence, j):
         return rule
@@ -253,6 +283,33 @@ def _law_of_share_below(term: QuantileTerm, centre: float, in_series: bool) -> S
         factor, df = ClusterDesign.of_means(sizes[:, None]).hansen(np.ones(1, bool))
         law = hansen_t(share, left_out, factor.item(), df.item())
     return law if max(law.errors) else None
+
+
+def _of_bounded(evidence: Evidence, j: int) -> Rule | None:
+    """The mid-p rule for a proportion of independent rows, and otherwise Wilson's.
+
+    The effective number of trials comes from the jackknife's variance, which few mistakes estimate
+    badly. So it is drawn toward the form's own number, which stands alone at a bound. There, as
+    in any proportion that does not vary, each cluster or run of a series is at most one trial.
+    """
+    low, high, trials, counted = evidence.bounded[j]
+    share = min(max((evidence.estimates.item(j) - low) / (high - low), 0.0), 1.0)
+    df, spread = math.inf, evidence.spread
+    if share in (0, 1):
+        trials = min(trials, evidence.units.sum().item()) if evidence.design != "rows" else trials
+    elif spread is None or evidence.design == "series":
+        return None
+    elif not (counted and evidence.independent_rows):
+        sizes, _, squares = spread.sums[:3, :, j]
+        unit = spread.unit.item(j) / (high - low)
+        variance = unit**2 * float(squares @ (1 - 1 / np.maximum(sizes, 1)))
+        if not math.isfinite(variance):
+            return None
+        mistakes = trials * share * (1 - share)
+        trials *= (PRIOR_MISTAKES + mistakes) / (PRIOR_MISTAKES + variance * trials**2)
+        df, counted = evidence.by_size[1] if evidence.design == "clusters" else df, False
+    part = Proportion(share * trials, trials) if counted else Wilson(share, trials, df)
+    return Joined("mid-p" if counted else "Wilson", (part,), (high - low,))
 
 
 def _of_proportions(evidence: Evidence, j: int) -> Rule | None:

@@ -155,8 +155,8 @@ class Student(Rule):
 class Proportion:
     """Lancaster's mid-p interval for `hits` out of `trials`."""
 
-    hits: int
-    trials: int
+    hits: float
+    trials: float
 
     @property
     def centre(self) -> float:
@@ -168,7 +168,25 @@ class Proportion:
         return low, 1 - _mid_p_low(self.trials - self.hits, self.trials, tail)
 
 
-def _mid_p_low(k: int, n: int, tail: float) -> float:
+@dataclass(frozen=True)
+class Wilson:
+    """Wilson's interval for a share, from its effective number of trials and a t law's `df`."""
+
+    centre: float
+    trials: float
+    df: float
+
+    def limits(self, level: float) -> tuple[float, float]:
+        from scipy.special import stdtrit
+
+        z = float(stdtrit(self.df, (1 + level) / 2)) / math.sqrt(self.trials)
+        reach = z * math.sqrt(self.centre * (1 - self.centre) + z * z / 4)
+        low, high = ((self.centre + z * z / 2 + side * reach) / (1 + z * z) for side in (-1, 1))
+        ends = (0.0 if self.centre == 0 else low, 1.0 if self.centre == 1 else high)
+        return ends if level > 0 else (low, high)
+
+
+def _mid_p_low(k: float, n: float, tail: float) -> float:
     """The proportion at which P(more than k) + P(k) / 2 is `tail`."""
     from scipy.special import betainc, betaincinv
 
@@ -240,7 +258,7 @@ class Joined(Rule):
     """
 
     method: str
-    parts: tuple[Proportion | OrderStatistics, ...]
+    parts: tuple[Proportion | Wilson | OrderStatistics, ...]
     weights: tuple[float, ...]
 
     def ends(self, value: Replicates, level: float) -> Ends:
@@ -274,6 +292,7 @@ _STORED = {
     "variance": Variance,
     "student": Student,
     "proportion": Proportion,
+    "wilson": Wilson,
     "order statistics": OrderStatistics,
     "joined": Joined,
 }

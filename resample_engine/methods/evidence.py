@@ -19,7 +19,14 @@ from ..inference.series import FEWEST_RUNS
 from ..inference.spread import Spread
 from ..linalg.packed import unpack
 from ..scheduler import Runner
-from .recognition import eventless_samples, numeric_columns, powers_of, quantiles_of, rare_arm
+from .recognition import (
+    bounded_of,
+    eventless_samples,
+    numeric_columns,
+    powers_of,
+    quantiles_of,
+    rare_arm,
+)
 
 MOST_SAMPLES = 8
 """Among more compared samples than this, one with few clusters does not decide the rule."""
@@ -42,7 +49,9 @@ def gather(
     runs = units.on_rows(consecutive_bundles(units).bundles) if series else None
     if evidence.few is not None and evidence.few.all() and not units.stratified:
         runs = None if units.clusters is None else units.clusters.codes
-    evidence = replace(evidence, quantiles=quantiles_of(estimator, runs))
+    evidence = replace(
+        evidence, quantiles=quantiles_of(estimator, runs), bounded=bounded_of(estimator)
+    )
     kinds = evidence.quantiles.values()
     if len(kinds) == len(evidence.estimates) and (not series or all(k.additive for k in kinds)):
         return evidence, []

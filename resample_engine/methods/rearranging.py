@@ -110,7 +110,8 @@ def _problem(call: Call, permute: Any, most: int) -> tuple[Problem[Any], str]:
 
     def relabelled() -> Problem[Relabel]:
         def drawing(estimator: Estimator) -> Relabel:
-            return Relabel.of(estimator.source, key, most, summed=estimator.reducer is not None)
+            labels_only = estimator.reducer is not None or estimator.of_labels() is not None
+            return Relabel.of(estimator.source, key, most, labels_only=labels_only)
 
         return Problem.of(call.title, call.estimator, drawing)
 

@@ -18,7 +18,7 @@ from ..data.table import Draw
 from ..estimators.base import AS_GIVEN, Estimator
 from ..estimators.quantile import QuantileEstimator
 from ..inference.clusters import FEWEST_IN_A_SAMPLE
-from ..inference.defaults import Quantiles, QuantileTerm
+from ..inference.defaults import Bounded, Quantiles, QuantileTerm
 
 MOST_COLUMNS = 16
 """A statistic is compared with functions of this many columns at most."""
@@ -62,6 +62,16 @@ def quantiles_of(estimator: Estimator, runs: np.ndarray | None) -> dict[int, Qua
         ]
         found[j] = Quantiles(terms, estimator.dataset.pairs is None)
     return found
+
+
+def bounded_of(estimator: Estimator) -> dict[int, Bounded]:
+    """The values whose form gives their number of trials."""
+    form = estimator.form
+    if form.trials is None:
+        return {}
+    trials = estimator.shaped(estimator.on_all_rows(estimator.adapted(form.trials)))
+    known = np.flatnonzero((trials > 0) & np.isfinite(trials + estimator.estimate)).tolist()
+    return {j: Bounded(*form.bounds, trials.item(j), form.interval == "mid-p") for j in known}
 
 
 def powers_of(estimator: Estimator) -> dict[int, float]:

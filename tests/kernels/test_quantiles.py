@@ -3,9 +3,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from resample_engine.kernels.quantiles import uniform_order_statistics, weighted_quantiles
+from resample_engine.estimators.quantile import _Search
+from resample_engine.kernels.quantiles import uniform_order_statistics
 
 LEVELS = np.array([0, 0.1, 0.25, 0.5, 0.9, 1])
+
+
+def weighted_quantiles(values, units, weights, levels):
+    return _Search.of(values, units, levels).quantiles(weights)
 
 
 @pytest.mark.parametrize(
@@ -52,3 +57,12 @@ def test_tiny_and_huge_weights_stay_within_the_data():
     values, weights = np.array([1.0, 2.0]), np.array([[1e-17, 0], [1e10, 1e10], [0.1, 0.2]])
     found = weighted_quantiles(values, np.arange(2), weights, LEVELS)
     assert ((found >= 1) & (found <= 2)).all()
+
+
+@pytest.mark.parametrize("clusters", [3, 40, 700])
+def test_weights_on_clusters_give_the_quantiles_of_their_repeated_rows(rng, clusters):
+    units = rng.integers(clusters, size=1000)
+    values = rng.normal(size=clusters)[units] + rng.normal(size=1000).round(1)
+    weights, rows = rng.multinomial(clusters, [1 / clusters] * clusters, 50), values.argsort()
+    found = weighted_quantiles(values[rows], units[rows], weights * 1.0, LEVELS[::-1].copy())
+    assert_allclose(found, [np.quantile(values.repeat(w[units]), LEVELS[::-1]) for w in weights])

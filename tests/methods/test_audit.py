@@ -28,9 +28,9 @@ def audit(result, distribution, value, replicates=(0, 33)):
 
 
 def check_fractional_weights(case):
-    """A statistic of rows refuses them. A quantile takes them, and stays near its estimate."""
+    """A statistic of rows refuses them. One of sorted rows stays near its estimate."""
     options = {"scheme": "bayesian", "n_resamples": 400, "seed": 5, **case.options}
-    if not isinstance(case.statistic, rs.Quantile):
+    if not isinstance(case.statistic, rs.Quantile | rs.Sorted):
         with pytest.raises(rs.InputError, match="fractional weights"):
             rs.bootstrap(case.data, case.statistic, **options)
         return

@@ -48,6 +48,11 @@ JOBS = {
     "logistic": ("weights", rs.bootstrap, rp.logistic("arm ~ x"), FEW),
     "Cox": ("weights", rs.bootstrap, rp.cox("y ~ x"), FEW),
     "score test": ("scores", rs.permutation_test, rp.logistic("arm ~ x + z"), FEW),
+    "AUC": ("weights", rs.bootstrap, rp.metric("auc", "arm", "y"), FEW),
+    "R²": ("sums", rs.bootstrap, rp.metric("r2", "x", "y"), FEW),
+    "clustered quantile": ("weights", rs.bootstrap, rp.median("y"), FEW | {"groups": "site"}),
+    "Kolmogorov-Smirnov": ("sorted", rs.permutation_test, rp.ks("y ~ arm"), FEW),
+    "jackknife of ranks": ("deletions", rs.jackknife, rp.mann_whitney("y ~ arm"), {}),
     "function": ("rows", rs.bootstrap, lambda data: data["y"].iloc[0], FEW),
 }
 

@@ -145,7 +145,7 @@ def test_welch_holds_its_size_under_unequal_variances(call, rng):
 
 
 @pytest.mark.parametrize(
-    ("inner", "form"), [("std", rs.Moments), (np.median, rs.Quantile), ("trimmed_mean", rs.Samples)]
+    ("inner", "form"), [("std", rs.Moments), (np.median, rs.Quantile), ("trimmed_mean", rs.Sorted)]
 )
 def test_a_difference_keeps_the_fast_form(inner, form):
     assert type(rp.difference(inner)) is form

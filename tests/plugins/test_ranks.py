@@ -1,16 +1,9 @@
-import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 import resample_engine as rs
 import resample_plugins as rp
-from resample_plugins.comparisons.ranks import ranks
-
-
-def test_ties_share_their_rank_within_each_row(rng):
-    samples = rng.integers(3, size=(40, 5)).astype(float)
-    np.testing.assert_array_equal(ranks(samples), stats.rankdata(samples, axis=1))
 
 
 def test_the_exact_tests_are_the_textbook_ones(rng):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -47,26 +47,15 @@ def settled(*groups: rs.Summary) -> list[rs.Summary]:
     return found
 
 
-def middle(samples: np.ndarray, trim: float) -> np.ndarray:
-    """Each row sorted, without the share `trim` of its values, rounded down, at each end."""
-    cut = int(trim * samples.shape[1])
-    return np.sort(samples)[:, cut : samples.shape[1] - cut]
+def is_whole(rows: rs.Ordered) -> bool:
+    """Whether the weights count rows, as the textbook's p-values assume."""
+    return not (rows.weights % 1).any()
 
 
-def trimmed(trim: float, *groups: np.ndarray) -> list[rs.Summary]:
-    """Summaries that turn Student's and Welch's formulas into Yuen's.
-
-    The mean is the trimmed mean, the size is the number of values kept, and the sum of squares is
-    the Winsorized one.
-    """
-    kept = [middle(group, trim) for group in groups]
-    found = []
-    for group, values in zip(groups, kept):
-        inner, cut = summary(values, kept[0][:, :1]), (group.shape[1] - values.shape[1]) // 2
-        ends = values[:, [0, -1]] - inner.origin - inner.offset
-        added = cut * dot(ends, ends) - (cut * ends.sum(axis=1)) ** 2 / group.shape[1]
-        found.append(replace(inner, central={2: inner.central[2] + added[:, None] / inner.n}))
-    return found
+def repeated(rows: rs.Ordered) -> Iterator[list[np.ndarray]]:
+    """For each of a batch of pooled rows, the groups' values, repeated by their whole weights."""
+    for v, w, g in zip(*np.broadcast_arrays(rows.values, rows.weights, rows.groups)):
+        yield [v[g == code].repeat(w[g == code].astype(int)) for code in range(rows.n_groups)]
 
 
 def through(

@@ -64,7 +64,7 @@ def _check(inner: rs.Form, by: Hashable) -> None:
 
 def _serves_both_groups(inner: rs.Form, by: Hashable) -> bool:
     """Whether one reading of all rows gives what the form would read of each group's."""
-    by_column = isinstance(inner, rs.Samples) and not inner.paired
+    by_column = isinstance(inner, rs.Samples | rs.Sorted) and not inner.paired
     if inner.mu or not (by_column or isinstance(inner, rs.Sums | rs.Moments | rs.Quantile)):
         return False
     if inner.prepare is None and inner.features is None:
@@ -87,7 +87,7 @@ def _paired_off(inner: rs.Form, fields: dict[str, Any]) -> rs.Form:
         return {key: value for key, value in vars(ready).items() if key != "name"}
 
     finish, error = inner.finish or np.asarray, inner.standard_error
-    kept = ("features", "names", "responses", "learns", "interval", "order", "cross", "q")
+    kept = ("features", "names", "responses", "learns", "interval", "order", "cross", "q", "marked")
     form = type(inner)(
         **{key: getattr(inner, key) for key in kept if hasattr(inner, key)},
         finish=lambda *given: _minus(*both(finish, *given)),

@@ -24,7 +24,7 @@ from ..common.inputs import (
     of_groups,
     of_pairs,
 )
-from ..common.samples import settled, through, trimmed
+from ..common.samples import settled, through
 
 
 def _subtract(data: Any, measured: Sequence[Hashable]) -> dict[str, Any]:
@@ -108,7 +108,9 @@ def t_stat(
     fields |= {"mu": mu, "null": words if robust else None, "imposed": words, "grows": True}
     fields["studentized"] = robust
     if trim:
-        return rs.Samples(**fields, **through(partial(trimmed, trim), contrast.t, contrast.pvalue))
+        from ..common.trimming import summaries
+
+        return rs.Sorted(**fields, **through(partial(summaries, trim), contrast.t, contrast.pvalue))
     if paired:
         return rs.Moments(**fields, **through(settled, contrast.t, contrast.pvalue))
     return rs.Moments(**fields, finish=contrast.t, classical_pvalue=contrast.pvalue)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,33 +12,7 @@ import resample_engine as rs
 
 from ..common.classical import from_tails, t_pvalue
 from ..common.inputs import TWO, Columns, check_number, differences, matrix_of, of_groups, of_pairs
-from ..common.samples import dot
-
-
-def _ranked(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The flat positions that sort each row of `samples`, and the ranks in that order."""
-    count, n = samples.shape
-    firsts = np.arange(0, count * n, n)[:, None]
-    order = samples.argsort(axis=1) + firsts
-    ordered = samples.take(order)
-    new = np.ones(samples.shape, bool)
-    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=new[:, 1:])
-    starts = np.flatnonzero(new)
-    runs = np.diff(starts, append=new.size)
-    return order, (starts + (runs + 1) / 2).repeat(runs).reshape(count, n) - firsts
-
-
-def ranks(samples: np.ndarray) -> np.ndarray:
-    """The ranks within each row of B × n `samples`."""
-    order, ordered = _ranked(samples)
-    found = np.empty(samples.size)
-    found[order] = ordered
-    return found.reshape(samples.shape)
-
-
-def _rank_sum(samples: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    order, ordered = _ranked(samples)
-    return dot(ordered, chosen.take(order))
+from ..common.samples import dot, is_whole, repeated
 
 
 def _rank_among(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -54,23 +29,25 @@ def no_null_to_impose(*groups: np.ndarray) -> NoReturn:
     )
 
 
-def _u(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    pooled, n = np.hstack([first, second]), first.shape[1]
-    chosen = np.zeros(pooled.shape, bool)
-    chosen[:, :n] = True
-    return _rank_sum(pooled, chosen) - n * (n + 1) / 2
-
-
-def _u_pvalue(first: np.ndarray, second: np.ndarray, alternative: str) -> np.ndarray:
+def _u_pvalue(rows: rs.Ordered, alternative: str) -> np.ndarray | None:
+    """SciPy's p-value, except that a few values against very many get the asymptotic one."""
     from scipy.stats import mannwhitneyu
 
-    # The exact distribution of a few values against very many is too slow to be a by-product.
-    method = "auto" if first.shape[1] * second.shape[1] <= 10_000 else "asymptotic"
-    return mannwhitneyu(first, second, alternative=alternative, method=method, axis=1).pvalue
+    from .ranking import balances, group_sizes, u
+
+    if not is_whole(rows):
+        return None
+    first, second = group_sizes(rows)
+    if (first * second).max() <= 10_000:
+        return np.array([mannwhitneyu(*x, alternative=alternative).pvalue for x in repeated(rows)])
+    n, excess = rows.total, u(rows) - first * second / 2
+    error = np.sqrt(first * second / (n * (n - 1)) * dot(rows.weights, balances(rows) ** 2) / 4)
+    less, greater = (t_pvalue((0.5 + side * excess) / error, np.inf, "less") for side in (1, -1))
+    return from_tails(less, greater, alternative)
 
 
 @rs.statistic
-def mann_whitney(formula: str | None = None) -> rs.Samples:
+def mann_whitney(formula: str | None = None) -> rs.Sorted:
     """The first sample's U: the number of pairs in which it is the larger, with ties as half.
 
     Examples
@@ -79,6 +56,8 @@ def mann_whitney(formula: str | None = None) -> rs.Samples:
     >>> test.statistic, round(test.pvalue * 35)
     (12.0, 2)
     """
+    from .ranking import group_sizes, u, u_left_out
+
     fields = of_groups(formula)
 
     def read(data: Any) -> np.ndarray:
@@ -90,13 +69,15 @@ def mann_whitney(formula: str | None = None) -> rs.Samples:
             "features": lambda rows: np.column_stack([r(x) for r, x in zip(rankers, read(rows).T)])
         }
 
-    return rs.Samples(
-        _u,
+    return rs.Sorted(
         **fields,
+        finish=u,
+        left_out=u_left_out,
+        pooled=True,
         n_groups=TWO,
         grows=True,
         classical_pvalue=_u_pvalue,
-        null_value=lambda first, second: np.full(len(first), first.shape[1] * second.shape[1] / 2),
+        null_value=lambda rows: np.multiply(*group_sizes(rows)) / 2,
         refuses={"signs"},
         permuted=rs.Sums(
             n_groups=TWO,
@@ -107,28 +88,27 @@ def mann_whitney(formula: str | None = None) -> rs.Samples:
     )
 
 
-def _positive_rank_sum(*samples: np.ndarray) -> np.ndarray:
-    values = differences(*samples)
-    positive = values > 0
-    # Zeros take the lowest ranks, so dropping them lowers each other rank by their number.
-    return _rank_sum(np.abs(values), positive) - (values == 0).sum(axis=1) * positive.sum(axis=1)
+def _sizes_and_signs(measured: Sequence[Hashable], rows: Any) -> np.ndarray:
+    values = differences(*matrix_of(rows, measured).T)
+    return np.column_stack([np.abs(values), np.sign(values)])
 
 
-def _half_of_all_ranks(*samples: np.ndarray) -> np.ndarray:
-    count = np.count_nonzero(differences(*samples), axis=1)
+def _half_of_all_ranks(rows: rs.Ordered) -> np.ndarray:
+    count = dot(rows.weights, np.abs(rows.marks))
     return count * (count + 1) / 4
 
 
-def _signed_rank_pvalue(*given: Any) -> np.ndarray:
+def _signed_rank_pvalue(rows: rs.Ordered, alternative: str) -> np.ndarray | None:
     """Exact and asymptotic where SciPy's is, without its slow enumeration of tied samples."""
-    values, alternative = differences(*given[:-1]).ravel(), given[-1]
-    kept = values[values != 0]
-    scores = _rank_among(np.abs(kept))(np.abs(kept))
-    total = scores[kept > 0].sum()
-    if len(values) > (50 if len(np.unique(scores)) == len(values) else 13):
-        return t_pvalue(
-            (total - scores.sum() / 2) / np.sqrt(scores @ scores / 4), np.inf, alternative
-        )
+    from .ranking import nonzero, nonzero_ranks, signed_rank_sum
+
+    if not is_whole(rows):
+        return None
+    counts, ranks, total = nonzero(rows)[0], nonzero_ranks(rows)[0], signed_rank_sum(rows)[0]
+    if rows.total > (50 if len(np.unique(ranks[counts > 0])) == rows.total else 13):
+        z = (total - counts @ ranks / 2) / np.sqrt(counts @ ranks**2 / 4)
+        return t_pvalue(z, np.inf, alternative)
+    scores = ranks.repeat(counts.astype(int))
     chances = np.ones(1)
     for doubled in (2 * scores).astype(int):
         chances = (np.pad(chances, (0, doubled)) + np.pad(chances, (doubled, 0))) / 2
@@ -148,15 +128,21 @@ def _positive_ranks(data: Any, measured: Sequence[Hashable]) -> dict[str, Any]:
 
 
 @rs.statistic
-def wilcoxon(formula: Columns = None, *, mu: float = 0) -> rs.Samples:
+def wilcoxon(formula: Columns = None, *, mu: float = 0) -> rs.Sorted:
     """The signed-rank statistic: the sum of the ranks of the positive differences.
 
     It takes one column, a list of two, or "y ~ g" with rows paired as for `t_stat`. `mu` is
     taken from each difference, and zeros are dropped. SciPy's one-sided test gives the same sum.
     """
-    return rs.Samples(
-        _positive_rank_sum,
+    from .ranking import signed_rank_sum, signed_rank_sum_left_out
+
+    return rs.Sorted(
         **of_pairs(formula),
+        prepare=lambda data, measured: {"features": partial(_sizes_and_signs, measured)},
+        learns=False,
+        marked=True,
+        finish=signed_rank_sum,
+        left_out=signed_rank_sum_left_out,
         mu=check_number("mu", mu),
         grows=True,
         classical_pvalue=_signed_rank_pvalue,

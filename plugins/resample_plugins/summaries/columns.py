@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -15,9 +15,8 @@ import resample_engine as rs
 
 from ..common.classical import t_pvalue
 from ..common.inputs import Columns, check_option, is_list, of_columns
-from ..common.samples import ROUNDING, centred, dot
-from ..comparisons.ranks import no_null_to_impose, ranks
-from .kendall import tau
+from ..common.samples import ROUNDING, centred, dot, is_whole
+from ..comparisons.ranks import no_null_to_impose
 
 
 def _of_paired(*named: Columns) -> dict[str, Any]:
@@ -179,20 +178,56 @@ def _uncorrelated(values: np.ndarray) -> list[np.ndarray]:
     return [imposed]
 
 
-def _spearman(*columns: np.ndarray) -> np.ndarray:
-    pairs = combinations((_standardised(ranks(column)) for column in columns), 2)
-    return _bounded(np.column_stack([dot(x, y) for x, y in pairs]))
+def _of_each_pair(function: Callable[..., np.ndarray], *columns: rs.Ordered) -> np.ndarray:
+    return _bounded(np.column_stack([function(x, y) for x, y in combinations(columns, 2)]))
 
 
-def _kendall(*columns: np.ndarray) -> np.ndarray:
-    return _bounded(np.column_stack([tau(x, y) for x, y in combinations(columns, 2)]))
+def _left_out(function: Callable[..., np.ndarray], *columns: rs.Ordered) -> np.ndarray:
+    """Each pair's values come in the order of its own first column, and go in that of the first."""
+
+    def in_order(x: rs.Ordered, y: rs.Ordered) -> np.ndarray:
+        by_row = np.empty(x.order.size)
+        by_row[x.order[0]] = function(x, y)
+        return by_row[columns[0].order[0]]
+
+    return _of_each_pair(in_order, *columns)
 
 
-def _kendall_pvalue(*given: Any) -> np.ndarray:
+def _spearman(**fields: Any) -> rs.Sorted:
+    from .concordance import spearman, spearman_left_out
+
+    finish = partial(_of_each_pair, spearman)
+    return rs.Sorted(
+        **fields,
+        finish=finish,
+        left_out=partial(_left_out, spearman_left_out),
+        classical_pvalue=lambda *given: _r_pvalue(finish(*given[:-1]), given[0].total, given[-1]),
+        impose_null=no_null_to_impose,
+    )
+
+
+def _kendall(**fields: Any) -> rs.Sorted:
+    from .concordance import kendall, kendall_left_out
+
+    return rs.Sorted(
+        **fields,
+        finish=partial(_of_each_pair, kendall),
+        left_out=partial(_left_out, kendall_left_out),
+        classical_pvalue=_kendall_pvalue,
+        impose_null=no_null_to_impose,
+    )
+
+
+def _kendall_pvalue(*given: Any) -> np.ndarray | None:
+    """SciPy's p-value. It takes the rows one by one, so very large counts of rows get none."""
     from scipy.stats import kendalltau
 
-    pairs = combinations(given[:-1], 2)
-    return np.array([[kendalltau(x[0], y[0], alternative=given[-1]).pvalue for x, y in pairs]])
+    *columns, alternative = given
+    if not is_whole(columns[0]) or columns[0].total > max(columns[0].order.size, 10**7):
+        return None
+    by_row = [(c.values[0], c.weights[0].astype(int), c.order[0].argsort()) for c in columns]
+    pairs = combinations([values[at].repeat(counts[at]) for values, counts, at in by_row], 2)
+    return np.array([[kendalltau(x, y, alternative=alternative).pvalue for x, y in pairs]])
 
 
 _METHODS: dict[str, Any] = {
@@ -206,16 +241,6 @@ _METHODS: dict[str, Any] = {
         impose_null=_uncorrelated,
         imposed="the correlation is 0",
     ),
-    "spearman": partial(
-        rs.Samples,
-        finish=_spearman,
-        classical_pvalue=lambda *given: _r_pvalue(_spearman(*given[:-1]), given[0].size, given[-1]),
-        impose_null=no_null_to_impose,
-    ),
-    "kendall": partial(
-        rs.Samples,
-        finish=_kendall,
-        classical_pvalue=_kendall_pvalue,
-        impose_null=no_null_to_impose,
-    ),
+    "spearman": _spearman,
+    "kendall": _kendall,
 }

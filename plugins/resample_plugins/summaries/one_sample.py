@@ -13,7 +13,7 @@ import resample_engine as rs
 from ..common.classical import t_pvalue
 from ..common.contrasts import WELCH
 from ..common.inputs import ONE, Columns, check_column, check_number, matrix_of, of_columns
-from ..common.samples import centred, middle, trimmed
+from ..common.samples import centred
 from .columns import ratio_error
 
 UNTESTABLE = {"signs", "pairings"}
@@ -189,21 +189,35 @@ def _mirrored(q: float, responses: np.ndarray) -> list[np.ndarray]:
 
 
 @rs.statistic
-def trimmed_mean(column: Columns = None, trim: float = 0.2) -> rs.Samples:
+def trimmed_mean(column: Columns = None, trim: float = 0.2) -> rs.Sorted:
     """The mean without the share `trim` of the values, rounded down, at each end.
 
     Its standard error and classical p-value come from the Winsorized variance.
     """
+    from ..common import trimming
+
     trim = check_number("trim", trim, 0, 0.5)
-
-    def finish(samples: np.ndarray) -> np.ndarray:
-        kept = middle(samples, trim)
-        return kept[:, 0] + (kept - kept[:, :1]).mean(axis=1)
-
-    return rs.Samples(
-        finish,
+    return rs.Sorted(
         **_of_sample(column),
-        standard_error=lambda samples: WELCH.error(*trimmed(trim, samples)),
-        classical_pvalue=lambda samples, side: WELCH.pvalue(*trimmed(trim, samples), side),
+        finish=partial(trimming.mean, trim),
+        left_out=partial(trimming.mean_left_out, trim),
+        standard_error=lambda rows: WELCH.error(*trimming.summaries(trim, rows)),
+        classical_pvalue=lambda rows, side: WELCH.pvalue(*trimming.summaries(trim, rows), side),
         imposed="the trimmed mean is 0",
+    )
+
+
+@rs.statistic
+def gini(column: Columns = None) -> rs.Sorted:
+    """Gini's coefficient: the mean absolute difference of all n² pairs, over twice the mean.
+
+    Examples
+    --------
+    >>> rs.evaluate([0, 0, 0, 8], gini())
+    0.75
+    """
+    from . import distances
+
+    return rs.Sorted(
+        **_of_sample(column, UNTESTABLE), finish=distances.gini, left_out=distances.gini_left_out
     )

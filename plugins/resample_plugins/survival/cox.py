@@ -10,8 +10,9 @@ import numpy as np
 import resample_engine as rs
 
 from ..common.classical import wald_pvalues
-from ..common.inputs import check_column, matrix_of
+from ..common.inputs import check_column
 from ..regression.designs import Terms, chosen_terms
+from .events import events_of
 
 
 @rs.statistic
@@ -54,7 +55,7 @@ def cox(formula: str, event: Hashable = None, *, terms: Terms = None) -> rs.Equa
             )
 
         def features(data: Any) -> np.ndarray:
-            columns = design(data)[:, first:], parsed.response(data), _events(data, event)
+            columns = design(data)[:, first:], parsed.response(data), events_of(data, event)
             return np.column_stack(columns)
 
         def system(rows: np.ndarray) -> rs.linalg.System:
@@ -76,13 +77,3 @@ def cox(formula: str, event: Hashable = None, *, terms: Terms = None) -> rs.Equa
             "or drop such terms."
         ),
     )
-
-
-def _events(data: Any, event: Hashable) -> np.ndarray:
-    values = np.ones(len(data)) if event is None else matrix_of(data, [event])[:, 0]
-    if count := np.count_nonzero((values != 0) & (values != 1)):
-        raise rs.InputError(
-            f"event={event!r} must be 1 or true for an event, and 0 or false for a censored time, "
-            f"but {count:,} of its values are neither. Recode it."
-        )
-    return values
