@@ -6,6 +6,8 @@ from .batch.running import run as run
 from .contract.arguments import Fit as Fit
 from .contract.arguments import Ordered as Ordered
 from .contract.arguments import Summary as Summary
+from .contract.composites import Derived as Derived
+from .contract.composites import Subgroups as Subgroups
 from .contract.equations import Equations as Equations
 from .contract.forms import Form as Form
 from .contract.forms import Moments as Moments

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.columns import Labels
 from ..errors import InputError
 from .forms import Form
 
@@ -30,6 +31,19 @@ def check_form(form: Form) -> None:
         raise InputError(f"{form.name} needs trials=, to have bounds= or interval='mid-p'.")
     if form.finish is None and form.needs_finish:
         raise InputError(f"{form.name} must be a form such as rs.Sums, with a finish function.")
+
+
+def check_groups(form: Form, by: Labels | None) -> None:
+    """Refuse a number of groups that the form cannot compare."""
+    count = 1 if by is None else by.count
+    if form.n_groups is not None and count not in form.n_groups:
+        allowed = [str(g) for g in range(1, 5) if g in form.n_groups]
+        wanted = f"{allowed[0]} or more" if len(allowed) > 2 else " or ".join(allowed)
+        levels = "" if by is None or form.by is None else f": {by.levels[:8].tolist()}"
+        raise InputError(
+            f"{form.name} takes {wanted} group{'s' * (wanted != '1')} or sample"
+            f"{'s' * (wanted != '1')}, but the data have {count}{levels}."
+        )
 
 
 def _differs(value: object, default: object) -> bool:
@@ -86,8 +100,10 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("finish", "features", "prepare", "standard_error", "response"), _FUNCTION),
     **dict.fromkeys(("classical_pvalue", "exchangeable", "impose_null", "picture"), _FUNCTION),
     **dict.fromkeys(("remark", "fit", "without", "predict", "probabilities"), _FUNCTION),
-    **dict.fromkeys(("decision", "coefficients", "levels", "instruments"), _FUNCTION),
     **dict.fromkeys(("score", "jacobian", "system"), _FUNCTION),
+    **dict.fromkeys(("decision", "coefficients", "instruments", "compare"), _FUNCTION),
+    "levels": (lambda value: callable(value) or _is_list(value), "a function or a list"),
+    **dict.fromkeys(("keys", "within"), _LIST),
     **dict.fromkeys(("paired", "learns", "grows", "ordered", "cross", "classifier"), _FLAG),
     **dict.fromkeys(("pooled", "marked"), _FLAG),
     **dict.fromkeys(("left_out", "trials"), _FUNCTION),

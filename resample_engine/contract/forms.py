@@ -152,6 +152,11 @@ class Form:
                 raise InputError(f"{field}={given!r} must be a list, such as [{given!r}].")
 
     @property
+    def splitters(self) -> tuple[Any, ...]:
+        """What splits the rows into levels, besides `by`: columns, formulas and functions."""
+        return ()
+
+    @property
     def needs_all_rows(self) -> bool:
         """Whether `prepare` has yet to learn something that depends on which rows it sees."""
         return self.prepare is not None and self.learns

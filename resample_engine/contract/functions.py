@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from .composites import Derived, Subgroups
+from .dots import remember
 from .forms import Form, Rows
+from .fusion import fused
 from .registry import build
 
 
@@ -60,20 +63,37 @@ def _keeps_rows_apart(function: Callable[..., Any], samples: Sequence[np.ndarray
 
 def as_form(statistic: Any, *, one_sample: bool = False) -> Form:
     """The form of `statistic`. On `one_sample`, NumPy's mean and median are the plugins."""
+    if isinstance(statistic, Subgroups):
+        statistic = fused(statistic)
     if isinstance(statistic, Form):
         return statistic if statistic.name else replace(statistic, name=type(statistic).__name__)
     if isinstance(statistic, str):
         return build(statistic)
+    if isinstance(statistic, Mapping):
+        return _side_by_side(statistic, one_sample)
     if getattr(statistic, "is_plugin", False):
         raise InputError(f"Call the plugin to get its statistic: {statistic.__name__}(...).")
     if not callable(statistic):
         raise InputError(
             f"statistic is a {type(statistic).__name__}. Pass a plugin such as rp.mean('x'), "
-            "a plugin's name, or a function."
+            "a plugin's name, a function, or a dict of those."
         )
     if one_sample and (statistic is np.mean or statistic is np.median):
         return build(statistic.__name__)
     return Function(statistic, name=name_of(statistic))
+
+
+def _side_by_side(statistics: Mapping[Any, Any], one_sample: bool) -> Derived:
+    if not statistics:
+        raise InputError("The dict of statistics is empty.")
+    keys = [str(key) for key in statistics]
+    form = Derived(
+        parts=[as_form(each, one_sample=one_sample) for each in statistics.values()],
+        keys=keys,
+        name=", ".join(keys[:4]) + ", ..." * (len(keys) > 4),
+    )
+    remember(form, as_form, (dict(statistics),), {})
+    return form
 
 
 def name_of(function: Any) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,6 +86,14 @@ class Labels:
         except TypeError as error:
             raise InputError(f"Labels must be numbers, text or dates: {error}.") from None
         return cls(codes.astype(np.int64, copy=False), np.asarray(levels))
+
+    @classmethod
+    def crossing(cls, each: Sequence[Labels]) -> Labels:
+        """A label for each combination of the given ones that occurs, ordered by the first."""
+        crossed = each[0]
+        for labels in each[1:]:
+            crossed = cls.of(crossed.codes * labels.count + labels.codes)
+        return crossed
 
     @property
     def count(self) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import positions_by_code
 from ..caching import cached_property
+from ..errors import InputError
 from ..formula import Formula
 from ..frames import Column, as_column
 from ..scheduler import map_on_threads
@@ -35,6 +36,8 @@ class Request:
         Those of `columns` that the plugin uses only as categories.
     by
         What splits a table into the groups that are compared.
+    splitters
+        What else splits it into levels, whose sizes may vary: columns, formulas and functions.
     stacked, together
         Whether a tuple's samples share one column, and whether they form pairs.
     strata, groups
@@ -52,6 +55,7 @@ class Request:
     columns: Sequence[Hashable] | None = None
     categorical: Sequence[Hashable] = ()
     by: Hashable | Formula | None = None
+    splitters: Sequence[Any] = ()
     stacked: bool = False
     together: bool = False
     strata: Any = None
@@ -108,9 +112,17 @@ class Request:
 
     def grouping(self, table: Table) -> Any:
         """Return the label of each row's group, if there are groups to compare."""
-        if isinstance(self.by, Formula):
-            return as_column(table.apply(self.by.grouping))
-        return table.columns.get(SAMPLE if self.by is None else self.by)
+        return table.columns.get(SAMPLE) if self.by is None else labels_in(table, self.by)
+
+
+def labels_in(table: Table, splitter: Any) -> Column:
+    """Return each row's label by a column, by a formula's right side, or by a function."""
+    if not (callable(splitter) or isinstance(splitter, Formula)):
+        return table.column(splitter)
+    labels = as_column(table.apply(getattr(splitter, "grouping", splitter)))
+    if labels.shape != (len(table),):
+        raise InputError(f"The levels have the shape {labels.shape}, not one for each row.")
+    return labels
 
 
 def _at_hand(table: Table) -> list[tuple[Table, None]]:
@@ -171,6 +183,25 @@ class Dataset(Source):
         if labels is not None and isinstance(self.table.layout, Stacked):
             return Labels(labels, np.arange(len(self.table.layout.samples)))
         return None if labels is None else Labels.of(labels)
+
+    @cached_property
+    def domains(self) -> Labels | None:
+        each = [self.labels_by(splitter) for splitter in self.request.splitters]
+        return Labels.crossing([*filter(None, [self.by]), *each]) if each else self.by
+
+    def labels_by(self, splitter: Any) -> Labels:
+        """Return the levels of a splitter. None stands for the compared groups."""
+        if splitter is None or splitter is self.request.by:
+            if self.by is None:
+                raise InputError("There are no groups to compare. Pass two samples, or give by=.")
+            return self.by
+        if splitter not in self._levels:
+            self._levels[splitter] = Labels.of(labels_in(self.table, splitter))
+        return self._levels[splitter]
+
+    @cached_property
+    def _levels(self) -> dict[Any, Labels]:
+        return {}
 
     @cached_property
     def strata(self) -> Labels | None:

@@ -40,6 +40,8 @@ class Source:
         The number of rows in each cell, or None if it is always 1.
     by
         The groups that the statistic compares.
+    domains
+        Each combination of the groups and of any levels that the statistic is taken within.
     pairs
         The pair of each row, where paired samples share one column.
     """
@@ -60,6 +62,8 @@ class Source:
         def counts(self) -> np.ndarray | None: ...
         @property
         def by(self) -> Labels | None: ...
+        @property
+        def domains(self) -> Labels | None: ...
         @property
         def strata(self) -> Labels | None: ...
         @property
@@ -102,7 +106,7 @@ class Source:
         """
         count = 1 if segments is None else int(segments.max()) + 1
         rows, before, parts = _chunk_rows(width, count), np.zeros(count, np.int64), []
-        labels = [None if each is None else each.codes for each in (self.by, self.clusters)]
+        labels = [None if each is None else each.codes for each in (self.domains, self.clusters)]
         for batches, cells in self.runs(rows):
             groups, clusters, own, counts = (
                 _at(codes, cells) for codes in (*labels, segments, self.counts)

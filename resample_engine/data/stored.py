@@ -17,7 +17,7 @@ from ..hashing import checksum
 from ..memory import free_memory
 from ..scheduler import Runner
 from .columns import Labels, Role
-from .dataset import CLUSTERS, STRATA, Dataset, Request
+from .dataset import CLUSTERS, STRATA, Dataset, Request, labels_in
 from .partitions import Partition
 from .reading import as_table, drop_gaps, read
 from .source import Batches, Source
@@ -42,9 +42,11 @@ class Reader:
         return as_table(frame.iloc[:, 0] if self.series else frame, self.request)
 
     def labels(self, table: Table) -> dict[Role, Column]:
-        """Return the columns that sort rows into strata, clusters and compared groups."""
+        """Return the columns that sort rows into strata, clusters, compared groups and levels."""
         found = {r: table.columns.get(self.request.label_column(r)) for r in (STRATA, CLUSTERS)}
         found[BY] = self.request.grouping(table)
+        for j, splitter in enumerate(self.request.splitters):
+            found[Role(f"splitter {j}")] = labels_in(table, splitter)
         return {role: values for role, values in found.items() if values is not None}
 
     def frames(self) -> Iterator[pd.DataFrame]:
@@ -95,6 +97,7 @@ class Stored(Source):
     bounds: list[int]
     counts: np.ndarray
     by: Labels | None
+    domains: Labels | None
     strata: Labels | None
     clusters: Labels | None
     notes: tuple[str, ...]

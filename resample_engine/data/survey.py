@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -65,6 +65,7 @@ def _survey(data: Any, request: Request, runner: Runner) -> Stored:
     if not filled:
         raise InputError("The data have no rows" + (" without missing values." if notes else "."))
     labels = {r: Labels.of(joined([b.labels[r] for b in filled])) for r in filled[0].labels}
+    splitting = [labels[role] for role in _splitting(labels)]
     return Stored(
         request=request,
         sample=_sample(stacked([batch.sample for batch in filled], readers[0].series), request),
@@ -72,6 +73,7 @@ def _survey(data: Any, request: Request, runner: Runner) -> Stored:
         bounds=[0, *accumulate(sum(len(batch.counts) for batch in each) for each in found)],
         counts=np.concatenate([batch.counts for batch in filled]),
         by=labels.get(BY),
+        domains=Labels.crossing(splitting) if splitting else None,
         strata=labels.get(STRATA),
         clusters=labels.get(CLUSTERS),
         notes=notes,
@@ -105,14 +107,19 @@ def _look_at(frame: pd.DataFrame, wanted: int, reader: Reader) -> _Batch:
     firsts = first_rows(cells) if count > 1 else [0]
     telling = [table.columns[label] for label in table.shown]
     rows = telling_rows(telling, len(table), wanted)
-    if BY in labels:
-        groups = cells_of([labels[BY][firsts]], count)[0]
-        rows = np.union1d(rows, np.take(firsts, first_rows(groups)))
+    if splitting := [labels[role][firsts] for role in _splitting(labels)]:
+        domains = cells_of(splitting, count)[0]
+        rows = np.union1d(rows, np.take(firsts, first_rows(domains)))
     return batch(
         np.bincount(cells) if count > 1 else np.array([len(table)]),
         {role: values[firsts] for role, values in labels.items()},
         pd.DataFrame(table.take(rows).columns),
     )
+
+
+def _splitting(roles: Iterable[Role]) -> list[Role]:
+    """Return the roles whose labels are crossed into domains."""
+    return [role for role in roles if role not in (STRATA, CLUSTERS)]
 
 
 def _size(table: Table) -> int:

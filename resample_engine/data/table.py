@@ -12,6 +12,7 @@ import pandas as pd
 from ..errors import InputError, unknown
 from ..formula import Design, Formula
 from ..frames import Column, Columns, as_column
+from ..names import find_column
 from .columns import Role, as_numbers
 
 ROW = Role("row")
@@ -135,6 +136,10 @@ class Table:
         if len(labels) == 1:
             return as_numbers(self.columns[labels[0]], labels[0])[:, None]
         return np.stack([as_numbers(self.columns[label], label) for label in labels], axis=1)
+
+    def column(self, label: Hashable) -> Column:
+        """Return the column that `label` names, which may be spelt a little differently."""
+        return self.columns[label if label in self.columns else find_column(label, self.columns)]
 
     def with_columns(self, changed: Mapping[Hashable, Column]) -> Table:
         return replace(self, columns={**self.columns, **changed}) if changed else self

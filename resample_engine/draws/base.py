@@ -65,7 +65,7 @@ class RowDraws(Draws):
         """
         if self.keeps_places:
             return [(slice(None), Draw(rows=self.rows(start, stop)))]
-        everything, by = np.arange(dataset.n), dataset.by
+        everything, by = np.arange(dataset.n), dataset.domains
         alike: dict[tuple[int, ...], dict[int, np.ndarray]] = defaultdict(dict)
         for place, draw in enumerate(map(self.draw, range(start, stop))):
             members = [draw.take(everything)]
@@ -156,6 +156,11 @@ class Summation:
 
         @property
         def units(self) -> Units: ...
+
+    @property
+    def segments(self) -> np.ndarray | None:
+        """The codes that a chunk of rows must count, for `within` to find its place."""
+        return self.units.segments
 
     @property
     def batch(self) -> int:

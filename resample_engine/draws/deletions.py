@@ -45,7 +45,7 @@ class Deletions(WeightDraws):
 
     def row_tiles(self, start: int, stop: int, dataset: Dataset) -> list[tuple[Any, Draw]]:
         """The tiles are cut from one mask, since listing each resample would take longer."""
-        by = dataset.by or Labels(np.zeros(dataset.n, np.int64), [0])
+        by = dataset.domains or Labels(np.zeros(dataset.n, np.int64), [0])
         order = stable_order(by.codes, by.count)
         kept = self.units.on_rows(self.bundles)[order] != np.arange(start, stop)[:, None]
         sizes = np.add.reduceat(kept, np.cumsum(by.sizes) - by.sizes, axis=1, dtype=np.int64)

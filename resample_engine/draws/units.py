@@ -34,6 +34,11 @@ class Units:
         Whether the strata are those of a sampling design, and not merely the compared samples.
     groups
         The compared group of each stratum, if the units are rows and there are groups.
+    mixes_domains
+        Whether some stratum has rows of several domains, whose sizes then vary between resamples.
+    by_domain
+        If so, and if each unit lies in one domain: the same units, with a stratum for each domain
+        within each of these strata. Its `groups` are the domains, and its `parents` these strata.
     merged
         How many of the design's strata had a single unit, and were merged with others.
     """
@@ -46,6 +51,9 @@ class Units:
     stratified: bool = False
     groups: np.ndarray | None = None
     merged: int = 0
+    mixes_domains: bool = False
+    by_domain: Units | None = None
+    parents: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -144,12 +152,30 @@ class Units:
         """The rows of a chunk that was read by `segments`, as a run of these units."""
         return replace(self, strata=chunk.segments, before=chunk.before, held=chunk.held)
 
-    def blocks(self) -> np.ndarray:
-        """The table of blocks that the kernels take."""
-        zeros = np.zeros(len(self.sizes), np.int64)
-        before = zeros if self.before is None else self.before
-        held = self.sizes if self.held is None else self.held
-        return block_table(self.sizes, before, held, zeros if self.groups is None else self.groups)
+    def blocks(self, runs: Units | None = None) -> np.ndarray:
+        """The table of blocks that the kernels take, cut at the ends of any `runs` by domain."""
+        runs = runs or self
+        zeros = np.zeros(len(runs.sizes), np.int64)
+        before, strata = zeros if runs.before is None else runs.before, runs.parents
+        if strata is None:
+            strata = np.arange(len(self.sizes))
+        else:
+            before = before + runs.bounds[:-1] - self.bounds[strata]
+        held = runs.sizes if runs.held is None else runs.held
+        slots = zeros if runs.groups is None else runs.groups
+        return block_table(self.sizes, strata, before, held, slots)
+
+    def in_domains(self, domains: Labels, counts: np.ndarray | None) -> Units:
+        """These units, given the domain of each row, or of each cell of `counts` rows."""
+        own = domains.codes if self.clusters is None else self.clusters.shared(domains.codes)
+        if own is None:
+            return replace(self, mixes_domains=True)
+        codes = np.asarray(crossed(self.strata, own))
+        sizes = np.bincount(codes, counts if self.clusters is None else None).astype(np.int64)
+        groups, parents = np.zeros((2, len(sizes)), np.int64)
+        groups[codes], parents[codes] = own, 0 if self.strata is None else self.strata
+        runs = Units(sizes, codes, self.clusters, groups=groups, parents=parents)
+        return replace(self, mixes_domains=len(sizes) > len(self.sizes), by_domain=runs)
 
     def add_up(self, features: np.ndarray) -> np.ndarray:
         """Each unit's sums of its rows' features."""
@@ -209,6 +235,8 @@ def units_of(source: Source) -> Units:
         raise InputError(f"There is nothing to resample: that takes at least 2 {kind}{where}.")
     if source.strata is not None and source.strata.count > 1:
         units = units.as_design(groups if nested else None)
+    if source.request.splitters and source.domains is not None:
+        return units.in_domains(source.domains, source.counts)
     if groups is None or clusters is not None:
         return units
     of_strata = np.empty(len(units.sizes), np.int64)

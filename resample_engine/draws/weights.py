@@ -18,6 +18,7 @@ from ..kernels.weights import (
     EXTENT,
     MULTINOMIAL,
     OMIT,
+    PLACE,
     POISSON,
     SHORT,
     SUBSET,
@@ -72,7 +73,7 @@ class Weights(WeightDraws, Summation):
     @property
     def keeps_places(self) -> bool:
         """Whether `rows` applies: each row is replaced by one of its own stratum."""
-        return self.law == MULTINOMIAL and self.units.clusters is None
+        return self.law == MULTINOMIAL and self._keeps_groups
 
     @property
     def is_iid(self) -> bool:
@@ -85,27 +86,33 @@ class Weights(WeightDraws, Summation):
     @property
     def keeps_sizes(self) -> bool:  # type: ignore[override]
         fixed = self.totals is not None and bool((self.totals == self.units.sizes).all())
-        return fixed and self.separates_groups
+        return fixed and self._keeps_groups
 
     @property
     def separates_groups(self) -> bool:  # type: ignore[override]
-        return self.units.clusters is None
+        return self._keeps_groups or self.units.by_domain is not None
+
+    @property
+    def segments(self) -> np.ndarray | None:
+        return self._runs.segments
 
     def within(self, chunk: Chunk) -> Weights:
-        return replace(self, units=self.units.within(chunk))
+        runs, whole = self._runs.within(chunk), self.units
+        return replace(self, units=replace(whole, by_domain=runs) if whole.by_domain else runs)
 
     def tile(self, start: int, stop: int) -> np.ndarray:
         """The weights: replicates × units."""
         totals = self._block_totals(start, stop)
-        return self.units.unsorted(row_weights(self.law, self.key, start, self._blocks, totals))
+        return self._runs.unsorted(row_weights(self.law, self.key, start, self._blocks, totals))
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         """The units behind multinomial weights, in random order within each stratum's places."""
-        units = self.units
-        drawn = drawn_rows(self.key, start, self._blocks, self._block_totals(start, stop))
-        if len(self._blocks) > len(units.sizes):
-            drawn = shuffled(self.key ^ 1, start, stop, drawn, units.bounds)
-        return drawn if units.order is None else units.unsorted(units.order[drawn])
+        runs = self._runs
+        blocks = self._blocks if runs is self.units else self._whole_blocks
+        drawn = drawn_rows(self.key, start, blocks, self._block_totals(start, stop, blocks))
+        if len(blocks) > len(self.units.sizes):
+            drawn = shuffled(self.key ^ 1, start, stop, drawn, self.units.bounds)
+        return drawn if runs.order is None else runs.unsorted(runs.order[drawn])
 
     def draw(self, i: int) -> Draw:
         if self.fractional:
@@ -118,14 +125,14 @@ class Weights(WeightDraws, Summation):
 
     def arrange(self, features: np.ndarray) -> np.ndarray:
         """Each unit's features, made ready for `sums`."""
-        return np.ascontiguousarray(self.units.sorted(features))
+        return np.ascontiguousarray(self._runs.sorted(features))
 
     def sums(self, features: np.ndarray, start: int, stop: int) -> np.ndarray:
         """Weighted sums of arranged features: replicates × slots × features."""
-        slots = 1 if self.units.groups is None else int(self.units.groups.max()) + 1
+        slots = 1 if self._runs.groups is None else int(self._runs.groups.max()) + 1
         # A tile of weights pays from three features up, or from more if the blocks are short.
         gathered = min(16, 2 + 64 * len(self._blocks) / len(features))
-        if self.law == MULTINOMIAL and features.shape[1] <= gathered:
+        if self.law == MULTINOMIAL and features.shape[1] <= gathered and self._few_cuts:
             totals = self._block_totals(start, stop)
             sums = gather_sums(self.key, start, self._blocks, totals, features, slots)
             return np.ascontiguousarray(sums.transpose(2, 0, 1)[: stop - start])
@@ -170,7 +177,7 @@ class Weights(WeightDraws, Summation):
     def seconds(self, width: int) -> float:
         """A guess of the time that one replicate's sums take."""
         each = 0.3 * width if width <= 2 else 0.7 + 0.025 * width
-        return (each * self.units.count + 30 * len(self._blocks)) * 1e-9
+        return (each * self._runs.count + 30 * len(self._blocks)) * 1e-9
 
     @property
     def batch(self) -> int:
@@ -188,14 +195,38 @@ class Weights(WeightDraws, Summation):
         )
         return out[:, start - first : stop - first].swapaxes(0, 1)
 
+    @property
+    def _keeps_groups(self) -> bool:
+        """Whether the units are rows, and each stratum lies within one group or domain."""
+        return self.units.clusters is None and not self.units.mixes_domains
+
+    @property
+    def _runs(self) -> Units:
+        """The units in the kernels' order, in which each domain's are a run within a stratum."""
+        return self.units.by_domain or self.units
+
+    @cached_property
+    def _few_cuts(self) -> bool:
+        """Whether few blocks hold several runs. Gathering draws such a block once for each."""
+        if not self.units.mixes_domains:
+            return True
+        return 6 * np.count_nonzero(np.diff(self._blocks[:, PLACE]) == 0) < len(self._blocks)
+
     @cached_property
     def _blocks(self) -> np.ndarray:
-        blocks = self.units.blocks()
+        return self._omitting(self.units.blocks(self._runs))
+
+    @cached_property
+    def _whole_blocks(self) -> np.ndarray:
+        return self._omitting(self.units.blocks())
+
+    def _omitting(self, blocks: np.ndarray) -> np.ndarray:
         if self.bootknife:
             blocks[:, OMIT] = (blocks[:, EXTENT] > 1) & (blocks[:, EXTENT] < SHORT)
         return blocks
 
-    def _block_totals(self, start: int, stop: int) -> np.ndarray:
+    def _block_totals(self, start: int, stop: int, blocks: np.ndarray | None = None) -> np.ndarray:
+        blocks = self._blocks if blocks is None else blocks
         if self.totals is None:
-            return np.zeros((len(self._blocks), stop - start))
-        return block_totals(self.law, self.key, start, stop, self._blocks, self.totals)
+            return np.zeros((len(blocks), stop - start))
+        return block_totals(self.law, self.key, start, stop, blocks, self.totals)

@@ -30,7 +30,7 @@ MOST_SLOPES = 128
 
 def has_standard_errors(estimator: Estimator) -> bool:
     """Whether each replicate can have a standard error."""
-    if estimator.form.standard_error is None:
+    if not estimator.has_standard_errors:
         return False
     source, reducer = estimator.source, estimator.reducer
     if (source.clusters or source.pairs) is None or estimator.sees_clusters or reducer is None:

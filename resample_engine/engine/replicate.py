@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +42,13 @@ class Replicator:
 
 def replicate(problem: Problem[Any]) -> Replicator:
     """Choose the route. Rows on disk are loaded only if no route that streams them applies."""
+    if apart := problem.estimator.apart(getattr(problem.draws, "units", None)):
+        first, *others = (
+            replicate(replace(problem, name=f"{problem.name}, part {j}", estimator=estimator))
+            for j, estimator in enumerate(apart[0])
+        )
+        route = " and ".join(dict.fromkeys(each.route for each in (first, *others)))
+        return replace(first.then(apart[1], *others), route=route)
     for route in ROUTES:
         if not isinstance(problem.draws, route.draws):
             continue

@@ -40,7 +40,7 @@ def by_sums(problem: Problem[Any]) -> Computation | None:
         return None
     reference = problem if estimator.cancels else None
     if summation.streams and not can_hold(estimator, layout, units):
-        parts = problem.source.parts(layout.width, units.segments)
+        parts = problem.source.parts(layout.width, summation.segments)
         # A part on disk may be costly to read, so it is shared among fewer tasks.
         tasks = -(-(96 if problem.source.in_memory else 8) // len(parts))
         compute = partial(_by_parts, problem.name, layout, summation, parts, tasks)

@@ -81,6 +81,8 @@ class Estimator:
         Whether the form's functions take and return batches of resamples.
     may_stream
         Whether it is worth making from a sample of rows on disk, to ask whether it `streams`.
+    is_composed
+        Whether it is made of other estimators.
     cancels
         Whether its sums can lose digits that its rows would keep.
     sees_clusters
@@ -91,6 +93,7 @@ class Estimator:
 
     batched: ClassVar[bool] = True
     may_stream: ClassVar[bool] = False
+    is_composed: ClassVar[bool] = False
     cancels: bool = False
     sees_clusters: bool = False
     rereads: bool = True
@@ -131,6 +134,10 @@ class Estimator:
                 "terms that are collinear."
             )
 
+    @property
+    def has_standard_errors(self) -> bool:
+        return self.form.standard_error is not None
+
     def standard_error(self) -> np.ndarray:
         """The form's own standard errors on the data as given."""
         return self.shaped(self.on_all_rows(self.adapted(self.form.standard_error)))
@@ -141,6 +148,14 @@ class Estimator:
             return None
         output = self.on_all_rows(self.adapted(self.form.classical_pvalue), alternative)
         return None if output is None else self.shaped(output)
+
+    def null_values(self) -> np.ndarray:
+        """The form's values under its own null hypothesis."""
+        null = self.form.null_value
+        if not callable(null):
+            return np.full(len(self.values.names), null, float)
+        loaded = self.in_memory("finding the null value needs all rows at once")
+        return loaded.shaped(loaded.on_all_rows(loaded.adapted(null)))
 
     def influence(self) -> np.ndarray | None:
         """Each row's linear effect on each value, n × k, if that is known without refitting."""
@@ -156,23 +171,27 @@ class Estimator:
         """What `read` makes of the rows at hand. It goes by rows, since resamples take those."""
         return np.ascontiguousarray(self.read(self.dataset.table))
 
+    def matrix_for(self, reducer: Reducer) -> np.ndarray:
+        """What one of the estimator's reducers reads of the rows at hand."""
+        return self.matrix
+
     def read(self, table: Table) -> np.ndarray:
         return read_features(self.form, table)
 
     @property
     def groups(self) -> np.ndarray | None:
-        """The compared group of each row at hand."""
-        return None if self.dataset.by is None else self.dataset.by.codes
+        """The group of each row at hand. The groups of a composed statistic are its domains."""
+        return None if self.dataset.domains is None else self.dataset.domains.codes
 
     @property
     def n_groups(self) -> int:
-        return 1 if self.dataset.by is None else self.dataset.by.count
+        return 1 if self.dataset.domains is None else self.dataset.domains.count
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """The number of rows in each group of the source."""
-        source = self.source
-        sizes = [source.n] if source.by is None else np.bincount(source.by.codes, source.counts)
+        source, groups = self.source, self.source.domains
+        sizes = [source.n] if groups is None else np.bincount(groups.codes, source.counts)
         return np.array(sizes, float)
 
     @cached_property
@@ -330,6 +349,12 @@ class Estimator:
     def streams(self) -> bool:
         """Whether the reducer, made from the rows at hand, serves for any others."""
         return self.reducer is not None
+
+    def apart(
+        self, units: Units | None
+    ) -> tuple[list[Estimator], Callable[..., np.ndarray]] | None:
+        """Estimators that are best run along different routes, and the way from their outputs."""
+        return None
 
     def of_weights(self, units: Units) -> Batched | None:
         """The way from a tile of weights, B × units."""

@@ -6,8 +6,10 @@ This is the one place that looks at a form's class. Everything after it asks the
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from ..contract.checks import check_form
+from ..contract.composites import Composite
 from ..contract.equations import Equations
 from ..contract.forms import Form, Moments, Quantile, Rows, Samples, Sorted, Sums, Weighted
 from ..contract.functions import Function
@@ -17,6 +19,7 @@ from ..data.source import Source
 from ..errors import InputError
 from .base import Estimator
 from .callback import FunctionEstimator, ModelEstimator, RowsEstimator, WeightedEstimator
+from .compose import CompositeEstimator
 from .equations import EquationsEstimator
 from .linear import LinearEstimator
 from .projected import ProjectedEstimator
@@ -54,6 +57,10 @@ def lower(form: Form, source: Source, key: int = 0) -> Estimator:
     return estimator
 
 
+def _of_part(key: int, form: Form, dataset: Dataset) -> Estimator:
+    return lower(form, dataset, key)
+
+
 def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> Estimator | None:
     """The estimator, or None if `dataset` is only a sample and the form needs all rows."""
     if is_sample and form.needs_all_rows:
@@ -61,6 +68,8 @@ def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> E
     if form.prepare is not None:
         form = form.prepared(dataset.table.view(), dataset.table.measured)
     check_form(form)
+    if isinstance(form, Composite):
+        return CompositeEstimator(form, dataset, key, partial(_of_part, key))
     if isinstance(form, Model) and form.statistic is not None:
         # What the model says of its values holds for the faster form of them too.
         said = {field: getattr(form, field) for field in ("name", "interval", "remark", "picture")}

@@ -130,9 +130,11 @@ def tile_sums(
     stride = blocks[:, SIZE].max() + 64  # Rows a power of two apart would share cache lines.
     counts = np.empty((height, stride), np.uint8)
     shares = np.empty((height, stride * (law == DIRICHLET)))
-    for j in range(len(blocks)):
-        size, low, high, omit = blocks[j, SIZE], blocks[j, LOW], blocks[j, HIGH], blocks[j, OMIT]
-        rows = features[blocks[j, ROW] : blocks[j, ROW] + high - low]
+    end = 0
+    while (j := end) < len(blocks):
+        while end < len(blocks) and blocks[end, PLACE] == blocks[j, PLACE]:
+            end += 1  # The runs of rows in one block share its weights.
+        size, omit = blocks[j, SIZE], blocks[j, OMIT]
         for first in range(0, totals.shape[1], height):
             for t in range(height):
                 stream = open_stream(key, start + first + t, blocks[j, PLACE])
@@ -142,16 +144,19 @@ def tile_sums(
                     fill_counts(
                         law, stream, int(totals[j, first + t]), omit, words, counts[t, :size]
                     )
-            sums = out[blocks[j, SLOT], first : first + height].ravel()
-            for at in range(0, len(rows), length):
-                part = rows[at : at + length]
-                weights = strip[: height * len(part)].reshape(height, len(part))
-                if law == DIRICHLET:
-                    _cut(shares, low + at, complement, weights)
-                else:
-                    _cut(counts, low + at, complement, weights)
-                np.dot(weights, part, product)
-                _add(product.ravel(), sums)
+            for k in range(j, end):
+                low, row = blocks[k, LOW], blocks[k, ROW]
+                rows = features[row : row + blocks[k, HIGH] - low]
+                sums = out[blocks[k, SLOT], first : first + height].ravel()
+                for at in range(0, len(rows), length):
+                    part = rows[at : at + length]
+                    weights = strip[: height * len(part)].reshape(height, len(part))
+                    if law == DIRICHLET:
+                        _cut(shares, low + at, complement, weights)
+                    else:
+                        _cut(counts, low + at, complement, weights)
+                    np.dot(weights, part, product)
+                    _add(product.ravel(), sums)
     return out
 
 

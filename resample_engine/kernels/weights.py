@@ -42,20 +42,26 @@ _POISSON_STEPS = np.cumsum([2**32 / math.e / math.factorial(k) for k in range(12
 
 
 @kernel
-def block_table(sizes: Integers, before: Integers, held: Integers, slots: Integers) -> np.ndarray:
-    """The `blocks` of a caller that holds, of each stratum's rows, `held` after `before`."""
-    out = np.zeros((2 * len(sizes) + held.sum() // BLOCK, 10), np.int64)
-    count = origin = row = 0
-    for s in range(len(sizes)):
-        end = before[s] + held[s] if held[s] else 0
-        for start in range(before[s] // BLOCK * BLOCK, end, BLOCK):
+def block_table(
+    sizes: Integers, strata: Integers, before: Integers, held: Integers, slots: Integers
+) -> np.ndarray:
+    """The `blocks` of a caller that holds runs of rows: `held` after `before`, in one of `strata`.
+
+    A block in which several runs lie is listed once for each.
+    """
+    out = np.zeros((2 * len(strata) + held.sum() // BLOCK, 10), np.int64)
+    count = row = s = origin = 0
+    for r in range(len(strata)):
+        while s < strata[r]:
+            s, origin = s + 1, origin + sizes[s]
+        end = before[r] + held[r] if held[r] else 0
+        for start in range(before[r] // BLOCK * BLOCK, end, BLOCK):
             size = min(BLOCK, sizes[s] - start)
-            low, high = max(before[s] - start, 0), min(end - start, size)
-            block = s, origin, sizes[s], origin + start, size, low, high, row, slots[s]
+            low, high = max(before[r] - start, 0), min(end - start, size)
+            block = s, origin, sizes[s], origin + start, size, low, high, row, slots[r]
             for column in range(9):
                 out[count, column] = block[column]
             count, row = count + 1, row + high - low
-        origin += sizes[s]
     return out[:count]
 
 

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ..contract.checks import check_groups
+from ..contract.composites import Composite
 from ..contract.forms import Form, Rows, Samples, Weighted
 from ..contract.functions import Function, as_form
 from ..data.dataset import Dataset, Request
@@ -35,12 +37,14 @@ MOST_VALUES = 2**28
 
 
 def form_of(statistic: Any, data: Any) -> Form:
-    lone = statistic is np.mean or statistic is np.median
+    lone = statistic is np.mean or statistic is np.median or isinstance(statistic, dict)
     return as_form(statistic, one_sample=lone and is_one_sample(data) and not is_stored(data))
 
 
 def takes_any_samples(form: Form) -> bool:
     """Whether a tuple's samples reach the form as they are, paired or not."""
+    if isinstance(form, Composite):
+        return form.n_groups is None and all(map(takes_any_samples, form.parts))
     unpaired = isinstance(form, Samples) and not form.paired
     return (unpaired or isinstance(form, Rows | Weighted)) and form.n_groups is None
 
@@ -119,6 +123,7 @@ class Call:
             columns=form.columns,
             categorical=form.categorical,
             by=form.by,
+            splitters=form.splitters,
             stacked=stacked,
             together=together,
             relabel=isinstance(form, Rows) and form.features is None and form.by is None,
@@ -128,7 +133,7 @@ class Call:
             **reading,
         )
         opened = open_data(data, request, runner)
-        _check_groups(form, opened)
+        check_groups(form, opened.by)
         if opened.in_memory:
             opened = with_index_if_read(form, data, request, opened.sample)
         named = {"call": kind, "together": together, **reading, **options}
@@ -224,18 +229,6 @@ def require_plain_responses(form: Form) -> None:
         raise InputError(
             f"{form.name} has to shift its response here, which it cannot do inside a transform. "
             "Put the transformed response in a column of its own."
-        )
-
-
-def _check_groups(form: Form, data: Source) -> None:
-    count = 1 if data.by is None else data.by.count
-    if form.n_groups is not None and count not in form.n_groups:
-        allowed = [str(g) for g in range(1, 5) if g in form.n_groups]
-        wanted = f"{allowed[0]} or more" if len(allowed) > 2 else " or ".join(allowed)
-        levels = "" if data.by is None or form.by is None else f": {data.by.levels[:8].tolist()}"
-        raise InputError(
-            f"{form.name} takes {wanted} group{'s' * (wanted != '1')} or sample"
-            f"{'s' * (wanted != '1')}, but the data have {count}{levels}."
         )
 
 

@@ -77,7 +77,8 @@ def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
         return evidence(design="rows", units=rows if data.pairs is None else rows[:1])
     count, codes = data.clusters.count, data.clusters.codes
     samples = len(rows) if len(rows) <= MOST_SAMPLES else 1
-    cells = codes * samples + data.by.codes if data.by is not None and samples > 1 else codes
+    groups = data.domains
+    cells = codes * samples + groups.codes if groups is not None and samples > 1 else codes
     counts = np.bincount(cells, data.counts, count * samples).reshape(count, samples)
     by_sample = np.count_nonzero(counts, axis=0)
     few = np.full(len(estimator.estimate), has_few_clusters(count, by_sample))

@@ -76,7 +76,7 @@ class Hypothesis:
         classical = _classical(asked, alternative)
         centre = np.zeros(len(estimates))
         if alternative in ("absolute", "balanced"):
-            centre += _null_value(asked)
+            centre += asked.null_values()
         if len(observed) < len(estimates):
             kept = [asked.values.names.index(name) for name in values.names]
             estimates, centre = estimates[kept], centre[kept]
@@ -175,14 +175,6 @@ def _classical(estimator: Estimator, alternative: str | None) -> np.ndarray | No
     return estimator.classical_pvalue(
         alternative if alternative in ("greater", "less") else "two-sided"
     )
-
-
-def _null_value(estimator: Estimator) -> np.ndarray | float:
-    null_value = estimator.form.null_value
-    if not callable(null_value):
-        return null_value
-    estimator = estimator.in_memory("finding the null value needs all rows at once")
-    return estimator.shaped(estimator.on_all_rows(estimator.adapted(null_value)))
 
 
 def _reach(observed: np.ndarray, rows: np.ndarray) -> np.ndarray:

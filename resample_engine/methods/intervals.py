@@ -13,11 +13,11 @@ from ..draws.schemes import Parametric, Scheme
 from ..draws.units import units_of
 from ..engine.jackknife import BUNDLES, LeaveOneOut
 from ..errors import InputError, ReplicateError
-from ..inference.defaults import choose, for_another_scheme
+from ..inference.defaults import for_another_scheme
 from ..inference.spread import Spread
 from ..results.bootstrap import METHODS
 from .call import Call
-from .evidence import gather
+from .default_rules import default_rules
 from .resampling import Resampling
 
 
@@ -45,10 +45,12 @@ def interval_fields(
     spread: Spread | None = None
     notes: list[str] = []
     if method is None:
-        evidence, notes = gather(deletions, call.runner, key, series=series, expands=expands)
-        rules: list[Any] = [choose(evidence, j) for j in range(len(evidence.estimates))]
+        rules: list[Any]
+        rules, found, notes = default_rules(
+            deletions, call.runner, key, series=series, expands=expands
+        )
         if expands or series:
-            fields["method"], spread = rules[0].method, evidence.spread
+            fields["method"], spread = rules[0].method, found
         else:
             rules = [for_another_scheme(rule) for rule in rules]
             fields["method"] = _method_of(scheme, resampling)

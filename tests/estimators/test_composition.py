@@ -1,0 +1,193 @@
+"""Statistics made of statistics, against pandas and statsmodels on the same resamples."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import resample_engine as rs
+import resample_plugins as rp
+
+
+def experiment(n=240, seed=0):
+    rng = np.random.default_rng(seed)
+    user = rng.integers(0, n // 4, n)
+    x = rng.normal(size=n)
+    m = 0.5 * x + rng.normal(size=n)
+    return pd.DataFrame(
+        {
+            "user": user,
+            "arm": np.array(["A", "B", "C"])[user % 3],
+            "site": np.array(["north", "south"])[user // 3 % 2],
+            "device": rng.choice(["phone", "desk"], n),
+            "x": x,
+            "m": m,
+            "y": 5 + m + rng.normal(size=n),
+            "clicks": rng.poisson(2, n),
+            "views": 5 + rng.poisson(9, n),
+        }
+    )
+
+
+TABLE = experiment()
+
+
+def rate(d):
+    return d.clicks.sum() / d.views.sum()
+
+
+def spread(d):
+    return d.y.max() - d.y.min()
+
+
+def slopes(d, formula="y ~ x"):
+    return smf.ols(formula, d).fit().params
+
+
+def by_level(function, by="arm"):
+    return lambda d: np.array([function(rows) for _, rows in d.groupby(by)])
+
+
+def lifts(function):
+    return lambda d: (each := by_level(function)(d))[1:] / each[0] - 1
+
+
+def all_pairs(function):
+    return lambda d: (each := by_level(function)(d))[[1, 2, 2]] - each[[0, 0, 1]]
+
+
+def between_devices(d):
+    return d.y[d.device == "desk"].mean() - d.y[d.device == "phone"].mean()
+
+
+METRICS = {"y": rp.mean("y"), "ctr": rp.ratio("clicks", "views"), "p90": rp.quantile("y", q=0.9)}
+
+
+def metrics(d):
+    return [d.y.mean(), rate(d), d.y.quantile(0.9)]
+
+
+CASES = {
+    "dict": (METRICS, metrics),
+    "dict with a function": (
+        {"sd": rp.std("y"), "range": spread},
+        lambda d: [d.y.std(), spread(d)],
+    ),
+    "each mean": (rp.each(rp.mean("y"), by="arm"), by_level(lambda d: d.y.mean())),
+    "each median of two columns": (
+        rp.each(rp.median("y"), by=["arm", "device"]),
+        by_level(lambda d: d.y.median(), ["arm", "device"]),
+    ),
+    "each regression": (rp.each(rp.ols("y ~ x"), by="arm"), by_level(slopes)),
+    "each function": (rp.each(spread, by="device"), by_level(spread, "device")),
+    "each trimmed mean": (
+        rp.each(rp.trimmed_mean("y"), by="arm"),
+        by_level(lambda d: stats.trim_mean(d.y, 0.2)),
+    ),
+    "each comparison": (
+        rp.each(rp.mean_difference("y ~ device"), by="arm"),
+        by_level(between_devices),
+    ),
+    "lift": (rp.contrast(METRICS, by="arm", control="A", kind="lift"), lifts(metrics)),
+    "all pairs": (rp.contrast(rp.variance("y"), by="arm"), all_pairs(lambda d: d.y.var())),
+    "contrast of regressions": (rp.contrast(rp.ols("y ~ x"), by="arm"), all_pairs(slopes)),
+    "contrast in each": (
+        rp.each(rp.contrast(rp.mean("y"), by="arm", control="A", kind="lift"), by="device"),
+        by_level(lifts(lambda d: d.y.mean()), "device"),
+    ),
+    "mediation": (
+        rp.derive(lambda a, b: a["x"] * b["m"], a=rp.ols("m ~ x"), b=rp.ols("y ~ x + m")),
+        lambda d: slopes(d, "m ~ x")["x"] * slopes(d, "y ~ x + m")["m"],
+    ),
+    "derived in each": (
+        rp.each(rp.derive(np.divide, rp.std("y"), rp.median("y")), by="arm"),
+        by_level(lambda d: d.y.std() / d.y.median()),
+    ),
+    "derived from each": (
+        rp.derive(lambda m: m.max(axis=1) - m["A"], rp.each(rp.mean("y"), by="arm")),
+        lambda d: (means := d.groupby("arm").y.mean()).max() - means["A"],
+    ),
+    "different groups": (
+        {"device": rp.mean_difference("y ~ device"), "all": rp.mean("y")},
+        lambda d: [between_devices(d), d.y.mean()],
+    ),
+    "difference of regressions": (
+        rp.difference(rp.ols("y ~ x"), by="device"),
+        lambda d: np.subtract(*by_level(slopes, "device")(d)),
+    ),
+}
+
+DESIGNS = {
+    "rows": {},
+    "clusters": {"groups": "user"},
+    "strata": {"strata": "site"},
+    "poisson": {"scheme": "poisson"},
+}
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("case", CASES)
+def test_replicates_are_the_plain_computation_on_their_resamples(case, design):
+    statistic, plain = CASES[case]
+    result = rs.bootstrap(TABLE, statistic, n_resamples=40, seed=1, **DESIGNS[design])
+    assert_allclose(np.ravel(result.estimate), np.ravel(plain(TABLE)), rtol=1e-9)
+    for i in 0, 39:
+        expected = np.ravel(plain(result.resample(i)))
+        assert_allclose(np.ravel(np.asarray(result.distribution)[i]), expected, rtol=1e-7)
+    low, high = result.confidence_interval()
+    assert np.all(np.asarray(low) < np.asarray(high))
+
+
+@pytest.mark.parametrize("design", ["rows", "clusters", "strata"])
+@pytest.mark.parametrize("case", ["each mean", "contrast of regressions", "mediation", "lift"])
+def test_data_on_disk_give_the_same_replicates(case, design):
+    given = {"n_resamples": 40, "seed": 1, **DESIGNS[design]}
+    held = rs.bootstrap(TABLE, CASES[case][0], **given)
+    stored = rs.bootstrap(dd.from_pandas(TABLE, 3), CASES[case][0], **given)
+    assert_allclose(stored.distribution, held.distribution, rtol=1e-7)
+    assert_allclose(stored.confidence_interval(), held.confidence_interval(), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "names"),
+    [
+        ({"m": rp.mean("y"), "fit": rp.ols("y ~ x")}, ["m", "fit: Intercept", "fit: x"]),
+        (
+            rp.each(rp.mean("y"), by=["site", "arm"]),
+            [f"{s}, {a}" for s in ("north", "south") for a in "ABC"],
+        ),
+        (rp.contrast(rp.mean("y"), by="arm"), ["B vs A", "C vs A", "C vs B"]),
+        (rp.contrast({"y": rp.mean("y")}, by="arm", control="B"), ["A vs B: y", "C vs B: y"]),
+        (rp.derive(np.exp, rp.ols("y ~ x")), ["Intercept", "x"]),
+    ],
+)
+def test_values_are_named_by_key_level_and_contrast(statistic, names):
+    assert list(rs.evaluate(TABLE, statistic).index) == names
+
+
+def test_a_level_that_is_not_drawn_has_no_value():
+    table = pd.DataFrame({"g": ["a"] * 30 + ["b"] * 2, "y": np.arange(32.0)})
+    for statistic in rp.mean("y"), rp.median("y"), spread:
+        result = rs.bootstrap(table, rp.each(statistic, by="g"), n_resamples=60, seed=1)
+        absent = ["b" not in set(result.resample(i).g) for i in range(60)]
+        assert any(absent)
+        assert np.isnan(np.asarray(result.distribution)).tolist() == [[False, a] for a in absent]
+
+
+@pytest.mark.parametrize(
+    ("statistic", "message"),
+    [
+        (lambda: {}, "empty"),
+        (lambda: rp.contrast(rp.mean("y"), by="arm", control="Z"), "control"),
+        (lambda: rp.contrast(rp.mean("y"), by="arm", kind="odds"), "kind"),
+        (lambda: rp.each(rp.mean("y"), by="country"), "country"),
+        (lambda: rp.each(rp.mean_difference("y ~ arm"), by="site"), "takes 2 groups"),
+        (lambda: rp.derive(rp.mean("y")), "function"),
+    ],
+)
+def test_a_statistic_that_cannot_be_composed_is_refused(statistic, message):
+    with pytest.raises(rs.InputError, match=message):
+        rs.bootstrap(TABLE, statistic(), n_resamples=9)
