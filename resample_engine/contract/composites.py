@@ -135,7 +135,7 @@ class Subgroups(Composite):
         if len(self.parts) != 1 or isinstance(self.within, str):
             raise InputError("rs.Subgroups takes a list of one part, and a list as `within`.")
         if self.is_bare:
-            return {} if self.by is None else {"columns": self.by.columns}  # type: ignore[union-attr]
+            return {"columns": self.by.columns} if isinstance(self.by, Formula) else {}
         reading = self._columns(*(c for each in (*self.within, self.by) for c in columns_of(each)))
         return reading | {"columns": None} if any(map(_is_function, self.within)) else reading
 

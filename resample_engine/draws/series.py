@@ -24,8 +24,13 @@ class Runs(WeightDraws, Summation):
     units: Units
     length: float
 
-    keeps_places = keeps_sizes = True
     streams = False
+
+    @property
+    def keeps_places(self) -> bool:
+        return not self.units.mixes_domains
+
+    keeps_sizes = separates_groups = keeps_places  # type: ignore[assignment]
 
     @property
     def summation(self) -> Runs:

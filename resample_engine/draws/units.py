@@ -35,7 +35,7 @@ class Units:
     groups
         The compared group of each stratum, if the units are rows and there are groups.
     mixes_domains
-        Whether some stratum has rows of several domains, whose sizes then vary between resamples.
+        Whether the sizes of a composed statistic's domains vary between resamples.
     by_domain
         If so, and if each unit lies in one domain: the same units, with a stratum for each domain
         within each of these strata. Its `groups` are the domains, and its `parents` these strata.
@@ -174,8 +174,10 @@ class Units:
         sizes = np.bincount(codes, counts if self.clusters is None else None).astype(np.int64)
         groups, parents = np.zeros((2, len(sizes)), np.int64)
         groups[codes], parents[codes] = own, 0 if self.strata is None else self.strata
+        if self.clusters is None and len(sizes) == len(self.sizes):
+            return replace(self, groups=groups)
         runs = Units(sizes, codes, self.clusters, groups=groups, parents=parents)
-        return replace(self, mixes_domains=len(sizes) > len(self.sizes), by_domain=runs)
+        return replace(self, mixes_domains=True, by_domain=runs)
 
     def add_up(self, features: np.ndarray) -> np.ndarray:
         """Each unit's sums of its rows' features."""

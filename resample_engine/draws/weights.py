@@ -210,7 +210,7 @@ class Weights(WeightDraws, Summation):
         """Whether few blocks hold several runs. Gathering draws such a block once for each."""
         if not self.units.mixes_domains:
             return True
-        return 6 * np.count_nonzero(np.diff(self._blocks[:, PLACE]) == 0) < len(self._blocks)
+        return bool(6 * np.sum(np.diff(self._blocks[:, PLACE]) == 0) < len(self._blocks))
 
     @cached_property
     def _blocks(self) -> np.ndarray:

@@ -47,8 +47,8 @@ def replicate(problem: Problem[Any]) -> Replicator:
             replicate(replace(problem, name=f"{problem.name}, part {j}", estimator=estimator))
             for j, estimator in enumerate(apart[0])
         )
-        route = " and ".join(dict.fromkeys(each.route for each in (first, *others)))
-        return replace(first.then(apart[1], *others), route=route)
+        names = " and ".join(dict.fromkeys(each.route for each in (first, *others)))
+        return replace(first.then(apart[1], *others), route=names)
     for route in ROUTES:
         if not isinstance(problem.draws, route.draws):
             continue

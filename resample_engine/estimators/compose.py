@@ -120,6 +120,8 @@ class CompositeEstimator(PartsEstimator):
         Gives the values from the parts' outputs. It holds no rows.
     """
 
+    plain: Self
+
     def __init__(self, form: Composite, dataset: Dataset, key: int, lower: Lower) -> None:
         planner = _Planner(dataset, lower)
         self.step = planner.step(form, np.zeros(dataset.n, np.int64), 1, {})
@@ -158,7 +160,7 @@ class CompositeEstimator(PartsEstimator):
 
     @property
     def values_only(self) -> Self:
-        return self.plain if self.gives_standard_errors else self  # type: ignore[no-any-return]
+        return self.plain if self.gives_standard_errors else self
 
     def standard_error(self) -> np.ndarray:
         richer = self.with_standard_errors

@@ -182,7 +182,7 @@ class Part:
             ways.append((level, self._places(estimator), chosen, batched))
         return together([way[-1] for way in ways], partial(_of_weights, self.shape, ways))
 
-    def of_rows(self, places: Callable[[Draw], list[np.ndarray]]) -> Batched | None:
+    def of_rows(self, places: Callable[[Draw], list[np.ndarray | slice]]) -> Batched | None:
         """The way from a tile of drawn rows, in which each domain has the `places` of its own."""
         if self.pooled is None or (self.pooled.n_groups > 1 and not self.is_whole):
             return None

@@ -125,6 +125,7 @@ DESIGNS = {
     "clusters": {"groups": "user"},
     "strata": {"strata": "site"},
     "poisson": {"scheme": "poisson"},
+    "blocks": {"scheme": rs.Blocks(length=5)},
 }
 
 
@@ -139,6 +140,18 @@ def test_replicates_are_the_plain_computation_on_their_resamples(case, design):
         assert_allclose(np.ravel(np.asarray(result.distribution)[i]), expected, rtol=1e-7)
     low, high = result.confidence_interval()
     assert np.all(np.asarray(low) < np.asarray(high))
+
+
+@pytest.mark.parametrize("strata", [None, "site", "arm"])
+def test_levels_may_span_many_blocks_of_draws(strata):
+    table = experiment(90_000)
+    for statistic, plain in CASES["each mean"], CASES["each regression"]:
+        given = {"n_resamples": 20, "seed": 1, "strata": strata, "method": "percentile"}
+        result = rs.bootstrap(table, statistic, **given)
+        assert result.route == "sums"
+        assert_allclose(np.asarray(result.distribution)[7], np.ravel(plain(result.resample(7))))
+        stored = rs.bootstrap(dd.from_pandas(table, 4), statistic, **given)
+        assert_allclose(stored.distribution, result.distribution)
 
 
 @pytest.mark.parametrize("design", ["rows", "clusters", "strata"])
