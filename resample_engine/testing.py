@@ -175,7 +175,7 @@ def _check_replicates(form: Form, estimator: Estimator, run: Callable[..., Any])
 
 def _check_inference(estimator: Estimator) -> None:
     form = estimator.form
-    if form.standard_error is not None:
+    if estimator.has_standard_errors:
         with _fails(form, "has no standard error for each value"):
             errors = estimator.standard_error()
         _require(not (errors < 0).any(), form, "has a negative standard error")

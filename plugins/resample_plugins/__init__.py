@@ -7,9 +7,9 @@ import resample_engine as rs
 
 from .comparisons.between import contrast as contrast
 from .comparisons.between import difference as difference
+from .comparisons.between import each as each
 from .comparisons.distributions import chi_square as chi_square
 from .comparisons.distributions import ks as ks
-from .comparisons.between import each as each
 from .comparisons.groups import cohens_d as cohens_d
 from .comparisons.groups import mean_difference as mean_difference
 from .comparisons.groups import t_stat as t_stat
@@ -46,8 +46,8 @@ from .regression.selection import stepwise as stepwise
 from .regression.steps import step as step
 from .summaries.columns import correlation as correlation
 from .summaries.columns import ratio as ratio
-from .summaries.one_sample import gini as gini
 from .summaries.derived import derive as derive
+from .summaries.one_sample import gini as gini
 from .summaries.one_sample import kurtosis as kurtosis
 from .summaries.one_sample import mean as mean
 from .summaries.one_sample import median as median

@@ -98,6 +98,7 @@ class Form:
     picture
         `picture(data)` returns a dict of arrays to plot: `fitted` and `residuals`, or the points
         `x` and `y` with the place `at` of each value and the axes' two `labels`.
+        With a `reference`, the default plot is a forest plot with a line at that value.
     remark
         `remark(data, distribution)` returns a sentence for the notes of a bootstrap.
     """

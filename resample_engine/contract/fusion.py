@@ -14,9 +14,19 @@ from typing import Any
 import numpy as np
 
 from .composites import Subgroups
-from .forms import Form, Moments, Quantile, Samples, Sums
+from .forms import Form, Moments, Quantile, Samples, Sorted, Sums
 
-_OF_THE_PART = "features", "names", "responses", "learns", "interval", "order", "cross", "q"
+_OF_THE_PART = (
+    "features",
+    "names",
+    "responses",
+    "learns",
+    "interval",
+    "order",
+    "cross",
+    "q",
+    "marked",
+)
 _OF_THE_WHOLE = "name", "columns", "categorical", "by", "n_groups", "grows", "ordered"
 _OF_ITS_TESTS = "null", "imposed", "null_value", "alternative", "picture"
 
@@ -24,7 +34,7 @@ _OF_ITS_TESTS = "null", "imposed", "null_value", "alternative", "picture"
 def fused(whole: Subgroups) -> Form:
     """`whole` as one form if it compares two groups and its part allows that, and else as it is."""
     part = whole.part
-    by_column = isinstance(part, Samples) and not part.paired
+    by_column = isinstance(part, Samples | Sorted) and not part.paired
     of_two = whole.compare is not None and not whole.within and whole.n_groups == {2}
     if not of_two or part.mu or part.by is not None or part.needs_all_rows:
         return whole

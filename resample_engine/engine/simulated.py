@@ -97,10 +97,13 @@ def _pending(estimator: Estimator, relearns: bool, dataset: Dataset, i: int) -> 
         return estimator.failed
     own = lower(estimator.given if relearns else estimator.form, dataset, estimator.key)
     functions = own.functions
-    if estimator.gives_standard_errors:
+    if own.is_composed and estimator.gives_standard_errors:
+        own = own.with_standard_errors
+        functions = own.functions
+    elif estimator.gives_standard_errors:
         functions += (own.adapted(own.form.standard_error),)
     returned = own.deferred(functions, AS_GIVEN, i)
-    if own.form.names == estimator.form.names:
+    if own.form.names == estimator.form.names and not own.is_composed:
         return partial(estimator.row, returned)
 
     def by_name() -> np.ndarray:

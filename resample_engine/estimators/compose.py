@@ -120,6 +120,7 @@ class CompositeEstimator(PartsEstimator):
         Gives the values from the parts' outputs. It holds no rows.
     """
 
+    is_composed = True
     plain: Self
 
     def __init__(self, form: Composite, dataset: Dataset, key: int, lower: Lower) -> None:

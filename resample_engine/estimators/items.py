@@ -49,12 +49,11 @@ class Item:
         return [self.naming(name) for name in names_of(values)]
 
 
-def items_of(form: Form, dataset: Dataset, *, by_level: bool = True) -> list[Item]:
+def items_of(form: Form, dataset: Dataset, *, by_level: bool = True) -> Iterator[Item]:
     """The items of `form`, in the order of its parts. Only `by_level` are rows left out of any."""
     walk = _Walk(dataset, by_level)
-    return [
-        walk.narrowed(*found) for found in walk.items(form, np.arange(dataset.n), {}, _as_it_is)
-    ]
+    for found in walk.items(form, np.arange(dataset.n), {}, _as_it_is):
+        yield walk.narrowed(*found)
 
 
 Found = tuple[

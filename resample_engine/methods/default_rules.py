@@ -47,7 +47,7 @@ def default_rules(
         rules = [choose(evidence, j) for j in range(len(evidence.estimates))]
         return Chosen(rules, evidence.spread, notes)
 
-    estimator, found, notes = deletions.estimator, {}, {}
+    estimator, found, notes = deletions.estimator, {}, dict[str, None]()
     for item, own, places in _items(estimator, by_level=not series):
         chosen = of_whole(own, saturates=item.compared or own.estimator.is_composed)
         notes |= dict.fromkeys(chosen.notes)

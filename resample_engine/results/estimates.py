@@ -181,7 +181,9 @@ class EstimateResult(ReplicatedResult):
             kinds["curve"] = lambda ax: plots.curve(ax, picture, *band)
         if len(self.names) == 1:
             kinds |= self._single_plots()
-        return kinds | {"intervals": lambda ax: plots.intervals(ax, self.names, *band)}
+        reference = picture.get("reference")
+        forest = {"intervals": lambda ax: plots.intervals(ax, self.names, *band, reference)}
+        return kinds | forest if reference is None else forest | kinds
 
     @abstractmethod
     def _single_plots(self) -> dict[str, Callable[[Axes], None]]:

@@ -101,14 +101,19 @@ def mark_span(ax: Axes, low: float, high: float, label: str) -> None:
 
 
 def intervals(
-    ax: Axes, names: Sequence[str], estimates: np.ndarray, low: np.ndarray, high: np.ndarray
+    ax: Axes,
+    names: Sequence[str],
+    estimates: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    reference: float | None = None,
 ) -> None:
-    """Estimates side by side, each with its interval."""
+    """Estimates side by side, each with its interval, and a line at the `reference`."""
     rows = name_rows(ax, names[:MOST_NAMES])
     ax.hlines(rows, low[rows], high[rows], color=MAIN)
     ax.plot(estimates[rows], rows, "o", color=MAIN, markersize=5)
-    if ax.get_xlim()[0] < 0 < ax.get_xlim()[1]:
-        ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    if reference is not None or ax.get_xlim()[0] < 0 < ax.get_xlim()[1]:
+        ax.axvline(float(reference or 0), color=GREY, linewidth=0.8, zorder=0)
     ax.set_xlabel("estimate and 95% interval")
     say_if_cut(ax, len(names))
 

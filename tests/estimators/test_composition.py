@@ -107,8 +107,8 @@ CASES = {
         by_level(lambda d: d.y.std() / d.y.median()),
     ),
     "derived from each": (
-        rp.derive(lambda m: m.max(axis=1) - m["A"], rp.each(rp.mean("y"), by="arm")),
-        lambda d: (means := d.groupby("arm").y.mean()).max() - means["A"],
+        rp.derive(lambda m: m.max(axis=1) - m.min(axis=1), rp.each(rp.mean("y"), by="arm")),
+        lambda d: (means := d.groupby("arm").y.mean()).max() - means.min(),
     ),
     "different groups": (
         {"device": rp.mean_difference("y ~ device"), "all": rp.mean("y")},
@@ -204,3 +204,32 @@ def test_a_level_that_is_not_drawn_has_no_value():
 def test_a_statistic_that_cannot_be_composed_is_refused(statistic, message):
     with pytest.raises(rs.InputError, match=message):
         rs.bootstrap(TABLE, statistic(), n_resamples=9)
+
+
+def test_each_value_gets_the_interval_that_it_would_get_alone():
+    table = TABLE.assign(bought=(TABLE.x > 1) * 1.0)
+    parts = {"bought": rp.mean("bought"), "median": rp.median("y")}
+    result = rs.bootstrap(table, rp.each(parts, by="arm"), n_resamples=99, seed=1)
+    ends = np.transpose(result.confidence_interval())
+    alone = [
+        tuple(rs.bootstrap(rows, part, n_resamples=99, seed=1).confidence_interval())
+        for _, rows in table.groupby("arm")
+        for part in parts.values()
+    ]
+    assert_allclose(ends, alone)
+
+
+def test_a_contrast_plots_as_a_forest_with_the_controls_line(tmp_path):
+    ratio = rp.contrast(rp.mean("y"), by="device", kind="ratio")
+    rs.bootstrap(TABLE, ratio, n_resamples=99, seed=1).save(path := tmp_path / "ratio.rs")
+    ax = rs.open_result(path).plot()
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["phone vs desk"]
+    assert [1, 1] in [list(line.get_xdata()) for line in ax.lines]
+
+
+def test_the_standard_error_of_a_contrast_is_welchs():
+    result = rs.bootstrap(TABLE, rp.contrast(rp.mean("y"), by="device"), n_resamples=999, seed=1)
+    phone, desk = (TABLE.y[TABLE.device == device] for device in ("phone", "desk"))
+    expected = stats.ttest_ind(phone, desk, equal_var=False).confidence_interval()
+    found = np.ravel(result.confidence_interval(method="studentized"))
+    assert_allclose(found, expected, atol=0.1 * np.ptp(expected))
