@@ -27,6 +27,7 @@ from ..data.table import Table
 from ..draws.deletions import Deletions
 from ..draws.responses import BaseFit
 from ..draws.units import Units
+from ..kernels.effects import side_by_side_products
 from ..kernels.least_squares import labelled_products, products
 from ..linalg import sandwich
 from ..linalg.conditioning import Coordinates, Regression
@@ -166,19 +167,19 @@ class ProjectedEstimator(LinearEstimator):
 
     def of_weights(self, units: Units) -> Batched | None:
         effects, stages, n = self.rows.effects, self.stages, len(self.rows)
-        if effects is None or stages is None:
+        if stages is None:
             return None
+        parameters = None
+        if self.gives_standard_errors:
+            parameters = self.design.cluster_counts.parameters if units.clusters else 0
         if units.clusters is not None and (sums := self._cluster_sums) is not None:
-            errors = self.design.cluster_counts.parameters if self.gives_standard_errors else None
             numbers = sums[0].width ** 2 * (1 + len(stages.report) * self.gives_standard_errors)
             size = tile_size(max(units.count * len(stages.report), numbers), 1024, 2**18)
-            return Batched(partial(_by_clusters, *sums, errors), size, checked=True)
-        if self.gives_standard_errors:
-            return None
+            return Batched(partial(_by_clusters, *sums, parameters), size, checked=True)
         root = self.design.ones
         columns = np.ascontiguousarray(self.matrix.T / np.where(root > 0, root, 1))
-        of_tile = partial(_by_demeaning, stages, effects, columns, root**2, units)
-        size = tile_size(columns.size // 4, effects.side_by_side, 2**22)
+        of_tile = partial(_by_rows, stages, effects, columns, root**2, units, parameters)
+        size = tile_size(columns.size // 4, effects.side_by_side if effects else 8, 2**22)
         return Batched(of_tile, size, 1e-8 * n * len(columns), checked=True)
 
     def of_deletions(self, draws: Deletions) -> Batched | None:
@@ -233,18 +234,39 @@ def _by_clusters(
     return _trusted(fit, fit.coefficients, errors)
 
 
-def _by_demeaning(
+@np.errstate(all="ignore")
+def _by_rows(
     stages: Stages,
-    effects: Effects,
+    effects: Effects | None,
     columns: np.ndarray,
     own_weights: np.ndarray,
     units: Units,
-    counts: np.ndarray,
+    parameters: int | None,
+    tile: np.ndarray,
 ) -> np.ndarray:
-    counts = units.on_rows(counts)
-    weights = np.multiply(counts.T, own_weights[:, None], order="C")
-    fit = stages.fit(effects.cross_products(columns, weights), counts.sum(axis=1))
-    return _trusted(fit, fit.coefficients)
+    """Return the same from the rows, which are demeaned again. Without clusters, errors are HC3."""
+    counts = units.on_rows(tile)
+    weights, n = counts * own_weights, counts.sum(axis=1)
+    if effects is None:
+        fit = stages.fit(pack(columns * weights[:, None] @ columns.T), n)
+    else:
+        columns = effects.demean_tile(columns, by_row := np.ascontiguousarray(weights.T))
+        fit = stages.fit(side_by_side_products(columns, by_row).T, n)
+    if parameters is None:
+        return _trusted(fit, fit.coefficients)
+    if effects is not None:
+        columns = np.ascontiguousarray(columns.transpose(2, 0, 1))
+    directions, orthonormal = (each @ columns for each in fit.directions)
+    influence = directions * (fit.residual[:, None] @ columns * own_weights)
+    if units.clusters is not None:
+        influence = sandwich.by_cluster(influence, units.clusters.codes, units.count)
+        influence *= sandwich.cluster_factor(tile.sum(axis=1), n, parameters)[:, None, None]
+    else:
+        leverage = np.einsum("bjn,bjn->bn", orthonormal, orthonormal) * own_weights
+        if effects is not None:
+            leverage += [effects.leverage(each) for each in weights] / np.where(counts, counts, 1)
+        influence *= sandwich.inflation(leverage)[:, None]
+    return _trusted(fit, fit.coefficients, sandwich.standard_errors(influence, tile))
 
 
 def _products_of(rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -11,8 +11,6 @@ Several problems are solved side by side, one in each column of `values` and `we
 the scattered additions into vector operations.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ..compiling import IntegerMatrix, Integers, Matrix, Output, Stack, Vector, helper, kernel
@@ -126,8 +124,8 @@ def _subtract_others(
         steps += 1
     if steps:
         for c in range(width):
-            if norms[c] > goals[c]:
-                effects[:, c] = np.nan
+            for level in range(levels * (norms[c] > goals[c])):
+                effects[level, c] = np.nan
         for f in range(1, codes.shape[1]):
             for i in range(len(values)):
                 own = np.uint64(codes[i, f])
@@ -182,7 +180,9 @@ def demean(
         clean = True
         for c in range(width):
             if squares[c] <= absorbed**2 * original[c]:
-                values[:, c], squares[c] = 0.0, 0.0
+                squares[c] = 0.0
+                for i in range(len(values)):
+                    values[i, c] = 0.0
             elif squares[c] < 1e-3 * before[c]:
                 clean = False
         if clean and (share == tolerance or codes.shape[1] == 1):
@@ -205,44 +205,74 @@ def side_by_side_products(columns: Stack, weights: Matrix) -> np.ndarray:
     return out
 
 
+@helper
+def _mean_dummies(
+    codes: np.ndarray, rows: np.ndarray, weights: np.ndarray, means: np.ndarray, met: np.ndarray
+) -> tuple[float, int]:
+    """Put the mean of D over `rows` in `means`, which was 0, and list its levels in `met`.
+
+    Return the rows' weight, and the number of levels listed.
+    """
+    total, count = 0.0, 0
+    for i in rows:
+        total += weights[i]
+    for i in rows:
+        for f in range(1, codes.shape[1] * (weights[i] > 0)):
+            if means[codes[i, f]] == 0:
+                met[count] = codes[i, f]
+                count += 1
+            means[codes[i, f]] += max(weights[i] / total, 1e-300)
+    return total, count
+
+
+@kernel
+def crossed_products(
+    codes: IntegerMatrix, order: Integers, bounds: Integers, weights: Vector, levels: int
+) -> np.ndarray:
+    """Return D'WMD. The rows of the first factor's level a are order[bounds[a] : bounds[a + 1]]."""
+    out, means, met = np.zeros((levels, levels)), np.zeros(levels), np.empty(levels, np.int64)
+    for i in range(len(codes)):
+        for f in range(1, codes.shape[1]):
+            for g in range(1, codes.shape[1]):
+                out[codes[i, f], codes[i, g]] += weights[i]
+    for a in range(len(bounds) - 1):
+        total, count = _mean_dummies(codes, order[bounds[a] : bounds[a + 1]], weights, means, met)
+        for j in range(count):
+            for k in range(count):
+                out[met[j], met[k]] -= total * means[met[j]] * means[met[k]]
+        for j in range(count):
+            means[met[j]] = 0.0
+    return out
+
+
 @kernel
 def crossed_leverage(
-    codes: IntegerMatrix, order: Integers, weights: Vector, inverse: Matrix
+    codes: IntegerMatrix, order: Integers, bounds: Integers, weights: Vector, inverse: Matrix
 ) -> np.ndarray:
-    """What the other factors add to each row's leverage: its weight times d' inverse d.
+    """Return what the other factors add to each row's leverage: its weight times d' inverse d.
 
-    Here d is the row of MD, `inverse` is a generalized inverse of D'WMD, and `order` sorts the rows
-    by their level of the first factor.
+    Here d is the row of MD, and `inverse` is a generalized inverse of `crossed_products`.
     """
-    out, start = np.zeros(len(codes)), 0
+    out, met = np.zeros(len(codes)), np.empty(len(inverse), np.int64)
     means, pulls = np.zeros(len(inverse)), np.zeros(len(inverse))
-    met, listed = np.empty(len(inverse), np.int64), np.zeros(len(inverse), np.bool_)
-    while start < len(order):
-        stop, count, total = start, 0, 0.0
-        while stop < len(order) and codes[order[stop], 0] == codes[order[start], 0]:
-            total += weights[order[stop]]
-            for level in codes[order[stop], 1:]:
-                means[level] += weights[order[stop]]
-                if not listed[level]:
-                    met[count], listed[level] = level, True
-                    count += 1
-            stop += 1
-        shared: Any = 0.0
-        for level in met[:count]:
-            pulls[level] = 0.0
-            for other in met[:count]:
-                pulls[level] += inverse[level, other] * means[other] / total
-            shared += pulls[level] * means[level] / total
-        for i in order[start:stop]:
+    for a in range(len(bounds) - 1):
+        rows, shared = order[bounds[a] : bounds[a + 1]], 0.0
+        count = _mean_dummies(codes, rows, weights, means, met)[1]
+        for j in range(count):
+            pull = 0.0
+            for k in range(count):
+                pull += inverse[met[j], met[k]] * means[met[k]]
+            pulls[met[j]] = pull
+            shared += pull * means[met[j]]
+        for i in rows:
             form = shared
-            for level in codes[i, 1:]:
-                form -= 2 * pulls[level]
-                for other in codes[i, 1:]:
-                    form += inverse[level, other]
-            out[i] = weights[i] * form if total > 0 else 0.0
-        for level in met[:count]:
-            means[level], listed[level] = 0.0, False
-        start = stop
+            for f in range(1, codes.shape[1]):
+                form -= 2 * pulls[codes[i, f]]
+                for g in range(1, codes.shape[1]):
+                    form += inverse[codes[i, f], codes[i, g]]
+            out[i] = weights[i] * form
+        for j in range(count):
+            means[met[j]] = 0.0
     return out
 
 

@@ -95,11 +95,14 @@ class Effects:
         out[weights == 0] = 0
         return out.reshape(columns.shape)
 
-    def cross_products(self, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The packed cross-products of m × n `columns`, demeaned under each of n × B `weights`."""
+    def demean_tile(self, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return m × n × B: the m × n `columns`, demeaned under each column of n × B `weights`.
+
+        What is left in a row of weight 0 means nothing.
+        """
         out = columns[:, :, None].repeat(weights.shape[1], axis=2)
         self._demean(out, weights, CLOSE)
-        return kernels.side_by_side_products(out, weights).T
+        return out
 
     @property
     def side_by_side(self) -> int:
@@ -156,24 +159,17 @@ class Effects:
         shares = np.divide(weights, totals, out=np.zeros(np.shape(totals)), where=weights > 0)
         if len(self.sizes) == 1 or not self.exact_leverage:
             return 1 - (1 - shares).prod(axis=0)
-        order = np.argsort(self.codes[:, 0], kind="stable")
-        inverse = self._inverse(weights)
-        return shares[0] + kernels.crossed_leverage(self._kernel_codes, order, weights, inverse)
+        rows, levels = (self._kernel_codes, *self._members, weights), sum(self.sizes[1:])
+        scales = kernels.level_shares(weights[:, None], rows[0], 1, len(self.sizes), levels) ** 0.5
+        sizes, axes = np.linalg.eigh(kernels.crossed_products(*rows, levels) * scales * scales.T)
+        axes, sizes = axes[:, sizes > COLLINEAR] * scales, sizes[sizes > COLLINEAR]
+        return shares[0] + kernels.crossed_leverage(*rows, axes / sizes @ axes.T)
 
-    def _inverse(self, weights: np.ndarray) -> np.ndarray:
-        """A generalized inverse of the other factors' cross-products, with the first removed."""
-        from scipy import sparse
-
-        n, width = self.codes.shape
-        entries = np.sqrt(weights).repeat(width), self._numbered(0).ravel()
-        dummies = sparse.csr_array((*entries, np.arange(n + 1) * width), (n, sum(self.sizes)))
-        products, first = (dummies.T @ dummies).tocsr(), self.sizes[0]
-        scales = sparse.diags_array(1 / np.sqrt(np.where(d := products.diagonal(), d, 1)))
-        products = scales @ products @ scales
-        between = products[:first, first:]
-        sizes, axes = np.linalg.eigh((products[first:, first:] - between.T @ between).toarray())
-        axes = axes[:, sizes > COLLINEAR] * scales.diagonal()[first:, None]
-        return axes / sizes[sizes > COLLINEAR] @ axes.T
+    @cached_property
+    def _members(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows sorted by their level of the first factor, and where each level starts."""
+        first = self.codes[:, 0]
+        return np.argsort(first, kind="stable"), np.append(0, np.bincount(first).cumsum())
 
     def _demean(self, parts: Any, weights: np.ndarray, tolerance: float) -> None:
         codes = self._kernel_codes

@@ -120,21 +120,32 @@ class StagedFit:
     def coefficients(self) -> np.ndarray:
         return self.stages.estimate + self.change @ self.stages.report.T
 
-    def influence(self, sums: np.ndarray) -> np.ndarray:
-        """B × k × clusters, from each cluster's packed cross-products, clusters × products.
-
-        Row i has the influence dᵢ eᵢ, where the residual e and the coefficient's direction d are
-        both combinations of the columns. So a cluster's is a bilinear form in its cross-products.
-        """
-        stages, count = self.stages, len(self.first)
-        lead, stop = stages.dummies, stages.dummies + stages.instruments
-        residual = np.zeros((count, stages.width))
+    @cached_property
+    def residual(self) -> np.ndarray:
+        """B × columns: the combination of the columns that is the residual."""
+        stages, lead = self.stages, self.stages.dummies
+        residual = np.zeros((len(self.first), stages.width))
         residual[:, lead:-1], residual[:, -1] = -self.change @ stages.regressors, 1
-        along = np.vecmat(residual, self.first[:, :, :lead])
-        residual[:, :lead] = -back_solve(self.first, along)
+        residual[:, :lead] = -back_solve(self.first, np.vecmat(residual, self.first[:, :, :lead]))
+        return residual
+
+    @cached_property
+    def directions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The combinations of the columns that weigh the response for each coefficient, and those
+        that are the orthonormal fitted regressors: B × k × columns, and B × rank × columns."""
+        stages, lead = self.stages, self.stages.dummies
+        stop = lead + stages.instruments
         solved = forward_solve(self.second, np.eye(len(stages.regressors)))[0]
         unmixing = forward_solve(self.first, np.eye(stop))[0].mT[:, lead:]
-        direction = np.zeros((count, len(stages.report), stages.width))
-        direction[..., :stop] = stages.report @ solved @ solved.mT @ self.fitted @ unmixing
-        form = direction[..., None] * residual[:, None, None]
-        return pack(form + form.mT * (1 - np.eye(stages.width))) @ sums.T
+        orthonormal = np.zeros((len(self.first), len(stages.regressors), stages.width))
+        orthonormal[..., :stop] = solved.mT @ self.fitted @ unmixing
+        return stages.report @ solved @ orthonormal, orthonormal
+
+    def influence(self, sums: np.ndarray) -> np.ndarray:
+        """Return B × k × clusters, from each cluster's packed cross-products, clusters × products.
+
+        A row's influence is its direction times its residual, so a cluster's is a bilinear form in
+        its cross-products.
+        """
+        form = self.directions[0][..., None] * self.residual[:, None, None]
+        return pack(form + form.mT * (1 - np.eye(self.stages.width))) @ sums.T

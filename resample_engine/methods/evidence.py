@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from ..data.columns import Labels
 from ..draws.deletions import consecutive_bundles
 from ..draws.units import stable_order
 from ..engine.jackknife import LeaveOneOut
@@ -17,6 +18,7 @@ from ..inference.clusters import FEWEST_CLUSTERS, ClusterDesign
 from ..inference.defaults import Evidence, has_few_clusters
 from ..inference.series import FEWEST_RUNS
 from ..inference.spread import Spread
+from ..kernels.least_squares import labelled_products
 from ..linalg.packed import unpack
 from ..scheduler import Runner
 from .recognition import (
@@ -111,12 +113,25 @@ def _of_coefficients(deletions: LeaveOneOut) -> ClusterDesign | None:
         return ClusterDesign(partial(_unpacked, sums, report.shape[1]), report)
     assert clusters is not None
     design = estimator.fit.design
-    members = np.split(stable_order(clusters.codes, clusters.count), clusters.sizes.cumsum()[:-1])
     basis = design.across_clusters
     loadings = np.pad(design.loadings, ((0, 0), (0, basis.shape[1] - design.q.shape[1])))
-    return ClusterDesign(
-        lambda: ((q.T @ q)[None] for q in map(basis.__getitem__, members)), loadings
-    )
+    return ClusterDesign(partial(_by_cluster, basis, clusters), loadings)
+
+
+def _by_cluster(basis: np.ndarray, clusters: Labels) -> Iterator[np.ndarray]:
+    """Yield each cluster's cross-products of `basis`, for as many clusters at a time as fit."""
+    order, rank = stable_order(clusters.codes, clusters.count), basis.shape[1]
+    bounds, step = np.append(0, clusters.sizes.cumsum()), max(1, 2**20 // rank**2)
+    for first in range(0, clusters.count, step):
+        count = min(step, clusters.count - first)
+        rows = order[bounds[first] : bounds[first + count]]
+        own = np.ascontiguousarray(basis[rows])
+        if rank > 32:  # Wide designs are multiplied by BLAS.
+            yield np.array(
+                [q.T @ q for q in np.split(own, bounds[first + 1 : first + count] - bounds[first])]
+            )
+        else:
+            yield unpack(labelled_products(own, clusters.codes[rows] - first, count), rank)
 
 
 def _unpacked(sums: np.ndarray, rank: int) -> Iterator[np.ndarray]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import resample_engine as rs
+from resample_engine.kernels.effects import side_by_side_products
 from resample_engine.linalg.packed import pack
 
 SIZES = [(30,), (30, 7), (4, 30, 7), (150, 100)]
@@ -31,7 +32,7 @@ def test_demeaning_is_a_weighted_fit_on_the_dummies(rng, sizes):
 def test_cross_products_under_a_tile_of_weights(rng, sizes):
     codes, dummies = factors(rng, sizes)
     columns, tile = rng.normal(size=(300, 3)), rng.poisson(1.0, (300, 5)).astype(float)
-    found = rs.linalg.Effects.of(codes).cross_products(np.ascontiguousarray(columns.T), tile)
+    found = side_by_side_products(rs.linalg.Effects.of(codes).demean_tile(columns.T, tile), tile).T
     for products, weights in zip(found, tile.T):
         left = residuals(columns, dummies, weights)
         np.testing.assert_allclose(products, pack(left.T * weights @ left), atol=1e-9)

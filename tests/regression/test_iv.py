@@ -6,6 +6,7 @@ import pytest
 
 import resample_engine as rs
 import resample_plugins as rp
+from resample_engine.estimators.projected import ProjectedEstimator
 from tests.regression.panels import panel
 
 DATA = panel()
@@ -72,6 +73,19 @@ def test_a_cluster_replicate_has_the_error_of_its_refit(model):
     again = rs.bootstrap_test(rows, model, groups="state", scheme="iid", n_resamples=1, seed=1)
     errors = again.estimate / again.statistic
     np.testing.assert_allclose(test.replicates[2], (again.estimate - test.estimate) / errors)
+
+
+@pytest.mark.parametrize("groups", [None, "state"])
+@pytest.mark.parametrize("effects", ["", " | unit + year", " | unit + shop"])
+def test_errors_under_weights_are_those_of_the_reference_computation(effects, groups, monkeypatch):
+    data = panel(units=200, kept=1).assign(shop=lambda d: d.index * 7 % 201)
+    model = rp.iv("y ~ x + w" + effects, "z + z2 + w", weights="weight")
+    options = {"groups": groups, "scheme": "bayesian", "n_resamples": 3, "seed": 1}
+    fast = rs.bootstrap_test(data, model, **options)
+    monkeypatch.setattr(ProjectedEstimator, "stages", None)
+    plain = rs.bootstrap_test(data, model, **options)
+    assert fast.route != "rows" == plain.route
+    np.testing.assert_allclose(fast.replicates, plain.replicates, rtol=1e-7)
 
 
 def test_one_instrument_is_tested_by_the_reduced_form():
