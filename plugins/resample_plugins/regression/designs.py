@@ -1,9 +1,9 @@
-"""What the regressions share: the fields that a formula gives, and a well-conditioned design."""
+"""What the regressions share: the fields that a formula gives, and the terms to report."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -91,67 +91,6 @@ def residual_picture(
         return {"fitted": y - residuals / np.where(root, root, np.nan), "residuals": residuals}
 
     return picture
-
-
-@dataclass(frozen=True, eq=False)
-class Basis:
-    """Uncorrelated columns of unit size that span a design, whatever its offsets and units.
-
-    Attributes
-    ----------
-    centre, scale
-        They standardise the columns. Only a design that starts with an intercept is centred.
-    whitener
-        p × rank: from the standardised columns to the new ones.
-    null
-        p × (p - rank): the combinations of standardised columns that vanish.
-    """
-
-    centre: np.ndarray
-    scale: np.ndarray
-    whitener: np.ndarray
-    null: np.ndarray
-
-    @classmethod
-    def of(cls, x: np.ndarray) -> Basis:
-        centre = _centre(x)
-        columns = np.subtract(x, centre, order="F")
-        scale = _largest(columns)
-        _, sizes, axes = np.linalg.svd(np.linalg.qr(columns / scale, mode="r"))
-        rank = np.count_nonzero(sizes > 1e-12 * sizes[0])
-        return cls(centre, scale, axes[:rank].T * (len(x) ** 0.5 / sizes[:rank]), axes[rank:].T)
-
-    def standard(self, x: np.ndarray) -> np.ndarray:
-        """It is linear in `x`, so a row of the identity stands for a coefficient."""
-        first = x[:1, 0] if (x[:, 0] == 1).all() else x[:, 0]
-        columns = np.subtract(x.T, np.multiply.outer(self.centre, first), order="C")
-        columns /= self.scale[:, None]
-        return columns.T
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        return self.standard(x) @ self.whitener
-
-
-def _few(x: np.ndarray) -> np.ndarray:
-    return x[:: len(x) // 128 + 1]
-
-
-def _centre(x: np.ndarray) -> np.ndarray:
-    few = np.sort(_few(x), axis=0)
-    centre = few[len(few) // 2] * (x[:, 0] == 1).all()
-    centre[0] = 0
-    return centre
-
-
-def _largest(columns: np.ndarray) -> np.ndarray:
-    sizes = np.abs(columns).max(axis=0)
-    return np.where(sizes > 0, sizes, 1.0)
-
-
-def estimable(rows: np.ndarray, null: np.ndarray) -> np.ndarray:
-    """Whether `rows` @ coefficients is the same along each of the columns of `null`."""
-    null = np.where(np.abs(null) < 1e-8 * np.abs(null).max(axis=-2, keepdims=True), 0, null)
-    return (np.abs(rows @ null) <= 1e-6 * (np.abs(rows) @ np.abs(null))).all(axis=-1)
 
 
 def classes_of(labels: Any, column: Any) -> list[Any]:
