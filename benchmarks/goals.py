@@ -15,7 +15,7 @@ from scipy import stats
 import resample_engine as rs
 import resample_plugins as rp
 
-from . import equations, peers
+from . import equations, peers, regressions
 from .timing import Peer, best_time, duration, figure, print_header, print_row
 
 ONE = {"seed": 1, "workers": 1, "progress": False}
@@ -233,6 +233,7 @@ JOBS = [
     Job("logistic regression bootstrap, n = 10⁴, 3 predictors", 5, solved(equations.logistic, 3)),
     Job("logistic regression bootstrap, n = 10⁴, 20 predictors", 2, solved(equations.logistic, 20)),
     Job("Cox regression bootstrap, n = 10⁴, 3 predictors", 1200, solved(equations.cox, 3)),
+    *(Job(*job) for job in regressions.JOBS),
     Job("1,000 groups of 200 rows, mean with BCa, two cores", 8, many_groups),
     Job("rs.load of a 200 MB CSV file", 0.8, loading(None)),
     Job("rs.load of two columns of a 200 MB CSV file", 0.8, loading(["x", "y"])),

@@ -25,6 +25,7 @@ from .estimators.base import Estimator
 from .estimators.lower import lower
 from .methods.bootstrap import bootstrap
 from .methods.call import form_of
+from .methods.dots import without_dots
 from .methods.evaluate import bound
 from .methods.permutation import permutation_test
 from .methods.validation import cross_validate
@@ -45,7 +46,7 @@ def check_statistic(statistic: Any, data: Any, *, paired: bool | None = None) ->
     Traceback (most recent call last):
     AssertionError: Sums has features that depend on other rows...
     """
-    form = form_of(statistic, data)
+    form = without_dots(form_of(statistic, data), data)
     with _fails(form, "cannot be computed on the data"):
         dataset = bound(data, form, paired).dataset
         before = copy.deepcopy(dataset.table.columns)
@@ -79,7 +80,7 @@ def check_model(model: Any, data: Any) -> None:
     >>> table = pd.DataFrame({"x": range(12), "y": [i * i % 7 for i in range(12)]})
     >>> check_model(rp.ols("y ~ x"), table)
     """
-    form = form_of(model, data)
+    form = without_dots(form_of(model, data), data)
     _require(isinstance(form, Predictive), form, "is not an rs.Model or rs.Linear")
     assert isinstance(form, Predictive)
     frame = pd.DataFrame(data).reset_index(drop=True)

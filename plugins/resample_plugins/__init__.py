@@ -42,6 +42,7 @@ from .regression.marginal_effects import marginal_effects as marginal_effects
 from .regression.penalized import ridge as ridge
 from .regression.polynomials import polynomial as polynomial
 from .regression.predictions import prediction as prediction
+from .regression.quantiles.model import quantile_regression as quantile_regression
 from .regression.selection import stepwise as stepwise
 from .regression.steps import step as step
 from .summaries.columns import correlation as correlation

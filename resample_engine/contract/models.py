@@ -110,12 +110,6 @@ class Projected(Linear):
 
     predicts = False
 
-    def unusable_fields(self) -> dict[str, str]:
-        unusable = super().unusable_fields()
-        if self.instruments is not None:
-            unusable["finish"] = "with instruments, its values are the coefficients"
-        return unusable
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Model(Predictive):

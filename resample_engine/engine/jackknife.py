@@ -78,7 +78,7 @@ class LeaveOneOut:
         estimator, units, layout = self.estimator, self.units, self._layout
         if self.kind != "plain":
             return replace(self, keeps_strata=False).spread(runner, key)
-        if self._too_many and self._influence is not None:
+        if (self._too_many or estimator.smoothed) and self._influence is not None:
             return Spread.of(estimator.estimate - units.add_up(self._influence), units.strata)
         if self._too_many:
             draws, samples = random_bundles(units, key, BUNDLES)

@@ -364,6 +364,11 @@ class Estimator:
         """The way from the numbers of some units to the values without each of them."""
         return None
 
+    @property
+    def smoothed(self) -> bool:
+        """Whether the values move in jumps, so that `influence` is that of a smoothed version."""
+        return False
+
     def cautions(self, units: Units) -> list[str]:
         """Notes on how drawing these units suits the statistic."""
         return []

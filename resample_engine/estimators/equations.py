@@ -68,6 +68,10 @@ class EquationsEstimator(Estimator):
     def influence(self) -> np.ndarray:
         return self.root.influence()
 
+    @property
+    def smoothed(self) -> bool:
+        return not self.root.system.smooth
+
     def series(self) -> np.ndarray:
         return np.nan_to_num(self.influence())
 

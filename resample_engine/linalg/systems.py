@@ -41,6 +41,9 @@ class System:
         The condition above which the information from `linearizer` is too rough to be used.
     fragile
         The rows, if any, whose deletion changes other rows' scores so much that it needs a refit.
+    smooth
+        Whether the root is a smooth function of the weights. If not, `scores` is a smoothed
+        stand-in, whose influence serves an interval better than the jackknife does.
     """
 
     start: np.ndarray
@@ -50,6 +53,7 @@ class System:
     limit: float = SINGULAR
     rough_limit: float = SINGULAR
     fragile: np.ndarray | None = None
+    smooth: bool = True
 
     def scores(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each row's scores, n × k, before they are multiplied by its weight."""

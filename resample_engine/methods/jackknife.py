@@ -59,7 +59,7 @@ def jackknife(
         ).in_memory("a jackknife has a value for each row")
         estimator, clusters = call.estimator, call.source.clusters
         deletions, estimates = LeaveOneOut(estimator, units_of(call.source)), estimator.estimate
-        notes = [_ROUGH] if estimator.form.interval == "percentile" else []
+        notes = [_ROUGH] if estimator.form.interval == "percentile" or estimator.smoothed else []
         notes += deletions.units.notes
 
         def build(rows: np.ndarray, **run: Any) -> JackknifeResult:

@@ -43,6 +43,7 @@ JOBS = {
     "wild clusters": ("responses", rs.bootstrap_test, LINE, FEW | {"groups": "site"}),
     "absorbed effects": ("weights", rs.bootstrap, rp.ols("y ~ x | site + three"), FEW),
     "absorbed jackknife": ("deletions", rs.jackknife, rp.ols("y ~ x | site + three"), {}),
+    "median regression": ("weights", rs.bootstrap, rp.quantile_regression("y ~ x"), FEW),
     "instruments": ("sums", rs.bootstrap, rp.iv("y ~ x", instruments="z"), FEW),
     "shuffled products": ("products", rs.permutation_test, CROSS, FEW | {"permute": "y"}),
     "logistic": ("weights", rs.bootstrap, rp.logistic("arm ~ x"), FEW),

@@ -85,6 +85,7 @@ def test_a_dot_that_means_nothing_is_refused(formula):
         (rp.ols, ["y ~ x + C(state > 5)"], "C(state > 5)", ["C(state > 5)[T.True]"]),
         (rp.polynomial, ["y ~ x", 3], ["x^2"], ["x^2"]),
         (rp.ridge, ["y ~ x + w"], ["w"], ["w"]),
+        (rp.quantile_regression, ["y ~ x + w"], ["w"], ["w"]),
         (rp.stepwise, ["y ~ x + w"], ["w"], ["w"]),
         (rp.step, ["y ~ x", 2], ["Intercept"], ["Intercept"]),
     ],
