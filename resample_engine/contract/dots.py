@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def has_dot(value: Any) -> bool:
-    """Whether `value` is a form that waits for the data's columns, or a list or dict with one."""
+    """Return whether `value` is, or holds, a form that waits for the data's columns."""
     return any(isinstance(part, Form) and "dotted_call" in vars(part) for part in _parts(value))
 
 
@@ -31,7 +31,7 @@ def remember(form: Form, plugin: Callable[..., Form], args: Any, kwargs: dict[st
 
 
 def spelt_out(value: Any, labels: Sequence[Hashable], taken: Iterable[Hashable] = ()) -> Any:
-    """`value` with each dot replaced by the data's `labels`, but for those that are `taken`.
+    """Return `value` with each dot replaced by the data's `labels`, but for those that are `taken`.
 
     A column that a plugin uses for something else, such as its weights, is taken too.
     """

@@ -33,7 +33,7 @@ from ..linalg import sandwich
 from ..linalg.conditioning import Coordinates, Regression
 from ..linalg.effects import Effects
 from ..linalg.fixed import FixedFit
-from ..linalg.instruments import null_regression
+from ..linalg.instruments import null_regression, strength
 from ..linalg.packed import pack
 from ..linalg.projected import MAX_NUMBERS, ProjectedDesign, ProjectedRows
 from ..linalg.stages import StagedFit, Stages
@@ -45,6 +45,9 @@ from .values import Arguments, Outputs
 
 SHORT_PANEL = 10
 """With fewer rows than this for each absorbed level, drawing rows is off by 5% or more."""
+
+WEAK = 10
+"""Instruments with a first-stage F under this are weak, by Staiger and Stock's (1997) rule."""
 
 MOST_REFITS = 20_000
 """With more rows than this, the jackknife makes do with leverage that is approximate."""
@@ -135,13 +138,22 @@ class ProjectedEstimator(LinearEstimator):
             return np.array([(fit.coefficients / fit.robust_errors).item() for fit in fits])
 
     def cautions(self, units: Units) -> list[str]:
-        effects, n = self.rows.effects, len(self.rows)
-        if effects is None or units.clusters is not None or n >= SHORT_PANEL * effects.sizes[0]:
-            return []
-        return [
-            f"The panel is short, with {n / effects.sizes[0]:.1f} rows for each absorbed level, so "
-            "resampling single rows misjudges the error. Name the panel's units with groups=."
-        ]
+        effects, n, notes = self.rows.effects, len(self.rows), []
+        if effects is not None and units.clusters is None and n < SHORT_PANEL * effects.sizes[0]:
+            notes.append(
+                f"The panel is short, with {n / effects.sizes[0]:.1f} rows for each absorbed "
+                "level, so drawing single rows misjudges the error. Name its units with groups=."
+            )
+        if (
+            self.rows.z is not None
+            and self.design.factored.rank
+            and (f := strength(self.design)) < WEAK
+        ):
+            notes.append(
+                f"The instruments are weak, with a first-stage F of {f:.2g}, so the estimate's "
+                "replicates misjudge its error. The default test of rs.bootstrap_test still holds."
+            )
+        return notes
 
     @cached_property
     def stages(self) -> Stages | None:
@@ -225,7 +237,7 @@ def _trusted(fit: StagedFit, *outputs: np.ndarray) -> np.ndarray:
 def _by_clusters(
     stages: Stages, sums: np.ndarray, sizes: np.ndarray, parameters: int | None, counts: np.ndarray
 ) -> np.ndarray:
-    """The coefficients under `counts`, and given the number of `parameters`, their CR1 errors."""
+    """Return the coefficients under `counts`, and with a count of `parameters`, CR1 errors."""
     fit = stages.fit(counts @ sums, n := counts @ sizes)
     if parameters is None:
         return _trusted(fit, fit.coefficients)

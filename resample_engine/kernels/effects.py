@@ -58,7 +58,7 @@ def _subtract_means(
 def _apply(
     effects: np.ndarray, weights: np.ndarray, codes: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    """D'WMD effects."""
+    """Return D'WMD effects."""
     (levels, width), out = shares.shape, np.zeros(effects.shape)
     means = np.zeros((levels, width))
     for f in range(1, codes.shape[1]):
@@ -138,7 +138,7 @@ def _subtract_others(
 def level_shares(
     weights: Matrix, codes: IntegerMatrix, start: int, stop: int, count: int
 ) -> np.ndarray:
-    """1 over the weight of each level of the factors from `start` to `stop`, or 0 for no weight."""
+    """Return 1 over each level's weight, or 0 for none, for factors `start` to `stop`."""
     totals = np.zeros((count, weights.shape[1]))
     for f in range(start, stop):
         for i in range(len(codes)):
@@ -191,7 +191,7 @@ def demean(
 
 @kernel
 def side_by_side_products(columns: Stack, weights: Matrix) -> np.ndarray:
-    """The packed cross-products of m × n × B `columns` under n × B `weights`: products × B."""
+    """Return B columns of packed cross-products, of m × n × B `columns` under `weights`."""
     m, n, width = columns.shape
     out = np.zeros((m * (m + 1) // 2, width))
     for start in range(0, n, 64):  # A block of rows stays in the cache for all its products.
@@ -278,7 +278,7 @@ def crossed_leverage(
 
 @kernel
 def singletons(codes: IntegerMatrix, copies: Integers, count: int) -> np.ndarray:
-    """Which rows are alone in a level, or become so as such rows are dropped.
+    """Return which rows are alone in a level, or become so as such rows are dropped.
 
     Here all factors' levels are numbered together, and a row stands for `copies` rows. A level
     keeps the sum of its rows' positions, which is the position of the last one left.

@@ -56,7 +56,7 @@ class Effects:
 
     @classmethod
     def of(cls, levels: Any) -> Effects:
-        """The effects of n labels, or of the factors that are the columns of an n × f array."""
+        """Return the effects of n labels, or of the f factors in an n × f array of labels."""
         import pandas as pd
 
         levels = np.asarray(levels)
@@ -70,12 +70,12 @@ class Effects:
         return Effects(self.codes.take(rows, axis=0), self.sizes)
 
     def only(self, chosen: np.ndarray) -> Effects | None:
-        """The effects of the factors that are flagged in `chosen`, if any are."""
+        """Return the effects of the factors that are flagged in `chosen`, if any are."""
         sizes = tuple(size for size, kept in zip(self.sizes, chosen) if kept)
         return Effects(np.ascontiguousarray(self.codes[:, chosen]), sizes) if sizes else None
 
     def demean(self, columns: Any, weights: Any = None, *, exact: bool = True) -> np.ndarray:
-        """The residuals of n or n × m `columns`, from a weighted fit on all the levels' dummies.
+        """Return the residuals of n or n × m `columns`, from a weighted fit on the dummies.
 
         A column that the effects explain becomes exact zeros, and so does a row of weight 0.
         Unless `exact`, it stops at about ten digits.
@@ -110,7 +110,7 @@ class Effects:
         return max(1, min(_SIDE_BY_SIDE, _MAX_CELLS // len(self.codes)))
 
     def nested_in(self, clusters: np.ndarray) -> np.ndarray:
-        """For each factor, whether each of its levels lies in one cluster."""
+        """Return for each factor, whether each of its levels lies in one cluster."""
         nested = np.empty(len(self.sizes), bool)
         for f, (codes, size) in enumerate(zip(self.codes.T, self.sizes)):
             home = np.empty(size, clusters.dtype)
@@ -124,7 +124,7 @@ class Effects:
         clusters: np.ndarray | None = None,
         nested: np.ndarray | None = None,
     ) -> Counts:
-        """What degrees of freedom are counted from, by the default rules of fixest and pyfixest.
+        """Return what degrees of freedom are counted from, by pyfixest's default rules.
 
         Rows that are alone in a level say nothing about the slopes, and are not counted. The
         effects have one parameter for the constant, and one for each level but one of each factor.
@@ -149,7 +149,7 @@ class Effects:
         return sum(self.sizes[1:]) <= MAX_EXACT_LEVELS
 
     def leverage(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """Each row's leverage in a weighted fit on the dummies alone.
+        """Return each row's leverage in a weighted fit on the dummies alone.
 
         Unless `exact_leverage`, it is approximated by 1 - Π (1 - the row's share of its level),
         which is exact for factors that are crossed evenly.
@@ -179,7 +179,7 @@ class Effects:
             kernels.demean(part, weights, codes, shares, scales, tolerance, COLLINEAR)
 
     def _numbered(self, first: int) -> np.ndarray:
-        """The codes, with the levels of the factors from `first` on numbered together."""
+        """Return the codes, with the levels of the factors from `first` on numbered together."""
         return (
             self.codes
             + np.cumsum([0] * (first + 1) + list(self.sizes[first:-1]))[: len(self.sizes)]

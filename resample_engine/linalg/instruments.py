@@ -33,7 +33,7 @@ test's size."""
 def null_regression(
     design: ProjectedDesign, fit: FixedFit, j: int, value: float
 ) -> tuple[ProjectedDesign, np.ndarray]:
-    """The design of step 3, which reports only coefficient j, and the residuals u."""
+    """Return the design of step 3, which reports only coefficient j, and the residuals u."""
     assert design.instruments is not None
     z, x, loadings = design.instruments.q, design.regressors, design.loadings[j]
     free = np.linalg.qr(loadings[:, None], "complete")[0][:, 1:]
@@ -56,34 +56,60 @@ def null_regression(
     return null, u
 
 
+def strength(design: ProjectedDesign) -> float:
+    """Return the first stage's robust F, for the combination of regressors that it fits worst.
+
+    For one endogenous regressor it is the effective F of Montiel Olea and Pflueger (2013).
+    """
+    outside = design.regressors - design.q
+    weakest = np.linalg.eigh(outside.T @ outside).eigenvectors[:, -1:]
+    excluded = _excluded(design)
+    noise = _score_products(design, excluded, outside @ weakest)[0].item()
+    return float(squares(design.q @ weakest[:, 0] @ excluded) / noise) if noise else np.inf
+
+
+def _excluded(design: ProjectedDesign) -> np.ndarray:
+    """Return orthonormal columns for what the instruments add to the exogenous regressors."""
+    assert design.instruments is not None
+    z, x = design.instruments.q, design.demeaned.x
+    inside = z.T @ x
+    exogenous = squares((x - z @ inside).T) <= DEMEANED**2 * squares(x.T)
+    included = np.linalg.svd(inside[:, exogenous & design.factored.kept])
+    return z @ included.U[:, len(included.S) :]  # type: ignore[no-any-return]
+
+
+def _score_products(
+    design: ProjectedDesign, excluded: np.ndarray, errors: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Return the products of each column's scores with the last's, and their degrees of freedom.
+
+    A score is an instrument times a column of `errors`. It is summed within clusters, so that
+    errors which a cluster shares get their due weight.
+    """
+    if (clusters := design.clusters) is None:
+        return (errors[:, -1] * squares(excluded)) @ errors, len(errors) - design.rank
+    products = np.zeros(errors.shape[1])
+    for instrument in excluded.T:
+        scores = by_cluster(errors.T * instrument, clusters.codes, clusters.count)
+        products += scores @ scores[-1]
+    return products, clusters.count - 1
+
+
 def _least_explained(z: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The residuals y - x b of which the orthonormal `z` explain the smallest share."""
+    """Return the residuals y - x b of which the orthonormal `z` explain the smallest share."""
     q, r = np.linalg.qr(np.column_stack([x, y]))
     least = np.linalg.svd(z.T @ q)[2][-1]
     return q @ least * (r[-1, -1] / least[-1])  # type: ignore[no-any-return]
 
 
 def _slopes_on(u: np.ndarray, design: ProjectedDesign) -> np.ndarray:
-    """How each regressor's scores on the excluded instruments move with those of `u`.
-
-    The scores are summed within clusters, so that errors shared by a cluster get their due weight.
-    """
+    """Return how each regressor's scores on the excluded instruments move with those of `u`."""
     from scipy.special import fdtrc
 
     assert design.instruments is not None
-    z, x, clusters = design.instruments.q, design.demeaned.x, design.clusters
+    x, z, excluded = design.demeaned.x, design.instruments.q, _excluded(design)
     both = np.column_stack([x, u])
-    errors = both - z @ (z.T @ both)
-    exogenous = squares(errors.T)[:-1] <= DEMEANED**2 * squares(x.T)
-    included = np.linalg.svd(z.T @ x[:, exogenous & design.factored.kept])
-    excluded = z @ included.U[:, len(included.S) :]
-    if clusters is None:
-        products, units = (errors[:, -1] * squares(excluded)) @ errors, len(u) - len(z.T)
-    else:
-        scores = np.array(
-            [by_cluster(errors.T * v, clusters.codes, clusters.count) for v in excluded.T]
-        )
-        products, units = np.einsum("leg,lg->e", scores, scores[:, -1]), clusters.count - 1
+    products, units = _score_products(design, excluded, both - z @ (z.T @ both))
     count = excluded.shape[1]
     if not count or not fdtrc(count, units, squares(u @ excluded) / products[-1]) > OVERWHELMING:
         return np.zeros(design.factored.rank)

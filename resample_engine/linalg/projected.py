@@ -64,7 +64,7 @@ class ProjectedRows(Regression):
         return replace(self, **vars(super().scaled(by)), z=z)
 
     def within(self, columns: np.ndarray, *, exact: bool = True) -> np.ndarray:
-        """n × m `columns`, which are scaled as these rows are, with the effects removed."""
+        """Return n × m `columns`, which are scaled as these rows are, with the effects removed."""
         if self.effects is None:
             return columns
         if self.root is None:
@@ -207,7 +207,7 @@ class ProjectedDesign(FixedDesign):
         basis = self.across_clusters[:, self.factored.rank :] if by_dummies else self.q[:, :0]
 
         def sums(columns: np.ndarray, factors: np.ndarray) -> np.ndarray:
-            """For each row of `factors`, each column's products with it by cluster."""
+            """Return for each row of `factors`, each column's products with it by cluster."""
             return np.array([by_cluster(columns.T * row, codes, count) for row in factors])
 
         found = []
@@ -264,7 +264,7 @@ class ProjectedDesign(FixedDesign):
 def _demeaned(
     rows: ProjectedRows, columns: np.ndarray, size: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """`columns` demeaned and scaled to about `size`, their divisors, and a tolerance of rank."""
+    """Return `columns` demeaned and scaled to `size`, their divisors, and a rank tolerance."""
     if rows.effects is None:
         return columns, np.ones(columns.shape[1]), COLLINEAR
     left = rows.within(columns)
@@ -275,7 +275,7 @@ def _demeaned(
 
 
 def _tolerance_after(columns: np.ndarray, projected: np.ndarray, least: float) -> float:
-    """The share of rounding error in `projected`, whose columns have shrunk from `columns`.
+    """Return the share of rounding error in `projected`, whose columns have shrunk from `columns`.
 
     A column that keeps no more than the share `least` of its length is set to 0.
     """

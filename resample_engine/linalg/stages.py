@@ -82,7 +82,7 @@ class Stages:
         return np.column_stack([x, y] if z is None else [z, x, y]) @ self.whitener
 
     def fit(self, packed: np.ndarray, n: np.ndarray) -> StagedFit:
-        """The fits of B resamples of `n` rows, from their packed cross-products."""
+        """Return the fits of B resamples of `n` rows, from their packed cross-products."""
         n = np.ascontiguousarray(n)
         first, suspect = cholesky(np.ascontiguousarray(packed), self.width, self.dummies, n)
         inside = first[:, self.dummies :, self.dummies : self.dummies + self.instruments]

@@ -13,7 +13,7 @@ from ..errors import InputError
 
 
 def without_dots(statistic: Any, data: Any, **design: Any) -> Any:
-    """`statistic` with each dot replaced by the other columns, less those that `design` names.
+    """Return `statistic` with each dot spelt out, leaving out the columns that `design` names.
 
     `design` holds options such as `strata` and `groups`.
     """

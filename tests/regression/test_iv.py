@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 
 import resample_engine as rs
 import resample_plugins as rp
@@ -115,6 +116,13 @@ def test_a_test_holds_its_size_with_weak_instruments(rng, instruments, clusters)
         return rs.bootstrap_test(data, model, **options).pvalue["x"]
 
     assert 0.05 < np.mean([pvalue(seed) <= 0.1 for seed in range(300)]) < 0.155
+
+
+def test_a_bootstrap_says_when_instruments_are_weak(rng):
+    data, model = simulated(rng, 0.03, 1, None)
+    f = smf.ols("x ~ z0", data).fit(cov_type="HC0").tvalues["z0"] ** 2
+    assert f"F of {f:.2g}," in " ".join(rs.bootstrap(data, model, n_resamples=99, seed=1).notes)
+    assert "weak" not in " ".join(rs.bootstrap(DATA, WITHIN, n_resamples=99, seed=1).notes)
 
 
 def test_a_test_keeps_its_power_far_from_the_null(rng):

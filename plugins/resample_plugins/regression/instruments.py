@@ -61,7 +61,7 @@ def iv(
 
 
 def _first_stage(parsed: rs.Formula, instruments: Any) -> rs.Formula:
-    """A formula whose design is the instruments'. It has an intercept where `parsed` has one."""
+    """Return a formula for the instruments, which has an intercept where `parsed` has one."""
     if not isinstance(instruments, str) or re.search(r"^[^(`]*[~|]", instruments):
         raise rs.InputError(
             f"instruments={instruments!r} must be the right side of a formula, such as 'z + w'. "

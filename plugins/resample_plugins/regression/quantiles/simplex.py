@@ -170,7 +170,7 @@ def solve(
     q: float,
     first: int,
 ) -> np.ndarray:
-    """The change of coefficients under each row of B × n `weights`, or NaN if some are left open.
+    """Return the change of coefficients under each of B × n `weights`, or NaN if one is open.
 
     The n rows are sorted by |jittered| / length, which is how far the coefficients must move before
     a row's residual can change sign. `x` is p × n, and `lengths` are its columns' norms. `jittered`

@@ -74,7 +74,7 @@ class QuantileSystem(rs.linalg.System):
     def restricted(
         self, j: int, value: float, theta: np.ndarray, weights: np.ndarray
     ) -> rs.linalg.Score:
-        """The rank score of Gutenbrunner and Jurečková (1992), for errors of unequal spread.
+        """Return the rank score of Gutenbrunner and Jurečková (1992), for errors of unequal spread.
 
         The tested column is freed of the others in a regression weighted by each row's density
         at the fit (Koenker and Machado, 1999).
@@ -150,7 +150,7 @@ class _Program:
         with np.errstate(divide="ignore"):
             self.order = np.argsort(np.abs(self.jittered) / lengths)
         rows = x, residuals, self.jittered, lengths
-        self.rows: Any = [np.ascontiguousarray(each[self.order].T) for each in rows]
+        self.rows = [np.ascontiguousarray(each[self.order].T) for each in rows]
         # Where several fits have the same loss, a slightly lower quantile picks the lowest of them.
         self.q, self.start = q - JITTER * q * (1 - q), start
         self.pulls = np.column_stack([x * (self.q - (self.jittered <= 0))[:, None], lengths])
@@ -158,22 +158,23 @@ class _Program:
         self.near = 20 + int(6 * (q * (1 - q) * x.size) ** 0.5)
 
     def solve(self, weights: np.ndarray, rows: int | None = None) -> np.ndarray:
-        """The fit under each row of `weights`, from a search that starts with that many `rows`."""
+        """Return the fit under each row of `weights`, searching that many `rows` first."""
         weights = np.asarray(weights, float)
         sorted_weights, pulls = weights.take(self.order, axis=1), np.dot(weights, self.pulls)
+        x, residuals, jittered, lengths = self.rows
         return self.start + simplex.solve(
-            *self.rows, pulls, sorted_weights, self.q, rows or self.near
+            x, residuals, jittered, lengths, pulls, sorted_weights, self.q, rows or self.near
         )
 
 
 def _from_afar(x: np.ndarray, y: np.ndarray, q: float, weights: np.ndarray) -> np.ndarray:
-    """The fit with no start. The second search breaks ties on the scale of the residuals."""
+    """Return the fit with no start. The second search breaks ties on the scale of the residuals."""
     rough = _Program(x, y, q, np.zeros(x.shape[1])).solve(weights[None], len(y))[0]
     return _Program(x, y, q, rough).solve(weights[None])[0] if np.isfinite(rough).all() else rough
 
 
 def _rank_scores(x: np.ndarray, y: np.ndarray, q: float, weights: np.ndarray) -> np.ndarray:
-    """q for a row above the fit and q - 1 for one below. Those on it balance the equations."""
+    """Return q for a row above the fit and q - 1 below. Those on it balance the equations."""
     residuals = _residuals(x, y, _from_afar(x, y, q, weights)) if x.size else y
     on = np.abs(residuals) <= 10 * JITTER * _small(residuals)
     scores = np.where(on, 0.0, q - (residuals < 0))
@@ -182,7 +183,7 @@ def _rank_scores(x: np.ndarray, y: np.ndarray, q: float, weights: np.ndarray) ->
 
 
 def _isotropic(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`x` mixed so that its rows point evenly in all directions, and the mixing."""
+    """Return `x` mixed so that its rows point evenly in all directions, and the mixing."""
     lengths = np.sqrt(np.vecdot(x, x))[:, None]
     mixing = np.linalg.inv(np.linalg.qr(x / np.where(lengths, lengths, 1), "r")) * len(x) ** 0.5
     return x @ mixing, mixing
@@ -194,6 +195,6 @@ def _residuals(x: np.ndarray, y: np.ndarray, theta: np.ndarray) -> np.ndarray:
 
 
 def _small(values: np.ndarray) -> float:
-    """The lower quartile of the magnitudes that are not 0, or 1 if all are."""
+    """Return the lower quartile of the magnitudes that are not 0, or 1 if all are."""
     sizes = np.abs(values[values != 0])
     return float(np.partition(sizes, len(sizes) // 4)[len(sizes) // 4]) if len(sizes) else 1.0
