@@ -96,6 +96,8 @@ def check_arguments(
 def _brief(value: Any) -> str:
     if isinstance(value, list | tuple):
         text = f"[{', '.join(map(_brief, value[:40]))}]"
+    elif isinstance(value, dict) and any(isinstance(each, Form) for each in value.values()):
+        text = f"[{', '.join(map(str, value))}]"
     else:
         text = value.name if isinstance(value, Form) else getattr(value, "__name__", str(value))
     text = " ".join(text.split())

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..caching import cached_property
 from ..data.table import Draw
-from ..kernels.quantiles import uniform_order_statistics
+from ..kernels.quantiles import level_sizes, uniform_order_statistics
 from .base import WeightDraws
 from .streams import generator, key_of
 from .units import Units
@@ -25,6 +25,8 @@ class OrderStatistics(WeightDraws):
         Each group's values, sorted wherever those quantiles can lie.
     ranked
         Gives each group's rows in the order of their values.
+    mixed
+        Whether the rows are drawn from all groups at once, so that the groups' sizes vary.
     """
 
     key: int
@@ -32,16 +34,28 @@ class OrderStatistics(WeightDraws):
     levels: np.ndarray
     values: list[np.ndarray]
     ranked: Callable[[], list[np.ndarray]]
+    mixed: bool = False
 
     def quantiles(self, start: int, stop: int) -> tuple[np.ndarray, ...]:
         """Each group's quantiles: replicates × levels."""
-        return tuple(g.quantiles(v, start, stop) for g, v in zip(self._groups, self.values))
+        each = zip(self._groups, self.values, self._sizes(start, stop))
+        return tuple(group.quantiles(values, start, sizes) for group, values, sizes in each)
 
     def draw(self, i: int) -> Draw:
-        rows = np.empty(self.units.count, np.int64)
-        for group, ranked in zip(self._groups, self.ranked()):
-            rows[np.sort(ranked)] = ranked[group.places(i)]
+        each = zip(self._groups, self.ranked(), self._sizes(i, i + 1))
+        drawn = np.concatenate([ranked[group.places(i, size)] for group, ranked, size in each])
+        if self.mixed:
+            return Draw(rows=generator(self.key, i).permutation(drawn))
+        rows = np.empty_like(drawn)
+        rows[np.concatenate([np.sort(ranked) for ranked in self.ranked()])] = drawn
         return Draw(rows=rows)
+
+    def _sizes(self, start: int, stop: int) -> np.ndarray:
+        """Groups × replicates."""
+        sizes = np.array([len(values) for values in self.values])
+        if self.mixed:
+            return level_sizes(self.key, start, stop, sizes)
+        return sizes[:, None].repeat(stop - start, axis=1)
 
     @cached_property
     def _groups(self) -> list[_Group]:
@@ -52,7 +66,7 @@ class OrderStatistics(WeightDraws):
 class _Group:
     """Resamples of `size` sorted values.
 
-    A resample is `size` uniforms, each pointing at a value. The k-th smallest of them is
+    A resample is a set of uniforms, each pointing at a value. The k-th smallest of them is
     Beta(k, size + 1 - k), so the few that a quantile needs are drawn directly. That is exact.
     """
 
@@ -60,27 +74,28 @@ class _Group:
     size: int
     levels: np.ndarray
 
-    def quantiles(self, ordered: np.ndarray, start: int, stop: int) -> np.ndarray:
-        """Replicates × levels, from the sorted values."""
-        ranks = self._ranks()
-        values = ordered[self._places(self._uniforms(start, stop))]
-        position = self.levels * (self.size - 1)
-        low, high = (values[:, ranks.searchsorted(f(position))] for f in (np.floor, np.ceil))
-        return low + (high - low) * (position % 1)
+    def quantiles(self, ordered: np.ndarray, start: int, sizes: np.ndarray) -> np.ndarray:
+        """Replicates × levels, from the sorted values and each replicate's number of draws."""
+        position = self.levels * (sizes[:, None] - 1)
+        low, high = np.hsplit(ordered[self._places(self._drawn(start, sizes)[1])], 2)
+        return np.where(sizes[:, None] > 0, low + (high - low) * (position % 1), np.nan)
 
-    def places(self, i: int) -> np.ndarray:
+    def places(self, i: int, size: np.ndarray) -> np.ndarray:
         """Replicate i as places in sorted order: the rest are uniform between those drawn."""
-        rng, known = generator(self.key, i), self._uniforms(i, i + 1)[0]
-        between = np.diff([-1, *self._ranks(), self.size]) - 1
+        if not size.item():
+            return np.zeros(0, np.int64)
+        ranks, uniforms = self._drawn(i, size)
+        ranks, firsts = np.unique(ranks[0], return_index=True)
+        rng, known = generator(self.key, i), uniforms[0, firsts]
+        between = np.diff([-1, *ranks, size.item()]) - 1
         lows, highs = np.append(0, known).repeat(between), np.append(known, 1).repeat(between)
         return self._places(rng.permutation(np.append(known, rng.uniform(lows, highs))))
 
-    def _ranks(self) -> np.ndarray:
-        position = self.levels * (self.size - 1)
-        return np.union1d(np.floor(position), np.ceil(position)).astype(np.int64)
-
-    def _uniforms(self, start: int, stop: int) -> np.ndarray:
-        return uniform_order_statistics(self.key, start, stop, self.size, self._ranks())
+    def _drawn(self, start: int, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ranks below each level and then those above, and the uniforms that have them."""
+        position = self.levels * (sizes[:, None] - 1)
+        ranks = np.hstack([np.floor(position), np.ceil(position)]).astype(np.int64)
+        return ranks, uniform_order_statistics(self.key, start, sizes, ranks)
 
     def _places(self, uniforms: np.ndarray) -> np.ndarray:
         return np.minimum((uniforms * self.size).astype(np.int64), self.size - 1)

@@ -77,7 +77,7 @@ class Weights(WeightDraws, Summation):
 
     @property
     def is_iid(self) -> bool:
-        return self.keeps_places and not self.bootknife
+        return self.law == MULTINOMIAL and self.units.clusters is None and not self.bootknife
 
     @property
     def summation(self) -> Weights:

@@ -41,8 +41,7 @@ def by_deleting(problem: Problem[Deletions]) -> Computation | None:
 
 def by_order_statistics(problem: Problem[OrderStatistics]) -> Computation:
     """The draws give each resample's quantiles themselves, with no pass over the rows."""
-    outputs = problem.estimator.outputs
-    batched = Batched(lambda groups: outputs(groups, len(groups[0])), 1024, 2e-7)
+    batched = Batched(problem.estimator.of_quantiles(), 1024, 2e-7 * problem.estimator.n_groups)
     return in_tiles(problem, batched, problem.draws.quantiles)
 
 

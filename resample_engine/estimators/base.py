@@ -411,6 +411,11 @@ class Estimator:
         """The way from a tile of counts that `shortcut` has had drawn in sorted order."""
         return None
 
+    def of_quantiles(self) -> Callable[[Arguments], np.ndarray]:
+        """The way from each group's quantiles, if `shortcut` draws those."""
+        outputs = self.outputs
+        return lambda groups: outputs(groups, len(groups[0]))
+
     def of_responses(self, draws: Any) -> Batched | None:
         """The way from a tile of the noise of `NewResponses`, for a fit that is linear in them."""
         return None

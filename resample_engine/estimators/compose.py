@@ -18,6 +18,8 @@ from ..data.columns import Labels
 from ..data.dataset import Dataset
 from ..data.narrowing import Narrowing
 from ..data.table import Draw, Table
+from ..draws.base import WeightDraws
+from ..draws.quantiles import OrderStatistics
 from ..draws.units import Units
 from ..errors import InputError
 from .base import Batched, Estimator
@@ -195,6 +197,34 @@ class CompositeEstimator(PartsEstimator):
         reducer = super().output_reducer
         lacks_errors = self.gives_standard_errors and reducer is self.reducer
         return None if lacks_errors else reducer
+
+    def shortcut(self, draws: WeightDraws) -> WeightDraws:
+        """Where the only part is a quantile of iid rows, each level's are drawn on their own."""
+        part, *others = self.parts
+        if others or part.summable or part.pooled is None or part.pooled.n_groups > 1:
+            return draws
+        if part.levels.min() < 0 or not all(part.estimators) or not draws.is_iid:
+            return draws
+        each = [level.shortcut(draws) for level in filter(None, part.estimators)]
+        orders = [own for own in each if isinstance(own, OrderStatistics)]
+        fixed = self.dataset.by is not None
+        if len(orders) < part.count or (fixed and self.dataset.request.splitters):
+            return draws
+        return replace(
+            orders[0],
+            values=[own.values[0] for own in orders],
+            ranked=lambda: [rows[own.ranked()[0]] for rows, own in zip(part.rows, orders)],
+            mixed=not fixed,
+        )
+
+    def of_quantiles(self) -> Callable[[Arguments], np.ndarray]:
+        of_level, outputs = self.parts[0].example.of_quantiles(), self.outputs
+
+        def of_tile(levels: Arguments) -> np.ndarray:
+            part = np.stack([of_level((own,)) for own in levels], axis=1)[:, :, None]
+            return outputs((part,), len(part))
+
+        return of_tile
 
     def apart(
         self, units: Units | None

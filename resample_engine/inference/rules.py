@@ -150,6 +150,11 @@ class Student(Rule):
         margin = self.margin(level)
         return End(value.estimate - margin, 0.0), End(value.estimate + margin, 0.0)
 
+    def refusal(self, value: Replicates) -> str | None:
+        """A maximum can show no error under the jackknife, although its replicates vary."""
+        below, _, above = value.sides
+        return "extreme" if not max(self.errors) and (below or above) else None
+
 
 @dataclass(frozen=True)
 class Proportion:

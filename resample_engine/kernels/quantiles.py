@@ -2,27 +2,49 @@
 
 import numpy as np
 
-from ..compiling import Integers, Matrix, Vector, kernel, summing
-from .random import beta, open_stream
+from ..compiling import IntegerMatrix, Integers, Matrix, Vector, kernel, summing
+from .random import beta, draws_to_left, open_stream
+
+
+@kernel
+def level_sizes(key: int, start: int, stop: int, sizes: Integers) -> np.ndarray:
+    """How many of a resample's rows come from levels of these sizes: levels × replicates."""
+    out = np.empty((len(sizes), stop - start), np.int64)
+    for b in range(stop - start):
+        left = others = float(sizes.sum())
+        for g in range(len(sizes)):
+            others -= sizes[g]
+            stream, own = open_stream(key, start + b, g), float(sizes[g])
+            out[g, b] = draws_to_left(stream, left, own, others, True) if others else left
+            left -= out[g, b]
+    return out
 
 
 @kernel
 def uniform_order_statistics(
-    key: int, start: int, stop: int, size: int, ranks: Integers
+    key: int, start: int, sizes: Integers, ranks: IntegerMatrix
 ) -> np.ndarray:
-    """The order statistics with the given increasing ranks (from 0) among `size` uniforms.
+    """Each replicate's order statistics with the given ranks (from 0) among its uniforms.
 
     Given one, those above it are uniform above it, so the next is a beta share of what is left.
     """
-    out = np.empty((stop - start, len(ranks)))
+    out, order = np.empty(ranks.shape), np.arange(ranks.shape[1])
     for b in range(len(out)):
-        reached, passed = 0.0, -1
-        for j in range(len(ranks)):
-            stream = open_stream(key, start + b, j)
-            reached += (1 - reached) * beta(
-                stream, float(ranks[j] - passed), float(size - ranks[j])
-            )
-            out[b, j], passed = reached, ranks[j]
+        reached, passed, drawn = 0.0, -1, 0
+        for last in range(len(order)):  # The last replicate's order needs little mending.
+            place = last
+            while place and ranks[b, order[place - 1]] > ranks[b, order[place]]:
+                order[place - 1], order[place] = order[place], order[place - 1]
+                place -= 1
+        for j in order:
+            rank = ranks[b, j]
+            if rank > passed and sizes[b]:
+                stream = open_stream(key, start + b, drawn)
+                reached += (1 - reached) * beta(
+                    stream, float(rank - passed), float(sizes[b] - rank)
+                )
+                passed, drawn = rank, drawn + 1
+            out[b, j] = reached
     return out
 
 

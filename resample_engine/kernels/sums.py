@@ -98,11 +98,14 @@ def gather_sums(
                 for c in range(width):
                     _gather_together(columns[c], together, int(totals[j, b]), sums[c, b:])
             continue
+        # A constant column, such as the ones that count a level's rows, need not be gathered.
+        constant = [columns[c, :size].min() == columns[c, :size].max() for c in range(width)]
         for b in range(count):
             draws = int(totals[j, b])
             indices = draw_indices(open_stream(key, start + b, place), draws, size, 0, words)
             for c in range(width):
-                sums[c, b] += _gather(columns[c], indices, draws)
+                own = columns[c]
+                sums[c, b] += own[0] * draws if constant[c] else _gather(own, indices, draws)
     return out
 
 

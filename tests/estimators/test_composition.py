@@ -1,5 +1,7 @@
 """Statistics made of statistics, against pandas and statsmodels on the same resamples."""
 
+import itertools
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -233,3 +235,13 @@ def test_the_standard_error_of_a_contrast_is_welchs():
     expected = stats.ttest_ind(phone, desk, equal_var=False).confidence_interval()
     found = np.ravel(result.confidence_interval(method="studentized"))
     assert_allclose(found, expected, atol=0.1 * np.ptp(expected))
+
+
+def test_the_quantiles_of_levels_have_the_law_of_resampling_the_whole_table():
+    table = pd.DataFrame({"g": [*"aaab"], "y": [1.0, 2, 4, 8]})
+    result = rs.bootstrap(table, rp.each(rp.median("y"), by="g"), n_resamples=20_000, seed=1)
+    assert result.route == "order statistics"
+    resamples = [table.y[[*rows]] for rows in itertools.product(range(4), repeat=4)]
+    exact = pd.Series([y[y < 8].median() for y in resamples]).value_counts(True, dropna=False)
+    found = pd.Series(np.asarray(result.distribution)[:, 0]).value_counts(True, dropna=False)
+    assert_allclose(found[exact.index], exact, atol=0.012)

@@ -17,7 +17,7 @@ def weighted_quantiles(values, units, weights, levels):
     ("size", "ranks"), [(1, [0]), (2, [0, 1]), (9, [0, 4, 5, 8]), (10**9, [3, 5 * 10**8])]
 )
 def test_order_statistics_and_their_gaps_are_beta(size, ranks):
-    drawn = uniform_order_statistics(1, 0, 10000, size, np.array(ranks))
+    drawn = uniform_order_statistics(1, 0, np.full(10000, size), np.tile(ranks, (10000, 1)))
     gaps, steps = np.diff(drawn, prepend=0), np.diff(ranks, prepend=-1)
     for values, k in [*zip(drawn.T, np.add(ranks, 1)), *zip(gaps.T, steps)]:
         assert stats.kstest(values, stats.beta(k, size + 1 - k).cdf).pvalue > 1e-4
