@@ -15,7 +15,7 @@ from scipy import stats
 import resample_engine as rs
 import resample_plugins as rp
 
-from . import equations, peers, regressions
+from . import equations, peers, regressions, sorted_rows
 from .timing import Peer, best_time, duration, figure, print_header, print_row
 
 ONE = {"seed": 1, "workers": 1, "progress": False}
@@ -213,6 +213,14 @@ def many_groups(rng):
     ]
 
 
+def of_sorted_rows(job, *sizes):
+    def make(rng):
+        data, statistic, options, others = job(rng, *sizes)
+        return interval(data, statistic, **options), others
+
+    return make
+
+
 JOBS = [
     Job("mean with BCa, n = 30, 999 resamples", 1, small_mean),
     Job("mean with BCa, n = 354", 3, mean(354)),
@@ -234,6 +242,23 @@ JOBS = [
     Job("logistic regression bootstrap, n = 10⁴, 20 predictors", 2, solved(equations.logistic, 20)),
     Job("Cox regression bootstrap, n = 10⁴, 3 predictors", 1200, solved(equations.cox, 3)),
     *(Job(*job) for job in regressions.JOBS),
+    Job("AUC, n = 10⁴", 20, of_sorted_rows(sorted_rows.auc, 10**4)),
+    Job("AUC, n = 10⁶", 20, of_sorted_rows(sorted_rows.auc, 10**6)),
+    Job("F1, n = 10⁵", 500, of_sorted_rows(sorted_rows.f1, 10**5)),
+    Job("Kolmogorov-Smirnov, n = 10⁴", 30, of_sorted_rows(sorted_rows.ks, 10**4)),
+    Job("Spearman, n = 10⁴", 30, of_sorted_rows(sorted_rows.spearman, 10**4)),
+    Job("Mann-Whitney, n = 10⁴", 30, of_sorted_rows(sorted_rows.mann_whitney, 10**4)),
+    Job("trimmed mean, n = 10⁴", 20, of_sorted_rows(sorted_rows.trimmed_mean, 10**4)),
+    Job(
+        "90th percentile, 1,000 clusters of 100",
+        100,
+        of_sorted_rows(sorted_rows.percentile, 1000, 100),
+    ),
+    Job(
+        "90th percentile, 500,000 clusters of 6",
+        2,
+        of_sorted_rows(sorted_rows.percentile, 500_000, 6),
+    ),
     Job("1,000 groups of 200 rows, mean with BCa, two cores", 8, many_groups),
     Job("rs.load of a 200 MB CSV file", 0.8, loading(None)),
     Job("rs.load of two columns of a 200 MB CSV file", 0.8, loading(["x", "y"])),

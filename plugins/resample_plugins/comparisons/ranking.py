@@ -16,32 +16,30 @@ Matrix = rs.compiling.Matrix
 
 
 @rs.compiling.helper
-def _fill_balances(values: np.ndarray, weights: np.ndarray, total: float, out: np.ndarray) -> None:
+def fill_balances(values: np.ndarray, weights: np.ndarray, total: float, out: np.ndarray) -> None:
     """For each row, the weight below its value less the weight above it.
 
-    This is twice the row's midrank, less twice the mean rank. The loops have no branches, since
-    ties that come at random would make them hard to predict.
+    This is twice the row's midrank, less twice the mean rank.
     """
-    n, passed, below = len(out), 0.0, 0.0
-    previous = values[0]
-    for i in range(n):
-        below = passed if values[i] != previous else below
-        out[i] = below
-        passed, previous = passed + weights[i], values[i]
-    through = following = total
-    for j in range(n):
-        row = np.uint64(n - 1 - j)
-        below = out[row]
-        through = following if values[row] != previous else through
-        out[row] = below + through - total
-        following, previous = below, values[row]
+    one, n = np.uint64(1), np.uint64(len(out))
+    i, below = np.uint64(0), 0.0
+    while i < n:
+        first, tied = i, weights[i]
+        i += one
+        while i < n and values[i] == values[first]:
+            tied += weights[i]
+            i += one
+        balance = out[first] = 2 * below + tied - total
+        below += tied
+        if i - first > one:
+            out[first:i] = balance
 
 
 @rs.compiling.kernel
 def _balances(values: Matrix, weights: Matrix, totals: rs.compiling.Vector) -> np.ndarray:
     out = np.empty(weights.shape)
     for b in range(len(out)):
-        _fill_balances(values[b % len(values)], weights[b], totals[b], out[b])
+        fill_balances(values[b % len(values)], weights[b], totals[b], out[b])
     return out
 
 

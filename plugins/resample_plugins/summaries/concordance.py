@@ -7,7 +7,7 @@ import numpy as np
 import resample_engine as rs
 
 from ..common.samples import dot
-from ..comparisons.ranking import balances
+from ..comparisons.ranking import balances, fill_balances
 
 IntegerMatrix = rs.compiling.IntegerMatrix
 Matrix = rs.compiling.Matrix
@@ -27,13 +27,6 @@ def _moved(numbers: Matrix, source: IntegerMatrix, target: IntegerMatrix) -> np.
     return out
 
 
-def spearman(x: rs.Ordered, y: rs.Ordered) -> np.ndarray:
-    a, b = balances(x), balances(y)
-    products = _weighted_dot(x.weights, a, _moved(b, y.order, x.order))
-    spreads = _weighted_dot(x.weights, a, a) * _weighted_dot(y.weights, b, b)
-    return np.where(spreads > 1e-24 * x.total**6, products / np.sqrt(spreads), np.nan)
-
-
 @rs.compiling.summing
 def _triple(weights: np.ndarray, a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
@@ -43,11 +36,38 @@ def _triple(weights: np.ndarray, a: np.ndarray, b: np.ndarray) -> float:
 
 
 @rs.compiling.kernel
-def _weighted_dot(weights: Matrix, a: Matrix, b: Matrix) -> np.ndarray:
-    out = np.empty(len(weights))
-    for i in range(len(out)):
-        out[i] = _triple(weights[i], a[i], b[i])
+def _spearman(
+    x: Matrix,
+    x_weights: Matrix,
+    x_order: IntegerMatrix,
+    y: Matrix,
+    y_weights: Matrix,
+    y_order: IntegerMatrix,
+    totals: rs.compiling.Vector,
+) -> np.ndarray:
+    """Each resample is finished before the next, so that its ranks stay in the cache."""
+    n = x.shape[1]
+    out, own, other, matched = np.empty(len(totals)), np.empty(n), np.empty(n), np.empty(n)
+    in_y, partners = np.empty(n, np.uint64), np.empty(n, np.uint64)
+    for b in range(len(out)):
+        if b < max(len(x_order), len(y_order)):
+            for i in range(n):
+                in_y[y_order[b % len(y_order), i]] = i
+            for i in range(n):
+                partners[i] = in_y[x_order[b % len(x_order), i]]
+        fill_balances(x[b % len(x)], x_weights[b], totals[b], own)
+        fill_balances(y[b % len(y)], y_weights[b], totals[b], other)
+        for i in range(n):
+            matched[i] = other[partners[i]]
+        w = x_weights[b]
+        spreads = _triple(w, own, own) * _triple(w, matched, matched)
+        varies = spreads > 1e-24 * totals[b] ** 6
+        out[b] = _triple(w, own, matched) / np.sqrt(spreads) if varies else np.nan
     return out
+
+
+def spearman(x: rs.Ordered, y: rs.Ordered) -> np.ndarray:
+    return _spearman(x.values, x.weights, x.order, y.values, y.weights, y.order, x.total)
 
 
 def spearman_left_out(x: rs.Ordered, y: rs.Ordered) -> np.ndarray:
