@@ -100,7 +100,7 @@ class Form:
         `x` and `y` with the place `at` of each value and the axes' two `labels`.
         With a `reference`, the default plot is a forest plot with a line at that value.
     remark
-        `remark(data, distribution)` returns a sentence for the notes of a bootstrap.
+        `remark(data, distribution)` returns a sentence for the notes of a bootstrap, or None.
     """
 
     finish: Callable[..., Any] | None = None
@@ -139,7 +139,7 @@ class Form:
     impose_null: Callable[..., Any] | None = None
 
     picture: Callable[[Data], Mapping[str, Any]] | None = None
-    remark: Callable[[Data, Any], str] | None = None
+    remark: Callable[[Data, Any], str | None] | None = None
 
     needs_finish: ClassVar[bool] = True
 

@@ -103,7 +103,12 @@ class Weights(WeightDraws, Summation):
     def tile(self, start: int, stop: int) -> np.ndarray:
         """The weights: replicates × units."""
         totals = self._block_totals(start, stop)
-        return self._runs.unsorted(row_weights(self.law, self.key, start, self._blocks, totals))
+        tile = row_weights(self.law, self.key, start, self._blocks, totals)
+        if self._runs.order is not None:
+            # A second array of the tile's size would be fetched from the system each time.
+            for part in np.array_split(tile, 1 + min(tile.size >> 16, 3)):
+                part[:] = self._runs.unsorted(part)
+        return tile
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         """The units behind multinomial weights, in random order within each stratum's places."""

@@ -231,4 +231,4 @@ class SortedEstimator(SamplesEstimator):
             slices = (tile[first : first + step] for first in range(0, len(tile), step))
             return joined([outputs(arguments(part), len(part)) for part in slices])
 
-        return Batched(of_tile, tile_size(self.dataset.n, 2048, 16 * SLICE_NUMBERS), 2e-9 * numbers)
+        return Batched(of_tile, tile_size(self.dataset.n, 2048, 8 * SLICE_NUMBERS), 2e-9 * numbers)

@@ -140,7 +140,7 @@ def bootstrap_run(call: Call, scheme: Scheme, method: str | None = None) -> Run:
         remark = estimator.form.remark
         own = [remark(estimator.dataset.table.view(), rows[:, :k])] if remark else []
         return BootstrapResult(
-            **call.fields(str(scheme), notes=notes + own),
+            **call.fields(str(scheme), notes=[*notes, *filter(None, own)]),
             **intervals,
             **run,
             estimates=estimates,

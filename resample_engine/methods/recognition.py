@@ -70,7 +70,8 @@ def bounded_of(estimator: Estimator) -> dict[int, Bounded]:
     if form.trials is None:
         return {}
     trials = estimator.shaped(estimator.on_all_rows(estimator.adapted(form.trials)))
-    known = np.flatnonzero((trials > 0) & np.isfinite(trials + estimator.estimate)).tolist()
+    trials = np.maximum(trials, 1e-9)  # A score of no trials at all gets its whole range.
+    known = np.flatnonzero(np.isfinite(trials + estimator.estimate)).tolist()
     return {j: Bounded(*form.bounds, trials.item(j), form.interval == "mid-p") for j in known}
 
 

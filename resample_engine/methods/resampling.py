@@ -127,7 +127,9 @@ def residual_units(linear: LinearEstimator, units: Units) -> Units:
 def group_means(estimator: Estimator, scheme: Scheme, **fields: Any) -> LinearEstimator:
     """The regression of the estimator's one response on its groups, with any further `fields`."""
     dataset, name, count = estimator.dataset, estimator.form.name, estimator.n_groups
-    if len(dataset.responses) > 1 or estimator.form.features is not None or dataset.pairs:
+    # The one column of a paired form holds the differences, whatever it then makes of them.
+    transformed = estimator.form.features is not None and not estimator.form.paired
+    if len(dataset.responses) > 1 or transformed or dataset.pairs:
         raise InputError(
             f"The scheme '{scheme}' needs residuals, so it is for regressions such as rp.ols, and "
             f"statistics of one plain column. For {name}, use scheme='iid'."

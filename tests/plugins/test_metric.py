@@ -106,6 +106,28 @@ def test_the_interval_of_an_auc_is_delongs_on_large_data(rng):
     assert_allclose([*interval], stats.norm.interval(0.95, estimate, error), atol=0.1 * error)
 
 
+def test_the_interval_of_a_difference_of_aucs_is_delongs_on_large_data(rng):
+    data = scored(rng, 1000, 2000)
+    estimate, error = delong(data, [1, -1])
+    expected = stats.norm.interval(0.95, estimate, error)
+    for statistic in (
+        rp.derive(lambda auc: auc["a"] - auc["b"], rp.metric("auc", "y", ["a", "b"])),
+        rp.derive(np.subtract, rp.metric("auc", "y", "a"), rp.metric("auc", "y", "b")),
+    ):
+        result = rs.bootstrap(data, statistic, seed=1)
+        assert_allclose([*result.confidence_interval()], expected, atol=0.15 * error)
+        assert rs.jackknife(data, statistic).standard_error == pytest.approx(error, rel=2e-3)
+
+
+def test_a_score_keeps_its_interval_among_other_statistics(rng):
+    data = scored(rng, 10, 30, shift=30).assign(site=[0, 1] * 20)
+    auc, run = rp.metric("auc", "y", "a"), partial(rs.bootstrap, n_resamples=99, seed=1)
+    alone = run(data, auc).confidence_interval().low
+    assert run(data, {"auc": auc, "mean": rp.mean("b")}).confidence_interval().low["auc"] == alone
+    within = run(data[data.site == 0], auc).confidence_interval().low
+    assert run(data, rp.each(auc, "site")).confidence_interval().low.iloc[0] == within
+
+
 @pytest.mark.parametrize("options", [{}, {"groups": "site"}, {"strata": "y"}])
 @pytest.mark.parametrize("name", BOUNDED)
 def test_a_perfect_score_gets_an_interval_with_width(name, options, tmp_path):
@@ -116,6 +138,12 @@ def test_a_perfect_score_gets_an_interval_with_width(name, options, tmp_path):
     assert result.estimate == high == 1 and 0.5 < low < 0.98
     result.save(tmp_path / "saved")
     assert tuple(rs.open_result(tmp_path / "saved").confidence_interval()) == (low, high)
+
+
+def test_the_precision_of_no_positive_predictions_could_be_anything():
+    data = pd.DataFrame({"y": [0, 1] * 9, "p": 0})
+    result = rs.bootstrap(data, rp.metric("precision", "y", "p"), n_resamples=9)
+    assert tuple(result.confidence_interval()) == (0, 1)
 
 
 def test_recall_gets_the_interval_of_a_proportion_of_the_positive_rows():

@@ -118,6 +118,13 @@ def test_counts_drawn_in_sorted_order_are_those_of_their_resamples(name):
     audit(result, result.distribution, value)
 
 
+@pytest.mark.parametrize("name", ["trimmed mean", "signed ranks"])
+def test_new_responses_are_sorted_again(name):
+    statistic, value = CASES[name]
+    result = rs.bootstrap(DATA, statistic, scheme="wild", n_resamples=18, seed=1)
+    audit(result, result.distribution, value)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_the_jackknife_is_exact(name):
     statistic, value = CASES[name]
@@ -175,6 +182,7 @@ def test_the_leukaemia_trial_gives_its_published_figures():
     median = rs.bootstrap(data[:21], rp.kaplan_meier("weeks", "relapsed"), n_resamples=999, seed=1)
     low, high = median.confidence_interval()
     assert median.estimate == 23 and 10 <= low <= 16 and high == np.inf
+    assert "never falls to a half" in " ".join(median.notes)
     curve = rs.evaluate(data[:21], rp.kaplan_meier("weeks", "relapsed", at=[6, 23]))
     assert_allclose(curve, [0.857, 0.448], atol=5e-4)
 

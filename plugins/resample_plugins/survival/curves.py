@@ -28,6 +28,15 @@ def _event_columns(event: Hashable, others: Sequence[Hashable]) -> list[Hashable
     return [] if event is None else [event]
 
 
+def _unreached(data: Any, medians: np.ndarray) -> str | None:
+    if not (share := np.isinf(medians).mean()):
+        return None
+    return (
+        f"In {share:.1%} of the resamples the curve never falls to a half. An infinite median, or "
+        "end of its interval, means only that it lies beyond the last time in the data."
+    )
+
+
 @rs.statistic
 def kaplan_meier(
     time: Hashable, event: Hashable = None, at: float | Sequence[float] | None = None
@@ -65,7 +74,7 @@ def kaplan_meier(
         refuses={"signs", "pairings"},
     )
     if at is None:
-        return form(finish=risk_sets.median, interval="percentile")
+        return form(finish=risk_sets.median, interval="percentile", remark=_unreached)
     times = np.array([check_number("at", one) for one in np.ravel(np.array(at, dtype=object))])
     names = [f"{one:.12g}" for one in times]
     if not names or len(set(names)) < len(names):
