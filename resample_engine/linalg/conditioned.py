@@ -103,7 +103,7 @@ class LinearPredictor(System):
 
     def reach(self, steps: np.ndarray) -> np.ndarray:
         reach = np.abs(steps) @ self.design.sizes / self.unit
-        if (far := reach > NEAR).any():  # Below that, this bound serves as well as a pass.
+        if (far := reach > NEAR).any():  # Below that, the bound serves as well as a pass.
             reach[far] = _sizes(steps[far] @ self.design.columns) / self.unit
         return reach
 

@@ -79,10 +79,10 @@ class Likelihood(rs.linalg.LinearPredictor):
         return (self.z * self._derivatives(theta[None], 1.0 * (weights[None] > 0))[0]).T
 
     def totals(self, thetas: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self._derivatives(thetas, weights)[0] @ self.z.T
+        return self._totals(thetas, weights, second=False)[0]
 
     def linearize(self, thetas: np.ndarray, weights: np.ndarray) -> Linearized:
-        scores, curvatures = self._derivatives(thetas, weights, second=True)
+        totals, curvatures = self._totals(thetas, weights, second=True)
         information = cross_products(self.z, curvatures)
         if self._compiled is None:
             # Far from the maximum, some likelihoods are not concave. Fisher's scoring then climbs.
@@ -90,7 +90,7 @@ class Likelihood(rs.linalg.LinearPredictor):
             for b in doubtful[np.linalg.eigvalsh(np.nan_to_num(information[doubtful]))[:, 0] < 0]:
                 x = self._working(thetas[b], weights[b])[0]
                 information[b] = x.T @ x
-        return scores @ self.z.T, information
+        return totals, information
 
     def linearizer(self, theta: np.ndarray) -> Callable[[np.ndarray], Linearized]:
         """At one point, the totals and the information are sums of terms that are found once.
@@ -125,8 +125,8 @@ class Likelihood(rs.linalg.LinearPredictor):
             if len(rows) > len(self.y) / 3:
                 return None
             few = self.z.take(rows, axis=1)
-            rest = whole - cross_products(few, curvatures.take(rows, axis=1))
-            sound = (rest[0].diagonal() > 1e-6 * whole[0].diagonal()).all()
+            rest = whole - cross_products(few, curvatures.take(rows, axis=1), "f")
+            sound = (rest[0].diagonal() > 1e-2 * whole[0].diagonal()).all()
             return (totals - scores[:, rows] @ few.T, rest) if sound else None
 
         return linearize
@@ -159,6 +159,18 @@ class Likelihood(rs.linalg.LinearPredictor):
         root = np.sqrt(_drawn(self.family.information(self.link, self.eta(theta)), weights))
         return (self.z * root).T, np.divide(scores, root, out=np.zeros_like(root), where=root > 0)
 
+    def _totals(
+        self, thetas: np.ndarray, weights: np.ndarray, *, second: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The total scores, and if `second`, each row's weighted curvature."""
+        if self._compiled is None or len(thetas) > 1:
+            scores, curvatures = self._derivatives(thetas, weights, second=second)
+            return scores @ self.z.T, curvatures
+        curvatures = np.empty((int(second), len(self.y)))
+        rows = self.z, self.y, np.empty(0) if self.offset is None else self.offset
+        fit = np.ascontiguousarray(thetas[0]), np.ascontiguousarray(self._tried(weights[0]))
+        return passes.total_score(self._compiled, *rows, *fit, curvatures)[None], curvatures
+
     def _derivatives(
         self, thetas: np.ndarray, weights: np.ndarray, *, second: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -190,7 +202,7 @@ def _drawn(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return values if np.isfinite(values.sum()) else np.where(weights > 0, values, 0.0)
 
 
-def cross_products(z: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def cross_products(z: np.ndarray, weights: np.ndarray, precision: str = "d") -> np.ndarray:
     """The cross-products of the columns × rows `z`, under each row of `weights`."""
     if len(z) < NARROW or weights.min() < 0:
         return passes.narrow_products(z, weights)
@@ -198,6 +210,6 @@ def cross_products(z: np.ndarray, weights: np.ndarray) -> np.ndarray:
     for total, by in zip(out, weights):
         for first in range(0, len(by), size):
             if (some := by[first : first + size]).any():
-                scaled = z[:, first : first + size] * np.sqrt(some)
+                scaled = np.multiply(z[:, first : first + size], np.sqrt(some), dtype=precision)
                 total += scaled @ scaled.T
     return out

@@ -104,9 +104,29 @@ def narrow_products(z: rs.compiling.Matrix, weights: rs.compiling.Matrix) -> np.
     out, work = np.zeros((len(weights), len(z), len(z))), np.empty((2, BLOCK))
     for b in range(len(weights)):
         for first in range(0, z.shape[1], BLOCK):
-            add_products(z, first, weights[b, first : first + BLOCK], work, out[b])
+            by = weights[b, first : first + BLOCK]
+            if by[0] or dot(by, by):
+                add_products(z, first, by, work, out[b])
         mirror(out[b])
     return out
+
+
+@helper
+def _derive(family: int, y: np.ndarray, w: np.ndarray, eta: np.ndarray, curve: np.ndarray) -> None:
+    if family == LOGIT:
+        for i in range(len(y)):
+            odds = exp(eta[i])
+            rest = 1 / (1 + odds)  # Subtracting the mean from 1 would hide separation.
+            mean = odds * rest
+            eta[i], curve[i] = w[i] * (y[i] * rest - (1 - y[i]) * mean), w[i] * mean * rest
+    elif family == POISSON:
+        for i in range(len(y)):
+            mean = w[i] * exp(eta[i])
+            eta[i], curve[i] = w[i] * y[i] - mean, mean
+    else:
+        for i in range(len(y)):
+            ratio = w[i] * y[i] * exp(-eta[i])
+            eta[i], curve[i] = ratio - w[i], ratio
 
 
 @kernel
@@ -122,18 +142,36 @@ def derivatives(
     `curvatures` is set to minus the second derivatives. If it has one row, it keeps only the last.
     """
     for b in range(len(etas)):
-        eta, w, curvature = etas[b], weights[b], curvatures[min(b, len(curvatures) - 1)]
-        if family == LOGIT:
-            for i in range(len(y)):
-                odds = exp(eta[i])
-                rest = 1 / (1 + odds)  # Subtracting the mean from 1 would hide separation.
-                mean = odds * rest
-                eta[i], curvature[i] = w[i] * (y[i] * rest - (1 - y[i]) * mean), w[i] * mean * rest
-        elif family == POISSON:
-            for i in range(len(y)):
-                mean = w[i] * exp(eta[i])
-                eta[i], curvature[i] = w[i] * y[i] - mean, mean
-        else:
-            for i in range(len(y)):
-                ratio = w[i] * y[i] * exp(-eta[i])
-                eta[i], curvature[i] = ratio - w[i], ratio
+        _derive(family, y, weights[b], etas[b], curvatures[min(b, len(curvatures) - 1)])
+
+
+@kernel
+def total_score(
+    family: int,
+    z: rs.compiling.Matrix,
+    y: rs.compiling.Vector,
+    offset: rs.compiling.Vector,
+    theta: rs.compiling.Vector,
+    weights: rs.compiling.Vector,
+    curvatures: rs.compiling.Output,
+) -> np.ndarray:
+    """The total score of a single fit, which reads `z` once where matrix products read it twice.
+
+    `offset` may be empty. So may `curvatures`, whose one row is otherwise set as by `derivatives`.
+    """
+    total, work = np.zeros(len(z)), np.empty((2, BLOCK))
+    for first in range(0, len(y), BLOCK):
+        end = min(first + BLOCK, len(y))
+        w, eta, known = weights[first:end], work[0, : end - first], offset[first:end]
+        curve = curvatures[0, first:end] if len(curvatures) else work[1, : end - first]
+        if dot(w, w) == 0:
+            curve[:] = 0
+            continue
+        eta[:] = 0
+        for i in range(len(known)):
+            eta[i] = known[i]
+        combine(z, first, theta, eta)
+        _derive(family, y[first:end], w, eta, curve)
+        for j in range(len(z)):
+            total[j] += dot(eta, z[j, first:end])
+    return total
