@@ -86,8 +86,8 @@ class EquationsEstimator(Estimator):
     @np.errstate(all="ignore")
     def of_deletions(self, draws: Deletions) -> Batched | None:
         """On large data, a series about the root serves for each unit that weighs little."""
-        units, n = draws.units, self.dataset.n
-        if units.count * n <= MOST_REFITTED or not self.root.found:
+        units, n, fragile = draws.units, self.dataset.n, self.root.system.fragile
+        if units.count * n <= MOST_REFITTED or not self.root.found or np.size(fragile) >= n:
             return None
 
         def taken(rows: np.ndarray) -> np.ndarray:
@@ -97,9 +97,8 @@ class EquationsEstimator(Estimator):
             sizes = units.sizes[units.strata, None]
             return units.centred(sums) * sizes / (sizes - 1)
 
-        values, fragile = self.root.deleted(taken), self.root.system.fragile
-        if fragile is not None:
-            values[units.on_rows(np.arange(units.count))[fragile]] = np.nan
+        values = self.root.deleted(taken)
+        values[units.on_rows(np.arange(units.count))[fragile]] = np.nan
         return Batched(partial(self._of_deletions, draws, values), 1024, checked=True)
 
     @cached_property

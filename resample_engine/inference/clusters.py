@@ -48,6 +48,17 @@ class ClusterDesign:
         shares = np.vstack([(stack @ directions * directions).sum(1) for stack in self.products()])
         return shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0)
 
+    @cached_property
+    def rests_on_one(self) -> np.ndarray:
+        """Whether each coefficient is undefined without some cluster."""
+        whitener = np.linalg.inv(np.linalg.cholesky(self.total))
+        loadings, lone = (whitener @ self.report.T), np.zeros(len(self.report), bool)
+        for stack in self.products():
+            leverages, axes = np.linalg.eigh(whitener @ stack @ whitener.T)
+            along = axes.mT[np.abs(leverages - 1) < 1e-6] @ loadings
+            lone |= (along**2 > 1e-8 * (loadings**2).sum(axis=0)).any(axis=0)
+        return lone
+
     def hansen(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Hansen's factor on the jackknife's variance, and its degrees of freedom.
 

@@ -51,17 +51,19 @@ def newton(
     limit: float = SINGULAR,
     first: Linearized | None = None,
     bend: np.ndarray | None = None,
+    jacobians: int = MAX_JACOBIANS,
 ) -> np.ndarray:
     """Return the root under each row of `weights`, B × k, with a row of NaN where none is found.
 
     `tolerance` bounds the reach of the error that is left, and `limit` bounds the condition of
     each Jacobian. `first` is the system linearized at `start`, if that is known, even roughly.
     `bend` holds the k × k × k derivatives of the information at `start`, under typical weights.
+    The search gives up after so many `jacobians`.
     """
     count = len(weights)
     roots, live = np.full((count, len(start)), np.nan), np.arange(count)
     theta, radius, before = np.tile(start, (count, 1)), np.full(count, 4.0), np.full(count, np.inf)
-    for _ in range(MAX_JACOBIANS):
+    for _ in range(jacobians):
         total, information = first or system.linearize(theta, weights)
         inverse = inverses(information, min(limit, system.rough_limit) if first else limit)
         if first and (doubtful := np.isnan(inverse[:, 0, 0])).any():

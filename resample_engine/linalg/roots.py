@@ -98,6 +98,7 @@ class Root:
             limit=self.limit,
             first=self._linearizer(weights),
             bend=self._bend,
+            jacobians=12,
         )
 
     def deleted(self, by_unit: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -66,10 +66,15 @@ class Score:
         sums = by_cluster(np.vstack([rows, self.slopes.T]), codes, count).T
         return self.of_units(sums[:, 0], sums[:, 1 : len(rows)], sums[:, len(rows) :])
 
-    def z(self, residuals: np.ndarray) -> np.ndarray:
-        """The score over its standard error, for each row of B × units `residuals`."""
+    def shares(self, residuals: np.ndarray) -> np.ndarray:
+        """Each unit's score once the other coefficients are refitted to B × units `residuals`."""
         shares = residuals * self.tested
         shares -= residuals @ self.others @ self.slopes.T
+        return shares
+
+    def z(self, residuals: np.ndarray) -> np.ndarray:
+        """The score over its standard error, for each row of B × units `residuals`."""
+        shares = self.shares(residuals)
         total = shares.sum(axis=1)
         shares *= shares
         return total / np.sqrt(shares @ self.inflation)

@@ -13,6 +13,8 @@ from .scores import Score
 if TYPE_CHECKING:
     from .roots import Root
 
+MAX_TANGENTS = 12
+
 STEP = 1e-5
 """The reach of a central difference, at which its truncation and its rounding are about equal."""
 
@@ -52,7 +54,7 @@ class System:
     jacobian_cost: float = 4.0
     limit: float = SINGULAR
     rough_limit: float = SINGULAR
-    fragile: np.ndarray | None = None
+    fragile: np.ndarray = np.empty(0, int)
     smooth: bool = True
 
     def scores(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -133,19 +135,20 @@ class System:
         """The score for the reported value j, at the fit that holds it at `value`.
 
         `theta` is the fit with no restriction. The score is NaN if there is no restricted fit.
-        A value that is not linear in θ is held through its tangent at `theta`.
+        A value that is not linear in θ is held through its tangent, at each fit in turn.
         """
-        held = self.gradient(theta, weights)[j]
-        distance = value - self.values(theta[None], weights[None])[0, j]
-        restriction = Restriction(self, held, distance, theta, weights)
-        return self.score_at(restriction.root(weights), weights, held, restriction)
+        for attempt in range(MAX_TANGENTS):
+            distance = value - self.values(theta[None], weights[None])[0, j]
+            null = Restriction(self, j, distance, theta, weights)
+            if attempt and not self.reach((null.origin - theta)[None])[0] > 1e-8:
+                break
+            theta = null.root(weights)
+        return self.score_at(theta, weights, null)
 
-    def score_at(
-        self, theta: np.ndarray, weights: np.ndarray, tested: np.ndarray, null: Restriction
-    ) -> Score:
-        """The score for `tested` @ θ at the restricted fit `theta`, which solves `null`."""
+    def score_at(self, theta: np.ndarray, weights: np.ndarray, null: Restriction) -> Score:
+        """The score for the value that `null` holds, at the restricted fit `theta`."""
         information = self.information(theta, weights)
-        combination = tested @ inverses(information[None])[0]
+        combination = null.held @ inverses(information[None])[0]
         scores = self.scores(theta, weights) * weights[:, None]
         if not null.free.size:
             return Score.of_units(scores @ combination, scores[:, :0], scores[:, :0])
@@ -155,10 +158,12 @@ class System:
 
 
 class Restriction:
-    """A system with one combination of its parameters held `distance` from where `theta` has it.
+    """A system whose value at `position` is held `distance` from where `theta` has it.
 
     Attributes
     ----------
+    held
+        The combination of the parameters that is held: the value's gradient.
     free, kept
         k × (k - 1): the directions in which θ may move, and the combinations of the equations that
         still hold.
@@ -167,13 +172,15 @@ class Restriction:
     def __init__(
         self,
         system: System,
-        held: np.ndarray,
+        position: int,
         distance: float,
         theta: np.ndarray,
         weights: np.ndarray,
     ) -> None:
         self.system, self.concave, self.jacobian_cost = system, system.concave, system.jacobian_cost
         self.rough_limit = system.rough_limit
+        self.position = position
+        self.held = held = system.gradient(theta, weights)[position]
         self.free = self.kept = np.linalg.qr(held[:, None], "complete")[0][:, 1:]
         information = system.information(theta, weights)
         inverse = inverses(information[None])[0]

@@ -81,7 +81,7 @@ class RegressionTest:
         if estimator.dataset.clusters is not None and not shuffles:
             lone = estimator.fit.design.rests_on_lone[shown]
             observed[lone] = np.nan
-            notes = _lone_note([whole.values.names[j] for j in shown[lone]])
+            notes = lone_note([whole.values.names[j] for j in shown[lone]])
         # A run needs some value to compute, even if none is reported.
         computed = ~np.isnan(t if np.isnan(observed).all() else observed)
         hypothesis = replace(
@@ -257,7 +257,7 @@ def wild_noise(scheme: Wild, call: Call, most: int) -> Noise:
     return Noise(flips.signs, units, flips.count)
 
 
-def _lone_note(names: list[str]) -> list[str]:
+def lone_note(names: list[str]) -> list[str]:
     note = (
         f"No p-value is given for {listing(names)}: each rests on a single one of the groups, as "
         "a group's own dummy or the only treated group does, so the others cannot show its error."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from .call import Call
 from .hypotheses import Hypothesis
 from .inversion import inverted
 from .rearranging import rearrange
-from .regression_tests import wild_noise
+from .regression_tests import lone_note, wild_noise
 from .resampling import resampling_of
 from .run import Run
 
@@ -109,6 +110,14 @@ class ScoreTest:
         computed = [j for j, z in zip(self.places, observed) if not np.isnan(z)]
         columns = np.array([computed.index(j) if j in computed else -1 for j in self.places])
         hypothesis = replace(self._hypothesis(observed), columns=columns)
+        if (design := self.estimator.cluster_design) is not None:
+            lone = design.rests_on_one[self.places]
+            hypothesis = replace(
+                hypothesis,
+                observed=np.where(lone, np.nan, observed),
+                columns=np.where(lone, -1, columns),
+                notes=tuple(lone_note(list(compress(hypothesis.values.names, lone)))),
+            )
         draws = NewScores([scores[j] for j in computed], noise)
         problem = Problem.fixed(self.call.title, self.estimator, draws)
         return hypothesis.run(
@@ -152,9 +161,8 @@ class ScoreTest:
     @property
     def _null(self) -> str:
         value = f"{self._nulls[0]:g}" if np.ptp(self._nulls) == 0 else "its null value"
-        if len(self._nulls) == 1 and len(self.estimator.root.theta) == 1:
-            return f"the parameter is {value}"
-        return f"the coefficient is {value}, whatever the other terms' are"
+        others = ", whatever the other terms' are" * (len(self.estimator.root.theta) > 1)
+        return f"the coefficient is {value}{others}"
 
     def _rests_on_few_clusters(self) -> np.ndarray | bool:
         clusters, design = self.estimator.dataset.clusters, self.estimator.cluster_design

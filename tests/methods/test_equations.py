@@ -184,8 +184,9 @@ def test_few_clusters_are_tested_by_the_interval_and_one_treated_cluster_by_noth
     )
     assert interval.low["x"] == pytest.approx(0, abs=1e-6)
     lone = patients(rng, 300, sites=20).assign(x=lambda d: 1 * (d.site == 0))
-    pvalues = rs.bootstrap_test(lone, GLM, groups="site", **FEW).pvalue
-    assert np.isnan(pvalues["x"]) and pvalues["age"] > 0
+    for call in rs.bootstrap_test, rs.permutation_test:
+        pvalues = call(lone, GLM, groups="site", **FEW).pvalue
+        assert np.isnan(pvalues["x"]) and pvalues["age"] > 0
 
 
 @pytest.mark.parametrize("scheme", ["iid", "bayesian", rs.Blocks(3)], ids=str)

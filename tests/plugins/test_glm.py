@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import linalg, optimize, stats
 from scipy.special import expit
 
 import resample_engine as rs
@@ -202,10 +202,74 @@ def test_a_level_that_is_not_drawn_has_no_marginal_effect_and_the_others_stand(d
     assert np.array_equal(np.isnan(result.distribution), np.outer(lost, [0, 0, 0, 1]))
 
 
+def test_a_marginal_effect_of_one_term_is_tested_as_its_coefficient_is(data):
+    model = rp.logistic("b ~ x + d")
+    effects = rs.bootstrap_test(data, rp.marginal_effects(model), **FEW).statistic
+    assert_allclose(effects, rs.bootstrap_test(data, model, **FEW).statistic, rtol=0.02)
+
+
 def test_the_sandwich_errors_of_marginal_effects_match_their_jackknife(data):
     statistic = rp.marginal_effects(rp.logistic("b ~ x * z + d"))
     errors = rs.bootstrap(data, statistic, method="studentized", **FEW).errors[0]
     assert_allclose(errors, rs.jackknife(data, statistic).standard_error, rtol=0.04)
+
+
+@pytest.fixture
+def panel(data):
+    """One site has no counts, and `level` varies only between sites."""
+    return data.assign(k=data.k * (data.site > 0), year=np.arange(240) // 40, level=data.site % 3)
+
+
+def with_dummies(table, effects):
+    """The slopes, without the levels that have no counts. The dummies may be collinear."""
+    for effect in effects:
+        table = table[table.groupby(effect).k.transform("sum") > 0]
+    dummies = linalg.orth(pd.get_dummies(table[effects].astype(str)).to_numpy(float))
+    model = sm.GLM(
+        table.k, np.c_[table.x, table.z, dummies], FAMILY.Poisson(), exposure=table.years
+    )
+    return model.fit(tol=1e-13).params[:2]
+
+
+@pytest.mark.parametrize("groups", [None, "site"])
+@pytest.mark.parametrize("effects", [["site"], ["site", "year", "c"], ["site", "link"]], ids=str)
+def test_absorbed_effects_give_the_slopes_of_a_model_with_dummies(panel, effects, groups):
+    panel["link"] = panel.site + panel.year % 2  # A chain, in which scaling converges slowly.
+    formula = f"k ~ x + level + z | {' + '.join(effects)}"
+    result = rs.bootstrap(panel, rp.glm(formula, "poisson", exposure="years"), groups=groups, **FEW)
+    assert_allclose(result.estimate[["x", "z"]], with_dummies(panel, effects))
+    assert np.isnan(result.estimate["level"])
+    for i in range(3):
+        wanted = with_dummies(result.resample(i), effects)
+        assert_allclose(result.distribution[i, [0, 2]], wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize("groups", [None, "site"])
+def test_absorbed_effects_give_the_errors_and_tests_of_a_model_with_dummies(panel, groups):
+    panel = panel[panel.site > 0]
+    absorbed, dummies = (
+        rp.glm(f"k ~ x + z {effects}", "poisson", terms="x")
+        for effects in ("| site + year", "+ C(site) + C(year)")
+    )
+    options = FEW | {"groups": groups}
+    fits = (rs.bootstrap(panel, m, method="studentized", **options) for m in (absorbed, dummies))
+    assert_allclose(*(fit.errors[0] for fit in fits), rtol=1e-6)
+    tests = (rs.permutation_test(panel, m, permute="signs", **options) for m in (absorbed, dummies))
+    # Between rows, only the model with dummies allows for the effects' leverage.
+    assert_allclose(*(test.null_distribution for test in tests), rtol=1e-6 if groups else 0.15)
+
+
+def test_a_term_that_separates_zeros_given_the_effects_is_refused(panel):
+    model = rp.glm("k ~ x + I((k == 0) * d + level) | site + year", "poisson")
+    with pytest.raises(rs.InputError, match="no finite estimate"):
+        rs.evaluate(panel, model)
+
+
+def test_a_dot_leaves_out_the_columns_that_options_name(data):
+    table = data[["k", "x", "years", "b"]]
+    rates = rs.evaluate(table, rp.glm("k ~ .", "poisson", exposure="years"))
+    assert list(rates.index) == ["Intercept", "x", "b"]
+    assert list(rs.evaluate(table, rp.cox("years ~ .", event="b")).index) == ["k", "x"]
 
 
 def test_extreme_probits_keep_their_digits(rng):

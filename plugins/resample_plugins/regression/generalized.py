@@ -28,7 +28,7 @@ class Glm(rs.Model):
 
 
 @rs.model
-def logistic(formula: str, *, offset: Hashable = None, terms: Terms = None) -> rs.Model | rs.Linear:
+def logistic(formula: str, *, offset: Hashable = None, terms: Terms = None) -> rs.Form:
     """Logistic regression, for the log odds of the second of two classes.
 
     The response may be 0 and 1, true and false, or any two labels, which are taken in sorted order
@@ -55,13 +55,16 @@ def glm(
     exposure: Hashable = None,
     trials: Hashable = None,
     terms: Terms = None,
-) -> rs.Model | rs.Linear:
+) -> rs.Form:
     """A generalized linear model, by maximum likelihood. It predicts the response's mean.
 
     A replicate with no finite estimate, such as one with only zero counts in a category, fails.
 
     Parameters
     ----------
+    formula
+        Such as ``"y ~ x + C(g)"``. A Poisson model absorbs the effects after a bar, as in
+        ``"y ~ x | firm + year"``, and then makes no predictions.
     family
         ``"poisson"``, ``"binomial"`` for two classes, ``"quasibinomial"`` for proportions,
         ``"gamma"``, ``"gaussian"``, or a `Family` of your own.
@@ -93,7 +96,8 @@ def glm(
     _check_columns(family, link, columns)
     if (family, link, offset) == (FAMILIES["gaussian"], LINKS["identity"], None):
         return ols(formula, terms=terms)
-    parsed, classifier = rs.Formula(formula), family is FAMILIES["binomial"] and trials is None
+    parsed = rs.Formula(formula, absorbs=(family, link) == (FAMILIES["poisson"], LINKS["log"]))
+    classifier = family is FAMILIES["binomial"] and trials is None
 
     def prepare(data: Any) -> dict[str, Any]:
         from .likelihood.specification import Specification, chances, likelier
@@ -110,9 +114,14 @@ def glm(
             numbers = partial(_in_support, family, parsed, trials)
             numbers(parsed.response(data))
         model = Specification(family, link, design, parsed.outcome, numbers, **columns)
-        return model.fields(design, chosen_terms(design, terms), parsed) | fields
+        chosen = chosen_terms(design, terms)
+        if parsed.absorbed:
+            return model.absorbing_fields(design, chosen, parsed)
+        return model.fields(design, chosen, parsed) | fields
 
     fields = of_response(parsed, *columns.values(), labels=classifier)
+    if parsed.absorbed:
+        return rs.Equations(columns=fields["columns"], prepare=prepare)
     known = [*parsed.predictor_columns, *(c for c in (offset, exposure) if c is not None)]
     fields["predictors"] = list(dict.fromkeys(known))
     return Glm(

@@ -51,15 +51,11 @@ class PartialLikelihood(rs.linalg.LinearPredictor):
         return observed - expected
 
     def score_at(
-        self,
-        theta: np.ndarray,
-        weights: np.ndarray,
-        tested: np.ndarray,
-        null: rs.linalg.Restriction,
+        self, theta: np.ndarray, weights: np.ndarray, null: rs.linalg.Restriction
     ) -> rs.linalg.Score:
         """The level of the baseline hazard is fitted again too, as an intercept would be."""
-        score = super().score_at(theta, weights, tested, null)
-        combination = tested @ rs.linalg.inverses(self.information(theta, weights)[None])[0]
+        score = super().score_at(theta, weights, null)
+        combination = null.held @ rs.linalg.inverses(self.information(theta, weights)[None])[0]
         _, expected, deaths = self._residuals(theta, weights)
         level = weights * (deaths[0] - deaths[1]) / (weights @ deaths[1])
         others = np.column_stack([score.others, level])

@@ -139,14 +139,13 @@ class Averages(Likelihood):
     def gradient(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.slopes(lambda t: self.values(t[None], weights[None])[0], theta)
 
-    def restricted(
-        self, j: int, value: float, theta: np.ndarray, weights: np.ndarray
+    def score_at(
+        self, theta: np.ndarray, weights: np.ndarray, null: rs.linalg.Restriction
     ) -> rs.linalg.Score:
         """Each row's score gains its own term of the average, so signs change and no rows move."""
-        score = super().restricted(j, value, theta, weights)
-        return replace(score, tested=score.tested + weights * self._own(theta, weights)[:, j])
-
-    score_at = rs.linalg.System.score_at
+        score = rs.linalg.System.score_at(self, theta, weights, null)
+        own = weights * self._own(theta, weights)[:, null.position]
+        return replace(score, tested=score.tested + own)
 
     def influence(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """A row moves an average through the coefficients, and as one of its terms."""

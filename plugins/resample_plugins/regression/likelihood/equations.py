@@ -132,14 +132,10 @@ class Likelihood(rs.linalg.LinearPredictor):
         return linearize
 
     def score_at(
-        self,
-        theta: np.ndarray,
-        weights: np.ndarray,
-        tested: np.ndarray,
-        null: rs.linalg.Restriction,
+        self, theta: np.ndarray, weights: np.ndarray, null: rs.linalg.Restriction
     ) -> rs.linalg.Score:
         x, residuals = self._working(theta, weights)
-        return rs.linalg.Score.of_regression(x @ tested, x @ null.free, residuals)
+        return rs.linalg.Score.of_regression(x @ null.held, x @ null.free, residuals)
 
     def classical_errors(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The standard errors from the expected information, and Pearson's dispersion if any."""

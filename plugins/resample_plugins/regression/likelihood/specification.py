@@ -15,6 +15,7 @@ import resample_engine as rs
 from ...common.classical import wald_pvalues
 from ...common.inputs import matrix_of
 from ..families import Family, Link
+from .absorbed import AbsorbedPoisson
 from .equations import Likelihood
 
 EXACT, FOLD_ERROR = 1e-13, 1e-10
@@ -57,6 +58,26 @@ class Specification:
                 classical_pvalue=wald_pvalues,
                 unsolved=self.unsolved(parsed.text),
             ),
+        }
+
+    def absorbing_fields(
+        self, design: rs.Design, chosen: list[int], parsed: rs.Formula
+    ) -> dict[str, Any]:
+        """The fields of the equations of a Poisson model that absorbs the effects in `parsed`."""
+        factors = len(parsed.absorbed)
+
+        def system(rows: np.ndarray) -> AbsorbedPoisson:
+            x, offset, _ = self.parts(rows[:, factors:-1])
+            offset = np.zeros(len(x)) if offset is None else offset
+            equations = AbsorbedPoisson(rows[:, -1], x, offset, rows[:, :factors])
+            equations.report = equations.report[chosen]
+            return equations
+
+        return {
+            "features": lambda data: np.c_[parsed.levels(data), self.rows(data)],
+            "system": system,
+            "names": [design.names[j] for j in chosen],
+            "unsolved": self.unsolved(parsed.text) + " The effects may also absorb every term.",
         }
 
     def unsolved(self, name: str) -> str:
