@@ -96,7 +96,7 @@ class AbsorbedPoisson(rs.linalg.LinearPredictor):
                 return fitted
             if step >= SWEEPS:
                 working = np.divide(observed - fitted, fitted, out=0 * fitted, where=fitted > 0)
-                change = working - self.effects.demean(working, fitted, exact=False)
+                change = working - self.effects.demean(working, fitted)
                 fitted *= np.exp(change / max(1, change.max() / 2))
                 falls = (falls + 1) * ((change < -0.9) & (observed == 0))
                 fitted[falls >= SEPARATED_FALLS] = 0
