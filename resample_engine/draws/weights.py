@@ -135,8 +135,9 @@ class Weights(WeightDraws, Summation):
     def sums(self, features: np.ndarray, start: int, stop: int) -> np.ndarray:
         """Weighted sums of arranged features: replicates × slots × features."""
         slots = 1 if self._runs.groups is None else int(self._runs.groups.max()) + 1
-        # A tile of weights pays from three features up, or from more if the blocks are short.
-        gathered = min(16, 2 + 64 * len(self._blocks) / len(features))
+        # A product of matrices pays for many features. Short strata are summed draw by draw.
+        short = self.units.sizes.max() < SHORT
+        gathered = min(16, 2 + 64 * len(self._blocks) / len(features)) if short else 12
         if self.law == MULTINOMIAL and features.shape[1] <= gathered and self._few_cuts:
             totals = self._block_totals(start, stop)
             sums = gather_sums(self.key, start, self._blocks, totals, features, slots)

@@ -16,6 +16,7 @@ from .weights import (
     HIGH,
     LANES,
     LOW,
+    MULTINOMIAL,
     OMIT,
     PLACE,
     ROW,
@@ -28,6 +29,7 @@ from .weights import (
     draw_together,
     fill_counts,
     fill_shares,
+    is_counted,
     omit_together,
     scratch,
 )
@@ -61,6 +63,14 @@ def _gather(column: np.ndarray, indices: np.ndarray, draws: int) -> float:
     return (a + b) + (c + d)
 
 
+@summing
+def _weighted(counts: np.ndarray, column: np.ndarray, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += np.float64(counts[i]) * column[i]
+    return total
+
+
 @helper
 def _gather_together(column: np.ndarray, indices: np.ndarray, draws: int, out: np.ndarray) -> None:
     """Adds to `out` the draws of each of the replicates that `draw_together` served."""
@@ -81,10 +91,10 @@ def _gather_together(column: np.ndarray, indices: np.ndarray, draws: int, out: n
 def gather_sums(
     key: int, start: int, blocks: IntegerMatrix, totals: Matrix, features: Matrix, slots: int
 ) -> np.ndarray:
-    """Multinomial sums of a few features, draw by draw: slots × features × replicates."""
+    """Multinomial sums of a few features, one at a time: slots × features × replicates."""
     width, count = features.shape[1], totals.shape[1]
     out = np.zeros((slots, width, count + LANES))
-    words, columns = scratch(), np.empty((width, BLOCK))
+    words, columns, counts = scratch(), _columns(width), aligned(BLOCK // 8).view(np.uint8)
     together = words.view(np.uint32).reshape(-1, LANES)
     for j in range(len(blocks)):
         _load(features, blocks[j], columns)
@@ -98,14 +108,16 @@ def gather_sums(
                 for c in range(width):
                     _gather_together(columns[c], together, int(totals[j, b]), sums[c, b:])
             continue
-        # A constant column, such as the ones that count a level's rows, need not be gathered.
-        constant = [columns[c, :size].min() == columns[c, :size].max() for c in range(width)]
         for b in range(count):
-            draws = int(totals[j, b])
-            indices = draw_indices(open_stream(key, start + b, place), draws, size, 0, words)
+            draws, stream = int(totals[j, b]), open_stream(key, start + b, place)
+            if width == 1 and not is_counted(draws, blocks[j]):
+                sums[0, b] += _gather(
+                    columns[0], draw_indices(stream, draws, size, 0, words), draws
+                )
+                continue
+            fill_counts(MULTINOMIAL, stream, draws, blocks[j], words, counts[:size])
             for c in range(width):
-                own = columns[c]
-                sums[c, b] += own[0] * draws if constant[c] else _gather(own, indices, draws)
+                sums[c, b] += _weighted(counts, columns[c], size)
     return out
 
 
@@ -145,7 +157,7 @@ def tile_sums(
                     fill_shares(stream, totals[j, first + t], omit, shares[t, :size])
                 else:
                     fill_counts(
-                        law, stream, int(totals[j, first + t]), omit, words, counts[t, :size]
+                        law, stream, int(totals[j, first + t]), blocks[j], words, counts[t, :size]
                     )
             for k in range(j, end):
                 low, row = blocks[k, LOW], blocks[k, ROW]

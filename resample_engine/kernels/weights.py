@@ -12,6 +12,7 @@ import math
 import numpy as np
 
 from ..compiling import IntegerMatrix, Integers, Matrix, Vector, helper, kernel, summing
+from .multinomial import fill_multinomial, listed, suits
 from .random import (
     Stream,
     beta,
@@ -187,13 +188,24 @@ def omit_together(key: int, first: int, place: int, draws: int, size: int, out: 
 
 
 @helper
+def is_counted(total: int, block: np.ndarray) -> bool:
+    """Whether a block's multinomial draws are made as counts, and not one by one.
+
+    A stratum of one block is not counted, since its draws are then in random order as they come.
+    """
+    return bool(block[EXTENT] > BLOCK and suits(total, block[SIZE]))
+
+
+@helper
 def fill_counts(
-    law: int, stream: Stream, total: int, omit: int, words: np.ndarray, out: np.ndarray
+    law: int, stream: Stream, total: int, block: np.ndarray, words: np.ndarray, out: np.ndarray
 ) -> None:
     """One replicate's whole weights on one block, as bytes, which stay in the nearest cache."""
     size = len(out)
-    if law == MULTINOMIAL:
-        indices = draw_indices(stream, total, size, omit, words)
+    if law == MULTINOMIAL and is_counted(total, block):
+        fill_multinomial(stream, total, words, out)
+    elif law == MULTINOMIAL:
+        indices = draw_indices(stream, total, size, block[OMIT], words)
         for i in range(size):
             out[i] = 0
         for i in range(total):
@@ -258,7 +270,7 @@ def row_weights(
                 fill_shares(stream, totals[j, b], blocks[j, OMIT], shares[:size])
                 copy(shares[held], target)
             else:
-                fill_counts(law, stream, int(totals[j, b]), blocks[j, OMIT], words, counts[:size])
+                fill_counts(law, stream, int(totals[j, b]), blocks[j], words, counts[:size])
                 copy(counts[held], target)
     return out
 
@@ -267,13 +279,17 @@ def row_weights(
 def drawn_rows(key: int, start: int, blocks: IntegerMatrix, totals: Matrix) -> np.ndarray:
     """The rows behind multinomial weights, block by block: replicates × rows."""
     out = np.empty((totals.shape[1], blocks[-1, ROW] + blocks[-1, SIZE]), np.int64)
-    words = scratch()
+    words, counts = scratch(), np.empty(BLOCK, np.uint8)
     for b in range(len(out)):
         filled = 0
         for j in range(len(blocks)):
             draws, size, first = int(totals[j, b]), blocks[j, SIZE], blocks[j, ROW]
             stream = open_stream(key, start + b, blocks[j, PLACE])
-            indices = draw_indices(stream, draws, size, blocks[j, OMIT], words)
+            if is_counted(draws, blocks[j]):
+                fill_multinomial(stream, draws, words, counts[:size])
+                indices = listed(counts[:size], words)
+            else:
+                indices = draw_indices(stream, draws, size, blocks[j, OMIT], words)
             target = out[b, filled:]
             for i in range(draws):
                 target[i] = first + indices[i]

@@ -169,3 +169,16 @@ def test_sums_by_label(rng):
     members, orders = np.eye(4)[labels].T, np.array([rng.permutation(20) for _ in range(5)])
     assert_allclose(labelled_sums(features, labels, 4), members @ features)
     assert_allclose(moved_sums(features, orders, labels, 4), members @ features[orders])
+
+
+def test_counts_from_bytes_have_the_binomial_law_in_every_place():
+    n, replicates = 10_000, 3000
+    counts = Weights(MULTINOMIAL, 5, Units.of(n), np.array([n], float)).tile(0, replicates)
+    assert (counts.sum(axis=1) == n).all()
+    found = np.bincount(np.minimum(counts, 8).astype(int).ravel())
+    law = stats.binom(n, 1 / n)
+    expected = counts.size * np.append(law.pmf(range(8)), law.sf(7))
+    assert stats.chisquare(found, expected).pvalue > 1e-3
+    assert stats.chisquare(counts.sum(axis=0)).pvalue > 1e-3
+    neighbours = np.corrcoef(counts[:, :-1].ravel(), counts[:, 1:].ravel())[0, 1]
+    assert abs(neighbours + 1 / n) < 4 / counts.size**0.5
