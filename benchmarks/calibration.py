@@ -20,11 +20,11 @@ from .timing import print_header, print_row
 
 PARTS = "calibration_intervals", "calibration_metrics", "calibration_tests"
 TABLE = Path(__file__).with_suffix(".csv")
-SIMULATIONS = 900
+SIMULATIONS = 2000
 RATES = "ours", "before", "scipy"
 
 PEER_SHARE = 1 / 3
-"""SciPy and the baseline are tried on this share of each cell's data sets."""
+"""SciPy is slower, so it is tried on this share of each cell's data sets."""
 
 TASK = 125
 """The number of data sets that one task simulates."""
@@ -52,8 +52,7 @@ def simulate(chosen, simulations, checkout=None):
         tasks = []
         for index in chosen:
             count = all_cells()[index].count(simulations)
-            peers = math.ceil(PEER_SHARE * count)
-            count, peers = (peers, 0) if checkout else (count, peers)
+            peers = 0 if checkout else math.ceil(PEER_SHARE * count)
             spans = [(start, min(start + TASK, count)) for start in range(0, count, TASK)]
             tasks.append([pool.submit(_outcomes, index, *span, peers) for span in spans])
         return [[outcome for task in own for outcome in task.result()] for own in tasks]
@@ -110,15 +109,29 @@ def print_table(table):
         print_row(statistic, data + " †" * int(rows.held_out.all()), size, *cells)
 
 
+def clearly_outside(table, column):
+    """Whether each cell's rate misses its goal by over two Monte Carlo standard errors."""
+    nearest = table[column].clip(table.least, table.most)
+    variance = (nearest * (100 - nearest)).clip(lower=0) / table.data_sets
+    simulated = (table.data_sets > 1) & (table.table != "standard errors")
+    return (table[column] - nearest).abs() > 2 * np.sqrt(variance) * simulated
+
+
 def print_summary(table):
-    """The share of the cells that are inside their goal."""
+    """The share of the cells inside their goal, and in brackets of those not clearly outside."""
+
+    def share(rows, column):
+        rows = rows[rows[column].notna()]
+        if column == "scipy":
+            rows = rows.assign(data_sets=np.ceil(PEER_SHARE * rows.data_sets))
+        near = ~clearly_outside(rows, column)
+        return f"{inside(rows, column).mean():.1%} ({near.mean():.1%})" if len(rows) else ""
+
     judged = table[table.least.notna()]
     parts = [*judged.groupby("table", sort=False), ("held out", judged[judged.held_out])]
     print_header("Cells", "Number", "Default", "0.1.0", "SciPy")
     for name, rows in [*parts, ("all", judged)]:
-        tried = {column: rows[rows[column].notna()] for column in RATES}
-        shares = [f"{inside(own, c).mean():.0%}" if len(own) else "" for c, own in tried.items()]
-        print_row(name, len(rows), *shares)
+        print_row(name, len(rows), *(share(rows, column) for column in RATES))
 
 
 def print_overview(table):

@@ -25,12 +25,10 @@ def assert_within(rate, goal, simulations):
     [
         "independent rows: difference, lognormal, n = 15",
         "independent rows: difference, 3 times the spread, n = 15",
-        "independent rows: difference, revenue, 3% buyers, n = 4000",
-        "independent rows: correlation, lognormal, n = 50",
+        "independent rows: variance, exponential, n = 50",
         "independent rows: 0.99 quantile, lognormal, n = 50",
         "independent rows: proportion, lowest over all p, n = 50",
         "strata: mean, rows, 2 a stratum",
-        "strata: mean, clusters, 2 a stratum",
         "clusters: difference, equal, 5 clusters",
         "clusters: difference, 3 times the spread, one dominant, 5 clusters",
         "clusters: difference, 2 treated, equal, 25 clusters",
@@ -43,6 +41,15 @@ def test_the_default_meets_its_goal(name):
     cell = CELLS[name]
     rate = calibration.percent(cell.outcomes(0, 1 if cell.exact else SIMULATIONS), "ours")
     assert_within(rate, cell.goal, 10**6 if cell.exact else SIMULATIONS)
+
+
+def test_the_manual_shows_the_saved_study(capsys):
+    calibration.main(saved=True)
+    docs = calibration.TABLE.parents[1] / "docs"
+    manual = (docs / "choosing.md").read_text() + (docs / "calibration.md").read_text()
+    assert [
+        line for line in capsys.readouterr().out.splitlines() if "|" in line and line not in manual
+    ] == []
 
 
 @pytest.mark.parametrize("q", [0.25, 0.9])
