@@ -39,13 +39,20 @@ def scored(name, law, positives, n, value, rng):
     return Sample(pd.DataFrame({"y": np.arange(n) < count, "p": predicted}), value, ())
 
 
+def trial_of(name, simulate):
+    """A baseline release that has no metrics gives no outcomes."""
+    if not hasattr(rp, "metric"):
+        return lambda rng, peer: {}
+    return coverage(Statistic(rp.metric(name, "y", "p"), None), simulate)
+
+
 def cells():
     for name, data, share in product(("accuracy", "f1", "auc"), POSITIVES, (0.5, 0.1)):
-        law, statistic = POSITIVES[data], Statistic(rp.metric(name, "y", "p"), None)
+        law = POSITIVES[data]
         value, words = truth(name, law, share), f"{data}, {share:.0%} positive"
         for positives in 10, 100:
             simulate = partial(scored, name, law, positives, round(positives / share), value)
-            trial = coverage(statistic, simulate)
+            trial = trial_of(name, simulate)
             yield Cell(
                 "metrics", name, words, f"{positives} positive", USUAL, trial, "skewed" in data
             )
