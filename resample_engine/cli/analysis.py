@@ -90,6 +90,8 @@ def _sort(flags: dict[str, Any]) -> tuple[Report, dict[str, Any]]:
     report = Report(**{key: flags.pop(key) for key in Report.__annotations__ if key in flags})
     if metrics := [own_object(m) if ":" in m else m for m in flags.pop("metric", ())]:
         flags["metric"] = metrics[0] if len(metrics) == 1 else metrics
+    if "null_value" in flags:
+        flags["null_value"] = parse(flags["null_value"])
     if columns := flags.pop("columns", ()):
         flags["columns"] = dict(pair for text in columns for pair in _column_sets(text))
     return report, {key: objects.option(key, value) for key, value in flags.items()}

@@ -31,7 +31,7 @@ ANALYSES = {
     ),
     "permute": (
         "permutation_test",
-        "n_resamples alternative permute until strata groups",
+        "n_resamples alternative null_value level permute until strata groups",
         "A permutation test, exact when the data are few.",
         't_stat "y ~ group" --alternative greater',
     ),
@@ -49,7 +49,7 @@ ANALYSES = {
     ),
     "bootstrap-test": (
         "bootstrap_test",
-        "n_resamples alternative scheme paired until strata groups",
+        "n_resamples alternative null_value level scheme paired until strata groups",
         "A bootstrap test, with the null hypothesis imposed.",
         'ols "y ~ x" --groups state --scheme "wild(webb)"',
     ),

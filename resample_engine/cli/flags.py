@@ -46,6 +46,13 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
         "(rng) for a Monte Carlo test.",
     ),
     "alternative": (str, "--alternative", "SIDE", METHOD, "Such as two-sided, greater or less."),
+    "null_value": (
+        str,
+        "--null-value",
+        "VALUE",
+        METHOD,
+        "The value under the null hypothesis, or one for some names, as '{x: 1, z: 0.5}'.",
+    ),
     "permute": (str, "--permute", "WHAT", METHOD, "The column to shuffle, or signs."),
     "paired": (bool, "--paired/--unpaired", None, METHOD, "Whether samples are drawn together."),
     "until": (str, "--until", "RULE", METHOD, "Stop early: 'decided(0.05)' or 'precise(0.01)'."),
@@ -88,7 +95,13 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
         METHOD,
         "Further models to compare, as 'step(y ~ x, bins=[2,3])'. May be repeated.",
     ),
-    "level": (float, "--level", "LEVEL", METHOD, "The intervals' level, by default 0.95."),
+    "level": (
+        float,
+        "--level",
+        "LEVEL",
+        METHOD,
+        "The intervals' level, by default 0.95. A test gives intervals only with it.",
+    ),
     "method": (
         str,
         "--method",
@@ -118,8 +131,8 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
 
 # The other keywords are also those of plugins, which a message may mean instead.
 _IN_MESSAGES = re.compile(
-    r"\b(n_resamples|nan_policy|sheet|scheme|strata|groups|permute|alternative|until|repeats|metric"
-    r"|level|seed|workers|client|checkpoint|out)=(?:(['\"])(\w+)\2|(?=([^\s.,])?))"
+    r"\b(n_resamples|null_value|nan_policy|sheet|scheme|strata|groups|permute|alternative|until"
+    r"|repeats|metric|level|seed|workers|client|checkpoint|out)=(?:(['\"])(\w+)\2|(?=([^\s.,])?))"
 )
 
 

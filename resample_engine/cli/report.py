@@ -102,7 +102,8 @@ class Report:
         """The columns that `level` and `method` change."""
         if not self._other_interval:
             return {}
-        found = result.confidence_interval(self.level or 0.95, self.method)
+        method = [] if self.method is None else [self.method]
+        found = result.confidence_interval(self.level or 0.95, *method)
         columns = {"low": found.low, "high": found.high, "method": found.method}
         if "low_mc_error" in result._columns():
             columns |= {"low_mc_error": found.low_error, "high_mc_error": found.high_error}

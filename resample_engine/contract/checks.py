@@ -120,6 +120,7 @@ _RULES: dict[str, Rule] = {
     "interval": _one_of("bca", "percentile", "basic", "normal", "studentized", "mid-p"),
     "alternative": _one_of("two-sided", "less", "greater", "absolute"),
     "null_value": (lambda value: _is_number(value) or callable(value), "a number or a function"),
+    "t_of": (lambda value: _is_list(value) and [*map(callable, value)] == [1, 1], "two functions"),
     "refuses": (_are_moves, "a set of 'signs', 'labels', 'within_pairs' or 'pairings'"),
     "order": (_one_of(1, 2, 3, 4)[0], "a whole number from 1 to 4"),
     "q": (_are_levels, "one or more numbers from 0 to 1"),

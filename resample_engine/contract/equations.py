@@ -67,6 +67,7 @@ class Equations(Form):
     system: Callable[[np.ndarray], System] | None = None
     tested: Sequence[int] | None = None
     unsolved: str | None = None
+    null_value: float | Callable[..., Any] | None = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -70,8 +70,12 @@ class Form:
     permute, alternative
         The defaults of a test.
     null_value
-        The statistic's value under the null hypothesis, from which `alternative="absolute"`
-        measures distances. It is a number, or a function that is called like `finish`.
+        The statistic's value under its own null hypothesis: a number, or a function that is called
+        like `finish`. If it has none, a bootstrap test is of 0 where a shift of the first sample
+        can make it so, and must otherwise be given a value.
+    t_of
+        For a t statistic, the two functions whose ratio it is, each called like `finish`. The first
+        moves one for one with the first sample, and is what a test's `null_value` refers to.
     studentized
         Whether the statistic is a t whose standard error allows the groups' spreads to differ.
         Tests then take it as it is, and compare groups by its absolute value.
@@ -94,7 +98,8 @@ class Form:
         that a permutation test should permute in their place.
     impose_null
         Called like `exchangeable`, it returns the responses under the null, for `bootstrap_test`.
-        By default the first sample is shifted until the statistic is 0.
+        By default the first sample is shifted until the statistic is at its null value. If it
+        returns None, nothing is imposed, and the test inverts the default interval.
     picture
         `picture(data)` returns a dict of arrays to plot: `fitted` and `residuals`, or the points
         `x` and `y` with the place `at` of each value and the axes' two `labels`.
@@ -127,7 +132,8 @@ class Form:
 
     permute: Hashable | None = None
     alternative: str = "two-sided"
-    null_value: float | Callable[..., Any] = 0.0
+    null_value: float | Callable[..., Any] | None = None
+    t_of: tuple[Callable[..., Any], Callable[..., Any]] | None = None
     studentized: bool = False
     refuses: Container[str] = ()
     null: str | Callable[[int], str] | None = None

@@ -34,6 +34,7 @@ class Predictive(Form):
     response_name: str | None = None
     predictors: Sequence[Hashable] | None = None
     complexity: float | None = None
+    null_value: float | Callable[..., Any] | None = 0.0
 
     needs_finish = False
     predicts = True

@@ -62,7 +62,7 @@ class Request:
     groups: Any = None
     relabel: bool = False
     indexed: bool = False
-    mu: float = 0.0
+    mu: Any = 0.0
     responses: Sequence[Hashable] | None = None
     nan_policy: str = "raise"
     allows_missing: Sequence[Hashable] = ()
@@ -251,12 +251,14 @@ class Dataset(Source):
         changed = {label: matrix[:, j].copy() for j, label in enumerate(self.responses)}
         return self.with_columns(changed)
 
-    def with_groups(self, change: Callable[..., Any]) -> Dataset:
-        """Return the same rows with the responses that `change` makes of each group's."""
+    def with_groups(self, change: Callable[..., Any]) -> Any:
+        """Return the same rows with the responses that `change` makes of each group's, if any."""
         values = self.table.numbers(self.responses).copy()
         by = self.by
         members = [np.arange(self.n)] if by is None else positions_by_code(by.codes, by.count)
-        for rows, new in zip(members, change(*(values[rows] for rows in members)), strict=True):
+        if (changed := change(*(values[rows] for rows in members))) is None:
+            return None
+        for rows, new in zip(members, changed, strict=True):
             values[rows] = new
         return self.with_responses(values)
 
@@ -277,9 +279,9 @@ class Dataset(Source):
         `altered` says that the responses have been replaced.
         """
         resample = replace(self, table=self.table.drawn(draw))
-        if self.request.mu:
+        if shifts := np.any(self.request.mu):
             resample = resample.shifted(self.request.mu)
-        changed = [*draw.changed, *(self.responses if altered or self.request.mu else ())]
+        changed = [*draw.changed, *(self.responses if altered or shifts else ())]
         if draw.copies is not None:
             changed.append(self.table.relabelled)
         table = resample.table

@@ -49,9 +49,13 @@ class BaseFit:
 
     @classmethod
     def without(
-        cls, fit: FixedFit, zero: Sequence[int] | None, design: FixedDesign | None = None
+        cls,
+        fit: FixedFit,
+        zero: Sequence[int] | None,
+        design: FixedDesign | None = None,
+        value: float = 0.0,
     ) -> BaseFit:
-        """The least-squares fit with those reported coefficients 0, or with no slopes at all."""
+        """The least-squares fit with those reported coefficients at `value`, or with no slopes."""
         effects = fit.effects[0]
         if zero is None:
             constant = fit.design.constant_effects
@@ -59,7 +63,7 @@ class BaseFit:
             change = effects - constant * (constant @ effects)
         else:
             removed, triangle = np.linalg.qr(fit.loadings[list(zero)].T)
-            change = removed @ np.linalg.solve(triangle.T, fit.coefficients[0, list(zero)])
+            change = removed @ np.linalg.solve(triangle.T, fit.coefficients[0, list(zero)] - value)
         residuals = fit.residuals[0] + fit.design.q @ change
         return cls(design or fit.design, effects - change, residuals, removed)
 

@@ -235,8 +235,8 @@ class LinearEstimator(Estimator):
         return Batched(partial(_refitted, self.outputs, fits), size, seconds)
 
     def under_null(self, j: int, value: float = 0.0) -> BaseFit:
-        """The fit with coefficient j held at `value`, whose design reports only that one."""
-        return BaseFit.without(self.fit, [j], self.fit.design.only([j]))
+        """The fit with coefficient j held at `value`, whose design reports its excess over that."""
+        return BaseFit.without(self.fit, [j], self.fit.design.only([j], value), value)
 
     def score_statistics(self, bases: list[BaseFit]) -> np.ndarray | None:
         """The t that each of those fits tests by, if it is not the coefficient over its error."""

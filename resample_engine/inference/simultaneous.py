@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+FEWEST_RANKS = 5
+"""Among this few of the most extreme replicates, ranks are too coarse to show any dependence."""
+
 
 def bonferroni_level(level: float, count: int) -> float:
     """The level that suffices for `count` intervals, however their values depend on each other."""
@@ -19,15 +22,36 @@ def simultaneous_level(level: float, replicates: np.ndarray, alternative: str) -
     count, k = replicates.shape
     if k < 2:
         return level
-    rng, depths = np.random.default_rng(0), np.full(count, np.inf)
+    rng, depths = np.random.default_rng(0), np.ones(count)
     for column in replicates.T:
-        rows = rng.permutation(np.flatnonzero(~np.isnan(column)))
-        rows = rows[column[rows].argsort(kind="stable")]
-        below = np.arange(1, len(rows) + 1) / (len(rows) + 1)
-        tails = {"greater": below, "less": 1 - below}
-        own = tails.get(alternative, 2 * np.minimum(below, 1 - below))
-        depths[rows] = np.minimum(depths[rows], own)
-    depth = float(np.quantile(np.minimum(depths, 1), 1 - level, method="lower"))
+        depths = np.minimum(depths, _depths(column, alternative, rng))
+    depth = float(np.quantile(depths, 1 - level, method="lower"))
     safe = bonferroni_level(level, k)
-    # Among the few most extreme replicates, ranks are too coarse to show the dependence.
-    return safe if depth * (count + 1) < 5 else min(max(1 - depth, level), safe)
+    return safe if depth * (count + 1) < FEWEST_RANKS else min(max(1 - depth, level), safe)
+
+
+def step_down(pvalues: np.ndarray, replicates: np.ndarray, alternative: str) -> np.ndarray:
+    """Adjust p-values that come from intervals, by step-down max-T on the replicates' ranks.
+
+    The smallest becomes one less the level at which the simultaneous intervals first exclude a null
+    value. Each next one is adjusted for the values that are left, so none exceeds Holm's.
+    """
+    adjusted, count = np.array(pvalues, float), len(replicates)
+    order = np.argsort(pvalues)[: np.count_nonzero(~np.isnan(pvalues))]
+    rng, depths = np.random.default_rng(0), np.ones(count)
+    for left, j in enumerate(order[::-1], 1):
+        depths = np.minimum(depths, _depths(replicates[:, j], alternative, rng))
+        share = np.mean(depths <= pvalues[j]) if pvalues[j] * (count + 1) >= FEWEST_RANKS else 1
+        adjusted[j] = min(max(share, pvalues[j]), left * pvalues[j])
+    adjusted[order] = np.maximum.accumulate(adjusted[order])
+    return adjusted
+
+
+def _depths(column: np.ndarray, alternative: str, rng: np.random.Generator) -> np.ndarray:
+    """Return one less the level at which the percentile interval first holds each replicate."""
+    rows = rng.permutation(np.flatnonzero(~np.isnan(column)))
+    rows = rows[column[rows].argsort(kind="stable")]
+    below, depths = np.arange(1, len(rows) + 1) / (len(rows) + 1), np.ones(len(column))
+    tails = {"greater": below, "less": 1 - below}
+    depths[rows] = tails.get(alternative, 2 * np.minimum(below, 1 - below))
+    return depths

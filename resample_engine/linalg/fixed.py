@@ -92,9 +92,9 @@ class FixedDesign:
         offset = np.where(factored.estimable(coordinates.report), coordinates.offset, np.nan)
         return cls(coordinates, factored, loadings + 0 * offset[:, None], offset, **fields)
 
-    def only(self, chosen: list[int]) -> FixedDesign:
-        """The same design, reporting fewer coefficients."""
-        narrow = replace(self, loadings=self.loadings[chosen], offset=self.offset[chosen])
+    def only(self, chosen: list[int], less: Any = 0.0) -> FixedDesign:
+        """The same design, reporting the `chosen` coefficients `less` some amounts."""
+        narrow = replace(self, loadings=self.loadings[chosen], offset=self.offset[chosen] - less)
         narrow.__dict__["leverage"] = self.leverage
         return narrow
 
@@ -224,6 +224,10 @@ class FixedFit(ClassicalErrors):
         self._errors, self._moved = np.ascontiguousarray(errors), np.dot(errors, design.q)
         self.effects = self._moved + base
         self.n = np.full(len(errors), design.n)
+
+    def only(self, chosen: list[int], less: Any) -> FixedFit:
+        """The same fits, reporting the `chosen` coefficients `less` some amounts."""
+        return FixedFit(self.design.only(chosen, less), self._errors, self.effects - self._moved)
 
     @property
     def rank(self) -> np.ndarray:  # type: ignore[override]

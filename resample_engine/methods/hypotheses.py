@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ..contract.forms import Form
 from ..engine.replicate import Replicator
-from ..errors import check_choice
+from ..errors import InputError, check_choice, unknown
 from ..estimators.base import Estimator
 from ..estimators.values import Values
 from ..inference.pvalues import ALTERNATIVES
 from ..inference.ties import EPSILON
 from ..linalg.conditioning import typical
 from ..results.hypothesis import TestResult
+from ..results.table import listing
 from .call import Call
 from .run import Run
 
@@ -28,6 +30,51 @@ def alternative_of(form: Form, given: str | None, known: Sequence[str] = ALTERNA
 def asked_alternative(form: Form, given: str | None) -> str | None:
     """Return the caller's alternative or the plugin's, or None if the test may choose its own."""
     return form.alternative if given is None and form.alternative != "two-sided" else given
+
+
+def check_null_value(given: Any) -> dict[str, Any]:
+    """Return the option `null_value` as plain numbers, or no option at all if it is None."""
+
+    def number(value: Any) -> float:
+        if isinstance(value, bool) or not isinstance(value, Real) or not np.isfinite(float(value)):
+            raise InputError(
+                f"null_value={given!r} must be a finite number, a list with one for each value, or "
+                "a dict of them by name."
+            )
+        return float(value)
+
+    if hasattr(given, "items"):
+        return {"null_value": {str(name): number(value) for name, value in given.items()}}
+    listed = given.tolist() if isinstance(given, np.ndarray) else given
+    if isinstance(listed, list | tuple):
+        return {"null_value": [*map(number, listed)]}
+    return {} if given is None else {"null_value": number(listed)}
+
+
+def nulls_of(given: Any, names: Sequence[str], own: np.ndarray | float) -> np.ndarray:
+    """Return a null value for each name. Any that `given` leaves out is the statistic's `own`."""
+    nulls = np.full(len(names), own, float)
+    if isinstance(given, Mapping):
+        places = {name: j for j, name in enumerate(names)}
+        for name, value in given.items():
+            if name not in places:
+                raise unknown("name in null_value", name, names)
+            nulls[places[name]] = value
+    elif isinstance(given, list) and len(given) != len(names):
+        raise InputError(
+            f"null_value has {len(given)} numbers, but the test is of {listing(list(names))}. Give "
+            "one number, one for each, or a dict by name."
+        )
+    elif given is not None:
+        nulls[:] = given
+    return nulls
+
+
+def nulls_in_words(nulls: np.ndarray) -> str:
+    """Return the null values as the end of a sentence."""
+    if len(np.unique(nulls)) == 1:
+        return f"{nulls[0]:g}"
+    return f"{listing([f'{null:g}' for null in nulls])}, in order"
 
 
 def stand_in_for(form: Form, tested: Form) -> Form:
@@ -54,6 +101,10 @@ class Hypothesis:
         computed. By default the columns are the values.
     notes
         What the reader should know about the choice of values.
+    nulls, words
+        The null values, if the caller chose them, and the null hypothesis that they make.
+    offset
+        What was taken from the statistic by shifting the data, and is given back to its replicates.
     """
 
     call: Call
@@ -65,6 +116,9 @@ class Hypothesis:
     estimates: np.ndarray | None
     columns: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    nulls: np.ndarray | None = None
+    words: str | None = None
+    offset: np.ndarray | None = None
 
     @classmethod
     def of(cls, call: Call, alternative: str | None, stand_in: Call | None = None) -> Hypothesis:
@@ -76,7 +130,7 @@ class Hypothesis:
         classical = _classical(asked, alternative)
         centre = np.zeros(len(estimates))
         if alternative in ("absolute", "balanced"):
-            centre += asked.null_values()
+            centre += np.nan_to_num(asked.null_values())
         if len(observed) < len(estimates):
             kept = [asked.values.names.index(name) for name in values.names]
             estimates, centre = estimates[kept], centre[kept]
@@ -127,10 +181,10 @@ class Hypothesis:
 
         def build(rows: np.ndarray, **run: Any) -> TestResult:
             if pivot is None:
-                replicates, pivots = self._reported(rows), None
+                replicates, pivots = self.reported(rows), None
                 reach = _reach(self.observed, replicates)
             else:
-                replicates = np.ascontiguousarray(rows[:, :k])
+                replicates = self.reported(np.ascontiguousarray(rows[:, :k]))
                 pivots, reach = np.vstack([pivot, rows[:, k:]]), _reach(pivot, rows[:, k:])
             return TestResult(
                 **fields,
@@ -139,11 +193,12 @@ class Hypothesis:
                 replicates=replicates,
                 exact=count is not None,
                 alternative=self.alternative or "two-sided",
-                null=null,
+                null=self.words or null,
                 classical=self.classical,
                 estimates=self.estimates,
                 noise=precision * reach,
-                centre=self.centre,
+                centre=self.centre if self.offset is None else self.offset,
+                nulls=self.nulls if self.words else None,
                 pivots=pivots,
             )
 
@@ -151,7 +206,9 @@ class Hypothesis:
             self.call.runner, replicator, k * (1 + (pivot is not None)), build, rebuild, count
         )
 
-    def _reported(self, rows: np.ndarray) -> np.ndarray:
+    def reported(self, rows: np.ndarray) -> np.ndarray:
+        """Return a route's rows as the replicates of the test's own values."""
+        rows = rows if self.offset is None else rows + self.offset
         if self.columns is None:
             return rows
         return np.where(self.columns < 0, np.nan, rows.take(self.columns, axis=1))
@@ -172,9 +229,12 @@ def _classical(estimator: Estimator, alternative: str | None) -> np.ndarray | No
     data = estimator.source
     if data.clusters is not None or data.strata is not None or data.pairs is not None:
         return None
-    return estimator.classical_pvalue(
-        alternative if alternative in ("greater", "less") else "two-sided"
-    )
+    return estimator.classical_pvalue(side_of(alternative))
+
+
+def side_of(alternative: str | None) -> str:
+    """Return "greater" or "less" for a one-sided alternative, and "two-sided" for any other."""
+    return alternative if alternative in ("greater", "less") else "two-sided"
 
 
 def _reach(observed: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -1,21 +1,26 @@
 """Bootstrap tests whose p-values come from the default interval of `bootstrap`.
 
 They serve where counting a null distribution rejects too often: for series, for few clusters, and
-for statistics that have no standard error to be divided by.
+for statistics that have no standard error to be divided by. They serve too where no change of the
+data imposes the null hypothesis.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..draws.schemes import Scheme
 from ..inference.clusters import FEWEST_IN_A_SAMPLE
+from ..results.bootstrap import BootstrapResult
 from ..results.hypothesis import TestResult
 from .bootstrap import bootstrap_run
 from .call import Call
+from .hypotheses import Hypothesis, side_of
+from .profiles import Profile
 from .regression_tests import RegressionTest
 from .run import Run
 
@@ -31,7 +36,6 @@ def inverted(
     *,
     used: np.ndarray | bool = True,
     places: list[int] | slice = slice(None),
-    offset: np.ndarray | None = None,
 ) -> Run:
     """Return `test` with its p-values taken from the default intervals of `call` under `scheme`.
 
@@ -41,41 +45,104 @@ def inverted(
         Which of the test's values get such a p-value. The others keep their own.
     places
         The positions of the test's values among those of `call`.
-    offset
-        What turns the test's replicates into those of `call`, if a constant does.
     """
-    bootstrap = bootstrap_run(replace(call, title=f"{call.title}, as given"), scheme)
-    estimates = call.estimator.estimate
-    # Most rules need no replicates. A result whose one replicate is the estimate shows which do.
-    first = bootstrap.build(np.resize(estimates, (1, bootstrap.width)), origin=None)
-    wanted = np.zeros(len(estimates), bool)
+    wanted = np.zeros(len(call.estimator.estimate), bool)
     wanted[places] = used
-    resamples = bool((first.uses_replicates & wanted).any())
-    again = resamples and (offset is None or bootstrap.width > len(estimates))
+    intervals = _Intervals(_as_given(call, scheme), np.where(wanted, null_value, np.nan), places)
+    bootstrap, own = intervals.bootstrap, test.width
+    # Most rules need no replicates. A result whose one replicate is the estimate shows which do.
+    first = bootstrap.build(np.resize(call.estimator.estimate, (1, bootstrap.width)), origin=None)
+    resamples = (first.uses_replicates & wanted).any()
+
+    def fit(rows: np.ndarray) -> BootstrapResult:
+        return bootstrap.build(rows[:, own:], origin=None) if resamples else first  # type: ignore[no-any-return]
 
     def build(rows: np.ndarray, **run: Any) -> TestResult:
-        own, given = np.hsplit(rows, [-bootstrap.width]) if again else (rows, None)
-        result, fit = test.build(np.ascontiguousarray(own), **run), first
-        if resamples:
-            fit = bootstrap.build(
-                result.replicates + offset if given is None else given, origin=None
+        result = test.build(np.ascontiguousarray(rows[:, :own]), **run)
+        return intervals.testing(replace(result, alternative="interval"), fit(rows))
+
+    run = replace(test, build=build, bounds=lambda rows, level: intervals.bounds(fit(rows), level))
+    if not resamples:
+        return run
+    both = test.replicator.then(lambda *rows: np.hstack(rows), bootstrap.replicator)
+    return replace(run, replicator=both, width=own + bootstrap.width)
+
+
+def interval_test(
+    hypothesis: Hypothesis,
+    call: Call,
+    scheme: Scheme,
+    nulls: np.ndarray,
+    null: str,
+    imposed: Run | None,
+) -> Run:
+    """Return the test by the default intervals of `call`, which is one bootstrap of its data.
+
+    The test that draws from data on which the null hypothesis is `imposed`, if there is one, runs
+    only once its null distribution is asked for. Otherwise the replicates move to the null values.
+    """
+    side, estimates = side_of(hypothesis.alternative), call.estimator.estimate
+    intervals = _Intervals(_as_given(call, scheme), nulls, side=side)
+    bootstrap = intervals.bootstrap
+    fields: dict[str, Any] = {"observed": estimates, "estimates": None, "offset": None}
+    hypothesis = replace(hypothesis, **fields, centre=nulls).by_default("interval")
+    test = hypothesis.run(
+        bootstrap.replicator, (imposed or bootstrap).rebuild, str(scheme), null=null
+    )
+
+    def build(rows: np.ndarray, **run: Any) -> TestResult:
+        fit = bootstrap.build(rows, origin=None)
+        with np.errstate(all="ignore"):
+            result = test.build(fit.replicates - estimates + nulls, **run)
+        notes = [note for note in fit.remarks if note not in result.remarks]
+        result = replace(result, remarks=(*result.remarks, *notes))
+        if imposed is not None:
+            draw = call.later(
+                lambda runner: replace(imposed, runner=runner).start(len(rows)).replicates
             )
-        nulls = np.where(wanted, null_value, np.nan)
-        pvalues = fit.inverted_pvalues(nulls)
+            result = replace(result, imposed=draw)
+        return intervals.testing(result, fit)
+
+    def bounds(rows: np.ndarray, level: float) -> np.ndarray:
+        return intervals.bounds(bootstrap.build(rows, origin=None), level)
+
+    profile = partial(Profile, estimates, nulls)
+    return replace(test, build=build, width=bootstrap.width, profile=profile, bounds=bounds)
+
+
+def _as_given(call: Call, scheme: Scheme) -> Run:
+    return bootstrap_run(replace(call, title=f"{call.title}, as given"), scheme)
+
+
+@dataclass(frozen=True, eq=False)
+class _Intervals:
+    """A bootstrap, and the null values to look for in its intervals, which are NaN if untested."""
+
+    bootstrap: Run
+    nulls: np.ndarray
+    places: list[int] | slice = field(default_factory=lambda: slice(None))
+    side: str = "two-sided"
+
+    def testing(self, result: TestResult, fit: BootstrapResult) -> TestResult:
+        """Return `result` with the p-values that the intervals of `fit` imply."""
+        wanted, pvalues = ~np.isnan(self.nulls), fit.inverted_pvalues(self.nulls, self.side)
         inversion: dict[str, Any] = {
-            "used": wanted[places],
-            "pvalues": pvalues[places],
-            "errors": fit.inverted_errors(nulls, pvalues)[places],
+            "used": wanted[self.places],
+            "pvalues": pvalues[self.places],
+            "errors": fit.inverted_errors(self.nulls, pvalues, self.side)[self.places],
         }
-        missing = np.isnan(pvalues[wanted & ~np.isnan(estimates)]).any()
+        missing = np.isnan(pvalues[wanted & ~np.isnan(fit.estimates)]).any()
         reasons = [note for note in fit.notes if note.startswith("No interval")] if missing else []
         remarks = (*result.remarks, *reasons)
-        return replace(result, alternative="interval", inversion=inversion, remarks=remarks)
+        return replace(result, inversion=inversion, remarks=remarks, joint=fit.shows_dependence)
 
-    if not again:
-        return replace(test, build=build)
-    both = test.replicator.then(lambda *rows: np.hstack(rows), bootstrap.replicator)
-    return replace(test, replicator=both, width=test.width + bootstrap.width, build=build)
+    def bounds(self, fit: BootstrapResult, level: float) -> np.ndarray:
+        found = fit.confidence_interval(level, alternative=self.side)
+        ends = np.reshape([found.low, found.high, found.low_error, found.high_error], (4, -1))
+        # No p-value from B replicates is below 1 / (B + 1) for each tail.
+        least = (1 + (self.side == "two-sided")) / (fit.n_resamples + 1)
+        ends[:2, fit.uses_replicates & (least > 1 - level + 1e-12)] = [[-np.inf], [np.inf]]
+        return ends[:, self.places]
 
 
 def rests_on_few_clusters(test: RegressionTest) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,12 +17,20 @@ from ..engine.problem import Problem
 from ..engine.replicate import replicate
 from .call import Call
 from .hypotheses import Hypothesis
+from .profiles import Profile
 from .regression_tests import RegressionTest, wild_noise
 from .resampling import group_means
 from .run import Run
+from .shifts import Location
 
 
-def wild_test_of_means(hypothesis: Hypothesis, scheme: Wild, most: int, null: str) -> Run:
+def wild_test_of_means(
+    hypothesis: Hypothesis,
+    scheme: Wild,
+    most: int,
+    null: str,
+    location: Callable[[], Location | None],
+) -> Run:
     """Give wild weights to the residuals about the null hypothesis's mean.
 
     That holds the level even if one cluster outweighs the rest. The balanced test of one or two
@@ -38,11 +46,22 @@ def wild_test_of_means(hypothesis: Hypothesis, scheme: Wild, most: int, null: st
     problem = Problem.fixed(call.title, estimator, draws)
     replicator = replicate(problem)
     options: dict[str, Any] = {"null": null, "count": noise.count}
+    test: RegressionTest | None = None
     if hypothesis.alternative == "balanced" and estimator.n_groups <= 2:
         test = RegressionTest.of(as_regression(call, scheme), None, None)
         replicator = replicator.then(lambda *rows: np.hstack(rows), replicate(test.problem(noise)))
         options |= {"notes": test.hypothesis.notes, "pivot": test.hypothesis.observed}
-    return hypothesis.run(replicator, problem.resample, str(scheme), **options)
+
+    def profile() -> Profile | None:
+        if (found := location()) is None:
+            return Profile(estimator.estimate, np.zeros(1))
+        own = found.profile(hypothesis, problem)
+        if test is None or (robust := test.profile(noise)) is None:
+            return own
+        return replace(own, errors=found.sign * robust.errors, linear=False, ratios=robust.ratios)
+
+    run = hypothesis.run(replicator, problem.resample, str(scheme), **options)
+    return replace(run, profile=profile)
 
 
 def as_regression(call: Call, scheme: Wild) -> Call:

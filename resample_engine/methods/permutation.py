@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,20 @@ from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, require_plain_responses
-from .hypotheses import Hypothesis, alternative_of, asked_alternative, stand_in_for
+from .hypotheses import (
+    Hypothesis,
+    alternative_of,
+    asked_alternative,
+    check_null_value,
+    nulls_of,
+    stand_in_for,
+)
+from .profiles import invertible
 from .rearranging import for_tuple, rearrange
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
 from .score_tests import ScoreTest
+from .shifts import Location
 
 
 def permutation_test(
@@ -26,6 +36,7 @@ def permutation_test(
     *,
     n_resamples: int = 9999,
     alternative: str | None = None,
+    null_value: Any = None,
     permute: Hashable | None = None,
     strata: Any = None,
     groups: Any = None,
@@ -47,6 +58,9 @@ def permutation_test(
     alternative
         `"two-sided"` (twice the smaller tail), `"greater"`, `"less"` or `"absolute"`. The default
         is two-sided, but absolute for Welch's t and coefficients, and one-sided for F.
+    null_value
+        The mean, difference or coefficient under the null hypothesis: a number, a list with one for
+        each value, or a dict by name. For a t statistic it is the mean or difference, as `mu` is.
     permute
         What moves: `"signs"` of one sample; `"labels"`, `"within_pairs"` or `"pairings"` of a
         tuple; or a table's column. Each plugin has a default.
@@ -65,6 +79,7 @@ def permutation_test(
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
     named, asked = alternative_of(form, alternative), asked_alternative(form, alternative)
     check_rule(until, TestResult)
+    nulls = check_null_value(null_value)
     if not isinstance(permute, Hashable):
         raise InputError(f"permute={permute!r} must be one column, or a word such as 'signs'.")
     permute = form.permute if permute is None else permute
@@ -83,6 +98,7 @@ def permutation_test(
                 "permute": permute,
                 "alternative": named,
                 "until": until,
+                **nulls,
             },
             together=together,
             stacked=stacked,
@@ -91,24 +107,48 @@ def permutation_test(
             nan_policy=nan_policy,
         )
         asked = asked or asked_alternative(call.estimator.form, None)  # It may be learned.
-        return _run(call, asked, permute, n_resamples).start(n_resamples, until)
+        test = partial(_run, alternative=asked, permute=permute, most=n_resamples)
+        return invertible(test, call, nulls.get("null_value")).start(n_resamples, until)
 
 
-def _run(call: Call, alternative: str | None, permute: Hashable, most: int) -> Run:
-    if scores := ScoreTest.of(call, alternative):
+def _run(
+    call: Call, null_value: Any, *, alternative: str | None, permute: Hashable, most: int
+) -> Run:
+    shuffles = permute not in (None, "signs")
+    if scores := ScoreTest.of(call, alternative, None if shuffles else null_value):
+        _check_own_null(call, null_value if shuffles else None)
         return scores.permutation(permute, most)
     form, stand_in = call.estimator.given, _stand_in(call)
     tested = tested_by((stand_in or call).estimator.form)
     if tested is None:
+        if null_value is not None and stand_in is None and (location := Location.of(call)):
+            hypothesis = location.hypothesis(alternative, null_value)
+            return rearrange(hypothesis, form, permute, most, location)
+        _check_own_null(call, null_value)
         return rearrange(Hypothesis.of(call, alternative, stand_in), form, permute, most)
-    test = RegressionTest.of(call, alternative, stand_in, shuffles=permute not in (None, "signs"))
+    test = RegressionTest.of(call, alternative, stand_in, shuffles=shuffles)
+    if shuffles or test.chosen is None:
+        _check_own_null(call, null_value)
     if tested == "normality":
         if permute is not None:
             raise InputError(f"{form.name} is tested by new normal errors. Leave out permute=.")
         return test.normal_errors()
-    if permute in (None, "signs"):
-        return test.freedman_lane(most, flip=permute == "signs")
-    return rearrange(test.as_statistic(), form, permute, most)
+    if shuffles:
+        return rearrange(test.as_statistic(), form, permute, most)
+    return test.of_nulls(null_value).freedman_lane(most, flip=permute == "signs")
+
+
+def _check_own_null(call: Call, null_value: Any) -> None:
+    """Refuse any null value but the statistic's own."""
+    if null_value is None:
+        return
+    estimator, own = call.estimator, call.estimator.null_values()
+    if not np.array_equal(nulls_of(null_value, estimator.values.names, own), own):
+        raise InputError(
+            f"This permutation test of {estimator.form.name} cannot take null_value={null_value}. "
+            "A permutation test takes it only for means, differences and coefficients, and not "
+            "where permute= shuffles a column. Use rs.bootstrap_test."
+        )
 
 
 def _stand_in(call: Call) -> Call | None:

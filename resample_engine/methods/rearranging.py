@@ -22,11 +22,13 @@ from ..errors import InputError, check_choice
 from ..estimators.base import Estimator
 from ..names import find_column
 from .call import Call, takes_any_samples
-from .hypotheses import Hypothesis
+from .hypotheses import Hypothesis, nulls_in_words
+from .profiles import Profile
 from .run import Run
+from .shifts import Location
 
 _NULLS = {
-    "signs": "the distribution is symmetric about {mu:g}",
+    "signs": "the distribution is symmetric about {mu}",
     "labels": "the samples come from one distribution{shift}",
     "within_pairs": "the values of a pair are exchangeable{shift}",
     "pairings": "the paired values are independent",
@@ -49,8 +51,17 @@ def for_tuple(form: Form, samples: int, permute: Hashable, groups: Any) -> tuple
     return kind, not stacked, stacked
 
 
-def rearrange(hypothesis: Hypothesis, form: Form, permute: Hashable, most: int) -> Run:
-    """The test that moves what `permute` names, or else what is usual for `form`."""
+def rearrange(
+    hypothesis: Hypothesis,
+    form: Form,
+    permute: Hashable,
+    most: int,
+    location: Location | None = None,
+) -> Run:
+    """The test that moves what `permute` names, or else what is usual for `form`.
+
+    With a `location`, the hypothesis is one that it has made.
+    """
     dataset = hypothesis.call.estimator.dataset
     usual = _usual(dataset, form)
     permute = usual if permute is None else permute
@@ -59,27 +70,43 @@ def rearrange(hypothesis: Hypothesis, form: Form, permute: Hashable, most: int) 
     problem, kind = _problem(hypothesis.call, permute, most)
     if isinstance(problem.draws, Shuffle):
         _check_shuffle(form, dataset)
+        if location is not None:
+            raise InputError(
+                f"Shuffling {kind} tests no value of {form.name}, so it takes no null_value. Leave "
+                "out permute=, or use rs.bootstrap_test."
+            )
         hypothesis = _of_own_terms(hypothesis, form, problem.draws.columns[0])
     else:
         _check_useful(form, kind)
     if kind == "labels" and form.studentized:
         # The skewness that unequal spreads give the permuted t cancels in its absolute value.
         hypothesis = hypothesis.by_default("absolute")
-    shift = f", once {form.mu:g} is taken from the first" if form.mu else ""
+    mu = np.atleast_1d(dataset.request.mu)
+    shift = f", once {nulls_in_words(mu)} is taken from the first" if mu.any() else ""
     if kind in _NULLS:
-        null = _NULLS[kind].format(mu=form.mu, shift=shift)
+        null = _NULLS[kind].format(mu=nulls_in_words(mu), shift=shift)
     else:
         null = f"{kind} is unrelated to the others"
     intended = usual in (permute, kind) or (form.permute is None and kind in _NULLS)
     # Signs are flipped under symmetry alone: no statistic makes that a test of a skewed mean.
     intended = intended and not (form.studentized and kind != "labels")
-    return hypothesis.run(
+    if hypothesis.words and not (intended and form.null):
+        hypothesis = replace(hypothesis, words=null)
+
+    def profile() -> Profile | None:
+        if isinstance(problem.draws, Shuffle):
+            return None
+        found = location or Location.of(hypothesis.call)
+        return found and found.profile(hypothesis, problem)
+
+    run = hypothesis.run(
         replicate(problem),
         partial(problem.resample, altered=form.exchangeable is not None),
         f"permuting {kind.replace('_', ' ') if kind in _NULLS else kind}",
         null=(hypothesis.in_words(form.null) if intended else None) or null,
         count=problem.draws.count,
     )
+    return replace(run, profile=profile)
 
 
 def _usual(dataset: Dataset, form: Form) -> Hashable:

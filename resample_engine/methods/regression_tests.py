@@ -19,13 +19,14 @@ from ..draws.schemes import NewResponse, Residual, Scheme, Wild
 from ..draws.streams import generator
 from ..draws.units import Units, units_of
 from ..engine.problem import Problem
-from ..engine.replicate import replicate
+from ..engine.replicate import Replicator, replicate
 from ..errors import InputError
 from ..estimators.linear import LinearEstimator
 from ..estimators.values import Values
 from ..results.table import listing
 from .call import Call
-from .hypotheses import Hypothesis
+from .hypotheses import Hypothesis, nulls_in_words, nulls_of, side_of
+from .profiles import Profile
 from .resampling import noise_of, resampling_of, residual_units
 from .run import Run
 
@@ -92,6 +93,49 @@ class RegressionTest:
             notes=tuple(notes),
         )
         return cls(hypothesis, estimator, shown[computed].tolist())
+
+    def of_nulls(self, null_value: Any) -> RegressionTest:
+        """Return the test that the coefficients have these values, in place of 0."""
+        hypothesis, fit = self.hypothesis, self.estimator.fit
+        if self.chosen is None or null_value is None:
+            return self
+        nulls = nulls_of(null_value, hypothesis.values.names, 0.0)
+        if not nulls.any():
+            return self
+        assert hypothesis.estimates is not None
+        observed = (hypothesis.estimates - nulls) / fit.robust_errors[0, self.places]
+        observed[np.isnan(hypothesis.observed)] = np.nan
+        classical, pvalue = None, self.estimator.form.classical_pvalue
+        if hypothesis.classical is not None and pvalue is not None:
+            classical = np.ravel(
+                pvalue(fit.only(self.places, nulls), side_of(hypothesis.alternative))
+            )
+        words = f"the coefficient is {nulls_in_words(nulls)}, whatever the other terms' are"
+        fields: dict[str, Any] = {"observed": observed, "classical": classical}
+        return replace(self, hypothesis=replace(hypothesis, nulls=nulls, words=words, **fields))
+
+    def profile(self, noise: Noise | None, bases: list[BaseFit] | None = None) -> Profile | None:
+        """Return how the test with this `noise` depends on its null values.
+
+        Without noise, the test draws rows of the data as they are.
+        """
+        estimator, estimates = self.estimator, self.hypothesis.estimates
+        if self.chosen is None or estimates is None:
+            return None
+        errors = estimator.fit.robust_errors[0, self.places]
+        profile = Profile(estimates, self.nulls, errors, pivotal=noise is None)
+        if noise is None or estimator.score_statistics(self._bases) is not None:
+            return profile
+        return replace(profile, ratios=self._ratios(noise, bases or self._bases))
+
+    def _ratios(self, noise: Noise, bases: list[BaseFit]) -> Replicator:
+        """Return the replicator of the numerators of the t values and then their denominators."""
+        names = Values(tuple(map(str, range(2 * len(bases)))), False)
+        tested, reported = self.estimator.giving(names, _t_terms), self.hypothesis.reported
+        problem = Problem.fixed(self._call.title, tested, tested.new_responses(bases, noise))
+        return replicate(problem).then(
+            lambda rows: np.hstack([reported(rows[:, ::2]), reported(rows[:, 1::2])])
+        )
 
     def as_statistic(self) -> Hypothesis:
         """The hypothesis with a form that computes the tested values on any data."""
@@ -177,7 +221,8 @@ class RegressionTest:
                 f"With the scheme '{scheme}', this test holds its size only if the instruments "
                 "are strong. The default scheme holds it however weak they are."
             )
-        return self._hypothesis.run(replicator, rebuild, str(scheme), null=self._null, notes=notes)
+        run = self._hypothesis.run(replicator, rebuild, str(scheme), null=self._null, notes=notes)
+        return replace(run, profile=partial(self.profile, None))
 
     def problem(self, noise: Noise, bases: list[BaseFit] | None = None) -> Problem[Any]:
         """The tested values, with `noise` on the residuals of `bases`, or of the null's fits."""
@@ -196,6 +241,16 @@ class RegressionTest:
         """The hypothesis with its alternative settled. A t is compared by its absolute value."""
         return self.hypothesis if self.chosen is None else self.hypothesis.by_default("absolute")
 
+    @cached_property
+    def places(self) -> list[int]:
+        """The positions of the reported coefficients among all of them."""
+        return [self.estimator.values.names.index(name) for name in self.hypothesis.values.names]
+
+    @property
+    def nulls(self) -> np.ndarray:
+        nulls = self.hypothesis.nulls
+        return np.zeros(len(self.places)) if nulls is None else nulls
+
     @property
     def _computed(self) -> Values:
         """The values that a route gives."""
@@ -208,7 +263,8 @@ class RegressionTest:
         """The fit under the null hypothesis, or under each tested coefficient's."""
         fit, tested = self.estimator.fit, self.estimator.form.tested
         if self.chosen is not None:
-            return [self.estimator.under_null(j) for j in self.chosen]
+            nulls = dict(zip(self.places, self.nulls.tolist()))
+            return [self.estimator.under_null(j, nulls[j]) for j in self.chosen]
         if isinstance(tested, str):
             return [BaseFit.without(fit, None) if tested == "slopes" else BaseFit.full(fit)]
         return [BaseFit.without(fit, tested)]
@@ -229,7 +285,7 @@ class RegressionTest:
         if (scores := self.estimator.score_statistics(self._bases)) is not None:
             observed = np.append(scores, np.nan)[hypothesis.columns]
             hypothesis = replace(hypothesis, observed=observed)
-        return hypothesis.run(
+        run = hypothesis.run(
             replicate(problem),
             problem.resample,
             how,
@@ -237,6 +293,7 @@ class RegressionTest:
             count=noise.count,
             notes=notes,
         )
+        return replace(run, profile=partial(self.profile, noise, bases))
 
     def _rows_under_null(self, scheme: Scheme, name: str | None) -> Problem[Any]:
         """Draws rows of data that have the null's fitted values and the full fit's residuals."""
@@ -267,6 +324,10 @@ def lone_note(names: list[str]) -> list[str]:
 
 def _t_values(fit: Any) -> np.ndarray:
     return fit.coefficients / fit.robust_errors
+
+
+def _t_terms(fit: Any) -> np.ndarray:
+    return np.hstack([fit.coefficients, fit.robust_errors])
 
 
 def _shifted_t(estimate: np.ndarray, chosen: list[int], rows: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..inference.stopping import Decided, Precise, looks
 from ..scheduler import Runner, check_unchanged, n_checked
 from .call import check_room
+from .profiles import Profile
 
 
 def check_rule(until: object, result_class: type) -> None:
@@ -39,6 +40,13 @@ class Run:
         The number of all arrangements, if the run is to enumerate them.
     rows
         What has been computed so far.
+    profile
+        For a test that takes a null value, it says how the test depends on that.
+    bounds
+        For a test that inverts an interval, `bounds(rows, level)` gives that interval as 4 × k: its
+        low and high ends, and then their Monte Carlo errors.
+    limits
+        `limits(run, result, level)` gives a test's confidence interval in the same form.
     """
 
     runner: Runner
@@ -48,6 +56,9 @@ class Run:
     rebuild: Callable[[int, Any], Any]
     count: int | None = None
     rows: np.ndarray | None = None
+    profile: Callable[[], Profile | None] | None = None
+    bounds: Callable[[np.ndarray, float], np.ndarray] | None = None
+    limits: Callable[[Run, Any, float], np.ndarray] | None = None
 
     def start(self, n: int, until: Decided | Precise | None = None) -> Any:
         """The result of `n` replicates, or of fewer if `until` is met."""
@@ -67,6 +78,11 @@ class Run:
     def resample(self, i: int, name: str | None = None) -> Any:
         return self.rebuild(i, name)
 
+    def confidence_limits(self, result: Any, level: float) -> np.ndarray:
+        if self.limits is None:
+            raise InputError(f"{result.title} takes no null_value, so it has no interval to give.")
+        return self.limits(self, result, level)
+
     def extend(self, result: Any, n: int) -> Any:
         assert self.rows is not None
         check_room(len(self.rows) + n, self.width)
@@ -81,9 +97,7 @@ class Run:
         """The same run with its first `count` replicates computed."""
         rows = self.replicator(runner, 0 if self.rows is None else len(self.rows), count)
         rows = rows if self.rows is None else np.concatenate([self.rows, rows])
-        return Run(
-            self.runner, self.replicator, self.width, self.build, self.rebuild, self.count, rows
-        )
+        return replace(self, rows=rows)
 
     def _result(self) -> Any:
         result, notes = (

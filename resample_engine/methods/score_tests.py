@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +25,9 @@ from ..inference.clusters import FEWEST_CLUSTERS
 from ..linalg.roots import Root
 from ..linalg.scores import Score
 from .call import Call
-from .hypotheses import Hypothesis
+from .hypotheses import Hypothesis, nulls_in_words, nulls_of
 from .inversion import inverted
+from .profiles import Profile
 from .rearranging import rearrange
 from .regression_tests import lone_note, wild_noise
 from .resampling import resampling_of
@@ -46,9 +48,10 @@ class ScoreTest:
     estimator: EquationsEstimator
     alternative: str | None
     places: list[int]
+    null_value: Any = None
 
     @classmethod
-    def of(cls, call: Call, alternative: str | None) -> ScoreTest | None:
+    def of(cls, call: Call, alternative: str | None, null_value: Any = None) -> ScoreTest | None:
         """Return the test, or None if the call's statistic does not solve equations."""
         estimator = call.estimator
         if not isinstance(estimator, EquationsEstimator):
@@ -56,7 +59,7 @@ class ScoreTest:
         count, tested = len(estimator.estimate), estimator.form.tested
         if tested is not None and not all(0 <= j < count for j in tested):
             raise InputError(f"{estimator.form.name} has {count} values, but tested={tested}.")
-        return cls(call, estimator, alternative, list(tested or range(count)))
+        return cls(call, estimator, alternative, list(tested or range(count)), null_value)
 
     def permutation(self, permute: Hashable, most: int) -> Run:
         """Permute the null's residuals, or flip the signs of the scores, or shuffle a column."""
@@ -120,9 +123,17 @@ class ScoreTest:
             )
         draws = NewScores([scores[j] for j in computed], noise)
         problem = Problem.fixed(self.call.title, self.estimator, draws)
-        return hypothesis.run(
+        run = hypothesis.run(
             replicate(problem), problem.resample, how, null=self._null, count=noise.count
         )
+        return replace(run, profile=self._profile)
+
+    @np.errstate(all="ignore")
+    def _profile(self, *, pivotal: bool = False) -> Profile:
+        estimator = self.estimator
+        each = estimator.estimate, self._nulls, estimator.root.standard_errors()
+        estimates, nulls, errors = (values[self.places] for values in each)
+        return Profile(estimates, nulls, errors, pivotal)
 
     def _studentized(self, scheme: Scheme) -> Run:
         """Draw the data as they are, and compare each value's distance from its estimate."""
@@ -132,13 +143,16 @@ class ScoreTest:
         hypothesis = self._wald_hypothesis
         if isinstance(scheme, Blocks):
             hypothesis = replace(hypothesis, classical=None)
-        return hypothesis.run(replicator, problem.resample, str(scheme), null=self._null)
+        run = hypothesis.run(replicator, problem.resample, str(scheme), null=self._null)
+        return replace(run, profile=partial(self._profile, pivotal=True))
 
     def _hypothesis(self, observed: np.ndarray) -> Hypothesis:
         whole = Hypothesis.of(self.call, self.alternative)
         some = whole.only(self.places)
         values = Values(some.values.names, whole.values.scalar)
         centre = np.zeros(len(observed))
+        if not np.array_equal(self._nulls, self.estimator.null_values()):
+            some = replace(some, classical=None, nulls=self._nulls[self.places], words=self._null)
         return replace(
             some, values=values, observed=observed, centre=centre, estimates=some.observed
         )
@@ -156,13 +170,15 @@ class ScoreTest:
     @cached_property
     def _nulls(self) -> np.ndarray:
         """Each of the estimator's values under its null hypothesis."""
-        return Hypothesis.of(self.call, "absolute").centre
+        nulls, names = self.estimator.null_values(), self.estimator.values.names
+        tested = [names[j] for j in self.places]
+        nulls[self.places] = nulls_of(self.null_value, tested, nulls[self.places])
+        return nulls
 
     @property
     def _null(self) -> str:
-        value = f"{self._nulls[0]:g}" if np.ptp(self._nulls) == 0 else "its null value"
         others = ", whatever the other terms' are" * (len(self.estimator.root.theta) > 1)
-        return f"the coefficient is {value}{others}"
+        return f"the coefficient is {nulls_in_words(self._nulls[self.places])}{others}"
 
     def _rests_on_few_clusters(self) -> np.ndarray | bool:
         clusters, design = self.estimator.dataset.clusters, self.estimator.cluster_design

@@ -130,20 +130,24 @@ class BootstrapResult(EstimateResult):
         nulls = np.broadcast_to(np.asarray(null_value, float), len(self.names)).tolist()
         return np.array([self._inverted(j, null, alternative) for j, null in enumerate(nulls)])
 
-    def inverted_errors(self, null_value: Any, pvalues: np.ndarray) -> np.ndarray:
-        """The Monte Carlo standard errors of two-sided `inverted_pvalues`.
+    def inverted_errors(
+        self, null_value: Any, pvalues: np.ndarray, alternative: str = "two-sided"
+    ) -> np.ndarray:
+        """The Monte Carlo standard errors of `inverted_pvalues`.
 
         Each is the change in the p-value over one Monte Carlo error of the interval's nearer end.
         """
         nulls = np.broadcast_to(np.asarray(null_value, float), len(self.names)).tolist()
-        errors = np.where(np.isnan(pvalues), np.nan, 0.0)
+        errors, tails = np.where(np.isnan(pvalues), np.nan, 0.0), 1 + (alternative == "two-sided")
         for j in np.flatnonzero(self.uses_replicates & ~np.isnan(pvalues)).tolist():
-            value, null, pvalue = self._value(j), nulls[j], pvalues.item(j)
-            low, high, _ = self._bounds_of(value, j, 1 - pvalue, None)
+            value, null, pvalue = self._value(j), nulls[j], pvalues.item(j) / tails
+            low, high, _ = self._bounds_of(value, j, abs(1 - 2 * pvalue), None)
             side, step = ("greater", low.error) if null < value.estimate else ("less", high.error)
             change = self._inverted(j, null + step, side) - self._inverted(j, null - step, side)
             count = len(value.ordered)
-            errors[j] = np.fmax(abs(change), 2 * proportion_error(int(pvalue * count / 2), count))
+            errors[j] = tails * np.fmax(
+                abs(change) / 2, proportion_error(int(pvalue * count), count)
+            )
         return errors
 
     @property
@@ -219,10 +223,14 @@ class BootstrapResult(EstimateResult):
             return value.bca(level, needed[j])
         return value.studentized(level, needed[:, j], self.symmetric)
 
+    @property
+    def shows_dependence(self) -> bool:
+        """Whether the replicates show how the values move together. Few clusters overstate it."""
+        return all(bounds.method != "jackknife" for bounds in self._usual)
+
     def _simultaneous_level(self, level: float, alternative: str) -> float:
         used = [j for j, bounds in enumerate(self._usual) if bounds.method != "none"]
-        if any(self._usual[j].method == "jackknife" for j in used):
-            # The replicates of a few clusters overstate how closely the values move together.
+        if not self.shows_dependence:
             return bonferroni_level(level, len(used))
         return simultaneous_level(level, self.replicates[:, used], alternative)
 

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..caching import cached_property
+from ..errors import check_fraction
 from ..inference import pvalues
+from ..inference.simultaneous import step_down
 from . import plots
 from .base import ReplicatedResult
+from .interval import Interval
 from .table import MONTE_CARLO, MOST_ROWS, TextTable, cut_line, number, probability
 
 if TYPE_CHECKING:
@@ -50,6 +53,12 @@ class TestResult(ReplicatedResult):
     inversion
         Under ``"interval"``, the p-values that come from intervals, as `Tails` describes them. Any
         other value is counted by its absolute value.
+    nulls
+        The null values, if the call gave others than the statistic's own.
+    joint
+        Whether a row of replicates shows how the values move together, as max-T needs.
+    imposed
+        The null distribution, if `replicates` are only the data's own, moved to the null value.
     """
 
     __test__ = False  # not a test case, whatever pytest makes of the name
@@ -64,6 +73,9 @@ class TestResult(ReplicatedResult):
     centre: np.ndarray | float = 0.0
     pivots: np.ndarray | None = None
     inversion: Mapping[str, np.ndarray] | None = None
+    nulls: np.ndarray | None = None
+    joint: bool = True
+    imposed: np.ndarray | Callable[[], np.ndarray] | None = None
 
     @property
     def statistic(self) -> Any:
@@ -84,7 +96,7 @@ class TestResult(ReplicatedResult):
     def adjusted_pvalue(self) -> Any:
         """The p-value adjusted for testing all values at once, by step-down max-T.
 
-        P-values that come from intervals are adjusted by Holm's method.
+        Tests that do not share their resamples, or rest on few clusters, get Holm's adjustment.
         """
         return self._by_name(self._adjusted[0])
 
@@ -106,6 +118,31 @@ class TestResult(ReplicatedResult):
 
         return pd.Series(pvalues.adjust(self.tails.pvalues, method), index=self._index.copy())
 
+    def confidence_interval(self, level: float = 0.95) -> Interval:
+        """Return the null values that the test does not reject, which unpack as ``low, high``.
+
+        The test is repeated on its own draws, so the interval leaves out a null value just when
+        its p-value is at most 1 - `level`. A one-sided test gives a one-sided interval, and an end
+        is infinite if the resamples are too few to reject anything.
+
+        Raises
+        ------
+        InputError
+            If the test takes no `null_value`, or the result was opened from a file.
+
+        Examples
+        --------
+        >>> import resample_engine as rs
+        >>> test = rs.permutation_test(([7, 8, 9, 11], [1, 2, 3, 4, 6]), "mean_difference")
+        >>> [round(end, 6) for end in test.confidence_interval()]
+        [2.0, 9.0]
+        """
+        level = check_fraction("level", level, 0.95)
+        origin: Any = self._origin("give a confidence interval")
+        ends = map(self._by_name, origin.confidence_limits(self, level))
+        fields = dict(zip(("low", "high", "low_error", "high_error"), ends))
+        return Interval(**fields, level=level, method="inversion")
+
     @property
     def classical_pvalue(self) -> Any:
         """The p-value of the textbook test, or None if there is none for the design."""
@@ -114,7 +151,11 @@ class TestResult(ReplicatedResult):
     @property
     def null_distribution(self) -> np.ndarray:
         """The replicates in the order drawn, B or B by k, read-only."""
-        return self._distribution
+        return self._null_replicates[:, 0] if self.scalar else self._null_replicates.view()
+
+    @property
+    def _null_replicates(self) -> np.ndarray:
+        return self.replicates if self.imposed is None else self._field("imposed")  # type: ignore[no-any-return]
 
     @property
     def monte_carlo_error(self) -> dict[str, Any]:
@@ -133,12 +174,17 @@ class TestResult(ReplicatedResult):
     def tails(self) -> pvalues.Tails:
         """The counts behind `pvalue`."""
         counted = pvalues.count_tails(
-            *self._compared,
-            alternative="absolute" if self.alternative == "interval" else self.alternative,
+            *self.compared,
+            alternative=self.counted_alternative,
             tolerance=self._tolerance,
             exact=self.exact,
         )
         return counted if self.inversion is None else replace(counted, inversion=self.inversion)
+
+    @property
+    def counted_alternative(self) -> str:
+        """The alternative by which replicates are counted, for the values that count them."""
+        return "absolute" if self.alternative == "interval" else self.alternative
 
     @property
     def _undefined(self) -> np.ndarray:
@@ -149,7 +195,7 @@ class TestResult(ReplicatedResult):
         return self.exact
 
     @cached_property
-    def _compared(self) -> tuple[np.ndarray, np.ndarray]:
+    def compared(self) -> tuple[np.ndarray, np.ndarray]:
         """The data's values and the replicates' on the scale on which they are counted."""
         if self.pivots is not None:
             return self.pivots[0].copy(), self.pivots[1:]
@@ -159,18 +205,20 @@ class TestResult(ReplicatedResult):
 
     @cached_property
     def _tolerance(self) -> np.ndarray:
-        return np.fmax(pvalues.tolerances(*self._compared), self.noise)
+        return np.fmax(pvalues.tolerances(*self.compared), self.noise)
 
     @cached_property
     def _adjusted(self) -> tuple[np.ndarray, np.ndarray]:
         """The adjusted p-values, never below the plain ones, and their Monte Carlo errors."""
         plain = joint = self.tails
-        if self.inversion is not None:
+        if self.inversion is not None or not self.joint:
             adjusted = pvalues.holm(plain.pvalues)
+            if self.joint and len(self.names) > 1:
+                adjusted = step_down(plain.pvalues, self.compared[1], self.alternative)
             return adjusted, plain.errors * adjusted / np.maximum(plain.pvalues, 1e-300)
         if len(self.names) > 1:
             joint = pvalues.max_t(
-                *self._compared,
+                *self.compared,
                 plain,
                 alternative=self.alternative,
                 tolerance=self._tolerance,
@@ -184,6 +232,7 @@ class TestResult(ReplicatedResult):
     def _columns(self) -> dict[str, Any]:
         columns = {
             "estimate": self.estimates,
+            "null_value": self.nulls,
             "statistic": self.observed,
             "pvalue": self.tails.pvalues,
             "adjusted_pvalue": self._adjusted[0],
@@ -194,8 +243,8 @@ class TestResult(ReplicatedResult):
 
     def _notes(self) -> list[str]:
         notes = super()._notes()
-        if self.alternative == "absolute":
-            replicates = self._compared[1]
+        if self.alternative == "absolute" and self.inversion is None:
+            replicates = self.compared[1]
             below, above = (replicates < 0).any(axis=0), (replicates > 0).any(axis=0)
             if one_signed := self._listing(below != above):
                 notes.append(
@@ -244,13 +293,13 @@ class TestResult(ReplicatedResult):
         def null(ax: Axes) -> None:
             observed = self.observed.item(0)
             label = f"{self.names[0]} under the null hypothesis"
-            plots.histogram(ax, self.replicates[:, 0], label, [observed])
+            plots.histogram(ax, self._null_replicates[:, 0], label, [observed])
             plots.mark(ax, observed, f"observed, p = {probability(self.tails.pvalues[0])}")
 
         def side_by_side(ax: Axes) -> None:
             shown = self._shown(plots.MOST_NAMES)
             names = [self.names[j] for j in shown]
-            plots.null_ranges(ax, names, self.observed[shown], self.replicates[:, shown])
+            plots.null_ranges(ax, names, self.observed[shown], self._null_replicates[:, shown])
             plots.say_if_cut(ax, len(self.names), "most significant")
 
         return {"null": null if len(self.names) == 1 else side_by_side}

@@ -106,14 +106,18 @@ def t_stat(
     robust = not (equal_var or contrast.sigma)
     fields = _of_differences(formula) if paired else _of_samples(formula)
     fields |= {"mu": mu, "null": words if robust else None, "imposed": words, "grows": True}
-    fields["studentized"] = robust
+    fields |= {"studentized": robust, "null_value": 0}
+    terms = contrast.estimate, contrast.error
+    if not (trim or paired):
+        return rs.Moments(**fields, finish=contrast.t, classical_pvalue=contrast.pvalue, t_of=terms)
+    form: Any = rs.Moments
+    summarise: Any = settled
     if trim:
         from ..common.trimming import summaries
 
-        return rs.Sorted(**fields, **through(partial(summaries, trim), contrast.t, contrast.pvalue))
-    if paired:
-        return rs.Moments(**fields, **through(settled, contrast.t, contrast.pvalue))
-    return rs.Moments(**fields, finish=contrast.t, classical_pvalue=contrast.pvalue)
+        form, summarise = rs.Sorted, partial(summaries, trim)
+    fields["t_of"] = tuple(through(summarise, term, contrast.pvalue)["finish"] for term in terms)
+    return form(**fields, **through(summarise, contrast.t, contrast.pvalue))
 
 
 @rs.statistic
@@ -130,6 +134,7 @@ def mean_difference(formula: Columns = None, *, paired: bool = False) -> rs.Mome
         finish=WELCH.estimate,
         standard_error=WELCH.error,
         classical_pvalue=WELCH.pvalue,
+        null_value=0,
         imposed="the means are equal",
     )
 
@@ -150,5 +155,6 @@ def cohens_d(formula: str | None = None) -> rs.Moments:
         finish=_d,
         standard_error=lambda a, b: np.sqrt(1 / a.n + 1 / b.n + _d(a, b) ** 2 / (2 * (a.n + b.n))),
         classical_pvalue=STUDENT.pvalue,
+        null_value=0,
         imposed="the means are equal",
     )

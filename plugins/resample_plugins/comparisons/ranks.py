@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +22,8 @@ def _rank_among(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     return lambda some: midranks[distinct.searchsorted(some)]
 
 
-def no_null_to_impose(*groups: np.ndarray) -> NoReturn:
-    raise rs.InputError(
-        "A rank statistic has no bootstrap test, since with ties no change of the data need put it "
-        "at its null value. Use rs.permutation_test, or the interval of rs.bootstrap."
-    )
+def no_null_to_impose(*groups: np.ndarray) -> None:
+    """With ties, no change of the data need put a rank statistic at its null value."""
 
 
 def _u_pvalue(rows: rs.Ordered, alternative: str) -> np.ndarray | None:

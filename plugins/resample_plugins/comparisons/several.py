@@ -83,12 +83,15 @@ def levene(formula: str | None = None, *, center: str = "median") -> rs.Samples:
         each = exchangeable(*groups)
         spreads = [np.abs(g).mean(axis=0) for g in each]
         pooled = np.abs(np.vstack(each)).mean(axis=0)
-        if not np.all(spreads):
+        # A constant group cannot be given the others' spread, so its column has no p-value.
+        varies = np.all(spreads, axis=0)
+        if not varies.any():
             raise rs.InputError(
                 "A group is constant, so it cannot be given the others' spread. "
                 "Use rs.permutation_test."
             )
-        return [group * (pooled / spread) for group, spread in zip(each, spreads)]
+        factors = [np.divide(pooled, own, out=np.zeros_like(own), where=varies) for own in spreads]
+        return [group * factor for group, factor in zip(each, factors)]
 
     return rs.Samples(
         **of_groups(formula),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -56,17 +56,11 @@ def metric(name: str | rs.Metric, observed: Hashable, predicted: Columns) -> rs.
             name, [_Pair.of(name, data, observed, c) for c in columns], data
         ),
         learns=name.takes != "numbers",
-        null_value=name.by_chance or 0.0,
+        null_value=name.by_chance,
         permute=observed,
         refuses={"signs", "within_pairs"},
         null=f"the predictions are unrelated to {observed}",
-        impose_null=_no_null_to_impose,
-    )
-
-
-def _no_null_to_impose(*groups: np.ndarray) -> NoReturn:
-    raise rs.InputError(
-        "A metric has no bootstrap test. Use rs.permutation_test, or the interval of rs.bootstrap."
+        impose_null=lambda *groups: None,
     )
 
 

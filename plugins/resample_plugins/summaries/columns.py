@@ -88,6 +88,7 @@ def correlation(
     """
     check_option("method", method, list(_METHODS))
     common = _of_paired(a, b, *more) | {"permute": "pairings", "refuses": {"within_pairs", "signs"}}
+    common["null_value"] = 0
     if len(common.get("columns", ())) != 2:
         common |= {"prepare": _name_pairs, "learns": False}
     return _METHODS[method](**common)

@@ -21,7 +21,8 @@ UNTESTABLE = {"signs", "pairings"}
 
 
 def _of_sample(column: Columns, refuses: Container[str] = ("pairings",)) -> dict[str, Any]:
-    return of_columns(column) | {"n_groups": ONE, "permute": "signs", "refuses": refuses}
+    fields = of_columns(column) | {"n_groups": ONE, "permute": "signs", "refuses": refuses}
+    return fields if "signs" in refuses else fields | {"null_value": 0}
 
 
 @rs.statistic
@@ -133,6 +134,7 @@ def kurtosis(column: Columns = None) -> rs.Moments:
     return rs.Moments(
         **_of_sample(column, UNTESTABLE),
         order=4,
+        null_value=0,
         finish=lambda s: s.central[4] / s.central[2] ** 2 - 3,
     )
 

@@ -1,0 +1,188 @@
+"""A test's confidence interval: the null values that it does not reject, on the same draws."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..engine.replicate import Replicator
+from ..errors import InputError
+from ..inference.acceptance import PValues, Ratios, accepted_range
+from ..inference.pvalues import count_tails, proportion_error
+from ..results.hypothesis import TestResult
+from ..scheduler import Runner
+from .call import Call
+
+if TYPE_CHECKING:
+    from .run import Run
+
+_SIDES = {"greater": (-1,), "less": (1,)}
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """How a test depends on its null values. Unless it says more, the test is run at each one.
+
+    Attributes
+    ----------
+    estimates, nulls
+        The tested values and their null values, on the scale of `null_value`.
+    errors
+        What the test divides the distance between those by: a standard error, or 1.
+    pivotal
+        Whether the replicates that are counted are the same at every null value.
+    linear
+        Whether those replicates are linear in the null value.
+    ratios
+        Gives the numerators of those replicates and then their denominators, if they are `Ratios`.
+    """
+
+    estimates: np.ndarray
+    nulls: np.ndarray
+    errors: np.ndarray | float = 1.0
+    pivotal: bool = False
+    linear: bool = False
+    ratios: Replicator | None = None
+
+
+def invertible(test: Callable[[Call, Any], Run], call: Call, null_value: Any) -> Run:
+    """Return `test(call, null_value)`, with the means to find its confidence interval."""
+
+    def limits(run: Run, result: TestResult, level: float) -> np.ndarray:
+        def compute(runner: Runner) -> np.ndarray:
+            return _Inversion(test, replace(call, runner=runner), run, result).limits(level)
+
+        return call.later(compute)()  # type: ignore[no-any-return]
+
+    return replace(test(call, null_value), limits=limits)
+
+
+@dataclass(frozen=True, eq=False)
+class _Inversion:
+    """A finished test, and the function `test` that sets it up at other null values."""
+
+    test: Callable[[Call, Any], Run]
+    call: Call
+    run: Run
+    result: TestResult
+
+    def limits(self, level: float) -> np.ndarray:
+        """Return the low and high ends, and then their Monte Carlo errors, as 4 × k."""
+        profile = self.run.profile and self.run.profile()
+        if profile is None:
+            raise InputError(
+                f"This {self.call.title} takes no null_value, so it has no interval to give. "
+                "Use the interval of rs.bootstrap, or that of rs.bootstrap_test."
+            )
+        run, result, pvalues = self.run, self.result, self.result.tails.pvalues
+        rests_on_own_null = not (profile.pivotal or profile.linear or profile.ratios or run.bounds)
+        # Where only one null value can be imposed, all the others are tested by an interval.
+        if rests_on_own_null and (other := self._at(profile, profile.estimates)).bounds:
+            result = other.start(result.n_resamples)
+            run = result.origin  # type: ignore[assignment]
+        counted, limits = ~np.isnan(pvalues), np.full((4, len(pvalues)), np.nan)
+        if run.bounds is not None and run.rows is not None and result.inversion is not None:
+            counted &= ~(used := result.inversion["used"])
+            limits[:, used] = run.bounds(run.rows, level)[:, used]
+        alpha = 1 - level + 1e-12
+        if counted.any():
+            searched = replace(profile, estimates=np.where(counted, profile.estimates, np.nan))
+            limits[:, counted] = self._search(searched, alpha)[:, counted]
+        limits[:2] = _agreeing(*limits[:2], profile, pvalues > alpha, pvalues <= alpha)
+        return limits
+
+    def _at(self, profile: Profile, nulls: np.ndarray) -> Run:
+        nulls = np.where(np.isfinite(nulls), nulls, np.nan_to_num(profile.nulls))
+        return self.test(self.call, dict(zip(self.result.names, nulls.tolist())))
+
+    def _search(self, profile: Profile, alpha: float) -> np.ndarray:
+        result = self.result
+        few = np.sort(np.nan_to_num(result.compared[1][:999]), axis=0)
+        spread = (few[5 * len(few) // 6] - few[len(few) // 6]) / 2
+        spread = np.where(spread > 0, spread, np.fmax(np.abs(result.compared[0]), 1.0))
+        scales = np.abs(profile.errors) * spread
+        replicates = self._replicates(profile, scales)
+
+        def rerun(nulls: np.ndarray) -> np.ndarray:
+            try:
+                return self._at(profile, nulls).start(result.n_resamples).tails.pvalues  # type: ignore[no-any-return]
+            except InputError:  # No fit or shift reaches a null value so far from the data.
+                return np.zeros(len(nulls))
+
+        def recount(nulls: np.ndarray) -> np.ndarray:
+            assert replicates is not None
+            observed = (profile.estimates - nulls) / profile.errors
+            return count_tails(
+                observed,
+                replicates(nulls),
+                alternative=result.counted_alternative,
+                tolerance=3e-10 * (np.abs(observed) + spread),
+                exact=result.exact,
+            ).pvalues
+
+        pvalues, precision = (rerun, 1e-7) if replicates is None else (recount, 1e-9)
+        sides = _SIDES.get(result.alternative, (-1, 1))
+        ends = accepted_range(pvalues, alpha, profile.estimates, scales, sides, precision)
+        if result.exact:
+            return np.vstack([ends, np.where(np.isnan(ends), np.nan, 0.0)])
+        tails = 2 if result.alternative == "two-sided" else 1
+        error = tails * proportion_error(
+            int(alpha * result.n_resamples / tails), result.n_resamples
+        )
+        return np.vstack([ends, *(error / _steepness(pvalues, end, scales) for end in ends)])
+
+    @np.errstate(all="ignore")
+    def _replicates(
+        self, profile: Profile, scales: np.ndarray
+    ) -> Callable[[np.ndarray], np.ndarray] | None:
+        """Return the counted replicates as a function of the null values, if that is known."""
+        own, count = self.result.compared[1], self.result.n_resamples
+        if profile.pivotal:
+            return lambda nulls: own
+        # The test's own null value is one node, and the others keep clear of it.
+        away = np.where(profile.nulls > profile.estimates, -scales, scales)
+        near = np.abs(profile.nulls - profile.estimates) < 1.5 * scales
+        nodes = profile.estimates + np.array([3 * away, np.where(near, -3 * away, 0)])
+        if profile.linear:
+            other = self._at(profile, nodes[0]).start(count).compared[1]
+            slopes = (other - own) / (nodes[0] - profile.nulls)
+            return lambda nulls: own + slopes * (nulls - profile.nulls)
+        if profile.ratios is None:
+            return None
+
+        def terms(replicator: Any) -> list[np.ndarray]:
+            return np.hsplit(replicator(self.call.runner, 0, count), 2)
+
+        found = [terms(self._at(profile, node).profile().ratios) for node in nodes]  # type: ignore[misc, union-attr]
+        numerators, errors = np.swapaxes(found, 0, 1)
+        ratios = Ratios(nodes, np.ascontiguousarray(numerators), np.square(errors, order="C"))
+        variances = ratios.variances_of(profile.nulls, own)
+        variances = terms(profile.ratios)[1] ** 2 if variances is None else variances
+        return ratios.through(profile.nulls, variances)
+
+
+@np.errstate(all="ignore")
+def _steepness(pvalues: PValues, ends: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Return how fast the p-values change near these ends. At an infinite end it is infinite."""
+    if not (finite := np.isfinite(ends)).any():
+        return np.abs(ends)
+    low, high = (pvalues(np.where(finite, ends + step * scales, np.nan)) for step in (-0.2, 0.2))
+    return np.where(finite, np.abs(high - low) / (0.4 * scales), np.abs(ends))
+
+
+def _agreeing(
+    low: np.ndarray, high: np.ndarray, profile: Profile, accepted: np.ndarray, rejected: np.ndarray
+) -> np.ndarray:
+    """Move an end so that the interval holds the test's own null value only if that is accepted.
+
+    They can differ by rounding, by ties, or where only that null value can be imposed.
+    """
+    nulls = profile.nulls
+    low, high = np.where(accepted, [np.minimum(low, nulls), np.maximum(high, nulls)], [low, high])
+    wrong, below = rejected & (low <= nulls) & (nulls <= high), nulls < profile.estimates
+    low = np.where(wrong & below & np.isfinite(low), np.nextafter(nulls, np.inf), low)
+    high = np.where(wrong & ~below & np.isfinite(high), np.nextafter(nulls, -np.inf), high)
+    return np.array([low, high])
