@@ -173,7 +173,7 @@ class CompositeEstimator(PartsEstimator):
         return None
 
     def null_values(self) -> np.ndarray:
-        if self.form.null_value:
+        if self.form.null_value is not None:
             return super().null_values()
         return self.step.null([part.null_values()[None] for part in self.values_only.parts])[
             0, 0, 0

@@ -129,12 +129,15 @@ class LinearEstimator(Estimator):
     def arguments(self, draw: Draw) -> Arguments:
         if draw.weights is not None:
             rows = self.rows.scaled(np.sqrt(draw.weights))
-            return (self.fit_to(rows, self.dataset.clusters, draw.weights),)
-        if draw.rows is not None:
+            fit = self.fit_to(rows, self.dataset.clusters, draw.weights)
+        elif draw.rows is not None:
             rows, copies = self.rows.take(draw.rows), draw.copies
             clusters = None if copies is None else Labels(copies, range(copies.max() + 1))
-            return (self.fit_to(rows, clusters),)
-        return (self.fit,)
+            fit = self.fit_to(rows, clusters)
+        else:
+            return (self.fit,)
+        fit.has_copies = True
+        return (fit,)
 
     @property
     def takes_weights(self) -> bool:

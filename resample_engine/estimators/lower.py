@@ -72,7 +72,8 @@ def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> E
         return CompositeEstimator(form, dataset, key, partial(_of_part, key))
     if isinstance(form, Model) and form.statistic is not None:
         # What the model says of its values holds for the faster form of them too.
-        said = {field: getattr(form, field) for field in ("name", "interval", "remark", "picture")}
+        shared = "name", "interval", "remark", "picture", "null_value"
+        said = {field: getattr(form, field) for field in shared}
         inner = replace(form.statistic, **{field: v for field, v in said.items() if v is not None})
         return _on_dataset(inner, dataset, key, is_sample=is_sample)
     kind = next((ESTIMATORS[each] for each in type(form).__mro__ if each in ESTIMATORS), None)

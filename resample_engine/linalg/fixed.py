@@ -217,6 +217,9 @@ class FixedDesign:
 class FixedFit(ClassicalErrors):
     """A `Fit` of the responses q @ base + errors, for each row of `errors`."""
 
+    has_copies = False
+    """Whether the rows were resampled, so that several clusters may be copies of one."""
+
     def __init__(
         self, design: FixedDesign, errors: np.ndarray, base: np.ndarray | float = 0.0
     ) -> None:
@@ -272,8 +275,9 @@ class FixedFit(ClassicalErrors):
         errors = standard_errors(influence, counts)
         errors *= design.cluster_factor
         # The scores of a cluster's own dummy are 0 whatever the response, so it has no error.
+        # Nor has a coefficient that rests on the copies of one cluster.
         if (vanishing := errors < 1e-10 * self.classical_errors).any():
-            errors[vanishing & design.rests_on_lone] = np.nan
+            errors[vanishing & (self.has_copies or design.rests_on_lone)] = np.nan
         return errors
 
     def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:

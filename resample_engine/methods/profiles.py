@@ -91,7 +91,7 @@ class _Inversion:
         if counted.any():
             searched = replace(profile, estimates=np.where(counted, profile.estimates, np.nan))
             limits[:, counted] = self._search(searched, alpha)[:, counted]
-        limits[:2] = _agreeing(*limits[:2], profile, pvalues > alpha, pvalues <= alpha)
+        limits[:2] = _agreeing(limits[0], limits[1], profile, pvalues > alpha, pvalues <= alpha)
         return limits
 
     def _at(self, profile: Profile, nulls: np.ndarray) -> Run:

@@ -97,7 +97,7 @@ def rearrange(
         if isinstance(problem.draws, Shuffle):
             return None
         found = location or Location.of(hypothesis.call)
-        return found and found.profile(hypothesis, problem)
+        return None if found is None else found.profile(hypothesis, problem)
 
     run = hypothesis.run(
         replicate(problem),

@@ -93,7 +93,7 @@ def of_samples(call: Call, null_value: Any, options: Options) -> Run:
     of_moments = isinstance(form, Moments) and estimator.n_groups < 3 and not stands_in
     if of_moments and (of_t or (of_means and location() is None)):
         return _by_interval_of_means(run, hypothesis, call, scheme)
-    if found is not None:
+    if found is not None and hypothesis.nulls is not None:
         nulls, call = (nulls, hypothesis.call) if found.is_t else (hypothesis.nulls, call)
     if is_wild or stands_in or form.t_of is not None:
         run = inverted(run, call, scheme, nulls)
@@ -108,8 +108,8 @@ def by_interval(call: Call, nulls: Any, options: Options) -> Run:
     names, name = estimator.values.names, estimator.form.name
     if (lacking := np.isnan(nulls) & ~np.isnan(estimator.estimate)).any():
         raise InputError(
-            f"{listing([names[j] for j in np.flatnonzero(lacking)])} has no null value of its own, "
-            "and no shift of the first sample makes it 0. Say which value to test with null_value=."
+            f"There is no natural null value for {listing([*np.array(names)[lacking]])}, and no "
+            "shift of the first sample gives 0. Say which value to test with null_value=."
         )
     hypothesis, words = (
         Hypothesis.of(call, options.alternative),

@@ -135,7 +135,7 @@ class TestResult(ReplicatedResult):
         >>> import resample_engine as rs
         >>> test = rs.permutation_test(([7, 8, 9, 11], [1, 2, 3, 4, 6]), "mean_difference")
         >>> [round(end, 6) for end in test.confidence_interval()]
-        [2.0, 9.0]
+        [2.5, 8.5]
         """
         level = check_fraction("level", level, 0.95)
         origin: Any = self._origin("give a confidence interval")

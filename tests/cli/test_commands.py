@@ -78,6 +78,7 @@ SAME = {
         {"alternative": "less", "until": rs.Decided()},
     ),
     'bootstrap-test d.csv ols "y ~ x"': (rs.bootstrap_test, LINE, {}),
+    'permute d.csv ols "y ~ x" --null-value -1': (rs.permutation_test, LINE, {"null_value": -1}),
     "jackknife d.csv ratio x y": (rs.jackknife, rp.ratio("x", "y"), {}),
     'cv d.csv polynomial "y ~ x" degree=1,2 --cv loo --versus "step(y ~ x, bins=2)"': (
         rs.cross_validate,

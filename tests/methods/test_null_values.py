@@ -161,7 +161,7 @@ def test_a_plain_function_is_called_once_for_each_resample():
 @pytest.mark.parametrize(
     ("call", "statistic", "options", "message"),
     [
-        (BOOTSTRAP, rp.variance("y"), {}, "no null value of its own"),
+        (BOOTSTRAP, rp.variance("y"), {}, "no natural null value"),
         (PERMUTE, rp.correlation("x", "y"), {"null_value": 0.3}, "only for means"),
         (PERMUTE, rp.f_stat("y ~ x"), {"null_value": 2}, "only for means"),
         (PERMUTE, LINE, {"null_value": [1, 2, 3]}, "has 3 numbers"),
@@ -195,3 +195,10 @@ def test_a_constant_column_of_levene_has_no_pvalue():
     test = BOOTSTRAP(DATA.assign(c=1.0), rp.levene("y + c ~ arm"), **RUN)
     assert test.pvalue["y"] == BOOTSTRAP(DATA, rp.levene("y ~ arm"), **RUN).pvalue
     assert np.isnan(test.pvalue["c"]) and "do not define c" in test.notes[0]
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + C(few)", "y ~ x | few"])
+def test_a_t_that_rests_on_copies_of_one_cluster_fails_in_that_replicate(formula):
+    t = rp.coefficient_t(formula, robust=True)
+    fit = rs.bootstrap(DATA[DATA.few < 3], t, groups="few", **RUN)
+    assert fit.n_failed and fit.standard_error.max() < 1e4

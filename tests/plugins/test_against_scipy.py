@@ -121,7 +121,7 @@ def correlation(method, *columns, **case):
         partial(each_pair, test[method]),
         *columns,
         permuted=partial(studentized, columns) if method == "pearson" else None,
-        refused="" if method == "pearson" else "bootstrap_test",
+        refused="" if method == "pearson" else "imposing",
         **case,
     )
 
@@ -140,7 +140,7 @@ def spread(x):
 
 welch = partial(stats.ttest_ind, equal_var=False)
 one_t = partial(stats.ttest_1samp, popmean=0)
-NO_SHIFT, NO_TEST = {"refused": "bootstrap_test"}, {"refused": "bootstrap_test permutation_test"}
+NO_SHIFT, NO_TEST = {"refused": "imposing"}, {"refused": "imposing permutation_test"}
 TOTAL = rs.Sums(columns=["b"], finish=lambda sums, n: {"mean": sums[:, 0] / n})
 
 CASES = [
@@ -272,9 +272,10 @@ def test_permutation_test(case):
 
 @each_case
 def test_bootstrap_test(case):
-    if "bootstrap_test" in case.refused:
-        with pytest.raises(rs.InputError, match=r"Use rs\.permutation_test"):
-            rs.bootstrap_test(case.data, case.plugin)
+    if "imposing" in case.refused:
+        result = rs.bootstrap_test(case.data, case.plugin, null_value=1, n_resamples=12, seed=1)
+        assert_same(result.statistic, case.oracle(case.data))
+        audit(result, result.null_distribution + np.ravel(result.statistic) - 1, case.oracle)
         return
     result = rs.bootstrap_test(case.data, case.plugin, n_resamples=12, seed=1)
     oracle = case.permuted or case.oracle

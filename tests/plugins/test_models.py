@@ -159,8 +159,8 @@ def test_shuffled_response_agrees_with_the_library(data, name):
     model, oracle = MODELS[name]
     test = rs.permutation_test(data, model, **FEW)
     assert_allclose(test.null_distribution[2], oracle(test.resample(2))[1:])
-    with pytest.raises(rs.InputError, match="only least squares"):
-        rs.bootstrap_test(data, model, **FEW)
+    inverted = rs.bootstrap(data, model, **FEW).inverted_pvalues(0)
+    assert_allclose(rs.bootstrap_test(data, model, **FEW).pvalue, inverted)
 
 
 @pytest.mark.parametrize("name", ["logistic", "poisson", "ridge", "stepwise"])

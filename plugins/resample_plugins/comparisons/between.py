@@ -67,12 +67,12 @@ def contrast(
     >>> rs.evaluate(trial, contrast("mean", by="arm", control="A", kind="lift")).to_dict()
     {'B vs A': 0.5, 'C vs A': 1.5}
     """
-    fields = _KINDS[rs.check_choice("kind", kind, _KINDS)]
+    fields: dict[str, Any] = {"null_value": 0.0} | _KINDS[rs.check_choice("kind", kind, _KINDS)]
     return rs.Subgroups(
         parts=[rs.as_form(statistic, one_sample=True)],
         within=_columns(by),
         control=tuple(control) if isinstance(control, list) else control,
-        picture=lambda data: {"reference": np.array(fields.get("null_value", 0.0))},
+        picture=lambda data: {"reference": np.array(fields["null_value"])},
         **fields,
     )
 
@@ -111,6 +111,7 @@ def difference(statistic: Any, by: Hashable = None) -> rs.Form:
         n_groups=TWO,
         compare=lambda second, first: first - second,
         standard_error=_difference_error,
+        null_value=0.0,
         imposed=f"the groups have the same {part.name}",
     )
     return rs.as_form(both)
