@@ -31,30 +31,38 @@ TASK = 125
 
 
 @cache
-def all_cells():
+def all_cells(checkout=None):
     """The study's cells. The engine is imported only now, so a worker can choose which release."""
-    return [cell for part in PARTS for cell in importlib.import_module(f"benchmarks.{part}").CELLS]
-
-
-def _use(checkout):
+    cells = []
     if checkout is not None:
         sys.path[:0] = [str(checkout), str(checkout / "plugins")]
+    for part in PARTS:
+        try:
+            cells += importlib.import_module(f"benchmarks.{part}").CELLS
+        except AttributeError:  # An earlier release may lack a part's statistics.
+            if checkout is None:
+                raise
+    return cells
 
 
-def _outcomes(index, start, stop, peers):
-    return all_cells()[index].outcomes(start, stop, peers)
+def _outcomes(checkout, name, start, stop, peers):
+    cell = next((cell for cell in all_cells(checkout) if cell.name == name), None)
+    return [] if cell is None else cell.outcomes(start, stop, peers)
 
 
 def simulate(chosen, simulations, checkout=None):
     """Each chosen cell's outcomes, with this engine or with the one in another `checkout`."""
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(os.cpu_count(), context, _use, (checkout,)) as pool:
+    with ProcessPoolExecutor(os.cpu_count(), context) as pool:
         tasks = []
         for index in chosen:
-            count = all_cells()[index].count(simulations)
+            cell = all_cells()[index]
+            count = cell.count(simulations)
             peers = 0 if checkout else math.ceil(PEER_SHARE * count)
             spans = [(start, min(start + TASK, count)) for start in range(0, count, TASK)]
-            tasks.append([pool.submit(_outcomes, index, *span, peers) for span in spans])
+            tasks.append(
+                [pool.submit(_outcomes, checkout, cell.name, *span, peers) for span in spans]
+            )
         return [[outcome for task in own for outcome in task.result()] for own in tasks]
 
 
