@@ -7,6 +7,14 @@ import pytest
 REFERENCE = Path(__file__).parents[2] / "shared" / "data"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--rewrite-docs",
+        action="store_true",
+        help="replace the manual's printed outputs and pictures by what its examples give",
+    )
+
+
 @pytest.fixture(scope="session")
 def reference():
     """The folder of real data files, which is not part of the repository."""

@@ -1,4 +1,4 @@
-"""The examples of the manual and the docstrings run, and the manual's links lead somewhere."""
+"""The examples of the manual and the docstrings give what they show, and links lead somewhere."""
 
 import doctest
 import importlib
@@ -8,19 +8,23 @@ import shutil
 from pathlib import Path
 
 import matplotlib
-import matplotlib.pyplot as plt
 import pytest
 
 import resample_engine as rs
 import resample_plugins as rp
+from tests import manual
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WORKBOOK = "cdc-diabetes-2018.xlsx"
 
 
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
+    return [example["code"] for example in manual.EXAMPLE.finditer(page.read_text())]
 
 
 def modules_with_examples():
@@ -30,17 +34,30 @@ def modules_with_examples():
                 yield found.name
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_a_pages_examples_run(page, tmp_path, monkeypatch, request):
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name_of)
+def test_a_pages_examples_give_what_it_shows(page, tmp_path, monkeypatch, request):
     if WORKBOOK in "".join(examples(page)):
         shutil.copy(request.getfixturevalue("reference") / WORKBOOK, tmp_path)
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
-    names = {"__name__": "__main__"}
-    for number, code in enumerate(examples(page), 1):
-        exec(compile(code, f"{page.name}, example {number}", "exec"), names)
-    plt.close("all")
-    assert names["rs"] is rs
+    for shown, printed in manual.run(page, request.config.getoption("--rewrite-docs")):
+        if not manual.agree(shown, printed):
+            assert printed == shown, "If the change is meant, run this test with --rewrite-docs."
+
+
+@pytest.mark.parametrize(
+    ("printed", "agrees"),
+    [
+        ("slope   0.1112 ±0.009  20.1 of 354", True),
+        ("slope 0.1150 ±0.001 20.0 of 354", False),
+        ("slope -0.1111 ±0.001 20.0 of 354", False),
+        ("slope 0.1111 ±0.001 20.0 of 355", False),
+        ("slope nan 20.0 of 354", False),
+        ("mean 0.1111 ±0.001 20.0 of 354", False),
+    ],
+)
+def test_outputs_may_differ_only_slightly(printed, agrees):
+    assert manual.agree("slope 0.1111 ±0.001 20.0 of 354", printed) == agrees
 
 
 @pytest.mark.parametrize("name", list(modules_with_examples()))
@@ -52,7 +69,7 @@ def test_a_modules_examples_give_what_they_show(name):
     assert not outcome.failed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_files(page):
     targets = re.findall(
         r"\]\((?!https?:)([^)#\s]+)",
@@ -62,6 +79,6 @@ def test_links_lead_to_files(page):
 
 
 def test_the_manual_names_every_public_name_and_plugin():
-    manual = "".join(page.read_text() for page in PAGES)
+    text = "".join(page.read_text() for page in PAGES)
     names = [*rs.__all__, *rs.plugins().query("package == 'resample_plugins'")["name"]]
-    assert [name for name in names if not re.search(rf"\b{name}\b", manual)] == []
+    assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []

@@ -1,4 +1,4 @@
-"""The files in which a checkpoint keeps finished units. docs/clusters.md gives their format."""
+"""The files in which a checkpoint keeps finished units. docs/formats.md gives their format."""
 
 from __future__ import annotations
 
