@@ -58,6 +58,28 @@ def test_a_difference_in_differences_agrees_with_pyfixest_and_wildboottest():
     assert test.pvalue["post"] == pytest.approx(0.936, abs=0.02)
 
 
+def test_the_inverted_interval_of_a_difference_in_differences_is_that_of_all_sign_patterns():
+    others = pd.get_dummies(DATA[["x", "unit", "year"]], columns=["unit", "year"]).to_numpy(float)
+    projection = others @ np.linalg.pinv(others)
+    post, y = (column - projection @ column for column in DATA[["post", "y"]].to_numpy().T)
+    signs = np.array(list(itertools.product((1, -1), repeat=12)))[:, DATA.state]
+
+    def pvalue(null):
+        new = signs * (y - null * post)
+        new -= new @ projection
+        slopes = new @ post / (post @ post)
+        scores = (new - np.outer(slopes, post)) * post @ np.eye(12)[DATA.state]
+        t = np.abs(slopes) / np.linalg.norm(scores, axis=1)
+        return np.mean(t >= t[0] * (1 - 1e-9))
+
+    model = rp.ols("y ~ post + x | unit + year", terms=["post"])
+    test = rs.bootstrap_test(DATA, model, groups="state", scheme=rs.Wild("rademacher"), seed=1)
+    low, high = (end["post"] for end in test.confidence_interval())
+    assert test.pvalue["post"] == pytest.approx(pvalue(0))
+    assert max(pvalue(low - 1e-3), pvalue(high + 1e-3)) <= 0.05
+    assert min(pvalue(low + 1e-3), pvalue(high - 1e-3)) > 0.05
+
+
 @pytest.mark.parametrize(
     ("effects", "options", "route"),
     [
