@@ -151,7 +151,7 @@ class ProjectedEstimator(LinearEstimator):
         ):
             notes.append(
                 f"The instruments are weak, with a first-stage F of {f:.2g}, so the estimate's "
-                "replicates misjudge its error. The default test of rs.bootstrap_test still holds."
+                "replicates misjudge its error. Use the interval of rs.bootstrap_test instead."
             )
         return notes
 

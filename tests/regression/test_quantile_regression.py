@@ -1,5 +1,7 @@
 """Quantile regression, against SciPy's linear programming and Engel's published fits."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,11 +115,25 @@ def test_a_coefficient_is_tested_given_the_others(rng, method, q, groups):
     assert np.mean([pvalue(seed, 8.0) <= 0.1 for seed in range(10)]) > 0.6
 
 
-def test_equal_medians_of_ratings_are_not_rejected():
+@pytest.mark.parametrize("groups", [None, np.arange(1000) % 40])
+def test_equal_medians_of_ratings_are_not_rejected(groups):
     y = np.repeat([1, 3, 5, 1, 3, 5], [200, 290, 10, 10, 290, 200])
     data = pd.DataFrame({"y": y, "g": np.arange(1000) // 500})
-    test = rs.permutation_test(data, rp.quantile_regression("y ~ g"), n_resamples=199, seed=1)
+    test = rs.permutation_test(
+        data, rp.quantile_regression("y ~ g"), groups=groups, n_resamples=199, seed=1
+    )
     assert test.estimate["g"] == 0 and test.pvalue["g"] > 0.5
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(200) % 25])
+def test_a_tests_interval_ends_where_it_starts_to_reject(rng, groups):
+    data, model = table(rng, "smooth", 200), rp.quantile_regression("y ~ a + b", terms=["a"])
+    test = partial(rs.bootstrap_test, data, model, groups=groups, n_resamples=199, seed=1)
+    low, high = (end["a"] for end in test().confidence_interval())
+    assert low < test().estimate["a"] < high
+    assert (
+        test(null_value=high + 1e-4).pvalue["a"] <= 0.05 < test(null_value=high - 1e-4).pvalue["a"]
+    )
 
 
 def test_the_jackknife_refits_exactly_and_says_that_it_is_rough(rng):

@@ -85,15 +85,14 @@ class QuantileSystem(rs.linalg.System):
         # Where responses tie, many scores fit the null. A nudge to the estimate picks the least.
         nudge, excess = 1e3 * JITTER * _small(residuals) / _small(column), held @ theta - value
         excess -= np.clip(excess, -nudge, nudge)
-        signs = _rank_scores(others, residuals + excess * column, self.q, weights)
+        free = others if excess else self.x  # At the estimate, the tested score balances too.
+        signs = _rank_scores(free, residuals + excess * column, self.q, weights)
         kernel = np.exp(-0.5 * (residuals / self._bandwidths) ** 2) + LEAST_DENSITY
         density = weights * kernel / self._bandwidths
         pulls = np.linalg.solve(others.T * density @ others, others.T).T
         tested = column - others @ (pulls.T @ (density * column))
         slopes = (tested * density)[:, None] * others
-        observed = rs.linalg.Score(
-            signs * weights * bool(excess), tested, pulls, slopes, np.ones(len(signs))
-        )
+        observed = rs.linalg.Score(signs * weights, tested, pulls, slopes, np.ones(len(signs)))
         return _RankScore.of(observed, weights * (self.q * (1 - self.q)) ** 0.5)
 
     @cached_property
