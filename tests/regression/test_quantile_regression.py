@@ -65,6 +65,12 @@ def test_each_replicate_solves_the_linear_program_of_its_resample(rng, kind, n, 
         assert loss(rows, fit, q) == pytest.approx(least_loss(rows, q), rel=1e-11, abs=1e-7)
 
 
+def test_a_response_that_is_mostly_zero_has_a_median_of_exactly_zero(rng):
+    data = table(rng, "smooth", 2000).assign(y=rng.lognormal(size=2000) * (rng.random(2000) < 0.1))
+    result = rs.bootstrap(data, rp.quantile_regression("y ~ a + b"), n_resamples=50, seed=1)
+    assert not result.estimate.any() and not result.replicates.any()
+
+
 def test_a_tie_goes_to_the_lowest_fit_from_any_start(rng):
     data = pd.DataFrame({"g": np.arange(40) % 2, "y": rng.normal(size=40)})
     result = rs.bootstrap(data, rp.quantile_regression("y ~ g"), n_resamples=30, seed=1)

@@ -38,7 +38,7 @@ class QuantileSystem(rs.linalg.System):
         self.x, self.mixing = _isotropic(self.design.columns.T)
         self.y, self.report = y, self.design.report[chosen] @ self.mixing
         self.start = np.zeros(self.x.shape[1])
-        self.fragile = np.arange(len(y))
+        self.fragile, self._unit = np.arange(len(y)), _small(y)
         self._near: tuple[np.ndarray, _Program] | None = None
 
     def solve(self, weights: np.ndarray, start: np.ndarray | None = None, **how: Any) -> np.ndarray:
@@ -50,10 +50,9 @@ class QuantileSystem(rs.linalg.System):
 
     def values(self, thetas: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Tied data often have a coefficient of exactly 0, which rounding should not hide."""
-        values, sizes = thetas @ self.report.T, np.abs(thetas).max(axis=1, keepdims=True)
-        return values * ~(
-            np.abs(values) <= 0.1 * ROUNDING * sizes * np.abs(self.report).sum(axis=1)
-        )
+        values, sizes = thetas @ self.report.T, np.abs(thetas).max(axis=1) + self._unit
+        rounding = 0.1 * ROUNDING * np.outer(sizes, np.abs(self.report).sum(axis=1))
+        return np.where(np.abs(values) <= rounding, 0.0, values)
 
     def linearizer(self, theta: np.ndarray) -> Any:
         """The simplex needs no derivatives."""
@@ -189,8 +188,9 @@ def _isotropic(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _residuals(x: np.ndarray, y: np.ndarray, theta: np.ndarray) -> np.ndarray:
-    residuals = y - x @ theta
-    return residuals * (np.abs(residuals) > ROUNDING * (np.abs(y) + np.abs(x) @ np.abs(theta)))
+    """Return the residuals, with rounding error set to 0 even where the fit and `y` are both 0."""
+    residuals, sizes = y - x @ theta, np.abs(y) + _small(y) + np.abs(x) @ np.abs(theta)
+    return residuals * (np.abs(residuals) > ROUNDING * sizes)
 
 
 def _small(values: np.ndarray) -> float:
