@@ -18,6 +18,7 @@ def logistic(rng, predictors):
 
 
 def cox(rng, predictors):
+    """The data, the statistic and the peers. No times tie, and about a quarter are censored."""
     x, frame = _predictors(rng, predictors)
     event, end = rng.exponential(np.exp(-x.sum(axis=1) / 2)), rng.exponential(3, len(x))
     time, died = np.minimum(event, end), 1.0 * (event <= end)

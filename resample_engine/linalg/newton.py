@@ -63,6 +63,7 @@ def newton(
     count = len(weights)
     roots, live = np.full((count, len(start)), np.nan), np.arange(count)
     theta, radius, before = np.tile(start, (count, 1)), np.full(count, 4.0), np.full(count, np.inf)
+    last = np.zeros_like(theta)
     for _ in range(jacobians):
         total, information = first or system.linearize(theta, weights)
         inverse = inverses(information, min(limit, system.rough_limit) if first else limit)
@@ -75,6 +76,10 @@ def newton(
         solved = (reach**2 < tolerance) | (np.maximum(reach, before) < ROUNDING)
         solved &= first is None
         first, going = None, np.isfinite(reach) & ~solved
+        if (going & (reach > 0.01) & (_length(step - last) < 0.1 * _length(last))).all():
+            # Steps that repeat, as they do under separation, need no check.
+            theta, last = theta + step, step
+            continue
         if bend is not None:
             step, inverse = _bent(step, information, inverse, bend, going & (reach <= NEAR))
             bend = None
@@ -82,7 +87,8 @@ def newton(
         taken, following = _damped(
             system, weights, theta, step, reach, total, inverse, share, going
         )
-        theta = theta + taken[:, None] * step
+        last = taken[:, None] * step
+        theta = theta + last
         near = going & (taken == 1) & (reach <= NEAR)
         if near.any():
             solved |= _chord(system, weights, theta, step, following, inverse, near, tolerance)
@@ -92,7 +98,7 @@ def newton(
             break
         if not kept.all():
             live, theta, weights = live[kept], theta[kept], weights[kept]
-            radius, before = radius[kept], before[kept]
+            radius, before, last = radius[kept], before[kept], last[kept]
     return roots
 
 

@@ -25,6 +25,9 @@ def test_a_pass_gives_what_numpy_does(family, p, n, rng):
     scores, curvatures = eta.copy(), np.empty((3, n))
     passes.derivatives(family, y, weights, scores, curvatures)
     assert_allclose([scores, curvatures], weights * DERIVATIVES[family](eta, y), atol=1e-13)
+    theta, offset = rng.random(p) / p, eta[0]
+    total = passes.total_score(family, z, y, offset, theta, weights[0], np.empty((0, n)))
+    assert_allclose(total, z @ (weights[0] * DERIVATIVES[family](theta @ z + offset, y)[0]))
     assert_allclose(passes.narrow_products(z, curvatures), z * curvatures[:, None] @ z.T)
 
 

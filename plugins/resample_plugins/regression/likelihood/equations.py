@@ -125,8 +125,8 @@ class Likelihood(rs.linalg.LinearPredictor):
             if len(rows) > len(self.y) / 3:
                 return None
             few = self.z.take(rows, axis=1)
-            rest = whole - cross_products(few, curvatures.take(rows, axis=1), "f")
-            sound = (rest[0].diagonal() > 1e-2 * whole[0].diagonal()).all()
+            rest = whole - cross_products(few, curvatures.take(rows, axis=1))
+            sound = (rest[0].diagonal() > 1e-6 * whole[0].diagonal()).all()
             return (totals - scores[:, rows] @ few.T, rest) if sound else None
 
         return linearize
@@ -198,7 +198,7 @@ def _drawn(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return values if np.isfinite(values.sum()) else np.where(weights > 0, values, 0.0)
 
 
-def cross_products(z: np.ndarray, weights: np.ndarray, precision: str = "d") -> np.ndarray:
+def cross_products(z: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The cross-products of the columns × rows `z`, under each row of `weights`."""
     if len(z) < NARROW or weights.min() < 0:
         return passes.narrow_products(z, weights)
@@ -206,6 +206,6 @@ def cross_products(z: np.ndarray, weights: np.ndarray, precision: str = "d") -> 
     for total, by in zip(out, weights):
         for first in range(0, len(by), size):
             if (some := by[first : first + size]).any():
-                scaled = np.multiply(z[:, first : first + size], np.sqrt(some), dtype=precision)
+                scaled = z[:, first : first + size] * np.sqrt(some)
                 total += scaled @ scaled.T
     return out
