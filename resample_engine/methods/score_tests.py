@@ -123,8 +123,9 @@ class ScoreTest:
             )
         draws = NewScores([scores[j] for j in computed], noise)
         problem = Problem.fixed(self.call.title, self.estimator, draws)
-        run = hypothesis.run(
-            replicate(problem), problem.resample, how, null=self._null, count=noise.count
+        replicator = replicate(problem).then(hypothesis.reported)
+        run = replace(hypothesis, columns=None).run(
+            replicator, problem.resample, how, null=self._null, count=noise.count
         )
         return replace(run, profile=self._profile)
 
@@ -138,9 +139,9 @@ class ScoreTest:
     def _studentized(self, scheme: Scheme) -> Run:
         """Draw the data as they are, and compare each value's distance from its estimate."""
         problem = resampling_of(scheme, self.call).problem
-        shifted = partial(_shifted_z, self.estimator.estimate)
+        shifted = partial(_shifted_z, self.estimator.estimate, self.places)
         replicator = replicate(problem.with_standard_errors).then(shifted)
-        hypothesis = self._wald_hypothesis
+        hypothesis = replace(self._wald_hypothesis, columns=None)
         if isinstance(scheme, Blocks):
             hypothesis = replace(hypothesis, classical=None)
         run = hypothesis.run(replicator, problem.resample, str(scheme), null=self._null)
@@ -192,6 +193,6 @@ def _wald_z(nulls: np.ndarray, root: Root) -> np.ndarray:
     return (root.values() - nulls) / root.standard_errors()
 
 
-def _shifted_z(estimate: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _shifted_z(estimate: np.ndarray, places: list[int], rows: np.ndarray) -> np.ndarray:
     values, errors = np.hsplit(rows, 2)
-    return (values - estimate) / errors
+    return ((values - estimate) / errors).take(places, axis=1)

@@ -189,6 +189,14 @@ def test_few_clusters_are_tested_by_the_interval_and_one_treated_cluster_by_noth
         assert np.isnan(pvalues["x"]) and pvalues["age"] > 0
 
 
+@pytest.mark.parametrize("alternative", [None, "interval"])
+def test_terms_that_are_collinear_have_no_pvalue_and_the_others_keep_theirs(rng, alternative):
+    data, options = patients(rng), {"alternative": alternative, "n_resamples": 99, "seed": 1}
+    twice = rp.glm("visits ~ age + I(2 * age) + x", "poisson")
+    found, wanted = (rs.bootstrap_test(data, model, **options).pvalue for model in (twice, GLM))
+    assert_allclose(found, [np.nan, np.nan, wanted["x"]], rtol=1e-6)
+
+
 @pytest.mark.parametrize("scheme", ["iid", "bayesian", rs.Blocks(3)], ids=str)
 def test_a_scheme_that_draws_rows_tests_the_sandwich_z(rng, scheme):
     data = patients(rng, effect=0.5)
