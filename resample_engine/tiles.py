@@ -13,8 +13,9 @@ import numpy as np
 
 from .scheduler import check_cancelled
 
-TILE_NUMBERS = 2**19
-"""How many numbers a tile holds: enough that threads spend little time waiting for the GIL."""
+TILE_NUMBERS = 2**16
+"""How many numbers a tile holds. Its temporary arrays then stay in the cache, and the C library
+reuses their memory. It returns larger ones to the system, which can triple the time of a run."""
 
 
 def tile_size(numbers: int, most: int = 256, room: int = TILE_NUMBERS) -> int:

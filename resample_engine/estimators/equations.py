@@ -20,7 +20,7 @@ from ..linalg.roots import Root
 from ..linalg.score_system import ScoreSystem
 from ..linalg.scores import Score
 from ..linalg.systems import System
-from ..tiles import TILE_NUMBERS, spans, tile_size
+from ..tiles import spans, tile_size
 from .base import Batched, Estimator
 from .values import Arguments
 
@@ -80,7 +80,7 @@ class EquationsEstimator(Estimator):
             return None
         k = len(self.root.theta)
         # Each tile reads all the features several times, so a wide model gets a larger tile.
-        size = tile_size(self.dataset.n + 4 * k * k, 1024, TILE_NUMBERS * (1 + (k > 8)))
+        size = tile_size(self.dataset.n + 4 * k * k, 1024, 2**19 * (1 + (k > 8)))
         return Batched(partial(self._of_weights, units), size, checked=True)
 
     @np.errstate(all="ignore")
