@@ -18,7 +18,7 @@ import pandas as pd
 from .cells import percent
 from .timing import print_header, print_row
 
-PARTS = "calibration_intervals", "calibration_metrics", "calibration_tests"
+PARTS = "calibration_intervals", "calibration_metrics", "calibration_tests", "calibration_composed"
 TABLE = Path(__file__).with_suffix(".csv")
 SIMULATIONS = 2000
 RATES = "ours", "before", "scipy"

@@ -102,6 +102,8 @@ class Job:
     def statistics(self) -> list[Any]:
         """The statistic, or each of the models that are compared."""
         given = self.args[1]
+        if isinstance(given, Mapping) and self.call is not rs.cross_validate:
+            return [rs.as_form(given)]
         several = isinstance(given, list | tuple)
         listed = given.values() if isinstance(given, Mapping) else given if several else [given]
         return [build(item) if isinstance(item, str) else item for item in listed]

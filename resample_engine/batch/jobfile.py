@@ -22,14 +22,25 @@ VERSION = 1
 _TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("data", "run", "plugin", "estimator"), (str, "text in quotes")),
     "by": (str | list, "text in quotes, or a list of it"),
-    **dict.fromkeys(("jobs", "params", "options"), (dict, "a table")),
+    **dict.fromkeys(("jobs", "params", "options", "statistics"), (dict, "a table")),
     **dict.fromkeys(("version", "seed"), (int, "a whole number")),
     "args": (list, "a list in square brackets"),
     "models": (list | dict, "a list or a table"),
     "sheet": (str | int, "a name or a position"),
 }
 FILE_KEYS = ("version", "seed", "data", "sheet", "jobs")
-JOB_KEYS = ("run", "plugin", "args", "params", "models", "options", "by", "data", "sheet")
+JOB_KEYS = (
+    "run",
+    "plugin",
+    "args",
+    "params",
+    "models",
+    "statistics",
+    "options",
+    "by",
+    "data",
+    "sheet",
+)
 PERMUTE_WORDS = ("signs", "labels", "within_pairs", "pairings")
 NOT_IN_FILES = ("client", "checkpoint")
 """Where data are sent and written is for the person who runs the file to say."""
@@ -158,6 +169,10 @@ def _statistic(entries: dict[str, Any], compare: bool, place: str, faults: _Faul
             raise InputError(f"The model {given!r} must be a table with plugin, args and params.")
         return objects.statistic(call, compare=several)
 
+    if "statistics" in entries:
+        if not entries["statistics"] or entries.keys() & {"plugin", "args", "params", "models"}:
+            raise InputError("statistics names one or more plugins, in place of a single plugin.")
+        return objects.statistics({k: value(item, 0) for k, item in entries["statistics"].items()})
     if "models" not in entries:
         name = _required(entries, "plugin", "a name that `resample-engine plugins` lists")
         return objects.statistic(call_of(name, entries, 0), compare=compare)

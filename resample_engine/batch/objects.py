@@ -20,6 +20,7 @@ import resample_engine as rs
 from ..contract.hooks import check_arguments, usage
 from ..contract.registry import REGISTRY
 from ..errors import InputError, unknown
+from .arithmetic import Arithmetic
 from .literal import WrittenCall, parse
 
 MOST_MODELS = 1000
@@ -44,6 +45,15 @@ def statistic(call: WrittenCall, *, compare: bool = False, factory: Any = None) 
             "Only cross-validation and tuned() compare models."
         )
     return made if len(made) > 1 else made[0]
+
+
+def statistics(given: Any) -> Any:
+    """The statistic that a `WrittenCall` or a plugin's name stands for, or a dict of such."""
+    if isinstance(given, Mapping):
+        return {key: statistics(item) for key, item in given.items()}
+    if not isinstance(given, WrittenCall | str):
+        raise InputError(f"{given!r} must be a plugin with its arguments, such as mean(y).")
+    return statistic(WrittenCall(given) if isinstance(given, str) else given)
 
 
 def option(name: str, value: Any) -> Any:
@@ -100,6 +110,8 @@ def _spelt_out(name: str, value: Any) -> Any:
     text = value.text if isinstance(value, WrittenCall) else value
     if name == "estimator" and isinstance(text, str):
         return call if isinstance(call := parse(text), WrittenCall) else WrittenCall(text)
+    if name == "function" and isinstance(text, str):
+        return Arithmetic(text)
     return option(name, text) if name == "cv" and text is not None else value
 
 

@@ -50,6 +50,10 @@ def analyse(
             "--by gives many results, so it cannot take --plot, --save or --checkpoint. Put the "
             "job in a file: `resample-engine run jobs.toml --out FOLDER` keeps them all."
         )
+    if by and report.simultaneous:
+        raise InputError(
+            "--simultaneous does not reach across the runs of --by. Use each(STATISTIC, by=COLUMN)."
+        )
     where = {key: options.pop(key) for key in _WHERE if key in options}
     by = list(dict.fromkeys(by)) if by else None
     job = Job(getattr(rs, call), file, *args, by=by, **options)
@@ -105,6 +109,13 @@ def _column_sets(text: str) -> list[tuple[str, list[str]]]:
 
 
 def _statistic(plugin: str, words: Sequence[str], *, compare: bool) -> Any:
+    if plugin.lstrip().startswith("{") or plugin.rstrip().endswith(")"):
+        if words:
+            raise InputError(f"{plugin} has its arguments inside it, so it takes no more.")
+        written = parse(plugin)
+        if isinstance(written, WrittenCall):
+            return objects.statistic(written, compare=compare)
+        return objects.statistics(written)
     call = WrittenCall(plugin, *arguments(words))
     if ":" not in plugin:
         return objects.statistic(call, compare=compare)

@@ -25,7 +25,7 @@ _SHARED = f"seed by sheet nan_policy {_OUTPUT}"
 ANALYSES = {
     "bootstrap": (
         "bootstrap",
-        "n_resamples scheme simulate paired level method until strata groups",
+        "n_resamples scheme simulate paired level method simultaneous until strata groups",
         "Standard errors and confidence intervals, by the bootstrap.",
         'ols "y ~ x + z" --groups state',
     ),
@@ -55,7 +55,7 @@ ANALYSES = {
     ),
     "jackknife": (
         "jackknife",
-        "paired level method strata groups",
+        "paired level method simultaneous strata groups",
         "Standard errors from leaving out each row, or each group.",
         "ratio cost clicks",
     ),

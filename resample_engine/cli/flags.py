@@ -14,7 +14,11 @@ METHOD, DATA, OUTPUT, RUNNING = "Method", "Data", "Output", "Running"
 
 ARGUMENTS: dict[str, tuple[Any, str, str]] = {
     "file": (Path, "FILE", "A CSV or other delimited text, a workbook, or Parquet."),
-    "plugin": (str, "PLUGIN", "A name that `plugins` lists, or your own as file.py:name."),
+    "plugin": (
+        str,
+        "PLUGIN",
+        "A name that `plugins` lists, a dict such as '{a: mean(x), b: std(x)}', or file.py:name.",
+    ),
     "words": (
         list[str] | None,
         "ARG | key=value",
@@ -109,6 +113,13 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
         METHOD,
         "The interval: expanded, bca, percentile, basic, normal or studentized; for a jackknife "
         "t or normal.",
+    ),
+    "simultaneous": (
+        bool,
+        "--simultaneous",
+        None,
+        METHOD,
+        "Intervals that hold for all values at once.",
     ),
     "seed": (int, "--seed", "N", METHOD, "Repeats a run exactly. By default one is drawn."),
     "strata": (str, "--strata", "COLUMN", DATA, "Strata, which keep their sizes."),

@@ -32,6 +32,7 @@ class Report:
     json: bool = False
     level: float | None = None
     method: str | None = None
+    simultaneous: bool = False
     plot: Path | None = None
     plot_kind: str | None = None
     save: Path | None = None
@@ -96,14 +97,15 @@ class Report:
 
     @property
     def _other_interval(self) -> bool:
-        return self.level is not None or self.method is not None
+        return self.level is not None or self.method is not None or self.simultaneous
 
     def _interval(self, result: Any) -> dict[str, Any]:
-        """The columns that `level` and `method` change."""
+        """The columns that `level`, `method` and `simultaneous` change."""
         if not self._other_interval:
             return {}
-        method = [] if self.method is None else [self.method]
-        found = result.confidence_interval(self.level or 0.95, *method)
+        options = {"method": self.method, "simultaneous": self.simultaneous}
+        given = {name: option for name, option in options.items() if option}
+        found = result.confidence_interval(self.level or 0.95, **given)
         columns = {"low": found.low, "high": found.high, "method": found.method}
         if "low_mc_error" in result._columns():
             columns |= {"low_mc_error": found.low_error, "high_mc_error": found.high_error}
@@ -115,6 +117,7 @@ class Report:
 
     def _print_frame(self, frame: pd.DataFrame, title: str, above: Any) -> None:
         percent = f"{100 * (self.level or 0.95):g}%"
+        above = [*above, *["The intervals hold for all values at once."] * self.simultaneous]
         frame = frame.rename(columns={"low": f"{percent} low", "high": f"{percent} high"})
         say(table_of(frame, above=above).text(title, []))
 

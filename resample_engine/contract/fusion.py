@@ -61,7 +61,7 @@ def _fused(whole: Subgroups, part: Form) -> Form:
     def standard_error(*given: Any) -> Any:
         assert error_of is not None and part.standard_error is not None
         outputs = *of_both(finish, *given), *of_both(part.standard_error, *given)
-        return _by_name(error_of, *outputs)
+        return by_name(error_of, *outputs)
 
     def prepare(data: Any, measured: Sequence[Hashable]) -> dict[str, Any]:
         if formula is not None:
@@ -73,7 +73,7 @@ def _fused(whole: Subgroups, part: Form) -> Form:
     form = type(part)(
         **{key: getattr(part, key) for key in _OF_THE_PART if hasattr(part, key)},
         **{key: getattr(whole, key) for key in (*_OF_THE_WHOLE, *_OF_ITS_TESTS)},
-        finish=lambda *given: _by_name(compare, *of_both(finish, *given)),
+        finish=lambda *given: by_name(compare, *of_both(finish, *given)),
         standard_error=standard_error if part.standard_error and error_of else None,
         prepare=part.prepare and prepare,
     )
@@ -99,8 +99,8 @@ def _features(formula: Any, features: Callable[[Any], Any] | None, data: Any) ->
     return _values(formula, data) if features is None else features(_values(formula, data))
 
 
-def _by_name(function: Callable[..., Any], *outputs: Any) -> Any:
+def by_name(function: Callable[..., Any], *outputs: Any) -> Any:
     """`function` of several outputs of a statistic, matched by name if they have names."""
     if hasattr(outputs[0], "keys"):
-        return {key: _by_name(function, *(o[key] for o in outputs)) for key in outputs[0].keys()}  # noqa: SIM118
+        return {key: by_name(function, *(o[key] for o in outputs)) for key in outputs[0].keys()}  # noqa: SIM118
     return function(*(np.reshape(o, (len(o), -1)).astype(float) for o in outputs))

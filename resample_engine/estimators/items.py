@@ -6,9 +6,9 @@ its permutation test, are those of a two-group statistic on the rows of those tw
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from ..contract.forms import Form
 from ..contract.fusion import fused
 from ..data.columns import Role
 from ..data.dataset import Dataset
+from ..data.layouts import Frame
+from ..data.table import Table
 from .compose import levels_of, narrowing_for, view_within
 from .composition import joined_name, names_of, pairs_of
 from .values import Values
@@ -35,15 +37,21 @@ class Item:
         The positions of the rows of `dataset` among those of the whole.
     naming
         Gives the name in the whole of one of the form's values. An only value has the name None.
-    compared
-        Whether the form compares two levels, which are then the groups of `dataset`.
+    pair, within
+        If the form compares two levels, which are then the groups of `dataset`: that comparison
+        before it was fused, and what splits the whole table into its levels.
     """
 
     form: Form
     dataset: Dataset
     rows: np.ndarray
     naming: Callable[[str | None], str | None]
-    compared: bool = False
+    pair: Subgroups | None = None
+    within: Sequence[Any] = ()
+
+    @property
+    def compared(self) -> bool:
+        return self.pair is not None
 
     def names(self, values: Values) -> list[str | None]:
         return [self.naming(name) for name in names_of(values)]
@@ -56,9 +64,14 @@ def items_of(form: Form, dataset: Dataset, *, by_level: bool = True) -> Iterator
         yield walk.narrowed(*found)
 
 
-Found = tuple[
-    Form, np.ndarray, dict[str, Any], Callable[[str | None], str | None], np.ndarray | None
-]
+class Sides(NamedTuple):
+    """Each row's side in a comparison, and what splits the table into the compared levels."""
+
+    codes: np.ndarray
+    within: Sequence[Any]
+
+
+Found = tuple[Form, np.ndarray, dict[str, Any], Callable[[str | None], str | None], Sides | None]
 """A form, its rows, its view, its naming, and for a comparison each row's side."""
 
 
@@ -81,11 +94,13 @@ class _Walk:
     def narrowed(
         self, form: Form, rows: np.ndarray, view: dict[str, Any], naming: Any, sides: Any
     ) -> Item:
-        whole = self.dataset if sides is None else self.dataset.with_columns({SIDE: sides})
+        whole = self.dataset if sides is None else self.dataset.with_columns({SIDE: sides.codes})
         if len(rows) < whole.n:
-            whole = replace(whole, table=whole.table.take(rows))
+            whole = replace(whole, table=_of_rows(whole.table, rows))
+        pair: Any = sides and form
+        form = fused(pair) if sides else form
         dataset = narrowing_for(form, whole, view).dataset(whole)
-        return Item(form, dataset, rows, naming, sides is not None)
+        return Item(form, dataset, rows, naming, pair, sides.within if sides else ())
 
     def _of_levels(
         self, form: Subgroups, rows: np.ndarray, view: dict[str, Any], naming: Any
@@ -112,7 +127,15 @@ class _Walk:
                         control=None,
                         levels=None,
                     )
-                    yield fused(pair), kept, seen, part_naming, sides
+                    yield pair, kept, seen, part_naming, Sides(sides, form.within)
+
+
+def _of_rows(table: Table, rows: np.ndarray) -> Table:
+    """Return those rows, with the way back to them in the user's frame."""
+    layout = table.layout
+    if isinstance(layout, Frame):
+        layout = replace(layout, kept=rows if layout.kept is None else layout.kept[rows])
+    return replace(table.take(rows), layout=layout)
 
 
 def _as_it_is(name: str | None) -> str | None:

@@ -77,7 +77,7 @@ def parse_formula(text: str, others: tuple[str, ...] = (DOT,)) -> Sides:
     """Return the sides of `text`, in which a dot stands for the columns `others`."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"A formula may have at most {MAX_CHARACTERS:,} characters.")
-    code, quoted = _alias_backticks(text)
+    code, quoted = alias_backticks(text)
     left, _, right = code.partition("~")
     right, *bars = _split_at_bars(right)
     if not left.strip() or not right.strip():
@@ -149,7 +149,7 @@ def _spelt(factor: Factor) -> str:
     return factor.label if factor.function else f"`{factor.label}`"
 
 
-def _alias_backticks(text: str) -> tuple[str, dict[str, str]]:
+def alias_backticks(text: str) -> tuple[str, dict[str, str]]:
     """Return `text` with an identifier for each backticked name or dot, and what each means."""
     prefix = f"_q{zlib.crc32(ascii(text).encode())}_"  # not to be mistaken for a column's name
     quoted: dict[str, str] = {}

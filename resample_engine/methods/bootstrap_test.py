@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from ..contract.composites import Derived
 from ..contract.forms import Form
-from ..draws.schemes import IID, Blocks, Parametric, Scheme, Subsample, Wild, as_scheme
+from ..draws.schemes import IID, Blocks, NewResponse, Parametric, Scheme, Subsample, Wild, as_scheme
 from ..errors import InputError
 from ..inference.pvalues import ALTERNATIVES
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, together_of
+from .composed_tests import by_items, count_contrasts, has_items
 from .hypotheses import alternative_of, asked_alternative, check_null_value, nulls_of
 from .inversion import inverted, rests_on_few_clusters
 from .profiles import invertible
@@ -108,8 +110,34 @@ def bootstrap_test(
 def _run(call: Call, null_value: Any, options: Options) -> Run:
     if scores := ScoreTest.of(call, options.alternative, null_value):
         return scores.bootstrap(options.scheme if options.chosen else None, options.most)
+    if has_items(call) or isinstance(call.estimator.form, Derived):
+        return _of_composed(call, null_value, options)
     test = _of_regression if tested_by(call.estimator.form) else of_samples
     return test(call, null_value, options)
+
+
+def _of_composed(call: Call, null_value: Any, options: Options) -> Run:
+    """Invert the intervals of one bootstrap, so that max-T sees how the values move together.
+
+    Parts that are test statistics, or that must have their null imposed, get their own tests.
+    """
+    estimator: Any = call.estimator
+    own = estimator.null_values()
+    forms = [part.example.form for part in estimator.parts]
+    apart = isinstance(options.scheme, NewResponse)
+    apart |= any(form.t_of or form.alternative != "two-sided" for form in forms)
+    apart |= null_value is None and bool((np.isnan(own) & ~np.isnan(estimator.estimate)).any())
+    if apart and has_items(call) and not count_contrasts(estimator.form):
+        return by_items(call, null_value, lambda item: partial(_of_part, options))
+    return by_interval(call, nulls_of(null_value, estimator.values.names, own), options)
+
+
+def _of_part(options: Options, call: Call, null_value: Any) -> Run:
+    """Return the test of a part of a composed statistic, which has its own defaults."""
+    form = call.estimator.form
+    scheme = _scheme_for(form, options.scheme if options.chosen else None)
+    alternative = asked_alternative(form, options.alternative)
+    return _run(call, null_value, options._replace(scheme=scheme, alternative=alternative))
 
 
 def _scheme_for(form: Form, given: str | Scheme | None, **options: Any) -> Scheme:

@@ -72,8 +72,8 @@ def nulls_of(given: Any, names: Sequence[str], own: np.ndarray | float) -> np.nd
 
 def nulls_in_words(nulls: np.ndarray) -> str:
     """Return the null values as the end of a sentence."""
-    if len(np.unique(nulls)) == 1:
-        return f"{nulls[0]:g}"
+    if len(distinct := np.unique(nulls[~np.isnan(nulls)])) == 1:
+        return f"{distinct[0]:g}"
     return f"{listing([f'{null:g}' for null in nulls])}, in order"
 
 
@@ -202,8 +202,9 @@ class Hypothesis:
                 pivots=pivots,
             )
 
+        width = k * (1 + (pivot is not None))
         return Run(
-            self.call.runner, replicator, k * (1 + (pivot is not None)), build, rebuild, count
+            self.call.runner, replicator, width, build, rebuild, count, how=", ".join(details)
         )
 
     def reported(self, rows: np.ndarray) -> np.ndarray:

@@ -8,12 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from ..contract.composites import Derived
 from ..data.reading import is_samples
 from ..errors import InputError
+from ..estimators.items import Item
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, require_plain_responses
+from .composed_tests import Test, by_items, count_contrasts, has_items, of_transformed
+from .contrasts import contrast_test
 from .hypotheses import (
     Hypothesis,
     alternative_of,
@@ -114,6 +118,22 @@ def permutation_test(
 def _run(
     call: Call, null_value: Any, *, alternative: str | None, permute: Hashable, most: int
 ) -> Run:
+    options: dict[str, Any] = {"alternative": alternative, "permute": permute, "most": most}
+    if has_items(call):
+        if count_contrasts(call.estimator.form) > 1:
+            raise InputError(
+                "A contrast of contrasts has no two levels to move rows between. "
+                "Use rs.bootstrap_test."
+            )
+        call = call.in_memory("a test of a composed statistic needs all rows at once")
+        return by_items(call, null_value, partial(_of_item, call, options))
+    if run := of_transformed(call, null_value, partial(_of_part, options)):
+        return run
+    if isinstance(call.estimator.form, Derived) and permute is None and call.source.by is None:
+        raise InputError(
+            f"No rearrangement is known to test {call.estimator.form.name}. Use rs.bootstrap_test, "
+            "or say what moves with permute=."
+        )
     shuffles = permute not in (None, "signs")
     if scores := ScoreTest.of(call, alternative, None if shuffles else null_value):
         _check_own_null(call, null_value if shuffles else None)
@@ -136,6 +156,26 @@ def _run(
     if shuffles:
         return rearrange(test.as_statistic(), form, permute, most)
     return test.of_nulls(null_value).freedman_lane(most, flip=permute == "signs")
+
+
+def _of_item(whole: Call, options: dict[str, Any], item: Item) -> Test:
+    """Return the test of one item of a composed statistic."""
+    if item.pair is None:
+        return partial(_of_part, options)
+    if options["permute"] not in (None, "labels", *item.within):
+        raise InputError("A contrast is tested by moving rows between levels. Leave out permute=.")
+    fields = {"alternative": options["alternative"], "most": options["most"]}
+    return partial(contrast_test, item=item, whole=whole.estimator.dataset, **fields)
+
+
+def _of_part(options: dict[str, Any], call: Call, null_value: Any) -> Run:
+    """Return the test of a part of a composed statistic, which has its own defaults."""
+    form, permute = call.estimator.form, options["permute"]
+    own = {
+        "alternative": asked_alternative(form, options["alternative"]),
+        "permute": form.permute if permute is None else permute,
+    }
+    return _run(call, null_value, **options | own)
 
 
 def _check_own_null(call: Call, null_value: Any) -> None:

@@ -57,7 +57,8 @@ def invertible(test: Callable[[Call, Any], Run], call: Call, null_value: Any) ->
 
         return call.later(compute)()  # type: ignore[no-any-return]
 
-    return replace(test(call, null_value), limits=limits)
+    run = test(call, null_value)
+    return run if run.limits else replace(run, limits=limits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +75,8 @@ class _Inversion:
         profile = self.run.profile and self.run.profile()
         if profile is None:
             raise InputError(
-                f"This {self.call.title} takes no null_value, so it has no interval to give. "
-                "Use the interval of rs.bootstrap, or that of rs.bootstrap_test."
+                f"This test of {self.call.estimator.form.name} takes no null_value, so it has no "
+                "interval to give. Use that of rs.bootstrap or of rs.bootstrap_test."
             )
         run, result, pvalues = self.run, self.result, self.result.tails.pvalues
         rests_on_own_null = not (profile.pivotal or profile.linear or profile.ratios or run.bounds)

@@ -33,6 +33,8 @@ _NULLS = {
     "within_pairs": "the values of a pair are exchangeable{shift}",
     "pairings": "the paired values are independent",
 }
+_MOVES_VALUES = "signs", "labels", "within_pairs"
+"""The rearrangements under which a shift of the first sample is a null value."""
 
 
 def for_tuple(form: Form, samples: int, permute: Hashable, groups: Any) -> tuple[str, bool, bool]:
@@ -67,7 +69,7 @@ def rearrange(
     permute = usual if permute is None else permute
     if permute is None:
         raise InputError(f"Say which column to shuffle, as in permute={dataset.table.shown[0]!r}.")
-    problem, kind = _problem(hypothesis.call, permute, most)
+    problem, kind = rearranging_of(hypothesis.call, permute, most)
     if isinstance(problem.draws, Shuffle):
         _check_shuffle(form, dataset)
         if location is not None:
@@ -92,20 +94,24 @@ def rearrange(
     intended = intended and not (form.studentized and kind != "labels")
     if hypothesis.words and not (intended and form.null):
         hypothesis = replace(hypothesis, words=null)
+    how = f"permuting {kind.replace('_', ' ') if kind in _NULLS else kind}"
+    null = (hypothesis.in_words(form.null) if intended else None) or null
+    run = rearranged(hypothesis, problem, how, null, location)
+    rebuild = partial(problem.resample, altered=form.exchangeable is not None)
+    return replace(run, rebuild=rebuild, profile=run.profile if kind in _MOVES_VALUES else None)
+
+
+def rearranged(
+    hypothesis: Hypothesis, problem: Problem[Any], how: str, null: str, location: Location | None
+) -> Run:
+    """Return the test that counts the replicates of `problem`."""
 
     def profile() -> Profile | None:
-        if isinstance(problem.draws, Shuffle):
-            return None
         found = location or Location.of(hypothesis.call)
         return None if found is None else found.profile(hypothesis, problem)
 
-    run = hypothesis.run(
-        replicate(problem),
-        partial(problem.resample, altered=form.exchangeable is not None),
-        f"permuting {kind.replace('_', ' ') if kind in _NULLS else kind}",
-        null=(hypothesis.in_words(form.null) if intended else None) or null,
-        count=problem.draws.count,
-    )
+    count = problem.draws.count
+    run = hypothesis.run(replicate(problem), problem.resample, how, null=null, count=count)
     return replace(run, profile=profile)
 
 
@@ -122,7 +128,7 @@ def _usual(dataset: Dataset, form: Form) -> Hashable:
     return "signs" if lone or not dataset.is_table else None
 
 
-def _problem(call: Call, permute: Any, most: int) -> tuple[Problem[Any], str]:
+def rearranging_of(call: Call, permute: Any, most: int) -> tuple[Problem[Any], str]:
     """The problem that `permute` names, and the word for it."""
     dataset = call.estimator.dataset
     table = dataset.table

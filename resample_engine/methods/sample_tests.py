@@ -64,6 +64,8 @@ def of_samples(call: Call, null_value: Any, options: Options) -> Run:
     own = estimator.null_values()
     nulls = nulls_of(null_value, estimator.values.names, own)
     found = None if null_value is None else location()
+    if null_value is not None and form.t_of is not None:
+        require_plain_responses(form)
     if found is not None:
         hypothesis, nulls = found.hypothesis(options.alternative, null_value), np.zeros(len(own))
         imposed = _imposed(hypothesis.call, nulls, is_own=True)
@@ -108,8 +110,8 @@ def by_interval(call: Call, nulls: Any, options: Options) -> Run:
     names, name = estimator.values.names, estimator.form.name
     if (lacking := np.isnan(nulls) & ~np.isnan(estimator.estimate)).any():
         raise InputError(
-            f"There is no natural null value for {listing([*np.array(names)[lacking]])}, and no "
-            "shift of the first sample gives 0. Say which value to test with null_value=."
+            f"There is no natural null value for {listing([*np.array(names)[lacking]])}. "
+            "Say which value to test with null_value=."
         )
     hypothesis, words = (
         Hypothesis.of(call, options.alternative),

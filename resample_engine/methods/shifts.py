@@ -44,15 +44,14 @@ class Location:
         """Return the location, or None if the statistic is something else."""
         call = call.in_memory("shifting a sample needs all rows at once")
         estimator = call.estimator
-        if estimator.form.t_of is not None:
-            return cls(call, 1)
         if (samples := _samples(estimator)) is None:
             return None
-        spread, start = _spread(samples[0]), estimator.estimate
+        spread, start = _spread(samples[0]), _measure(estimator)
+        start = np.where(np.isnan(estimator.estimate), np.nan, start)
         # Each column gets a shift of its own, to show that it moves its own value alone.
         shifts = np.outer([0.37, -1.3], spread * np.linspace(1, 2, len(spread)))
         try:
-            moved = [estimator.on(estimator.dataset.shifted(each)).estimate for each in shifts]
+            moved = [_measure(estimator.on(estimator.dataset.shifted(each))) for each in shifts]
         except Exception:  # A user's function may refuse shifted data in any way.
             return None
         slopes = ((moved - start) / shifts)[:, ~np.isnan(start)]
@@ -97,10 +96,8 @@ class Location:
         form = estimator.form
         profile = Profile(estimator.estimate, self.own_nulls if nulls is None else nulls)
         if form.t_of is not None:
-            shifted, errors = (
-                estimator.shaped(estimator.on_all_rows(estimator.adapted(f))) for f in form.t_of
-            )
-            profile = replace(profile, estimates=shifted + form.mu, errors=errors)
+            estimates, errors = _measure(estimator) + form.mu, _measure(estimator, 1)
+            profile = replace(profile, estimates=estimates, errors=errors)
         if problem is None:
             return replace(profile, pivotal=form.impose_null is None)
         if not (isinstance(form, Moments) and self._has_linear_features()):
@@ -117,6 +114,13 @@ class Location:
         step = _spread(data.table.numbers(data.responses)).max()
         low, high = (estimator.read(data.shifted(each).table) for each in (-step, step))
         return np.allclose(low + high, 2 * estimator.matrix, 1e-9, 1e-9 * np.abs(high - low).max())
+
+
+def _measure(estimator: Estimator, term: int = 0) -> np.ndarray:
+    """Return the estimate or, for a t statistic, its numerator (0) or its denominator (1)."""
+    if (terms := estimator.form.t_of) is None:
+        return estimator.estimate
+    return estimator.shaped(estimator.on_all_rows(estimator.adapted(terms[term])))
 
 
 def _with_terms(problem: Problem[Any], functions: tuple[Callable[..., Any], ...]) -> Problem[Any]:

@@ -143,6 +143,7 @@ class BootstrapResult(EstimateResult):
             value, null, pvalue = self._value(j), nulls[j], pvalues.item(j) / tails
             low, high, _ = self._bounds_of(value, j, abs(1 - 2 * pvalue), None)
             side, step = ("greater", low.error) if null < value.estimate else ("less", high.error)
+            step = step if math.isfinite(step) else 0.0  # The null is beyond every replicate.
             change = self._inverted(j, null + step, side) - self._inverted(j, null - step, side)
             count = len(value.ordered)
             errors[j] = tails * np.fmax(

@@ -167,3 +167,28 @@ def test_any_job_is_read_or_clearly_refused(write_jobs, tmp_path, run, changes, 
     with contextlib.chdir(tmp_path), contextlib.suppress(rs.InputError):
         read_jobs(write_jobs(f"jobs.a = {toml(job)}"))
     assert not (tmp_path / "executed").exists()
+
+
+COMPOSED = """
+[jobs.lift]
+run = "bootstrap_test"
+plugin = "contrast"
+args = [{ m = { plugin = "mean", args = ["y"] }, s = { plugin = "std", args = ["x"] } }]
+params = { by = "two", kind = "ratio" }
+options = { null_value = 1.1 }
+
+[jobs.both]
+run = "bootstrap"
+statistics.mean = { plugin = "mean", args = ["y"] }
+statistics.twice.plugin = "derive"
+statistics.twice.args = ["2 * m"]
+statistics.twice.params.m = { plugin = "mean", args = ["y"] }
+"""
+
+
+def test_composed_statistics_equal_their_python(write_jobs, table):
+    batch = rs.run(write_jobs(COMPOSED))
+    lift = rp.contrast({"m": rp.mean("y"), "s": rp.std("x")}, by="two", kind="ratio")
+    wanted = rs.bootstrap_test(table, lift, null_value=1.1, seed=batch["lift"].seed)
+    assert batch["lift"].to_frame().equals(wanted.to_frame())
+    assert batch["both"].estimate.tolist() == pytest.approx([table.y.mean(), 2 * table.y.mean()])

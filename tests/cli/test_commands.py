@@ -79,6 +79,22 @@ SAME = {
     ),
     'bootstrap-test d.csv ols "y ~ x"': (rs.bootstrap_test, LINE, {}),
     'permute d.csv ols "y ~ x" --null-value -1': (rs.permutation_test, LINE, {"null_value": -1}),
+    'permute d.csv contrast "{m: mean(y), q: median(x)}" by=g control=b kind=lift': (
+        rs.permutation_test,
+        rp.contrast({"m": rp.mean("y"), "q": rp.median("x")}, by="g", control="b", kind="lift"),
+        {},
+    ),
+    'bootstrap d.csv "{m: mean(y), by g: each(std(x), by=g)}"': (
+        rs.bootstrap,
+        {"m": rp.mean("y"), "by g": rp.each(rp.std("x"), by="g")},
+        {},
+    ),
+    'bootstrap d.csv derive exp "ols(y ~ x)"': (rs.bootstrap, rp.derive(np.exp, LINE), {}),
+    """jackknife d.csv "{p: derive(`a: x` * b - 1, a=ols(y ~ x), b=mean(y))}" """: (
+        rs.jackknife,
+        {"p": rp.derive(lambda a, b: a["x"] * b - 1, a=LINE, b=rp.mean("y"))},
+        {},
+    ),
     "jackknife d.csv ratio x y": (rs.jackknife, rp.ratio("x", "y"), {}),
     'cv d.csv polynomial "y ~ x" degree=1,2 --cv loo --versus "step(y ~ x, bins=2)"': (
         rs.cross_validate,
@@ -109,6 +125,21 @@ def test_every_option_of_a_call_has_a_flag(name):
     call = getattr(rs, commands.ANALYSES[name][0])
     assert set(options_of(call)) <= set(inspect.signature(command).parameters)
     assert "Example:" in invoke(f"{name} --help").stdout
+
+
+def test_intervals_are_simultaneous_or_invert_a_test(table):
+    fit, test = (call(table, LINE, seed=1) for call in (rs.bootstrap, rs.permutation_test))
+    for line, wanted in (
+        ("bootstrap --simultaneous", fit.confidence_interval(simultaneous=True)),
+        ("permute --level 0.9", test.confidence_interval(0.9)),
+    ):
+        found = pd.DataFrame(rows(f'{line} d.csv ols "y ~ x" --seed 1'))
+        assert [found.low.tolist(), found.high.tolist()] == [end.tolist() for end in wanted]
+
+
+@pytest.mark.parametrize("function", ["a.real", "open(a)", "a +", "b", "a > 1", "a + 'x'"])
+def test_the_function_of_derive_is_arithmetic_alone(table, function):
+    assert invoke(f'bootstrap d.csv derive "{function}" "a=mean(y)"').exit_code == 2
 
 
 def test_level_and_method_choose_the_interval(table):
