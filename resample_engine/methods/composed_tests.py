@@ -173,14 +173,16 @@ class _Together:
         }
         ways = distinct(part.run.how for part in self.parts)
         notes = distinct(note for result in results for note in result.remarks)
+        drawn: Any = partial(replicates, "null_distribution")
         lazy = any(result.imposed is not None for result in results)
+        fields = self.call.fields(*ways, notes=[*self.notes, *notes])
+        fields.update(names=tuple(self.shown), scalar=False)
         return TestResult(
-            **self.call.fields(*ways, notes=[*self.notes, *notes])
-            | {"names": tuple(self.shown), "scalar": False},
+            **fields,
             **run,
             observed=self._joined([result.observed for result in results]),
             replicates=replicates("replicates"),
-            imposed=partial(replicates, "null_distribution") if lazy else None,
+            imposed=drawn if lazy else None,
             exact=all(result.exact for result in results),
             alternative=" or ".join(distinct(result.alternative for result in results)),
             null="; ".join(distinct(result.null for result in results)[:4]),

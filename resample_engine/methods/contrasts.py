@@ -131,7 +131,7 @@ def _with_order_statistics(form: Quantile, sizes: np.ndarray) -> Quantile:
         each = [(at[3 + g] - at[1 + g]) * factors[g] for g, at in enumerate(map(levels, groups))]
         return np.hypot(*each).reshape(len(groups[0]), -1)
 
-    return replace(form, q=np.vstack([q, low, high]).ravel(), finish=gap, standard_error=error)
+    return replace(form, q=[*np.vstack([q, low, high]).flat], finish=gap, standard_error=error)
 
 
 def _of_pseudovalues(gap: Call, signs: np.ndarray, *, takes_nulls: bool) -> Call:
@@ -148,7 +148,9 @@ def _of_pseudovalues(gap: Call, signs: np.ndarray, *, takes_nulls: bool) -> Call
     values = signs * _pseudovalues(gap, sides)
     defined = np.isfinite(values).all(axis=0)
     table = pd.DataFrame(np.where(defined, values, 0))
-    strata = Units.of(data.n, data.strata and data.strata.codes, data.clusters).strata
+    strata = Units.of(
+        data.n, None if data.strata is None else data.strata.codes, data.clusters
+    ).strata
     fields: dict[str, Any] = {"columns": [*table.columns], "by": "side"}
     rows = read(table.assign(side=sides), Request(**fields, strata=strata))
     terms = partial(_gap_of_means, np.where(defined, 0, np.nan)), _welch_error

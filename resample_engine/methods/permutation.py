@@ -171,7 +171,7 @@ def _of_item(whole: Call, options: dict[str, Any], item: Item) -> Test:
 def _of_part(options: dict[str, Any], call: Call, null_value: Any) -> Run:
     """Return the test of a part of a composed statistic, which has its own defaults."""
     form, permute = call.estimator.form, options["permute"]
-    own = {
+    own: dict[str, Any] = {
         "alternative": asked_alternative(form, options["alternative"]),
         "permute": form.permute if permute is None else permute,
     }
