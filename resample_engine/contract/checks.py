@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Sized
 from dataclasses import fields
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,7 +20,11 @@ Rule = tuple[Callable[[Any], bool], str]
 
 def check_form(form: Form) -> None:
     """Refuse a form that has a field of the wrong kind, or one that would be ignored."""
-    stated = {f.name for f in fields(form) if _differs(getattr(form, f.name), f.default)}
+    defaults = _defaults(type(form))
+    stated = {field for field, value in vars(form).items() if value is not defaults.get(field)}
+    stated = {
+        field for field in stated if not _same_text(getattr(form, field), defaults.get(field))
+    }
     for field in stated & _RULES.keys():
         test, wanted = _RULES[field]
         if (value := getattr(form, field)) is not None and not test(value):
@@ -46,8 +51,13 @@ def check_groups(form: Form, by: Labels | None) -> None:
         )
 
 
-def _differs(value: object, default: object) -> bool:
-    return value is not default and not (isinstance(value, str) and value == default)
+@cache
+def _defaults(kind: type[Form]) -> dict[str, object]:
+    return {field.name: field.default for field in fields(kind)}
+
+
+def _same_text(value: object, default: object) -> bool:
+    return isinstance(value, str) and value == default
 
 
 def _one_of(*known: object) -> Rule:

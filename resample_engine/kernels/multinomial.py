@@ -44,7 +44,7 @@ def fill_multinomial(stream: Stream, total: int, words: np.ndarray, out: np.ndar
         count = np.uint16(0)
         for i in range(size):
             count = np.uint16(count + out[i])
-        missing = total - np.int64(count)
+        missing = total - int(np.int64(count))
     fill_words((mix(stream[0]), stream[1]), words, (missing + 1) // 2)
     rows = words.view(np.uint32)
     for i in range(missing):
@@ -88,7 +88,7 @@ def _fill_poisson(stream: Stream, words: np.ndarray, out: np.ndarray) -> None:
                 count = np.uint32(count + (bits > _REST_STEPS[k]))
             counts[i] = count
         for i in range(_AT_ONCE):
-            row += np.int64(gaps[i])
+            row += int(np.int64(gaps[i]))
             if row >= size:
                 break
             out[np.uint64(row)] = counts[i]
