@@ -18,6 +18,7 @@ from .contract.forms import Sorted as Sorted
 from .contract.forms import Sums as Sums
 from .contract.forms import Weighted as Weighted
 from .contract.functions import as_form as as_form
+from .contract.functions import trace as trace
 from .contract.hooks import hookimpl as hookimpl
 from .contract.hooks import model as model
 from .contract.hooks import statistic as statistic

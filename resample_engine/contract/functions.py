@@ -39,6 +39,58 @@ class Function(Rows):
         return replace(self, finish=partial(self.finish, axis=0), batches=False)
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Traced(Function):
+    """What `trace` returns. It is read as a plain function is, and traced once it has its data."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        assert self.finish is not None
+        return self.finish(*args, **kwargs)
+
+    def unusable_fields(self) -> dict[str, str]:
+        own = "features", "by", "standard_error", "classical_pvalue", "trials"
+        return dict.fromkeys(own, "a traced function is given the data as they are")
+
+
+def trace(function: Callable[..., Any], **fields: Any) -> Traced:
+    """Make a plain function as fast as a plugin, by finding the sums and quantiles that it takes.
+
+    The function is called once on stand-ins for its data, which record its steps. It may use
+    arithmetic and ufuncs, `np.where`, masks, sums, means, variances, covariances, least squares,
+    quantiles and `groupby`, and polynomials in those, such as `(x - x.mean()) ** 3`. The record is
+    checked against real calls before a run, and a resample whose sums cancel is given to the
+    function itself.
+
+    Parameters
+    ----------
+    function
+        A function of the data, as `bootstrap` takes one. The result can still be called like it.
+    **fields
+        Fields of `Form`, such as `columns` or `permute`.
+
+    Raises
+    ------
+    InputError
+        When the statistic is used, if the function branches on a value, depends on the position or
+        the order of rows, or makes a plain array of its data. The message says what to write.
+
+    Examples
+    --------
+    >>> import resample_engine as rs
+    >>> variation = rs.trace(lambda x: x.std(ddof=1) / x.mean())
+    >>> result = rs.bootstrap([2, 4, 6], variation, seed=1)
+    >>> result.estimate, result.route
+    (0.5, 'sums')
+    """
+    if isinstance(function, Traced):
+        return replace(function, **fields)
+    if not callable(function) or hasattr(function, "is_plugin"):
+        raise InputError(f"rs.trace takes a plain function, but was given {function!r:.60}.")
+    form = Traced(finish=function, **{"name": name_of(function)} | fields)
+    vars(form).update(__name__=name_of(function), __doc__=function.__doc__)
+    return form
+
+
 def _along_rows(function: Callable[..., Any], *samples: Any) -> Any:
     return function(*(s if isinstance(s, np.ndarray) else np.array(s) for s in samples), axis=-1)
 

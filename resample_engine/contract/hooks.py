@@ -45,8 +45,11 @@ def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyF
     """Mark a function that returns a form, which is then named after the call that made it.
 
     The function's name is the plugin's, and the first line of its docstring is its summary.
-    Its attribute `kind` is "statistic" or "model".
+    Its attribute `kind` is "statistic" or "model". A traced function may be marked too, and is
+    then a plugin that takes no arguments.
     """
+    if isinstance(factory, Form):
+        factory = _returning(factory)
 
     @functools.wraps(factory)
     def named(*args: Arguments.args, **kwargs: Arguments.kwargs) -> AnyForm:
@@ -69,6 +72,14 @@ def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyF
 
     vars(named).update(is_plugin=True, kind="statistic")
     return named
+
+
+def _returning(form: Any) -> Callable[..., Any]:
+    def factory() -> Any:
+        return form
+
+    factory.__name__, factory.__qualname__, factory.__doc__ = form.name, form.name, form.__doc__
+    return factory
 
 
 def model(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyForm]:

@@ -12,7 +12,7 @@ from ..contract.checks import check_form
 from ..contract.composites import Composite
 from ..contract.equations import Equations
 from ..contract.forms import Form, Moments, Quantile, Rows, Samples, Sorted, Sums, Weighted
-from ..contract.functions import Function
+from ..contract.functions import Function, Traced
 from ..contract.models import Linear, Model, Projected
 from ..data.dataset import Dataset
 from ..data.source import Source
@@ -70,6 +70,10 @@ def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> E
     check_form(form)
     if isinstance(form, Composite):
         return CompositeEstimator(form, dataset, key, partial(_of_part, key))
+    if isinstance(form, Traced):
+        from .tracing.estimator import traced_estimator  # Most calls never need the tracer.
+
+        return traced_estimator(form, dataset, key)
     if isinstance(form, Model) and form.statistic is not None:
         # What the model says of its values holds for the faster form of them too.
         shared = "name", "interval", "remark", "picture", "null_value"

@@ -90,19 +90,19 @@ class QuantileEstimator(SamplesEstimator):
         return [columns[0][1] for columns in self.ordered]
 
     @cached_property
-    def _by_rows(self) -> list[list[_Search]]:
+    def _by_rows(self) -> list[list[Search]]:
         return self._searches(np.arange(self.dataset.n))
 
-    def _searches(self, units: np.ndarray) -> list[list[_Search]]:
+    def _searches(self, units: np.ndarray) -> list[list[Search]]:
         """The search of each group and column, given the unit of each row."""
         return [
-            [_Search.of(values, units[rows], self.levels) for values, rows in columns]
+            [Search.of(values, units[rows], self.levels) for values, rows in columns]
             for columns in self.ordered
         ]
 
 
 @dataclass(frozen=True, eq=False)
-class _Search:
+class Search:
     """The way to one column's quantiles under weights on units, without a pass over all its rows.
 
     The data's own quantiles cut the sorted rows into stretches. A table of each unit's rows in each
@@ -128,7 +128,7 @@ class _Search:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, units: np.ndarray, levels: np.ndarray) -> _Search:
+    def of(cls, values: np.ndarray, units: np.ndarray, levels: np.ndarray) -> Search:
         units = units.astype(np.int64, copy=False)
         cuts, cut_of = np.unique((levels * (len(values) - 1)).astype(np.int64), return_inverse=True)
         members, counts = zip(*map(np.unique_counts, np.split(units, cuts)))
@@ -145,7 +145,7 @@ class _Search:
         )
 
 
-def _weighted(searches: list[list[_Search]], weights: np.ndarray) -> Arguments:
+def _weighted(searches: list[list[Search]], weights: np.ndarray) -> Arguments:
     """Each group's quantiles under a tile of weights on the units."""
     weights = np.ascontiguousarray(weights, float)
     return tuple(np.hstack([search.quantiles(weights) for search in each]) for each in searches)

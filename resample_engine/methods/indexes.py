@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..contract.forms import Form, Rows, Weighted
+from ..contract.functions import Traced
 from ..data.dataset import Dataset, Request
 from ..data.reading import read
 from ..estimators.lower import lower
@@ -22,6 +23,7 @@ def with_index_if_read(form: Form, data: Any, request: Request, dataset: Dataset
     """Return `dataset`, or the same rows with the index of `data` if that changes the estimate."""
     samples = data if isinstance(data, tuple) else (data,)
     sees_rows = isinstance(form, Rows | Weighted) and form.features is None
+    sees_rows &= not isinstance(form, Traced)  # A function that reads the index is not traced.
     if not sees_rows or not any(map(_has_labelled_rows, samples)):
         return dataset
     indexed = read(data, replace(request, indexed=True))

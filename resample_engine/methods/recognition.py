@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..contract.forms import Moments
+from ..contract.functions import Function
 from ..data.table import Draw
 from ..estimators.base import AS_GIVEN, Estimator
 from ..estimators.quantile import QuantileEstimator
@@ -79,6 +80,7 @@ def powers_of(estimator: Estimator) -> dict[int, float]:
     """The values that are a column's variance, which have the power 1, or its root."""
     form = estimator.form
     of_spread = isinstance(form, Moments) and form.order == 2 and not form.cross
+    of_spread |= isinstance(form, Function)
     if estimator.n_groups > 1 or not (of_spread or estimator.reducer is None):
         return {}
 

@@ -1,0 +1,262 @@
+"""The estimator of a traced function. Its reference computation is the function itself."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...arrays import sorting_order
+from ...caching import cached_property
+from ...contract.forms import Form, Quantile
+from ...contract.functions import Traced
+from ...contract.signatures import parameters
+from ...data.dataset import Dataset
+from ...data.table import Draw, Table
+from ...draws.units import Units
+from ...errors import InputError
+from ...tiles import tile_size
+from ..base import AS_GIVEN, Batched, Estimator
+from ..callback import FunctionEstimator
+from ..quantile import QuantileEstimator, Search
+from ..reducer import Reducer
+from ..values import Arguments, Values
+from .graph import Graph, Input, Refusal, Selection, Step, floats
+from .program import Program, record
+from .standins import UNPAIRED
+
+AGREEMENT = 1e-9
+"""A trace that differs from the real calls by more than this share of their values is not used."""
+
+DISAGREEMENT = 1e-3
+"""A larger difference than this is no rounding error, so the function is refused."""
+
+CHECKED_ROWS = 4096
+"""The resamples on which a trace is checked have at most this many rows."""
+
+
+def traced_estimator(form: Traced, dataset: Dataset, key: int = 0) -> Estimator:
+    """Trace and check the function. One of its columns' quantiles alone becomes a `Quantile`."""
+    plain = FunctionEstimator(form, dataset, key)
+    _ = plain.values  # An error on the real data is the function's own, and is raised as it is.
+    try:
+        estimator = TracedEstimator(form, plain)
+    except Refusal as refusal:
+        operation, advice, line = refusal.args
+        if operation == UNPAIRED and dataset.pairs is not None:
+            return plain  # A test that swaps values within pairs keeps them in rows of their own.
+        raise InputError(
+            f"rs.trace cannot follow {operation} in {form.name}{f', at `{line}`' * bool(line)}. "
+            f"{advice} Without rs.trace, the function runs as it is."
+        ) from refusal.__cause__
+    quantiles = _as_quantile(estimator)
+    return estimator if quantiles is None else QuantileEstimator(quantiles, dataset, key)
+
+
+@dataclass(frozen=True, eq=False)
+class TracedReducer(Reducer):
+    program: Program
+
+    def read(self, table: Table) -> np.ndarray:
+        return self.program.features(table)
+
+    def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray]:
+        values, suspect = self.program.finish(sums, n, {})
+        return (values,), suspect
+
+
+class TracedEstimator(Estimator):
+    """It offers sums if the function needs nothing else, and otherwise takes tiles of weights.
+
+    Its `arguments` are the values themselves.
+
+    Attributes
+    ----------
+    plain
+        The estimator that calls the function on each resample.
+    trusted
+        Whether the program keeps the function's digits on these data.
+    """
+
+    cancels = True
+
+    def __init__(self, form: Traced, plain: FunctionEstimator) -> None:
+        super().__init__(form, plain.dataset, plain.key)
+        self.plain, self.functions = plain, (floats,)
+        self.function: Any = form.finish
+        if "axis" in parameters(self.function) and not self.dataset.is_table:
+            self.function = partial(self.function, axis=-1 if plain.form.batches else 0)
+        graph = Graph(self.dataset)
+        self.program = Program.of(graph, record(self.function, graph))
+        self.rereads = graph.any_rows
+        if self.dataset.table.relabelled in self.program.columns:
+            advice = "Each copy of a cluster gets a new label. Make a table of the clusters first."
+            raise Refusal("the column that groups= names", advice, "")
+        self.trusted = self._agrees(graph)
+
+    @cached_property
+    def values(self) -> Values:
+        return self.plain.values
+
+    def arguments(self, draw: Draw) -> Arguments:
+        if draw.weights is None:
+            return ((self.plain.estimate if draw is AS_GIVEN else self.plain.evaluate(draw))[None],)
+        # No function takes fractional weights, so it is traced again about the weighted values.
+        graph = Graph(self.dataset, draw.weights)
+        return (np.hstack([*map(graph.value, record(self.function, graph))], dtype=float)[None],)
+
+    def on(self, dataset: Dataset) -> Estimator:
+        other = copy.copy(self)
+        for known in "estimate", "_observed", "matrix", "totals", "sizes", "unit_features":
+            vars(other).pop(known, None)
+        other.dataset = other.source = dataset
+        other.plain = FunctionEstimator(self.plain.form, dataset, self.key)
+        other.plain.values = self.values
+        return other
+
+    def read(self, table: Table) -> np.ndarray:
+        return self.program.features(table)
+
+    def series(self) -> np.ndarray:
+        return self.plain.series()
+
+    @cached_property
+    def reducer(self) -> Reducer | None:
+        if self.program.quantiles or not self.trusted:
+            return None
+        return TracedReducer(self.form, len(self.program.summed), self.program)
+
+    @property
+    def streams(self) -> bool:
+        return self.reducer is not None and self.rereads
+
+    def of_rows(self) -> Batched | None:
+        return self.plain.of_rows()
+
+    def of_columns(self, *, anywhere: bool = False) -> Batched | None:
+        return (self.rereads and super().of_columns()) or self.plain.of_columns()
+
+    def of_weights(self, units: Units) -> Batched | None:
+        if not self.trusted:
+            return None
+        program, graph, n_groups = self.program, Graph(self.dataset), self.n_groups
+        of_row = np.arange(self.dataset.n) if units.clusters is None else units.clusters.codes
+        terms = np.zeros((self.dataset.n, n_groups, len(program.summed) + 1))
+        terms[np.arange(len(terms)), 0 if self.groups is None else self.groups] = np.column_stack(
+            [self.matrix, np.ones(len(terms))]
+        )
+        terms = units.add_up(terms.reshape(len(terms), -1))
+        searches = []
+        for (sample, mask, cell), steps in _by_column(program.quantiles).items():
+            values = graph.selected(rows := Selection(sample, mask), cell)
+            if not len(values):
+                return None
+            order, levels = sorting_order(values[None])[0], [step.arguments[3] for step in steps]
+            own = of_row[graph.positions(rows)][order]
+            searches.append((steps, Search.of(values[order], own, np.array(levels))))
+
+        def of_tile(weights: np.ndarray) -> np.ndarray:
+            weights, found = np.ascontiguousarray(weights, float), {}
+            for steps, search in searches:
+                found.update(zip(steps, search.quantiles(weights).T))
+            sums = (weights @ terms).reshape(len(weights), n_groups, -1)
+            values, suspect = program.finish(sums, sums[..., -1], found)
+            return np.where(suspect[:, None], np.nan, values)
+
+        return Batched(of_tile, tile_size(units.count, 1024), checked=True)
+
+    def _agrees(self, graph: Graph) -> bool:
+        """Compare the program with real calls, on the data and on two resamples of other sizes."""
+        n, random = self.dataset.n, np.random.default_rng(0)
+        size = min(n, CHECKED_ROWS)
+        draws = [
+            AS_GIVEN,
+            *(Draw(rows=random.integers(0, n, k)) for k in (size + 1, size - size // 4)),
+        ]
+        found, suspect = self._of_draws(graph, draws)
+        if found.shape[1] != len(self.values.names):
+            raise _disagreement(found.shape[1], f"{len(self.values.names)} values")
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            real = np.array([self.arguments(d)[0][0] for d, no in zip(draws, suspect) if not no])
+            if not len(real):
+                return True
+            found = found[~suspect]
+            gaps = np.where(found == real, 0, np.abs(found - real) / np.abs(real).max(axis=0))
+        if (wrong := ~(gaps <= DISAGREEMENT)).any():
+            raise _disagreement(found[wrong][0], real[wrong][0])
+        return bool(gaps.max() <= AGREEMENT)
+
+    @np.errstate(all="ignore")
+    def _of_draws(self, graph: Graph, draws: list[Draw]) -> tuple[np.ndarray, np.ndarray]:
+        """What the program's `finish` gives for a few draws of rows."""
+        program, everything = self.program, np.arange(self.dataset.n)
+        groups = [[draw.take(everything)[own] for own in self.members(draw)] for draw in draws]
+        sums = [[self.matrix.take(rows, axis=0).sum(axis=0) for rows in each] for each in groups]
+        quantiles: dict[Step, np.ndarray] = {}
+        for (sample, *cells), steps in _by_column(program.quantiles).items():
+            mask, values = (np.broadcast_to(graph.value(c), len(everything)) for c in cells)
+            drawn = (floats(values[each[sample][mask[each[sample]]]]) for each in groups)
+            levels = [step.arguments[3] for step in steps]
+            found = [np.quantile(x if len(x) else np.nan, levels) for x in drawn]
+            quantiles.update(zip(steps, np.transpose(found)))
+        sizes = [[len(rows) for rows in each] for each in groups]
+        return program.finish(floats(sums), floats(sizes), quantiles)
+
+
+def _disagreement(found: Any, real: Any) -> Refusal:
+    return Refusal(
+        f"some step (the trace gives {found} where a real call gives {real})",
+        "Look for random numbers, a change to an array in place, or a test of a value's type.",
+        "",
+    )
+
+
+def _by_column(quantiles: list[Step]) -> dict[tuple[Any, ...], list[Step]]:
+    """The quantiles of each sample, mask and row-wise step."""
+    found: dict[tuple[Any, ...], list[Step]] = {}
+    for step in quantiles:
+        found.setdefault(step.arguments[:3], []).append(step)
+    return found
+
+
+def _as_quantile(estimator: TracedEstimator) -> Quantile | None:
+    """The form whose order statistics can be drawn, if only whole columns' quantiles are needed."""
+    program, values, table = estimator.program, estimator.values, estimator.dataset.table
+    inputs = {step.function for step in program.by_resample if isinstance(step.function, Input)}
+    plain = all(step.function is Input.COLUMN for step in program.by_row)
+    whole = all(
+        s.arguments[1] is True and isinstance(s.arguments[2], Step) for s in program.quantiles
+    )
+    if not (inputs == {Input.QUANTILE} and plain and whole and estimator.trusted):
+        return None
+    labels, levels = program.columns, sorted({step.arguments[3] for step in program.quantiles})
+    shared = {f.name: getattr(estimator.form, f.name) for f in fields(Form)}
+    own = {
+        "features": partial(_columns, [table.shown.index(label) for label in labels]),
+        "finish": partial(_of_quantiles, program, levels),
+        "names": None if values.scalar else values.names,
+        "interval": shared["interval"] or Quantile.interval,
+    }
+    return Quantile(**shared | own, q=levels)
+
+
+def _columns(places: list[int], data: Any) -> np.ndarray:
+    if isinstance(data, tuple):
+        return np.column_stack([data[j] for j in places])
+    if isinstance(data, np.ndarray):
+        return data.reshape(len(data), -1)[:, places]
+    return data.iloc[:, places].to_numpy(float)  # type: ignore[no-any-return]
+
+
+def _of_quantiles(program: Program, levels: list[float], *groups: np.ndarray) -> np.ndarray:
+    found = {}
+    for step in program.quantiles:
+        sample, _, column, level = step.arguments
+        found[step] = groups[sample][
+            :, program.by_row.index(column) * len(levels) + levels.index(level)
+        ]
+    return program.finish(None, np.ones((len(groups[0]), 1)), found)[0]
