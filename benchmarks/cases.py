@@ -211,7 +211,10 @@ def functions():
     """Users' own functions, on samples and on tables, and simulations."""
     for n, (name, function) in itertools.product(
         (25, 3000, 300_000),
-        {"with axis": np.std, "without axis": lambda x: x.max() - x.mean()}.items(),
+        {
+            "with axis": lambda x, axis: np.std(x, axis),
+            "without axis": lambda x: x.max() - x.mean(),
+        }.items(),
     ):
         x, method = values(n), "BCa" if n < 1000 else "percentile"
         yield Case(

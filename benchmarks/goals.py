@@ -15,7 +15,7 @@ from scipy import stats
 import resample_engine as rs
 import resample_plugins as rp
 
-from . import equations, peers, regressions, sorted_rows
+from . import equations, peers, regressions, sorted_rows, traced
 from .timing import Peer, best_time, duration, figure, print_header, print_row
 
 ONE = {"seed": 1, "workers": 1, "progress": False}
@@ -259,6 +259,12 @@ JOBS = [
         2,
         of_sorted_rows(sorted_rows.percentile, 500_000, 6),
     ),
+    Job("traced Sharpe ratio, n = 10³", 20, of_sorted_rows(traced.sharpe, 10**3)),
+    Job("traced Sharpe ratio, n = 10⁵", 10, of_sorted_rows(traced.sharpe, 10**5)),
+    Job("traced skewness, n = 10³", 20, of_sorted_rows(traced.skewness, 10**3)),
+    Job("traced skewness, n = 10⁵", 10, of_sorted_rows(traced.skewness, 10**5)),
+    Job("traced lift by masks, n = 10³", 100, of_sorted_rows(traced.lift, 10**3)),
+    Job("traced lift by groupby, n = 10³", 100, of_sorted_rows(traced.lift_by_groupby, 10**3)),
     Job("1,000 groups of 200 rows, mean with BCa, two cores", 8, many_groups),
     Job("rs.load of a 200 MB CSV file", 0.8, loading(None)),
     Job("rs.load of two columns of a 200 MB CSV file", 0.8, loading(["x", "y"])),

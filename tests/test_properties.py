@@ -132,7 +132,7 @@ RUNS = {
     "median": (rs.bootstrap, LONG, "median", {}),
     "runs": (rs.bootstrap, LONG, "mean", {"scheme": rs.Blocks(30)}),
     "weighted median": (rs.bootstrap, DATA, rp.median("y"), {"scheme": "bayesian"}),
-    "function with axis": (rs.bootstrap, LONG[:99], np.std, {}),
+    "function with axis": (rs.bootstrap, LONG[:99], np.nanstd, {}),
     "function": (rs.bootstrap, LONG[:99], lambda x: x.std(), {"scheme": "poisson"}),
     "regression": (rs.bootstrap, DATA, OLS, {"strata": "three"}),
     "clustered regression": (rs.bootstrap, DATA, OLS, {"groups": "c"}),

@@ -5,6 +5,7 @@ Importing a plugin here is all that it takes to export and register it.
 
 import resample_engine as rs
 
+from . import libraries as _libraries
 from .comparisons.between import contrast as contrast
 from .comparisons.between import difference as difference
 from .comparisons.between import each as each
@@ -72,3 +73,8 @@ def resample_statistics() -> list:
 @rs.hookimpl
 def resample_models() -> list:
     return [plugin for plugin in _PLUGINS.values() if plugin.kind == "model"]
+
+
+@rs.hookimpl
+def resample_functions() -> dict:
+    return _libraries.FUNCTIONS

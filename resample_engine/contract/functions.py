@@ -14,7 +14,7 @@ from .composites import Derived, Subgroups
 from .dots import remember
 from .forms import Form, Rows
 from .fusion import fused
-from .registry import build
+from .registry import REGISTRY, build
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -86,7 +86,7 @@ def trace(function: Callable[..., Any], **fields: Any) -> Traced:
         return replace(function, **fields)
     if not callable(function) or hasattr(function, "is_plugin"):
         raise InputError(f"rs.trace takes a plain function, but was given {function!r:.60}.")
-    form = Traced(finish=function, **{"name": name_of(function)} | fields)
+    form = replace(Traced(finish=function, name=name_of(function)), **fields)
     vars(form).update(__name__=name_of(function), __doc__=function.__doc__)
     return form
 
@@ -113,8 +113,13 @@ def _keeps_rows_apart(function: Callable[..., Any], samples: Sequence[np.ndarray
         return False
 
 
-def as_form(statistic: Any, *, one_sample: bool = False) -> Form:
-    """The form of `statistic`. On `one_sample`, NumPy's mean and median are the plugins."""
+def as_form(statistic: Any, *, one_sample: bool = False, samples: Sequence[Any] = ()) -> Form:
+    """The form of `statistic`.
+
+    A library's function becomes any plugin that stands for it, given the bare `samples` that it is
+    for, or the promise that it is for `one_sample` of numbers.
+    """
+    samples = [np.empty(0)] if one_sample else samples
     if isinstance(statistic, Subgroups):
         statistic = fused(statistic)
     if isinstance(statistic, Form):
@@ -122,7 +127,7 @@ def as_form(statistic: Any, *, one_sample: bool = False) -> Form:
     if isinstance(statistic, str):
         return build(statistic)
     if isinstance(statistic, Mapping):
-        return _side_by_side(statistic, one_sample)
+        return _side_by_side(statistic, samples)
     if getattr(statistic, "is_plugin", False):
         raise InputError(f"Call the plugin to get its statistic: {statistic.__name__}(...).")
     if not callable(statistic):
@@ -130,17 +135,17 @@ def as_form(statistic: Any, *, one_sample: bool = False) -> Form:
             f"statistic is a {type(statistic).__name__}. Pass a plugin such as rp.mean('x'), "
             "a plugin's name, a function, or a dict of those."
         )
-    if one_sample and (statistic is np.mean or statistic is np.median):
-        return build(statistic.__name__)
+    if samples and (form := REGISTRY.standing_for(statistic, samples)) is not None:
+        return form if form.name == name_of(statistic) else replace(form, name=name_of(statistic))
     return Function(statistic, name=name_of(statistic))
 
 
-def _side_by_side(statistics: Mapping[Any, Any], one_sample: bool) -> Derived:
+def _side_by_side(statistics: Mapping[Any, Any], samples: Sequence[Any]) -> Derived:
     if not statistics:
         raise InputError("The dict of statistics is empty.")
     keys = [str(key) for key in statistics]
     form = Derived(
-        parts=[as_form(each, one_sample=one_sample) for each in statistics.values()],
+        parts=[as_form(each, samples=samples) for each in statistics.values()],
         keys=keys,
         name=", ".join(keys[:4]) + ", ..." * (len(keys) > 4),
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 import pluggy
@@ -38,6 +38,17 @@ def resample_models() -> Iterable[Factory]:
 @hookspec
 def resample_metrics() -> Iterable[Any]:
     """Return the package's `rs.Metric` objects, which `metric=` then takes by name."""
+    raise NotImplementedError
+
+
+@hookspec
+def resample_functions() -> Mapping[str, Callable[..., Form | None]]:
+    """Return the library functions that the package stands for, under their dotted names.
+
+    Where such a function is passed as the statistic of bare samples, its entry is called with those
+    samples. It returns a form that gives the function's own values, or None if it has none for
+    them. The library is not imported for this.
+    """
     raise NotImplementedError
 
 

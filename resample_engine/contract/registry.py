@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,10 @@ from .metrics import METRICS, Metric
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+Functions = dict[str, Callable[..., Form | None]]
+"""What the hook `resample_functions` returns."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Registry:
         self._packages: dict[str, list[Plugin]] = {}
         self._by_name: dict[str, Plugin] = {}
         self._metrics: dict[str, list[Metric]] = {}
+        self._functions: dict[str, Functions] = {}
         self._broken: dict[str, str] = {}
         self._discovered = False
         self._lock = threading.RLock()
@@ -52,7 +58,7 @@ class Registry:
 
     def add(self, module: object, package: str) -> None:
         """Add a package's plugins, or replace them if it was added before."""
-        offered, metrics = _offered(module, package)
+        offered, metrics, functions = _offered(module, package)
         with self._lock:
             taken = self.metrics(without=package)
             for metric in metrics:
@@ -71,6 +77,21 @@ class Registry:
                     )
             self._packages[package] = [p for p in offered if owners[p.name] is p]
             self._by_name, self._metrics[package] = owners, metrics
+            self._functions[package] = functions
+
+    def standing_for(self, function: Any, samples: Sequence[Any]) -> Form | None:
+        """Return the first form that a package offers in place of a library's function."""
+        own = getattr(function, "__module__", None) in (None, "__main__")
+        if own or "<" in getattr(function, "__qualname__", ""):
+            return None  # It is no library's, so the packages need not be loaded.
+        self.plugins()
+        for offered in list(self._functions.values()):
+            for dotted, factory in offered.items():
+                module, _, name = dotted.rpartition(".")
+                known = getattr(sys.modules.get(module), name, None) is function
+                if known and (form := factory(*samples)) is not None:
+                    return form
+        return None
 
     def metrics(self, without: str | None = None) -> dict[str, Metric]:
         """Return the built-in metrics and those of all packages, but `without`, by name."""
@@ -104,8 +125,8 @@ class Registry:
             warnings.warn(message, stacklevel=2)
 
 
-def _offered(module: object, package: str) -> tuple[list[Plugin], list[Metric]]:
-    """Return the statistics and models of a package, and its metrics."""
+def _offered(module: object, package: str) -> tuple[list[Plugin], list[Metric], Functions]:
+    """Return the statistics and models of a package, its metrics and its library functions."""
     manager = pluggy.PluginManager(hooks.PROJECT)
     manager.add_hookspecs(hooks)
     try:
@@ -115,11 +136,21 @@ def _offered(module: object, package: str) -> tuple[list[Plugin], list[Metric]]:
         raise InputError(f"{package} is not a valid plugin package: {error}") from error
     kinds = "statistic", "model", "metric"
     calls = {kind: getattr(manager.hook, f"resample_{kind}s") for kind in kinds}
-    if not any(call.get_hookimpls() for call in calls.values()):
+    if not any(call.get_hookimpls() for call in (*calls.values(), manager.hook.resample_functions)):
         raise InputError(
-            f"{package} has no resample_statistics, resample_models or resample_metrics marked "
-            "with rs.hookimpl."
+            f"{package} has no resample_statistics, resample_models, resample_metrics or "
+            "resample_functions marked with rs.hookimpl."
         )
+    functions: Functions = {}
+    for found in manager.hook.resample_functions():
+        if not isinstance(found, Mapping) or not all(
+            isinstance(name, str) and callable(factory) for name, factory in found.items()
+        ):
+            raise InputError(
+                f"The resample_functions of {package} must return a dict from dotted names, such "
+                "as 'numpy.std', to functions of the samples."
+            )
+        functions |= found
     returned = [(kind, found) for kind, call in calls.items() for found in call()]
     if not all(isinstance(found, Iterable) for _, found in returned):
         raise InputError(f"The hooks of {package} must each return a list of plugins.")
@@ -132,7 +163,8 @@ def _offered(module: object, package: str) -> tuple[list[Plugin], list[Metric]]:
     for _, factory in offered:
         if not getattr(factory, "is_plugin", False):
             raise InputError(f"{package} offers {factory!r} without rs.statistic or rs.model.")
-    return [Plugin(factory.__name__, kind, package, factory) for kind, factory in offered], metrics
+    found = [Plugin(factory.__name__, kind, package, factory) for kind, factory in offered]
+    return found, metrics, functions
 
 
 REGISTRY = Registry()

@@ -31,14 +31,17 @@ from ..scheduler import Runner, check_unchanged
 from .dots import without_dots
 from .indexes import with_index_if_read
 from .separate import of_separate_means
+from .unread import without_unread_columns
 
 MOST_VALUES = 2**28
 """Replicates × values that a result may hold: 2 GiB."""
 
 
 def form_of(statistic: Any, data: Any) -> Form:
-    lone = statistic is np.mean or statistic is np.median or isinstance(statistic, dict)
-    return as_form(statistic, one_sample=lone and is_one_sample(data) and not is_stored(data))
+    if isinstance(statistic, Form | str) or is_stored(data):
+        return as_form(statistic)
+    samples = data if is_samples(data) else [data] if is_one_sample(data) else []
+    return as_form(statistic, samples=samples if all(map(is_one_sample, samples)) else [])
 
 
 def takes_any_samples(form: Form) -> bool:
@@ -112,7 +115,7 @@ class Call:
 
         With `defined`, data on which the statistic has no value at all are refused.
         """
-        form = without_dots(form, data, **reading)
+        form = without_unread_columns(without_dots(form, data, **reading), data)
         if stacked is None:
             stacked = form.n_groups is not None or (is_samples(data) and not together)
         if is_samples(data) and stacked and form.n_groups is None and not takes_any_samples(form):

@@ -22,8 +22,8 @@ bootstrap = partial(rs.bootstrap, n_resamples=12, seed=1)
 @pytest.mark.parametrize(
     ("function", "plain"),
     [
-        (np.std, np.std),
-        (stats.skew, stats.skew),
+        (partial(np.std), np.std),
+        (partial(stats.skew), stats.skew),
         (
             partial(np.quantile, q=np.linspace(0, 1, 12)),
             lambda x: np.quantile(x, np.linspace(0, 1, 12)),

@@ -87,7 +87,8 @@ class TracedEstimator(Estimator):
     def __init__(self, form: Traced, plain: FunctionEstimator) -> None:
         super().__init__(form, plain.dataset, plain.key)
         self.plain, self.functions = plain, (floats,)
-        self.function: Any = form.finish
+        assert form.finish is not None
+        self.function = form.finish
         if "axis" in parameters(self.function) and not self.dataset.is_table:
             self.function = partial(self.function, axis=-1 if plain.form.batches else 0)
         graph = Graph(self.dataset)
@@ -160,7 +161,7 @@ class TracedEstimator(Estimator):
             searches.append((steps, Search.of(values[order], own, np.array(levels))))
 
         def of_tile(weights: np.ndarray) -> np.ndarray:
-            weights, found = np.ascontiguousarray(weights, float), {}
+            weights, found = np.ascontiguousarray(weights, float), dict[Step, np.ndarray]()
             for steps, search in searches:
                 found.update(zip(steps, search.quantiles(weights).T))
             sums = (weights @ terms).reshape(len(weights), n_groups, -1)
@@ -235,7 +236,7 @@ def _as_quantile(estimator: TracedEstimator) -> Quantile | None:
         return None
     labels, levels = program.columns, sorted({step.arguments[3] for step in program.quantiles})
     shared = {f.name: getattr(estimator.form, f.name) for f in fields(Form)}
-    own = {
+    own: dict[str, Any] = {
         "features": partial(_columns, [table.shown.index(label) for label in labels]),
         "finish": partial(_of_quantiles, program, levels),
         "names": None if values.scalar else values.names,

@@ -18,7 +18,7 @@ from ...frames import as_column
 from .fits import least_squares
 from .graph import Input, Selection, Step, varies
 from .groupby import GroupBy
-from .polynomials import total
+from .polynomials import total, unguarded
 from .standins import FUNCTIONS, ORDER, StandIn, Transposed, is_labelled, stand_in
 
 USUAL: Any = object()
@@ -58,6 +58,8 @@ def _reduction(of_rows: Any, of_cells: Any, skip: bool = False) -> Callable[...,
         if not x.ndim:
             return of_cells([x], **options)
         if axis is None and x.ndim > 1:
+            if x.rows is not None and of_rows in (_sum, _mean):
+                return reduced(reduced(x, 1), 0)
             if x.rows is not None:
                 x.refuse("a reduction over rows and columns at once", "Give it axis=0 or axis=1.")
             x = x.values.ravel()
@@ -87,8 +89,12 @@ def _mean(x: Any) -> Any:
     return _sum(x) / x.size
 
 
+def _centred(x: Any) -> Any:
+    return x - stand_in(x.graph, total(x.graph, x.rows, x.cells, unguarded)) / x.size
+
+
 def _variance(x: Any, ddof: float = 0) -> Any:
-    return _sum((x - _mean(x)) ** 2) / np.maximum(x.size - ddof, 0)
+    return _sum(_centred(x) ** 2) / np.maximum(x.size - ddof, 0)
 
 
 def _variance_of_cells(cells: list[Any], ddof: float = 0) -> Any:
@@ -116,12 +122,12 @@ def _quantile_among(level: float, *values: Any) -> Any:
 
 def _skewness(x: Any) -> Any:
     """The adjusted skewness of pandas, which is 0 for constant values: the function finds those."""
-    n, z = x.size, (x - _mean(x)) / np.sqrt(_variance(x, 1))
+    n, z = x.size, _centred(x) / np.sqrt(_variance(x, 1))
     return n / ((n - 1) * (n - 2)) * _sum(z**3)
 
 
 def _excess_kurtosis(x: Any) -> Any:
-    n, z = x.size, (x - _mean(x)) / np.sqrt(_variance(x, 1))
+    n, z = x.size, _centred(x) / np.sqrt(_variance(x, 1))
     return (n * (n + 1) / (n - 1) * _sum(z**4) - 3 * (n - 1) ** 2) / ((n - 2) * (n - 3))
 
 
@@ -129,7 +135,7 @@ def _register_reductions(prefix: str) -> None:
     """Register NumPy's reductions, and with no prefix the methods of the same names."""
     of = partial(_reduction, skip=bool(prefix))
     variance, quantile = of(_variance, _variance_of_cells), of(_quantile, _quantile_of_cells)
-    for name, function in {
+    reductions: dict[str, Any] = {
         "sum": of(_sum, sum),
         "mean": of(_mean, lambda cells: sum(cells) / len(cells)),
         "var": variance,
@@ -137,7 +143,8 @@ def _register_reductions(prefix: str) -> None:
         "median": partial(quantile, level=0.5),
         "min": partial(quantile, level=0),
         "max": partial(quantile, level=1),
-    }.items():
+    }
+    for name, function in reductions.items():
         FUNCTIONS[getattr(np, prefix + name)] = partial(_over_all_axes, function)
         if not prefix:
             FUNCTIONS[name] = partial(_as_method, function) if name in ("var", "std") else function
@@ -180,7 +187,7 @@ follows(np.ndim)(lambda a: a.ndim)
 
 @follows("quantile")
 def _quantile_method(x: Any, q: Any = 0.5) -> Any:
-    found = np.quantile(x, q, 0)
+    found: Any = np.quantile(x, q, 0)
     if not np.ndim(q):
         return found
     labelled = pd.DataFrame(found.cells, q, x.columns) if x.ndim > 1 else pd.Series(found.cells, q)
@@ -217,7 +224,7 @@ def _columns(x: Any, rowvar: bool = False) -> list[Any]:
 
 
 def _covariance(x: Any, y: Any, ddof: float = 1) -> Any:
-    return _sum((x - _mean(x)) * (y - _mean(y))) / np.maximum(x.size - ddof, 0)
+    return _sum(_centred(x) * _centred(y)) / np.maximum(x.size - ddof, 0)
 
 
 def _correlation(x: Any, y: Any) -> Any:

@@ -102,6 +102,10 @@ class Graph:
     ----------
     weights
         Fractional weights on the rows, under which the values are found.
+    steps
+        All that have been recorded.
+    shifts
+        The row-wise steps that are another plus a constant, each with that step and the constant.
     checks
         Steps that the result does not use, but that must be finite for it to be right.
     refusal
@@ -115,7 +119,8 @@ class Graph:
         self.checks: list[Step] = []
         self.refusal: Refusal | None = None
         self.any_rows = True
-        self._steps: dict[Hashable, Step] = {}
+        self.steps: dict[Hashable, Step] = {}
+        self.shifts: dict[Step, tuple[Step, float]] = {}
         self._values: dict[Step, Any] = {}
 
     def refuse(self, operation: str, advice: str) -> Refusal:
@@ -129,11 +134,11 @@ class Graph:
         if not (is_input or any(isinstance(each, Step) for each in arguments)):
             return function(*arguments)
         key = function, *map(_identity, arguments)
-        if key not in self._steps:
+        if key not in self.steps:
             by_row = function is Input.COLUMN if is_input else any(map(per_row, arguments))
             varying = not by_row if is_input else any(map(varies, arguments))
-            self._steps[key] = Step(function, arguments, len(self._steps), by_row, varying)
-        return self._steps[key]
+            self.steps[key] = Step(function, arguments, len(self.steps), by_row, varying)
+        return self.steps[key]
 
     def narrowed(self, rows: Selection, mask: Any) -> Selection:
         both = mask if rows.mask is True else self.step(np.logical_and, rows.mask, mask)
@@ -184,7 +189,7 @@ class Graph:
         return values.sum(keepdims=True)
 
 
-def _identity(argument: Any) -> Hashable:
+def _identity(argument: Any) -> Any:
     """What tells an argument from others. The step keeps it alive, so its id is not used again."""
     if isinstance(argument, int | float | str | np.generic):
         return type(argument), argument

@@ -21,6 +21,9 @@ Polynomial = dict[tuple[Step, ...], Any]
 
 HIGHEST_POWER = 8
 
+NEAR = 100
+"""A column's sum gives that of its deviations if its centre is within this many of those from 0."""
+
 
 def is_polynomial(function: Any, arguments: tuple[Any, ...]) -> bool:
     """Whether a step is a polynomial in the reductions, if its arguments are."""
@@ -38,14 +41,23 @@ def combination(*terms: Any) -> Any:
     return reduce(operator.add, map(operator.mul, terms[::2], terms[1::2]))
 
 
-def total(graph: Graph, rows: Selection, cell: Any) -> Step:
+def unguarded(*terms: Any) -> Any:
+    """A combination that may cancel. It centres its own rows, which are guarded in their turn."""
+    return combination(*terms)
+
+
+def total(graph: Graph, rows: Selection, cell: Any, combine: Any = combination) -> Step:
     """The step that gives the sum of `cell` over `rows`."""
     if not isinstance(cell, Step):
         return graph.sum(rows, cell)
     terms = []
     for factors, coefficient in _Expansion(graph).of(cell).items():
-        terms += [coefficient, graph.sum(rows, _product(graph, factors))]
-    return graph.step(combination, *terms)  # type: ignore[no-any-return]
+        summed = _product(graph, factors)
+        if summed in graph.shifts:  # The mean has the sum of x, so that of x - m₀ needs no column.
+            summed, shift = graph.shifts[summed]
+            terms += [graph.step(operator.mul, coefficient, shift), graph.sum(rows, 1)]
+        terms += [coefficient, graph.sum(rows, summed)]
+    return graph.step(combine, *terms)  # type: ignore[no-any-return]
 
 
 def _product(graph: Graph, factors: tuple[Step, ...]) -> Any:
@@ -85,7 +97,7 @@ class _Expansion:
             return self._times(first, self._known(self.graph.step(np.divide, 1.0, given[1])))
         if function is np.power:
             return reduce(self._times, [first] * int(given[1]), {(): 1.0})
-        signs = {np.negative: {(): -1.0}, np.positive: {(): 1.0}}
+        signs: dict[Any, Polynomial] = {np.negative: {(): -1.0}, np.positive: {(): 1.0}}
         return self._times(first, signs.get(function, last))
 
     def _masked(self, mask: Any, terms: Polynomial) -> Polynomial:
@@ -112,6 +124,9 @@ class _Expansion:
                 change = graph.step(operator.sub, coefficient, origin) if origin else coefficient
                 self._collect(out, factors, change)
         base = reduce(lambda a, b: graph.step(operator.add, a, b), parts or [0.0])
+        shifted = len(parts) == 2 and per_row(parts[0]) and not per_row(parts[1])
+        if shifted and abs(parts[1]) < NEAR * np.abs(graph.value(base)).max():
+            graph.shifts[base] = parts[0], parts[1]
         self._collect(out, *(((base,), 1.0) if per_row(base) else ((), base)))
         return out
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...contract.forms import Form
+from ...data.dataset import Dataset
 from ...data.layouts import VALUES, Frame, Sample, Stacked
 from ...data.table import Table
 from ...linalg.tolerances import CANCELLATION
@@ -41,6 +43,15 @@ def record(function: Callable[..., Any], graph: Graph) -> list[Any]:
     return cells
 
 
+def columns_read(form: Form, dataset: Dataset) -> tuple[Hashable, ...]:
+    """The columns of a table that any step takes, whether or not the values need that step."""
+    assert form.finish is not None
+    record(form.finish, graph := Graph(dataset))
+    taken = needed(argument for step in graph.steps.values() for argument in step.arguments)
+    labels = {step.arguments[0] for step in taken if step.function is Input.COLUMN}
+    return tuple(label for label in dataset.table.shown if label in labels)
+
+
 def _explained(error: Exception, graph: Graph) -> Refusal:
     """The refusal for whatever the function raised on stand-ins, but not on the data."""
     if isinstance(error, AttributeError) and isinstance(error.obj, StandIn):
@@ -68,8 +79,8 @@ def _stand_ins(graph: Graph) -> list[StandIn]:
     if isinstance(layout, Stacked):
         column, samples = graph.step(Input.COLUMN, VALUES), enumerate(layout.samples)
         return [stand_in(graph, column, Selection(s), each.series) for s, each in samples]
-    samples = zip(columns, [layout] if isinstance(layout, Sample) else layout.samples)
-    return [stand_in(graph, column, Selection(0), each.series) for column, each in samples]
+    paired = zip(columns, [layout] if isinstance(layout, Sample) else layout.samples)
+    return [stand_in(graph, column, Selection(0), each.series) for column, each in paired]
 
 
 def _cells(output: Any, graph: Graph) -> Iterator[Any]:
@@ -155,7 +166,7 @@ class Program:
         and `n` is B × G.
         """
         values: dict[Step, Any] = dict(quantiles)
-        sound = n.all(axis=1)
+        sound: Any = n.all(axis=1)
         for step in self.by_resample:
             function, given = step.function, step.arguments
             if function is Input.SIZE:
@@ -169,11 +180,14 @@ class Program:
         out = np.empty((len(n), len(self.outputs)))
         for j, column in enumerate(looked_up(self.outputs, values)):
             out[:, j] = column
-        return out, ~(sound & np.isfinite(out).all(axis=1))
+        sound &= np.isfinite(out).all(axis=1)
+        return out, ~sound
 
     def _is_sound(self, step: Step, operands: list[Any], value: np.ndarray) -> Any:
         """Whether each value is finite, and keeps enough of the digits of what was added up."""
-        if step.function is combination:
+        if step.function is combination and (
+            len(operands) > 2 or step.arguments[1] in self.spreads
+        ):
             sums = zip(step.arguments[1::2], operands[::2], operands[1::2])
             sizes = [abs(c) * (abs(own) + self.spreads.get(s, 0)) for s, c, own in sums]
             return abs(value) >= CANCELLATION * reduce(np.add, sizes)
