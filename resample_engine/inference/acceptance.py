@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..caching import cached_property
+from ..kernels.tails import ratios_at
+
 PValues = Callable[[np.ndarray], np.ndarray]
 """Gives the p-values of k tests, each at its own null value."""
 
@@ -105,14 +108,23 @@ class Ratios:
             return None
         return (numerators / ratios) ** 2
 
-    @np.errstate(all="ignore")
     def __call__(self, nulls: np.ndarray) -> np.ndarray:
-        variances = self._between(self.variances, nulls)
-        variances += self.curvature * (nulls - self.nodes).prod(axis=0)
-        errors = np.sqrt(np.maximum(variances, 0, out=variances), out=variances)
-        return np.divide(self._between(self.numerators, nulls), errors, out=errors)
+        return ratios_at(self._terms, self._share(nulls), (nulls - self.nodes).prod(axis=0)).T
+
+    @cached_property
+    def _terms(self) -> np.ndarray:
+        """For each value in turn: the numerators and their change, the same of the variances, and
+        the curvatures."""
+        lines = [
+            line
+            for ends in (self.numerators, self.variances)
+            for line in (ends[0], ends[1] - ends[0])
+        ]
+        terms = np.array(np.broadcast_arrays(*lines, self.curvature))
+        return np.ascontiguousarray(terms.transpose(2, 0, 1).reshape(-1, terms.shape[1]))
+
+    def _share(self, nulls: np.ndarray) -> np.ndarray:
+        return (nulls - self.nodes[0]) / (self.nodes[1] - self.nodes[0])  # type: ignore[no-any-return]
 
     def _between(self, ends: np.ndarray, nulls: np.ndarray) -> np.ndarray:
-        line = ends[1] - ends[0]
-        line *= (nulls - self.nodes[0]) / (self.nodes[1] - self.nodes[0])
-        return np.add(line, ends[0], out=line)
+        return ends[0] + (ends[1] - ends[0]) * self._share(nulls)  # type: ignore[no-any-return]

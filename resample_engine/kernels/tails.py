@@ -1,4 +1,4 @@
-"""The passes over a test's replicates: for its p-values, and for step-down max-T."""
+"""The passes over a test's replicates: for its p-values and its interval, and for max-T."""
 
 import numpy as np
 
@@ -83,3 +83,17 @@ def step_down_hits(
             s, s_hit = _step(s, scores[3, column], least[j])
             hits[j] += p_hit + q_hit + r_hit + s_hit
     return hits
+
+
+@kernel
+def ratios_at(terms: Matrix, share: Vector, bend: Vector) -> np.ndarray:
+    """Each replicate's t at some null values, as k × B, from the 5k × B `terms` of `Ratios`."""
+    out = np.empty((len(share), terms.shape[1]))
+    for j in range(len(share)):
+        start, slope, variance = terms[5 * j], terms[5 * j + 1], terms[5 * j + 2]
+        rise, curvature = terms[5 * j + 3], terms[5 * j + 4]
+        along, across, row = share[j], bend[j], out[j]
+        for b in range(len(row)):
+            squared = max(variance[b] + along * rise[b] + across * curvature[b], 0.0)
+            row[b] = (start[b] + along * slope[b]) / np.sqrt(squared)
+    return out

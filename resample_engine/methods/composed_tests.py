@@ -43,11 +43,10 @@ def has_items(call: Call) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _Part:
-    """One item's test, with the names of its values in the whole and in the item."""
+    """One item's test, with the names that its values have in the whole."""
 
     run: Run
     names: list[str]
-    own_names: tuple[str, ...]
 
 
 def by_items(call: Call, null_value: Any, test_of: Callable[[Item], Test]) -> Run:
@@ -60,7 +59,7 @@ def by_items(call: Call, null_value: Any, test_of: Callable[[Item], Test]) -> Ru
         given = {
             place: {
                 own: nulls[name]
-                for name, own in zip(part.names, part.own_names)
+                for name, own in zip(part.names, part.run.names)
                 if not np.isnan(nulls[name])
             }
             for place, part in parts.items()
@@ -89,8 +88,7 @@ def _parts(
             refusals[str(item.naming(None))] = error
             continue
         # A test may leave out some values, as a regression's leaves out the intercept.
-        blank = run.build(np.zeros((1, run.width)), origin=None)
-        parts[place] = _Part(run, [str(names[name]) for name in blank.names], blank.names)
+        parts[place] = _Part(run, [str(names[name]) for name in run.names])
     if not parts:
         raise next(iter(refusals.values()), InputError(f"{estimator.form.name} has no value."))
     notes = [f"There is no test for {listing([*refusals])}. {e}" for e in refusals.values()]
@@ -206,7 +204,7 @@ class _Together:
             )
         for part in self.parts:
             if name is None or name in part.names:
-                own = None if name is None else part.own_names[part.names.index(name)]
+                own = None if name is None else part.run.names[part.names.index(name)]
                 return part.run.resample(i % (part.run.count or i + 1), own)
         raise InputError(f"{name} is undefined on the data, so it has no resamples.")
 

@@ -203,9 +203,8 @@ class Hypothesis:
             )
 
         width = k * (1 + (pivot is not None))
-        return Run(
-            self.call.runner, replicator, width, build, rebuild, count, how=", ".join(details)
-        )
+        run = Run(self.call.runner, replicator, width, build, rebuild, count)
+        return replace(run, names=self.values.names, how=", ".join(details))
 
     def reported(self, rows: np.ndarray) -> np.ndarray:
         """Return a route's rows as the replicates of the test's own values."""

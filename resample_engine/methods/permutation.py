@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,7 +27,7 @@ from .hypotheses import (
     nulls_of,
     stand_in_for,
 )
-from .profiles import invertible
+from .profiles import Profile, invertible
 from .rearranging import for_tuple, rearrange
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
@@ -147,7 +148,9 @@ def _run(
         _check_own_null(call, null_value)
         return rearrange(Hypothesis.of(call, alternative, stand_in), form, permute, most)
     test = RegressionTest.of(call, alternative, stand_in, shuffles=shuffles)
-    if shuffles or test.chosen is None:
+    if shuffles and test.chosen is not None:
+        return _shuffling(test, null_value, options)
+    if test.chosen is None:
         _check_own_null(call, null_value)
     if tested == "normality":
         if permute is not None:
@@ -156,6 +159,40 @@ def _run(
     if shuffles:
         return rearrange(test.as_statistic(), form, permute, most)
     return test.of_nulls(null_value).freedman_lane(most, flip=permute == "signs")
+
+
+def _shuffling(test: RegressionTest, null_value: Any, options: dict[str, Any]) -> Run:
+    """Shuffle a regression's column. If it is a term as it stands, any null value can be tested.
+
+    The null hypothesis is then that the column has that effect on every row's response.
+    """
+    call, estimator, data = test.hypothesis.call, test.estimator, test.estimator.dataset
+    moves = estimator.given, options["permute"], options["most"]
+    run, target = rearrange(test.as_statistic(), *moves), estimator.form.target
+    [name, *others] = run.names
+    plain = data.table.columns[target].dtype.kind in "biuf" and name in data.table.columns
+    if others or not plain or not np.array_equal(estimator.raw.y, data.table.columns[target]):
+        _check_own_null(call, null_value)
+        return run
+    j, nulls = estimator.values.names.index(name), nulls_of(null_value, run.names, 0.0)
+    if nulls.any():
+        rest = estimator.raw.y - nulls * data.table.numbers([name])[:, 0]
+        moved = call.with_data(data.with_columns({target: rest}))
+        own = RegressionTest.of(moved, options["alternative"], None, shuffles=True)
+        words = f"{name} adds {nulls[0]:g} times its value to every row's response"
+        fields = {"estimates": test.hypothesis.estimates, "nulls": nulls, "words": words}
+        run = rearrange(replace(own.as_statistic(), **fields), *moves)  # type: ignore[arg-type]
+        run = replace(run, rebuild=partial(_with_effect, run, target, rest, name, nulls[0]))
+    profile = Profile(estimator.estimate[[j]], nulls, estimator.fit.robust_errors[0, [j]])
+    return replace(run, profile=lambda: profile)
+
+
+def _with_effect(
+    run: Run, target: Hashable, rest: np.ndarray, column: str, effect: float, i: int, name: Any
+) -> Any:
+    table = run.resample(i, name)
+    table[target] = rest + effect * table[column]
+    return table
 
 
 def _of_item(whole: Call, options: dict[str, Any], item: Item) -> Test:
@@ -186,8 +223,8 @@ def _check_own_null(call: Call, null_value: Any) -> None:
     if not np.array_equal(nulls_of(null_value, estimator.values.names, own), own):
         raise InputError(
             f"This permutation test of {estimator.form.name} cannot take null_value={null_value}. "
-            "A permutation test takes it only for means, differences and coefficients, and not "
-            "where permute= shuffles a column. Use rs.bootstrap_test."
+            "A permutation test takes it only for means, differences and coefficients. If it "
+            "shuffles a column, that must be a term of least squares. Use rs.bootstrap_test."
         )
 
 

@@ -45,7 +45,7 @@ class Profile:
     errors: np.ndarray | float = 1.0
     pivotal: bool = False
     linear: bool = False
-    ratios: Replicator | None = None
+    ratios: Callable[[], Replicator] | None = None
 
 
 def invertible(test: Callable[[Call, Any], Run], call: Call, null_value: Any) -> Run:
@@ -124,7 +124,7 @@ class _Inversion:
                 exact=result.exact,
             ).pvalues
 
-        pvalues, precision = (rerun, 1e-7) if replicates is None else (recount, 1e-9)
+        pvalues, precision = (rerun, 1e-7) if replicates is None else (recount, 1e-8)
         sides = _SIDES.get(result.alternative, (-1, 1))
         ends = accepted_range(pvalues, alpha, profile.estimates, scales, sides, precision)
         if result.exact:
@@ -154,8 +154,8 @@ class _Inversion:
         if profile.ratios is None:
             return None
 
-        def terms(replicator: Any) -> list[np.ndarray]:
-            return np.hsplit(replicator(self.call.runner, 0, count), 2)
+        def terms(ratios: Any) -> list[np.ndarray]:
+            return np.hsplit(ratios()(self.call.runner, 0, count), 2)
 
         found = [terms(self._at(profile, node).profile().ratios) for node in nodes]  # type: ignore[misc, union-attr]
         numerators, errors = np.swapaxes(found, 0, 1)

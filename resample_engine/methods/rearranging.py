@@ -92,7 +92,7 @@ def rearrange(
     intended = usual in (permute, kind) or (form.permute is None and kind in _NULLS)
     # Signs are flipped under symmetry alone: no statistic makes that a test of a skewed mean.
     intended = intended and not (form.studentized and kind != "labels")
-    if hypothesis.words and not (intended and form.null):
+    if location is not None and hypothesis.words and not (intended and form.null):
         hypothesis = replace(hypothesis, words=null)
     how = f"permuting {kind.replace('_', ' ') if kind in _NULLS else kind}"
     null = (hypothesis.in_words(form.null) if intended else None) or null

@@ -126,7 +126,7 @@ class RegressionTest:
         profile = Profile(estimates, self.nulls, errors, pivotal=noise is None)
         if noise is None or estimator.score_statistics(self._bases) is not None:
             return profile
-        return replace(profile, ratios=self._ratios(noise, bases or self._bases))
+        return replace(profile, ratios=partial(self._ratios, noise, bases or self._bases))
 
     def _ratios(self, noise: Noise, bases: list[BaseFit]) -> Replicator:
         """Return the replicator of the numerators of the t values and then their denominators."""

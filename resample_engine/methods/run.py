@@ -40,8 +40,8 @@ class Run:
         The number of all arrangements, if the run is to enumerate them.
     rows
         What has been computed so far.
-    how
-        For a test, how it draws, in words.
+    names, how
+        For a test, the names of its values, and how it draws, in words.
     profile
         For a test that takes a null value, it says how the test depends on that.
     bounds
@@ -58,6 +58,7 @@ class Run:
     rebuild: Callable[[int, Any], Any]
     count: int | None = None
     rows: np.ndarray | None = None
+    names: tuple[str, ...] = ()
     how: str = ""
     profile: Callable[[], Profile | None] | None = None
     bounds: Callable[[np.ndarray, float], np.ndarray] | None = None

@@ -104,7 +104,7 @@ class Location:
             return profile
         if form.t_of is None:
             return replace(profile, linear=form.order == 1)
-        return replace(profile, ratios=replicate(_with_terms(problem, form.t_of)))
+        return replace(profile, ratios=partial(replicate, _with_terms(problem, form.t_of)))
 
     def _has_linear_features(self) -> bool:
         estimator = self.call.estimator

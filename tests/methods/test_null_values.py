@@ -42,6 +42,7 @@ CASES = {
     "medians": (PERMUTE, rp.difference("median", by="y ~ arm"), {}, None),
     "Freedman-Lane": (PERMUTE, LINE, {}, 3),
     "flipped clusters": (PERMUTE, LINE, {"groups": "site", "alternative": "greater"}, 3),
+    "shuffled": (PERMUTE, rp.ols("y ~ arm + x"), {"permute": "arm"}, None),
     "logistic": (PERMUTE, rp.logistic("sick ~ x"), {}, None),
     "wild": (BOOTSTRAP, LINE, {}, 3),
     "wild clusters": (BOOTSTRAP, rp.ols("y ~ x + z | few"), {"groups": "site"}, 3),
@@ -132,6 +133,15 @@ def test_a_null_coefficient_is_a_zero_in_the_response_less_that_term(call, tmp_p
     assert saved.to_frame().null_value.tolist() == [0.4, 0]
     with pytest.raises(rs.InputError, match="opened from a file"):
         saved.confidence_interval()
+
+
+def test_a_shuffled_treatment_carries_its_null_effect_with_it():
+    model = rp.ols("y ~ arm + x")
+    test = PERMUTE(DATA, model, permute="arm", null_value=0.7, **RUN)
+    moved = PERMUTE(DATA.assign(y=DATA.y - 0.7 * DATA.arm), model, permute="arm", **RUN)
+    assert test.pvalue.equals(moved.pvalue)
+    rows = test.resample(4)
+    assert (rows.y - 0.7 * rows.arm).tolist() == pytest.approx((DATA.y - 0.7 * DATA.arm).tolist())
 
 
 @pytest.mark.parametrize("call", [PERMUTE, BOOTSTRAP])
