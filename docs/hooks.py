@@ -63,6 +63,11 @@ def on_files(files: Files, config: Any) -> Files:
     return files
 
 
+def on_page_markdown(markdown: str, **_: Any) -> str:
+    """Unescape the bars of code in tables. GitHub needs the backslash, and MkDocs would show it."""
+    return re.sub(r"`[^`\n]+`", lambda code: code[0].replace(r"\|", "|"), markdown)
+
+
 def contents(readme: str) -> dict[str, list[tuple[str, str]]]:
     """The title and path of each page, by section, from the table under the README's "Manual"."""
     rows = re.findall(r"^\| (.+?) \| (.+) \|$", readme.partition("\n## Manual\n")[2], re.M)

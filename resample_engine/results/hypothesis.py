@@ -285,7 +285,7 @@ class TestResult(ReplicatedResult):
             rows=list(zip(*columns.values())),
             below=[
                 *cut_line(len(self.names), "most significant"),
-                "The test is exact: there is no Monte Carlo error." if self.exact else MONTE_CARLO,
+                "There is no Monte Carlo error." if self.exact else MONTE_CARLO,
             ],
         )
 

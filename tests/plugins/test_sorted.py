@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -289,3 +290,11 @@ def test_a_sorted_form_in_numpy_gets_groups_and_columns():
 def test_bad_input_is_refused_with_its_cause(make, problem):
     with pytest.raises(rs.InputError, match=problem):
         rs.jackknife(DATA, make())
+
+
+def test_survival_at_several_times_plots_as_a_curve():
+    trial = {"days": [2, 3, 5, 8, 9], "died": [1, 0, 1, 1, 0]}
+    result = rs.bootstrap(trial, rp.kaplan_meier("days", "died", at=[6, 4]), n_resamples=99, seed=1)
+    ax = result.plot(Figure().subplots())
+    assert_allclose(ax.lines[0].get_xydata(), [[4, 4 / 5], [6, 4 / 5 * 2 / 3]])
+    assert ax.get_xlabel() == "days"

@@ -28,6 +28,10 @@ def _event_columns(event: Hashable, others: Sequence[Hashable]) -> list[Hashable
     return [] if event is None else [event]
 
 
+def _curve(times: np.ndarray, column: Hashable, data: Any) -> dict[str, np.ndarray]:
+    return {"at": times, "labels": np.array([str(column), "share surviving"])}
+
+
 def _unreached(data: Any, medians: np.ndarray) -> str | None:
     if not (share := np.isinf(medians).mean()):
         return None
@@ -84,6 +88,7 @@ def kaplan_meier(
         left_out=partial(risk_sets.survival_left_out, times),
         trials=partial(risk_sets.followed, times),
         names=names if np.ndim(at) else None,
+        picture=partial(_curve, times, time) if len(times) > 1 else None,
     )
 
 
