@@ -143,16 +143,19 @@ def print_summary(table):
 
 
 def print_overview(table):
-    """The range of the coverage for each design."""
-    print_header("Design", "Default", "0.1.0", "SciPy")
+    """The README's table: each design's median and worst coverage, over all of its cells."""
+    print_header("Design", "Median", "Worst", "The worst cell", "SciPy's median", "SciPy's worst")
     for design in "independent rows", "strata", "clusters", "series":
-        rows = table[(table.table == design) & table.least.notna()]
-        ranges = [rows[column].quantile([0, 0.5, 1]).dropna() for column in RATES]
-        print_row(design, *(" / ".join(f"{rate:.0f}" for rate in own) for own in ranges))
+        rows = table[table.table == design]
+        worst = rows.loc[rows.ours.idxmin(), ["statistic", "data", "size"]]
+        ours, scipy = (
+            [f"{rates.median():.0f}%", f"{rates.min():.0f}%"] for rates in (rows.ours, rows.scipy)
+        )
+        print_row(design, *ours, "; ".join(worst).replace(" †", ""), *scipy)
 
 
 def report(table):
-    print("### Coverage: lowest / median / highest\n")
+    print("### Coverage\n")
     print_overview(table)
     print("\n### Share of cells inside their goal\n")
     print_summary(table)

@@ -45,8 +45,8 @@ def test_the_default_meets_its_goal(name):
 
 def test_the_manual_shows_the_saved_study(capsys):
     calibration.main(saved=True)
-    docs = calibration.TABLE.parents[1] / "docs"
-    manual = (docs / "choosing.md").read_text() + (docs / "calibration.md").read_text()
+    root = calibration.TABLE.parents[1]
+    manual = (root / "README.md").read_text() + (root / "docs/calibration.md").read_text()
     assert [
         line for line in capsys.readouterr().out.splitlines() if "|" in line and line not in manual
     ] == []
