@@ -20,7 +20,7 @@ from .call import Call, check_resamples, form_of, together_of
 from .composed_tests import by_items, count_contrasts, has_items
 from .hypotheses import alternative_of, asked_alternative, check_null_value, nulls_of
 from .inversion import inverted, rests_on_few_clusters
-from .profiles import invertible
+from .profiles import Profile, invertible
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
 from .sample_tests import Options, by_interval, of_a_series, of_samples
@@ -175,7 +175,7 @@ def _of_regression(call: Call, null_value: Any, options: Options) -> Run:
         test = replace(test, hypothesis=of_a_series(test.hypothesis))
     run, hypothesis = test.bootstrap(scheme, most), test.hypothesis
     if test.chosen is None:
-        return run
+        return replace(run, profile=partial(Profile, call.estimator.estimate, own))
     if alternative == "interval" or (alternative is None and series):
         used = ~np.isnan(hypothesis.observed)
     elif alternative is None and not (chosen and isinstance(scheme, Wild)):

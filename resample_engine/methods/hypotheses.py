@@ -73,7 +73,7 @@ def nulls_of(given: Any, names: Sequence[str], own: np.ndarray | float) -> np.nd
 def nulls_in_words(nulls: np.ndarray) -> str:
     """Return the null values as the end of a sentence."""
     if len(distinct := np.unique(nulls[~np.isnan(nulls)])) == 1:
-        return f"{distinct[0]:g}"
+        return f"{distinct[0]:.10g}"
     return f"{listing([f'{null:g}' for null in nulls])}, in order"
 
 

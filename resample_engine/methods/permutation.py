@@ -221,6 +221,7 @@ def _check_own_null(call: Call, null_value: Any) -> None:
         return
     estimator, own = call.estimator, call.estimator.null_values()
     if not np.array_equal(nulls_of(null_value, estimator.values.names, own), own):
+        require_plain_responses(estimator.form)
         raise InputError(
             f"This permutation test of {estimator.form.name} cannot take null_value={null_value}. "
             "A permutation test takes it only for means, differences and coefficients. If it "

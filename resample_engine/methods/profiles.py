@@ -90,6 +90,11 @@ class _Inversion:
             limits[:, used] = run.bounds(run.rows, level)[:, used]
         alpha = 1 - level + 1e-12
         if counted.any():
+            fixed = counted & (profile.errors == np.zeros(len(pvalues)))  # The data are constant.
+            limits[:, fixed], counted = (
+                np.outer([1, 1, 0, 0], profile.estimates[fixed]),
+                counted & ~fixed,
+            )
             searched = replace(profile, estimates=np.where(counted, profile.estimates, np.nan))
             limits[:, counted] = self._search(searched, alpha)[:, counted]
         limits[:2] = _agreeing(limits[0], limits[1], profile, pvalues > alpha, pvalues <= alpha)
@@ -99,6 +104,7 @@ class _Inversion:
         nulls = np.where(np.isfinite(nulls), nulls, np.nan_to_num(profile.nulls))
         return self.test(self.call, dict(zip(self.result.names, nulls.tolist())))
 
+    @np.errstate(all="ignore")
     def _search(self, profile: Profile, alpha: float) -> np.ndarray:
         result = self.result
         few = np.sort(np.nan_to_num(result.compared[1][:999]), axis=0)
@@ -135,7 +141,6 @@ class _Inversion:
         )
         return np.vstack([ends, *(error / _steepness(pvalues, end, scales) for end in ends)])
 
-    @np.errstate(all="ignore")
     def _replicates(
         self, profile: Profile, scales: np.ndarray
     ) -> Callable[[np.ndarray], np.ndarray] | None:
@@ -165,7 +170,6 @@ class _Inversion:
         return ratios.through(profile.nulls, variances)
 
 
-@np.errstate(all="ignore")
 def _steepness(pvalues: PValues, ends: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """Return how fast the p-values change near these ends. At an infinite end it is infinite."""
     if not (finite := np.isfinite(ends)).any():

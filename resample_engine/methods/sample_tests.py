@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,10 +60,13 @@ def of_samples(call: Call, null_value: Any, options: Options) -> Run:
     """Draw from data on which the null hypothesis is imposed, or else invert the interval."""
     estimator, scheme = call.estimator, options.scheme
     form, dataset = estimator.form, estimator.dataset
-    location = cache(partial(Location.of, call))
     own = estimator.null_values()
     nulls = nulls_of(null_value, estimator.values.names, own)
-    found = None if null_value is None else location()
+    found = None if null_value is None else Location.of(call)
+
+    def location() -> Location | None:
+        return found or Location.of(call)
+
     if null_value is not None and form.t_of is not None:
         require_plain_responses(form)
     if found is not None:
@@ -99,8 +102,10 @@ def of_samples(call: Call, null_value: Any, options: Options) -> Run:
         nulls, call = (nulls, hypothesis.call) if found.is_t else (hypothesis.nulls, call)
     if is_wild or stands_in or form.t_of is not None:
         run = inverted(run, call, scheme, nulls)
+        if form.t_of is None or (profile := run.profile) is None:
+            return run
         # The interval of a t is not one of the mean that its null value refers to.
-        return replace(run, bounds=None) if form.t_of else run
+        return replace(run, bounds=None, profile=lambda: _by_running(profile()))
     return interval_test(hypothesis, call, scheme, nulls, null, run)
 
 
@@ -171,6 +176,10 @@ def _null_values(estimator: Estimator, imposed: Dataset, stated: np.ndarray) -> 
     found = estimator.on(imposed).estimate
     alike = np.abs(found - stated) <= 1e-6 * (np.abs(estimator.estimate) + np.abs(stated))
     return np.where(alike | np.isnan(found), stated, found)
+
+
+def _by_running(profile: Profile | None) -> Profile | None:
+    return profile and Profile(profile.estimates, profile.nulls, profile.errors)
 
 
 def _by_interval_of_means(run: Run, hypothesis: Hypothesis, call: Call, scheme: Scheme) -> Run:

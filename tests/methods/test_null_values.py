@@ -1,5 +1,6 @@
 """Tests of any null value, and the intervals that invert them."""
 
+import pickle
 from itertools import combinations
 
 import numpy as np
@@ -55,6 +56,7 @@ CASES = {
     "t of few clusters": (BOOTSTRAP, rp.t_stat("y", mu=1), {"groups": "few"}, 0),
     "wild gap": (BOOTSTRAP, GAP, {"groups": "site"}, 3),
     "wild t": (BOOTSTRAP, rp.t_stat("y"), {"groups": "site", "alternative": "two-sided"}, 3),
+    "trimmed t of clusters": (BOOTSTRAP, rp.t_stat("y", trim=0.1), {"groups": "site"}, None),
     "median": (BOOTSTRAP, rp.median("y"), {}, 0),
     "ratio": (BOOTSTRAP, rp.ratio("y", "time"), {}, None),
     "d": (BOOTSTRAP, rp.cohens_d("y ~ arm"), {}, None),
@@ -183,6 +185,13 @@ def test_a_plain_function_is_called_once_for_each_resample():
 def test_a_null_value_that_cannot_be_used_is_refused(call, statistic, options, message):
     with pytest.raises(rs.InputError, match=message):
         call(DATA, statistic, **options, **RUN)
+
+
+def test_a_pickled_test_keeps_its_interval():
+    test = BOOTSTRAP(DATA, rp.mean("y"), null_value=1, **RUN)
+    assert [*pickle.loads(pickle.dumps(test)).confidence_interval()] == [
+        *test.confidence_interval()
+    ]
 
 
 def test_a_test_that_takes_no_null_value_has_no_interval():
