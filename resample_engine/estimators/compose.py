@@ -59,6 +59,10 @@ class PartsEstimator(Estimator):
     def takes_weights(self) -> bool:
         return all(part.example.takes_weights for part in self.parts)
 
+    def cautions(self, units: Units) -> list[str]:
+        each = [own for p in self.parts for own in ([p.pooled] if p.summable else p.estimators)]
+        return list(dict.fromkeys(note for own in each if own for note in own.cautions(units)))
+
     def series(self) -> np.ndarray:
         whole = [part.pooled or part.lower(part.form, part.dataset) for part in self.parts]
         return np.hstack([estimator.series() for estimator in whole])

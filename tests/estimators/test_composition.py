@@ -245,3 +245,13 @@ def test_the_quantiles_of_levels_have_the_law_of_resampling_the_whole_table():
     exact = pd.Series([y[y < 8].median() for y in resamples]).value_counts(True, dropna=False)
     found = pd.Series(np.asarray(result.distribution)[:, 0]).value_counts(True, dropna=False)
     assert_allclose(found[exact.index], exact, atol=0.012)
+
+
+@pytest.mark.parametrize(
+    "compose",
+    [lambda iv: {"iv": iv}, lambda iv: rp.derive(np.exp, iv), lambda iv: rp.each(iv, by="g")],
+)
+def test_a_composed_statistic_keeps_the_note_of_weak_instruments(compose, rng):
+    data = dict(zip("xyz", rng.normal(size=(3, 80)))) | {"g": np.arange(80) % 2}
+    result = rs.bootstrap(data, compose(rp.iv("y ~ x", instruments="z")), n_resamples=19, seed=1)
+    assert any("instruments are weak" in note for note in result.notes)
