@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 
 PARTS = {
-    "goals": "the headline jobs beside the fastest peers (the default)",
+    "all": "goals and then scale (the default)",
+    "goals": "the headline jobs beside their peers",
     "scale": "workers, a cluster, growth, data on disk, and fixed costs",
     "sweep": "plugins, schemes and shapes beside the obvious code, worst first",
     "interfaces": "the sweep through a batch, a cluster and the command line too",
@@ -17,7 +18,7 @@ PARTS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parts = "; ".join(f"{name}: {what}" for name, what in PARTS.items())
-    parser.add_argument("part", nargs="?", choices=PARTS, default="goals", help=parts)
+    parser.add_argument("part", nargs="?", choices=PARTS, default="all", help=parts)
     parser.add_argument("--only", default="", help="run just the rows whose name contains this")
     study = parser.add_argument_group("calibration", argument_default=argparse.SUPPRESS)
     study.add_argument("--simulations", type=int, help="the data sets of each cell")
@@ -33,4 +34,6 @@ if __name__ == "__main__":
         os.environ[f"{name}_THREADS"] = "1"
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(name, None)
-    importlib.import_module(f"benchmarks.{part}").main(options.pop("only"), **options)
+    for name in ["goals", "scale"] if part == "all" else [part]:
+        importlib.import_module(f"benchmarks.{name}").main(**options)
+        print()

@@ -14,7 +14,7 @@ import resample_engine as rs
 import resample_plugins as rp
 
 from . import obvious, peers
-from .goals import regression
+from .calls import regression
 from .timing import Peer
 
 B = 999

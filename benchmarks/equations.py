@@ -13,7 +13,8 @@ def logistic(rng, predictors):
     x, frame = _predictors(rng, predictors)
     y = 1.0 * (x.sum(axis=1) / predictors**0.5 + rng.normal(size=len(x)) > 0)
     design = np.column_stack([np.ones(len(x)), x])
-    others = [peers.statsmodels_logistic(design, y), peers.edi_logistic(design, y)]
+    edi = peers.edi_logistic(design, y).with_goal(5 if predictors == 3 else 2)
+    others = [peers.statsmodels_logistic(design, y), edi]
     return frame.assign(y=y), rp.logistic("y ~ " + " + ".join(frame)), others
 
 

@@ -1,6 +1,6 @@
 """The headline jobs, each beside its peers on one core, with 9,999 resamples.
 
-The first peer of each job is the usual way to do it, and the others are any that may be faster.
+A job's goal is a ratio to its first peer. Other peers have goals of their own, and a floor's is 1×.
 """
 
 import statistics
@@ -11,63 +11,43 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 import resample_engine as rs
 import resample_plugins as rp
 
-from . import equations, peers, regressions, sorted_rows, traced
-from .timing import Peer, best_time, duration, figure, print_header, print_row
+from . import equations, experiments, peers, regressions, sorted_rows, traced
+from .calls import ONE, interval, outcome, regression
+from .timing import Peer, attempt, duration, figure, print_header, print_row, timed
 
-ONE = {"seed": 1, "workers": 1, "progress": False}
+BUDGET = 0.6
+ESTIMATORS = {
+    "neighbours": KNeighborsRegressor(),
+    "tree": DecisionTreeRegressor(random_state=1),
+    "scikit-learn ridge": Ridge(),
+}
 
 
 @dataclass(frozen=True)
 class Job:
-    """`make(rng)` returns our call and the peers. The goal is a ratio to the fastest of them."""
+    """`make(rng)` returns our call and the peers. The goal is their time over ours."""
 
     name: str
     goal: float
     make: Callable
 
 
-def regression(rng, n, p):
-    """A frame, its formula, and the design and response as arrays."""
-    x = rng.normal(size=(n, p))
-    frame = pd.DataFrame(x, columns=[f"x{j}" for j in range(p)])
-    frame["y"] = x.sum(axis=1) / p**0.5 + rng.normal(size=n)
-    return (
-        frame,
-        "y ~ " + " + ".join(frame.columns[:-1]),
-        np.column_stack([np.ones(n), x]),
-        frame["y"].to_numpy(),
-    )
-
-
-def interval(data, statistic, **options):
-    return lambda: rs.bootstrap(data, statistic, **ONE | options).confidence_interval()
-
-
 def mean(n):
     def make(rng):
         x = rng.gamma(2, size=n)
         # SciPy's BCa is quadratic in n, so it is timed with the cheaper percentile interval.
-        return interval(x, "mean"), [
-            peers.scipy_bootstrap((x,), np.mean),
-            peers.foostrap_bca(x),
-            peers.tsbootstrap_mean(x),
-            peers.rapidstats_mean(x),
-        ]
+        others = peers.scipy_bootstrap((x,), np.mean), peers.rapidstats("mean", x)
+        return interval(x, "mean"), [peers.foostrap_bca(x), *(p.with_goal(2) for p in others)]
 
     return make
-
-
-def small_mean(rng):
-    x = rng.gamma(2, size=30)
-    scipy = Peer(
-        "SciPy", lambda count: stats.bootstrap((x,), np.mean, n_resamples=count, rng=1), 999, 999
-    )
-    foostrap = replace(peers.foostrap_bca(x), full=999, least=999)
-    return interval(x, "mean", n_resamples=999), [scipy, foostrap]
 
 
 def median(rng):
@@ -81,7 +61,7 @@ def median(rng):
 def welch(first, second):
     def make(rng):
         samples = rng.normal(size=first), rng.normal(size=second)
-        return lambda: rs.permutation_test(samples, "t_stat", **ONE).pvalue, [
+        return outcome(rs.permutation_test, samples, "t_stat"), [
             peers.scipy_permutation(samples, peers.welch),
             peers.polars_welch(*samples),
         ]
@@ -92,7 +72,7 @@ def welch(first, second):
 def ols(n, p):
     def make(rng):
         frame, formula, x, y = regression(rng, n, p)
-        return lambda: interval(frame, rp.ols(formula))(), [
+        return interval(frame, rp.ols(formula)), [
             peers.normal_equations(x, y),
             peers.batched_normal_equations(x, y),
         ]
@@ -103,7 +83,7 @@ def ols(n, p):
 def breusch_pagan(rng):
     frame, formula, x, y = regression(rng, 1370, 1)
     return (
-        lambda: rs.permutation_test(frame, rp.breusch_pagan(formula), **ONE).pvalue,
+        outcome(rs.permutation_test, frame, rp.breusch_pagan(formula)),
         [peers.statsmodels_breusch_pagan(x, y), peers.projected_breusch_pagan(x, y)],
     )
 
@@ -114,52 +94,101 @@ def polynomials(n):
 
         def ours():
             models = [rp.polynomial(formula, degree=degree) for degree in range(1, 6)]
-            return rs.cross_validate(frame, models, repeats=10, **ONE).best
+            return rs.cross_validate(frame, models, repeats=10, **ONE).score
 
-        others = peers.sklearn_polynomials, peers.cvmatrix_polynomials
-        return ours, [peer(x[:, 1].copy(), y, range(1, 6)) for peer in others]
+        data = x[:, 1].copy(), y, range(1, 6)
+        matrices = peers.cvmatrix_polynomials(*data)
+        matrices = matrices.with_goal(2) if n > 10**4 else matrices.as_floor()
+        return ours, [peers.sklearn_polynomials(*data), matrices]
 
     return make
 
 
-def max_t(rng):
-    responses, group = rng.normal(size=(200, 2000)), np.arange(200) % 2
-    frame = pd.DataFrame(responses).add_prefix("y")
-    formula, frame = " + ".join(frame) + " ~ g", frame.assign(g=group)
-    return (
-        lambda: rs.permutation_test(frame, rp.t_stat(formula), **ONE).adjusted_pvalue,
-        [peer(1.0 * group, responses) for peer in (peers.nilearn_max_t, peers.matrix_max_t)],
-    )
+def validated(name, n):
+    """Both sides use the same folds, so their scores must be equal."""
+
+    def make(rng):
+        _, _, x, y = regression(rng, n, 8)
+        x, folds, estimator = x[:, 1:].copy(), KFold(5), ESTIMATORS[name]
+        theirs = Peer(
+            "scikit-learn",
+            lambda _: -cross_val_score(estimator, x, y, cv=folds, scoring="neg_mean_squared_error"),
+            full=1,
+            agrees=lambda score, scores, _: np.isclose(score, scores.mean()),
+        )
+        return lambda: rs.cross_validate((x, y), estimator, cv=folds, **ONE).score, [theirs]
+
+    return make
+
+
+def max_t(rows, columns):
+    def make(rng):
+        responses, group = rng.normal(size=(rows, columns)), np.arange(rows) % 2
+        samples = responses[group == 0], responses[group == 1]
+        return outcome(rs.permutation_test, samples, rp.t_stat(), "adjusted_pvalue"), [
+            peers.matrix_max_t(1.0 * group, responses),
+            peers.nilearn_max_t(1.0 * group, responses).with_goal(2),
+        ]
+
+    return make
+
+
+def refined(rng):
+    """The p-value is near 10⁻¹². The plain test can say only that it is under 2 in 10,000."""
+    first, second = stats.zscore(rng.normal(size=(2, 100)), axis=1)
+    samples = first + 1.08, second
+    plain = outcome(rs.permutation_test, samples, "t_stat")
+    classical = stats.ttest_ind(*samples).pvalue
+
+    def agrees(ours, theirs, _):
+        return ours.statistic == theirs.statistic and 1 / 3 < ours.pvalue / classical < 3
+
+    peer = Peer("our test without refine", lambda _: plain(), 1, agrees=agrees)
+    return outcome(rs.permutation_test, samples, "t_stat", refine=True), [peer]
 
 
 def stationary(rng):
     x = rng.normal(size=10**4)
     return interval(x, "mean", scheme=rs.Blocks(20)), [
-        peers.arch_stationary(x, 20),
-        peers.tsbootstrap_mean(x, 20),
+        peers.tsbootstrap_stationary(x, 20),
+        peers.arch_stationary(x, 20).with_goal(2),
     ]
 
 
 def wild_cluster(rng):
     frame, formula, _, _ = regression(rng, 10**5, 4)
     frame["cluster"] = rng.integers(50, size=len(frame))
-    return (
-        lambda: (
-            rs.bootstrap_test(frame, rp.ols(formula), scheme="wild", groups="cluster", **ONE).pvalue
-        ),
-        [peers.wildboottest_all(frame, formula)],
-    )
+    ours = outcome(rs.bootstrap_test, frame, rp.ols(formula), scheme="wild", groups="cluster")
+    return ours, [peers.wildboottest_all(frame, formula)]
 
 
 def spread(x):
     """A function that holds the GIL."""
     values = x.tolist()
-    return max(values) - statistics.fmean(values)
+    return statistics.fmean(map(abs, values)) - statistics.fmean(values)
 
 
-def plain_function(rng):
-    x = rng.normal(size=1000)
-    return interval(x, spread), [peers.scipy_bootstrap((x,), spread, "BCa", vectorized=False)]
+def plain_function(n, workers):
+    def make(rng):
+        x = rng.normal(size=n)
+        peer = peers.scipy_bootstrap((x,), spread, "BCa", vectorized=False)
+        return interval(x, spread, workers=workers), [peer]
+
+    return make
+
+
+def mean_over_std(x):
+    return x.mean() / x.std()
+
+
+def few_resamples(n):
+    def make(rng):
+        x = rng.normal(size=n)
+        peer = peers.loop("a loop", lambda rng: mean_over_std(x[rng.integers(n, size=n)]))
+        ours = interval(x, mean_over_std, n_resamples=200, method="percentile")
+        return ours, [replace(peer, full=200, least=200)]
+
+    return make
 
 
 def solved(model, predictors):
@@ -201,16 +230,10 @@ def many_groups(rng):
     frame = pd.DataFrame({"x": values.ravel(), "g": np.arange(1000).repeat(200)})
     job = rs.Job(rs.bootstrap, frame, rp.mean("x"), by="g")
 
-    def scipy(groups):
-        return [
-            stats.bootstrap((x,), np.mean, batch=peers.batch_for(200), rng=1)
-            for x in values[:groups]
-        ]
+    def ours():
+        return rs.run({"mean": job}, **ONE | {"workers": 2}).to_frame()
 
-    return lambda: rs.run({"mean": job}, seed=1, workers=2, progress=False).to_frame(), [
-        Peer("SciPy loop", scipy, 1000),
-        peers.scipy_groups(values),
-    ]
+    return ours, [peers.scipy_groups(values)]
 
 
 def of_sorted_rows(job, *sizes):
@@ -222,26 +245,36 @@ def of_sorted_rows(job, *sizes):
 
 
 JOBS = [
-    Job("mean with BCa, n = 30, 999 resamples", 1, small_mean),
-    Job("mean with BCa, n = 354", 3, mean(354)),
-    Job("mean with BCa, n = 10⁴", 4, mean(10**4)),
-    Job("mean with BCa, n = 10⁶", 6, mean(10**6)),
+    Job("mean, n = 30", 1, mean(30)),
+    Job("mean, n = 354", 3, mean(354)),
+    Job("mean, n = 10⁴", 8, mean(10**4)),
+    Job("mean, n = 10⁶", 16, mean(10**6)),
+    Job("mean of ratings, n = 10⁶", 6000, experiments.ratings),
+    Job("mean of 0/1 data, n = 10⁶", 6000, experiments.conversions),
+    Job("mean with 95% zeros, n = 10⁶", 5, experiments.revenue),
+    Job("ratio, 1.5 million rows in 500,000 clusters", 5, experiments.clustered_ratio),
+    Job("lift of 3 arms × 5 metrics, n = 10⁵", 30, experiments.lifts),
+    Job("simultaneous lifts of 4 metrics, 3 million clustered rows", 2, experiments.events),
     Job("median, n = 10⁶", 1000, median),
     Job("Welch t permutation, n = 10⁴", 30, welch(5000, 5000)),
-    Job("Welch t permutation, groups of 1:3", 15, welch(2500, 7500)),
-    Job("OLS bootstrap, n = 354, 2 predictors", 10, ols(354, 2)),
+    Job("Welch t permutation of ratings, n = 10⁶", 5000, experiments.permuted_ratings),
+    Job("max-T, 200 rows × 2,000 columns", 2.5, max_t(200, 2000)),
+    Job("max-T, 100 rows × 20,000 columns", 2.5, max_t(100, 20_000)),
+    Job("a refined p-value near 10⁻¹², n = 200", 0.01, refined),
+    Job("OLS bootstrap, n = 354, 2 predictors", 15, ols(354, 2)),
     Job("OLS bootstrap, n = 10⁵, 9 predictors", 7, ols(10**5, 9)),
-    Job("Breusch-Pagan permutation, n = 1,370", 40, breusch_pagan),
-    Job("degrees 1 to 5, 10 × 10-fold, n = 354", 60, polynomials(354)),
-    Job("degrees 1 to 5, 10 × 10-fold, n = 10⁵", 2, polynomials(10**5)),
-    Job("max-T, 200 rows × 2,000 responses", 3, max_t),
-    Job("stationary bootstrap of a mean, n = 10⁴, blocks of 20", 6, stationary),
-    Job("wild cluster test, n = 10⁵, 50 clusters, 4 predictors", 10, wild_cluster),
-    Job("a plain Python function with BCa, n = 1,000", 1, plain_function),
-    Job("logistic regression bootstrap, n = 10⁴, 3 predictors", 5, solved(equations.logistic, 3)),
-    Job("logistic regression bootstrap, n = 10⁴, 20 predictors", 2, solved(equations.logistic, 20)),
-    Job("Cox regression bootstrap, n = 10⁴, 3 predictors", 1200, solved(equations.cox, 3)),
-    *(Job(*job) for job in regressions.JOBS),
+    Job("Breusch-Pagan permutation, n = 1,370", 50, breusch_pagan),
+    Job("degrees 1 to 5, 10 × 10-fold, n = 354", 100, polynomials(354)),
+    Job("degrees 1 to 5, 10 × 10-fold, n = 10⁵", 100, polynomials(10**5)),
+    *(Job(f"5-fold {name}, n = 2,000", 0.95, validated(name, 2000)) for name in ESTIMATORS),
+    Job("stationary bootstrap of a mean, n = 10⁴, blocks of 20", 15, stationary),
+    Job("wild cluster test, n = 10⁵, 50 clusters, 4 predictors", 30, wild_cluster),
+    Job("wild cluster test, 3,000 units × 12 years absorbed", 0.25, regressions.absorbed_wild_test),
+    Job("cluster bootstrap, 3,000 units × 12 years absorbed", 50, regressions.absorbed_bootstrap),
+    Job("logistic regression, n = 10⁴, 3 predictors", 25, solved(equations.logistic, 3)),
+    Job("logistic regression, n = 10⁴, 20 predictors", 20, solved(equations.logistic, 20)),
+    Job("Cox regression, n = 10⁴, 3 predictors", 1200, solved(equations.cox, 3)),
+    Job("median regression, n = 10⁴, 3 predictors", 80, regressions.median_regression),
     Job("AUC, n = 10⁴", 20, of_sorted_rows(sorted_rows.auc, 10**4)),
     Job("AUC, n = 10⁶", 20, of_sorted_rows(sorted_rows.auc, 10**6)),
     Job("F1, n = 10⁵", 500, of_sorted_rows(sorted_rows.f1, 10**5)),
@@ -254,37 +287,44 @@ JOBS = [
         100,
         of_sorted_rows(sorted_rows.percentile, 1000, 100),
     ),
-    Job(
-        "90th percentile, 500,000 clusters of 6",
-        2,
-        of_sorted_rows(sorted_rows.percentile, 500_000, 6),
-    ),
     Job("traced Sharpe ratio, n = 10³", 20, of_sorted_rows(traced.sharpe, 10**3)),
     Job("traced Sharpe ratio, n = 10⁵", 10, of_sorted_rows(traced.sharpe, 10**5)),
     Job("traced skewness, n = 10³", 20, of_sorted_rows(traced.skewness, 10**3)),
     Job("traced skewness, n = 10⁵", 10, of_sorted_rows(traced.skewness, 10**5)),
     Job("traced lift by masks, n = 10³", 100, of_sorted_rows(traced.lift, 10**3)),
     Job("traced lift by groupby, n = 10³", 100, of_sorted_rows(traced.lift_by_groupby, 10**3)),
-    Job("1,000 groups of 200 rows, mean with BCa, two cores", 8, many_groups),
+    Job("1,000 groups of 200 rows, two cores", 2, many_groups),
     Job("rs.load of a 200 MB CSV file", 0.8, loading(None)),
     Job("rs.load of two columns of a 200 MB CSV file", 0.8, loading(["x", "y"])),
+    Job("a plain function, n = 1,000", 1, plain_function(1000, 1)),
+    Job("a plain function, n = 3,000, two cores", 1.7, plain_function(3000, 2)),
+    Job("a plain function, n = 100, 200 resamples, percentile", 0.9, few_resamples(100)),
+    Job("a plain function, n = 10⁴, 200 resamples, percentile", 0.9, few_resamples(10**4)),
 ]
 
 
+def compare(job, peer, ours, answer):
+    theirs, found, count = peer.measure(BUDGET)
+    goal = peer.goal or job.goal
+    verdict = "met" if theirs / ours >= goal else "missed"
+    print_row(
+        job.name,
+        duration(ours),
+        peer.name,
+        duration(theirs),
+        f"{figure(theirs / ours)}×",
+        f"{goal:,}×",
+        verdict if peer.agrees(answer, found, count) else f"{verdict}, but the answers differ",
+    )
+
+
 def main(only=""):
-    print_header("Job", "Ours", "Usual way", "Ratio", "Fastest peer", "Its time", "Ratio", "Goal")
+    print_header("Job", "Ours", "Peer", "Its time", "Ratio", "Goal", "Result")
     for job in JOBS:
         if only.lower() in job.name.lower():
-            call, others = job.make(np.random.default_rng(2027))
-            ours, times = best_time(call), [(peer.seconds(), peer.name) for peer in others]
-            (usual, first), (theirs, name) = times[0], min(times)
-            print_row(
-                job.name,
-                duration(ours),
-                first,
-                f"{figure(usual / ours)}×",
-                name,
-                duration(theirs),
-                f"{figure(theirs / ours)}×",
-                f"{job.goal:,}×" + ", missed" * (theirs / ours < job.goal),
-            )
+            with attempt(job.name, "", "", "", "", f"{job.goal:,}×"):
+                call, others = job.make(np.random.default_rng(2027))
+                ours, answer = timed(call, BUDGET)
+                for peer in others:
+                    with attempt(job.name, duration(ours), peer.name, "", "", ""):
+                        compare(job, peer, ours, answer)

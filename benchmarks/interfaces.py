@@ -25,7 +25,7 @@ from resample_engine.cli.commands import ANALYSES
 from resample_engine.cli.flags import FLAGS
 from resample_engine.contract.functions import as_form
 
-from .goals import ONE
+from .calls import ONE
 from .sweep import answer, jobs
 from .timing import best_time, duration, figure, once, print_header, print_row
 

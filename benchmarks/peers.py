@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import stats
 
-from .timing import Peer
+from .agreement import Outcome, same_interval
+from .timing import RESAMPLES, Peer
 
 
 def batch_for(n):
@@ -18,6 +19,7 @@ def scipy_bootstrap(samples, statistic, method="percentile", name="SciPy", **opt
         lambda count: stats.bootstrap(
             samples, statistic, n_resamples=count, batch=batch, method=method, rng=1, **options
         ),
+        least=3,
     )
 
 
@@ -28,6 +30,7 @@ def scipy_permutation(samples, statistic, name="SciPy", **options):
         lambda count: stats.permutation_test(
             samples, statistic, n_resamples=count, batch=batch, rng=1, **options
         ),
+        least=3,
     )
 
 
@@ -57,20 +60,26 @@ def loop(name, replicate):
 
 
 def foostrap_bca(x):
-    from foostrap import foostrap
-
     def call(count):
-        return foostrap(x, statistic="mean", boot_samples=count, parallel=False, random_state=1)
+        from foostrap import foostrap
+
+        return foostrap(x, statistic="mean", boot_samples=count, parallel=False, random_state=1).ci
 
     return Peer("foostrap", call)
 
 
-def rapidstats_mean(x):
-    """With the percentile interval. Its BCa crashes at 10⁴ rows."""
-    import polars as pl
-    from rapidstats import Bootstrap
+def rapidstats(method, *columns, part=None):
+    """With the percentile interval and multinomial draws. Its BCa crashes at 10⁴ rows."""
 
-    return Peer("rapidstats", lambda count: Bootstrap(count, seed=1, n_jobs=1).mean(pl.Series(x)))
+    def call(count):
+        import polars as pl
+        from rapidstats import Bootstrap
+
+        found = getattr(Bootstrap(count, seed=1, n_jobs=1), method)(*map(pl.Series, columns))
+        low, _, high = getattr(found, part) if part else found
+        return low, high
+
+    return Peer("rapidstats", call, least=3)
 
 
 def binomial_median(x):
@@ -80,21 +89,28 @@ def binomial_median(x):
         ranks = np.random.default_rng(1).binomial(len(x) + 1, 0.5, count)
         return np.quantile(np.sort(x).take(ranks, mode="clip"), [0.025, 0.975])
 
-    return Peer("NumPy, binomial ranks", call, least=9999)
+    return Peer("NumPy, binomial ranks", call, least=9999).as_floor()
 
 
-def tsbootstrap_mean(x, block=None):
-    import tsbootstrap as ts
+def tsbootstrap_stationary(x, block):
+    def call(count):
+        import tsbootstrap as ts
 
-    method = ts.IID() if block is None else ts.StationaryBlock(avg_block_length=block)
-    options = {"method": method, "statistic": "mean", "backend": "compiled", "random_state": 1}
-    return Peer("tsbootstrap", lambda count: ts.bootstrap_reduce(x, n_bootstraps=count, **options))
+        method = ts.StationaryBlock(avg_block_length=block)
+        options = {"method": method, "statistic": "mean", "backend": "compiled", "random_state": 1}
+        means = ts.bootstrap_reduce(x, n_bootstraps=count, **options).statistics
+        return np.quantile(means, [0.025, 0.975])
+
+    return Peer("tsbootstrap", call)
 
 
 def arch_stationary(x, block):
-    from arch.bootstrap import StationaryBootstrap
+    def call(count):
+        from arch.bootstrap import StationaryBootstrap
 
-    return Peer("arch", lambda count: StationaryBootstrap(block, x, seed=1).apply(np.mean, count))
+        return StationaryBootstrap(block, x, seed=1).conf_int(np.mean, count, "percentile")
+
+    return Peer("arch", call)
 
 
 def welch(a, b, axis):
@@ -103,14 +119,15 @@ def welch(a, b, axis):
 
 
 def polars_welch(a, b):
-    import polars as pl
-    from polars_statistics import permutation_t_test
+    def call(count):
+        import polars as pl
+        from polars_statistics import permutation_t_test
 
-    samples = [pl.lit(pl.Series(sample)) for sample in (a, b)]
-    return Peer(
-        "polars-statistics",
-        lambda count: pl.select(permutation_t_test(*samples, n_permutations=count, seed=1)),
-    )
+        samples = [pl.lit(pl.Series(sample)) for sample in (a, b)]
+        found = pl.select(permutation_t_test(*samples, n_permutations=count, seed=1)).item()
+        return Outcome(found["statistic"], found["p_value"])
+
+    return Peer("polars-statistics", call)
 
 
 def batched_normal_equations(x, y):
@@ -118,7 +135,8 @@ def batched_normal_equations(x, y):
         drawn = x.take(rows, axis=0)
         return np.linalg.solve(drawn.mT @ drawn, drawn.mT @ y.take(rows)[..., None])[..., 0].T
 
-    return scipy_bootstrap((np.arange(len(y)),), coefficients, name="SciPy, batched solves")
+    rows = np.arange(len(y))
+    return scipy_bootstrap((rows,), coefficients, name="SciPy, batched solves").as_floor()
 
 
 def normal_equations(x, y):
@@ -136,11 +154,15 @@ def statsmodels_breusch_pagan(x, y):
 
     fit = sm.OLS(y, x).fit()
 
-    def replicate(rng):
-        refit = sm.OLS(fit.fittedvalues + rng.permutation(fit.resid), x).fit()
-        return het_breuschpagan(refit.resid, x)[0]
+    def statistic(errors):
+        return het_breuschpagan(sm.OLS(fit.fittedvalues + errors, x).fit().resid, x)[0]
 
-    return loop("statsmodels loop", replicate)
+    def call(count):
+        rng, observed = np.random.default_rng(1), statistic(fit.resid)
+        larger = sum(statistic(rng.permutation(fit.resid)) >= observed for _ in range(count))
+        return Outcome(observed, (larger + 1) / (count + 1))
+
+    return Peer("statsmodels loop", call)
 
 
 def projected_breusch_pagan(x, y):
@@ -152,15 +174,18 @@ def projected_breusch_pagan(x, y):
         return len(y) * ((squares @ q) ** 2).sum(axis) / np.vecdot(squares, squares)
 
     options = {"permutation_type": "pairings", "alternative": "greater"}
-    return scipy_permutation((y - q @ (y @ q),), statistic, name="SciPy, projections", **options)
+    residuals = y - q @ (y @ q)
+    return scipy_permutation((residuals,), statistic, "SciPy, projections", **options).as_floor()
 
 
 def edi_logistic(x, y):
-    from edi_kernels import fast_logistic_regression
+    import statsmodels.api as sm
 
-    columns, start = x.T.copy(), fast_logistic_regression(x, y)["b"]
+    columns, start = x.T.copy(), sm.Logit(y, x).fit(disp=False).params
 
     def replicate(rng):
+        from edi_kernels import fast_logistic_regression
+
         counts = np.bincount(rng.integers(len(y), size=len(y)), minlength=len(y))
         rows = np.flatnonzero(counts > 0)
         options = {"weights": 1.0 * counts[rows], "warm_start_beta": start, "estimate_only": True}
@@ -189,19 +214,22 @@ def sklearn_polynomials(x, y, degrees):
 
     def call(repeats):
         folds = RepeatedKFold(n_splits=10, n_repeats=repeats, random_state=1)
+        scores = []
         for degree in degrees:
             model = make_pipeline(
                 PolynomialFeatures(degree, include_bias=False), LinearRegression()
             )
-            cross_val_score(model, x[:, None], y, cv=folds, scoring="neg_mean_squared_error")
+            scoring = "neg_mean_squared_error"
+            scores.append(-cross_val_score(model, x[:, None], y, cv=folds, scoring=scoring).mean())
+        return scores
 
     return Peer("scikit-learn", call, full=10, least=1)
 
 
 def cvmatrix_polynomials(x, y, degrees):
-    from cvmatrix.cvmatrix import CVMatrix
-
     def call(repeats):
+        from cvmatrix.cvmatrix import CVMatrix
+
         rng, design = np.random.default_rng(1), np.vander(x, max(degrees) + 1, increasing=True)
         matrices = CVMatrix(center_X=False, center_Y=False, scale_X=False, scale_Y=False)
         matrices.fit(design, y[:, None])
@@ -215,20 +243,19 @@ def cvmatrix_polynomials(x, y, degrees):
                         xtx[:size, :size], xty[:size, 0]
                     )
                     losses[m] += errors @ errors
-        return losses
+        return losses / repeats / len(y)
 
     return Peer("cvmatrix loop", call, full=10, least=10)
 
 
 def nilearn_max_t(group, responses):
-    from nilearn.mass_univariate import permuted_ols
+    def call(count):
+        from nilearn.mass_univariate import permuted_ols
 
-    return Peer(
-        "nilearn",
-        lambda count: permuted_ols(
-            group[:, None], responses, n_perm=count, random_state=1, verbose=0
-        ),
-    )
+        found = permuted_ols(group[:, None], responses, n_perm=count, random_state=1, verbose=0)
+        return Outcome(found["t"][0], 10 ** -found["logp_max_t"][0])
+
+    return Peer("nilearn", call, least=100)
 
 
 def matrix_max_t(group, responses):
@@ -256,9 +283,11 @@ def matrix_max_t(group, responses):
             batch=64,
             rng=1,
         ).null_distribution
-        return (count + 1 - np.sort(null).searchsorted(scaled_t_squared(group))) / (count + 1)
+        observed = scaled_t_squared(group)
+        larger = count - np.sort(null).searchsorted(observed)
+        return Outcome(np.sqrt(observed) * (1 / first + 1 / second), (larger + 1) / (count + 1))
 
-    return Peer("SciPy, matrix products", call, least=9999)
+    return Peer("SciPy with a matrix product", call, least=128)
 
 
 def scipy_groups(values):
@@ -266,17 +295,22 @@ def scipy_groups(values):
 
     def call(count):
         chunks = (values[first : min(first + 50, count)] for first in range(0, count, 50))
-        return [stats.bootstrap((x,), np.mean, axis=1, batch=26, rng=1) for x in chunks]
+        found = [stats.bootstrap((x,), np.mean, axis=1, batch=26, rng=1) for x in chunks]
+        return np.hstack([each.confidence_interval for each in found])
 
-    return Peer("SciPy, by axis", call, len(values), 50)
+    def agrees(table, ends, count):
+        return same_interval((table["low"][:count], table["high"][:count]), ends, RESAMPLES)
+
+    return Peer("SciPy, by axis", call, len(values), 50, agrees=agrees)
 
 
 def wildboottest_all(frame, formula):
     import statsmodels.formula.api as smf
-    from wildboottest.wildboottest import wildboottest
 
     def call(count):
-        return wildboottest(
+        from wildboottest.wildboottest import wildboottest
+
+        found = wildboottest(
             smf.ols(formula, frame),
             B=count,
             cluster=frame["cluster"],
@@ -284,5 +318,6 @@ def wildboottest_all(frame, formula):
             show=False,
             parallel=False,
         )
+        return Outcome(found["statistic"].to_numpy(float), found["p-value"].to_numpy(float))
 
     return Peer("wildboottest", call, least=9999)

@@ -7,10 +7,11 @@ import statsmodels.api as sm
 import resample_engine as rs
 import resample_plugins as rp
 
+from .agreement import Outcome
+from .calls import interval, outcome
 from .peers import loop
 from .timing import Peer
 
-ONE = {"seed": 1, "workers": 1, "progress": False}
 FORMULA = "y ~ post + x | unit + year"
 
 
@@ -25,30 +26,28 @@ def panel(rng, units=3000, years=12, states=50):
 
 
 def absorbed_wild_test(rng):
-    import pyfixest
-
     frame = panel(rng)
-    model = rp.ols(FORMULA, terms=["post"])
-    fit = Peer(
-        "one pyfixest fit", lambda _: pyfixest.feols(FORMULA, frame, {"CRV1": "state"}), 1, 1
-    )
-    return lambda: rs.bootstrap_test(frame, model, groups="state", **ONE).pvalue, [fit]
+
+    def fit(_):
+        import pyfixest
+
+        return Outcome(pyfixest.feols(FORMULA, frame, {"CRV1": "state"}).tstat()["post"], None)
+
+    ours = outcome(rs.bootstrap_test, frame, rp.ols(FORMULA, terms=["post"]), groups="state")
+    return ours, [Peer("one pyfixest fit", fit, 1, 1)]
 
 
 def absorbed_bootstrap(rng):
-    import pyfixest
-
     frame = panel(rng)
     members = list(frame.groupby("state").indices.values())
 
     def refit(rng):
+        import pyfixest
+
         rows = np.concatenate([members[g] for g in rng.integers(len(members), size=len(members))])
         return pyfixest.feols(FORMULA, frame.take(rows), "iid", lean=True, copy_data=False).coef()
 
-    def ours():
-        return rs.bootstrap(frame, rp.ols(FORMULA), groups="state", **ONE).confidence_interval()
-
-    return ours, [loop("pyfixest loop", refit)]
+    return interval(frame, rp.ols(FORMULA), groups="state"), [loop("pyfixest loop", refit)]
 
 
 def median_regression(rng, n=10**4):
@@ -61,13 +60,4 @@ def median_regression(rng, n=10**4):
         rows = rng.integers(n, size=n)
         return sm.QuantReg(y[rows], x[rows]).fit(0.5).params
 
-    return lambda: rs.bootstrap(frame, model, **ONE).confidence_interval(), [
-        loop("statsmodels loop", refit)
-    ]
-
-
-JOBS = [
-    ("wild cluster test, 3,000 units × 12 years absorbed, 50 clusters", 0.25, absorbed_wild_test),
-    ("cluster bootstrap, 3,000 units × 12 years absorbed, 50 clusters", 50, absorbed_bootstrap),
-    ("median regression bootstrap, n = 10⁴, 3 predictors", 80, median_regression),
-]
+    return interval(frame, model), [loop("statsmodels loop", refit)]

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +11,10 @@ import pandas as pd
 import resample_engine as rs
 import resample_plugins as rp
 
-from . import goals
+from .calls import regression
+from .goals import spread
 from .interfaces import local_cluster, python
-from .timing import best_time, duration, figure, once, print_header, print_row
+from .timing import attempt, best_time, duration, once, print_header, print_row, timed
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
@@ -22,120 +23,119 @@ def bootstrap(data, statistic, **options):
     return rs.bootstrap(data, statistic, seed=1, progress=False, **options).confidence_interval()
 
 
+def at_most(name, value, goal, unit="times as long"):
+    return name, f"{value:.3g} {unit}", f"at most {goal:g}", "met" if value <= goal else "missed"
+
+
 def workers():
     rng = np.random.default_rng(0)
-    frame, formula, _, y = goals.regression(rng, 10**5, 9)
-    halves = y[: len(y) // 2], y[len(y) // 2 :]
+    frame, formula, _, y = regression(rng, 10**5, 9)
+    test = partial(rs.permutation_test, seed=1, progress=False)
     jobs = {
-        "mean, n = 10⁶": (partial(bootstrap, rng.normal(size=10**6), "mean"), 0.9),
-        "OLS, n = 10⁵": (partial(bootstrap, frame, rp.ols(formula)), 0.9),
-        "OLS, n = 10⁴, 99,999 resamples": (
-            partial(bootstrap, frame[: 10**4], rp.ols(formula), n_resamples=99_999),
-            0.9,
+        "mean, n = 10⁶": partial(bootstrap, rng.normal(size=10**6), "mean"),
+        "OLS, n = 10⁵": partial(bootstrap, frame, rp.ols(formula)),
+        "Welch t permutation, n = 10⁵, 49,999 resamples": partial(
+            test, np.split(y, 2), "t_stat", n_resamples=49_999
         ),
-        "Welch t permutation, n = 10⁵, 99,999 resamples": (
-            partial(rs.permutation_test, halves, "t_stat", n_resamples=99_999, progress=False),
-            0.9,
+        "Freedman-Lane, n = 10⁴": partial(test, frame[: 10**4], rp.ols(formula)),
+        "a plain Python function, n = 5,000": partial(
+            bootstrap, y[:5000], spread, method="percentile"
         ),
-        "Freedman-Lane, n = 10⁴": (
-            partial(rs.permutation_test, frame[: 10**4], rp.ols(formula), progress=False),
-            0.9,
-        ),
-        "a plain Python function, n = 10⁴": (partial(bootstrap, y[: 10**4], goals.spread), 0.85),
     }
-    for name, (job, share) in jobs.items():
-        alone = best_time(partial(job, workers=1), 4)
-        for count in sorted({2, min(CORES, 16)}):
-            gain = alone / best_time(partial(job, workers=count), 4)
-            yield (
-                f"{count} workers against 1: {name}",
-                f"{gain:.2f}×",
-                f"{count * (share if count < 16 else 0.75):g}×",
-            )
+    for name, job in jobs.items():
+        job(workers=1, n_resamples=999)
+        alone = timed(partial(job, workers=1), 2, warm=True)[0]
+        for count in sorted({2, min(max(CORES, 2), 16)}):
+            gain = alone / best_time(partial(job, workers=count), 1.5)
+            goal = 1.8 if count == 2 else 0.75 * count
+            verdict = "met" if gain >= goal else "missed"
+            yield f"{count} workers against 1: {name}", f"{gain:.2f}×", f"{goal:g}×", verdict
 
 
 def cluster():
     job = partial(bootstrap, np.random.default_rng(0).normal(size=10**6), "mean")
-    count = round(12 * 9999 / best_time(partial(job, workers=CORES)))
+    count = round(11 * 9999 / best_time(partial(job, workers=CORES), 0.1))
     threads = once(partial(job, n_resamples=count, workers=CORES))
     with local_cluster(CORES) as client:
         job(client=client, n_resamples=999)
         ratio = once(partial(job, n_resamples=count, client=client)) / threads
-    yield (
-        f"a local cluster against threads, on a job of {threads:.0f} s",
-        f"{ratio:.2f} times as long",
-        "1.15",
-    )
+    yield at_most(f"a local cluster against threads, on a job of {threads:.0f} s", ratio, 1.15)
 
 
 def growth():
-    def seconds(n, count):
-        frame, formula, _, _ = goals.regression(np.random.default_rng(0), n, 2)
-        statistics = {"mean": rp.mean("y"), "OLS": rp.ols(formula)}
-        return {
-            name: best_time(partial(bootstrap, frame, s, n_resamples=count, workers=1))
-            for name, s in statistics.items()
+    def seconds(rows=10**5, resamples=999, columns=2, levels=20, clusters=5000):
+        rng = np.random.default_rng(0)
+        frame, formula, _, _ = regression(rng, rows, columns)
+        means = {name: rp.mean(name) for name in frame.columns[:-1]}
+        frame["level"], frame["cluster"] = rng.integers([levels, clusters], size=(rows, 2)).T
+        jobs = {
+            "means": (means, {}),
+            "OLS": (rp.ols(formula), {}),
+            "a mean in each level": (rp.each(rp.mean("y"), by="level"), {}),
+            "clustered OLS": (rp.ols(formula), {"groups": "cluster"}),
         }
 
-    base = seconds(10**5, 999)
-    for what, larger in ("rows", seconds(10**6, 999)), ("resamples", seconds(10**5, 9999)):
-        for name, value in larger.items():
-            yield f"ten times the {what}: {name}", f"{value / base[name]:.1f} times as long", "11"
+        def of(name):
+            statistic, options = jobs[name]
+            options = options | {"n_resamples": resamples, "workers": 1}
+            return best_time(partial(bootstrap, frame, statistic, **options), 0.15)
+
+        return of
+
+    larger = [
+        ("rows", 10**6, ["means", "OLS"]),
+        ("resamples", 9999, ["means", "OLS"]),
+        ("columns", 20, ["means"]),
+        ("levels", 200, ["a mean in each level"]),
+        ("clusters", 50_000, ["clustered OLS"]),
+    ]
+    base = cache(seconds())
+    for what, size, names in larger:
+        grown = seconds(**{what: size})
+        for name in names:
+            yield at_most(f"ten times the {what}: {name}", grown(name) / base(name), 12)
 
 
 STREAM = """
-import sys, time, resample_engine as rs, resample_plugins as rp
-rs.bootstrap([1, 2, 3], "mean")
-start = time.process_time()
-rs.bootstrap(sys.argv[1], rp.mean("x"), n_resamples=999, seed=1, workers=2).confidence_interval()
-print(time.process_time() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+import sys, resample_engine as rs, resample_plugins as rp
+rs.bootstrap(sys.argv[1], rp.mean("x"), n_resamples=199, seed=1, workers=2).confidence_interval()
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
-def disk():
-    """In a process of its own, so that the peak is that of the job. It needs Linux."""
+def memory():
+    """The job has a process of its own, so that the peak is the job's. This needs Linux."""
     rng = np.random.default_rng(0)
-    x = rng.gamma(2, size=10**7)
-    in_memory = best_time(partial(bootstrap, x, "mean", n_resamples=999, workers=1)) / len(x)
     with tempfile.TemporaryDirectory() as folder:
         for part in range(100):
-            pd.DataFrame({"x": rng.gamma(2, size=10**6)}).to_parquet(
-                Path(folder, f"{part}.parquet")
-            )
-            if part + 1 in (10, 100):
-                rows, name = (part + 1) * 10**6, {9: "10⁷", 99: "10⁸"}[part]
-                seconds, kilobytes = map(float, python("-c", STREAM, folder).split())
-                yield (
-                    f"peak memory, mean of {name} rows from Parquet",
-                    f"{kilobytes / 1e6:.2f} GB",
-                    "1.5 GB",
-                )
-                yield (
-                    f"CPU time per row against memory, {name} rows",
-                    f"{seconds / rows / in_memory:.2f} times",
-                    "1.3",
-                )
+            frame = pd.DataFrame({"x": rng.exponential(size=10**6)})
+            frame.to_parquet(Path(folder, f"{part}.parquet"), use_dictionary=False)
+        peak = float(python("-c", STREAM, folder)) / 1e6
+    yield at_most("peak memory, mean of 10⁸ rows from Parquet", peak, 1.5, "GB")
 
 
 def fixed_costs():
-    ours = best_time(lambda: python("-c", "import resample_engine, resample_plugins"))
-    theirs = best_time(lambda: python("-c", "import scipy.stats, pandas"))
-    yield "import, against scipy.stats and pandas", f"{figure(ours / theirs)} times as long", "0.5"
+    """Each is a whole process, and is measured against one that imports scipy.stats and pandas."""
+    imports = best_time(partial(python, "-c", "import scipy.stats, pandas"), 2)
+    command = partial(python, "-m", "resample_engine")
+
+    def row(name, seconds, goal):
+        unit = f"times an import of scipy.stats and pandas ({duration(seconds)})"
+        return at_most(name, seconds / imports, goal, unit)
+
     with tempfile.TemporaryDirectory() as folder:
-        frame, formula, _, _ = goals.regression(np.random.default_rng(0), 354, 2)
+        frame, formula, _, _ = regression(np.random.default_rng(0), 354, 2)
         frame.to_csv(path := Path(folder, "data.csv"), index=False)
-        command = partial(python, "-m", "resample_engine", "bootstrap", str(path), "ols", formula)
-        yield "OLS from the command line, whole process", duration(best_time(command, 3)), "2 s"
-        yield (
-            "the same, compiling first",
-            duration(once(partial(command, NUMBA_CACHE_DIR=folder))),
-            "15 s",
-        )
+        small = best_time(partial(command, "bootstrap", path, "ols", formula), 2)
+        yield row("OLS of 354 rows from the command line", small, 1)
+        first = once(partial(command, "demo", NUMBA_CACHE_DIR=folder))
+        yield row("the demo's first run, compiling included", first, 10)
 
 
 def main(only=""):
-    print_header("Measure", "Result", "Goal")
-    for part in workers, cluster, growth, disk, fixed_costs:
+    print_header("Measure", "Value", "Goal", "Result")
+    for part in workers, cluster, growth, memory, fixed_costs:
         if only in part.__name__:
-            for row in part():
-                print_row(*row)
+            with attempt(part.__name__, "", ""):
+                for row in part():
+                    print_row(*row)

@@ -7,7 +7,6 @@ from scipy import stats
 import resample_plugins as rp
 
 from . import peers
-from .timing import Peer
 
 
 def _test_set(rng, n):
@@ -16,26 +15,16 @@ def _test_set(rng, n):
     return pd.DataFrame({"sick": sick, "risk": risk, "alarm": risk > 0.5})
 
 
-def _rapidstats(method, *columns):
-    """With the percentile interval and multinomial draws."""
-    import polars as pl
-    from rapidstats import Bootstrap
-
-    series = [pl.Series(column.to_numpy()) for column in columns]
-    return Peer(
-        "rapidstats", lambda count: getattr(Bootstrap(count, seed=1, n_jobs=1), method)(*series)
-    )
-
-
 def auc(rng, n):
     data = _test_set(rng, n)
-    peer = _rapidstats("roc_auc", data["sick"], data["risk"])
+    peer = peers.rapidstats("roc_auc", data["sick"].to_numpy(), data["risk"].to_numpy())
     return data, rp.metric("auc", "sick", "risk"), {}, [peer]
 
 
 def f1(rng, n):
     data = _test_set(rng, n)
-    peer = _rapidstats("confusion_matrix", data["sick"], data["alarm"])
+    columns = data["sick"].to_numpy(), data["alarm"].to_numpy()
+    peer = peers.rapidstats("confusion_matrix", *columns, part="fbeta")
     return data, rp.metric("f1", "sick", "alarm"), {}, [peer]
 
 

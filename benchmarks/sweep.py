@@ -9,7 +9,7 @@ from dataclasses import replace
 import resample_engine as rs
 
 from . import cases, crossed, validations
-from .goals import ONE
+from .calls import ONE
 from .timing import best_time, duration, figure, print_header, print_row
 
 ROUNDS = 4

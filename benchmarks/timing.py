@@ -3,7 +3,10 @@
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from .agreement import agrees
 
 RESAMPLES = 9999
 
@@ -14,39 +17,76 @@ def once(call):
     return time.perf_counter() - start
 
 
-def best_time(call, budget=1.0):
-    """The fastest of the warm calls that fit in `budget` seconds. A long call runs only twice."""
-    call()
+def timed(call, budget=1.0, warm=False):
+    """Return the least time of the warm calls that fit in `budget` seconds, and their value."""
+    if not warm:
+        call()
     times = []
     while sum(times) < budget and len(times) < 300:
-        times.append(once(call))
-    return min(times)
+        start = time.perf_counter()
+        value = call()
+        times.append(time.perf_counter() - start)
+    return min(times), value
+
+
+def best_time(call, budget=1.0):
+    return timed(call, budget)[0]
 
 
 @dataclass(frozen=True)
 class Peer:
-    """`call(count)` does the job with `count` resamples, or whatever else its time grows with."""
+    """`call(count)` does the job with `count` resamples, or whatever else its time grows with.
+
+    A job's goal holds against every peer that has no `goal` of its own.
+    """
 
     name: str
     call: Callable[[int], object]
     full: int = RESAMPLES
     least: int = 10
+    goal: float | None = None
+    agrees: Callable[[object, object, int], bool] = agrees
+
+    def with_goal(self, goal):
+        return replace(self, goal=goal)
+
+    def as_floor(self):
+        """A floor is code that we wrote with the engine's own shortcut. We must not lose to it."""
+        return replace(self, name=f"floor: {self.name}", goal=1)
+
+    def measure(self, budget=1.0):
+        """Return the time of the full job, and the answer and count of the largest run.
+
+        A long job's time is drawn out along the line through a small run and a larger one, which
+        keeps the peer's fixed costs from being multiplied.
+        """
+        least = count = min(self.least, self.full)
+        with warnings.catch_warnings(action="ignore"):
+            share = 1 / 20 if least < self.full else 1
+            first, answer = timed(lambda: self.call(least), budget * share)
+            seconds = first
+            while count < self.full and seconds - first < max(budget / 3, first / 2):
+                count = min(self.full, 3 * count)
+                seconds, answer = timed(lambda c=count: self.call(c), budget / 100, warm=True)
+            if count > least:
+                seconds = min(seconds, timed(lambda: self.call(count), budget / 2, warm=True)[0])
+        if count < self.full:
+            seconds += (seconds - first) / (count - least) * (self.full - count)
+        return seconds, answer, count
 
     def seconds(self, budget=1.0):
-        """The time of the full job. If that is long, it is drawn out from two smaller ones.
+        return self.measure(budget)[0]
 
-        The line through the two keeps the peer's fixed costs from being multiplied.
-        """
-        with warnings.catch_warnings(action="ignore"):
-            count = min(self.least, self.full)
-            first = best_time(lambda: self.call(count), budget / (1 if count == self.full else 20))
-            before = now = count, first
-            while count < self.full and now[1] - first < budget / 2:
-                count = min(self.full, 4 * count)
-                before, now = now, (count, best_time(lambda c=count: self.call(c), budget / 2))
-        if count == self.full:
-            return now[1]
-        return now[1] + (now[1] - before[1]) / (now[0] - before[0]) * (self.full - count)
+
+@contextmanager
+def attempt(*cells):
+    """Print a failure, such as a peer that is not installed, as a row, and go on."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # A panic in a Rust peer is not an Exception.
+        print_row(*cells, f"failed: {type(error).__name__}: {error}".splitlines()[0][:150])
 
 
 def duration(seconds):

@@ -9,7 +9,7 @@ from sklearn import model_selection as selection
 
 import resample_engine as rs
 
-from .goals import regression
+from .calls import regression
 from .obvious import MODELS
 from .timing import Peer
 

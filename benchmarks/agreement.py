@@ -1,0 +1,62 @@
+"""Whether a peer gives our answer, within the Monte Carlo error of its resamples."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+
+class Ends(NamedTuple):
+    low: Any
+    high: Any
+
+
+class Outcome(NamedTuple):
+    """A test's statistic and p-value. Either is None where a side does not give it."""
+
+    statistic: Any
+    pvalue: Any
+
+
+def agrees(ours, theirs, count):
+    """Compare two intervals, tests, tables or scores. The peer used `count` resamples."""
+    theirs = getattr(theirs, "confidence_interval", theirs)  # SciPy's result holds its interval.
+    if isinstance(ours, pd.DataFrame):
+        return same_table(ours, theirs)
+    if hasattr(ours, "low"):
+        return same_interval(ours, theirs, count)
+    if hasattr(theirs, "pvalue"):
+        return same_test(ours, theirs, count)
+    return np.allclose(ours, theirs, rtol=0.05, atol=0)  # The two sides draw different folds.
+
+
+def same_interval(ours, theirs, count):
+    """An end's Monte Carlo error is 2.7 / √count standard errors, and 4.5 of those are allowed.
+
+    A third of a standard error more allows for the difference between methods.
+    """
+    ours, theirs = (np.array([np.ravel(end) for end in side], float) for side in (ours, theirs))
+    error = (ours[1] - ours[0]) / 3.92
+    return bool(np.all(np.abs(ours - theirs) <= error * (1 / 3 + 12 / np.sqrt(count))))
+
+
+def same_test(ours, theirs, count):
+    """Statistics may differ by a correction for degrees of freedom, and in their sign."""
+    statistic = ours.statistic if theirs.statistic is None else theirs.statistic
+    if not np.allclose(np.abs(ours.statistic), np.abs(statistic), rtol=0.01, atol=0):
+        return False
+    if theirs.pvalue is None:
+        return True
+    p, q = np.ravel(ours.pvalue), np.ravel(theirs.pvalue)
+    return bool(np.all(np.abs(p - q) <= 6 * np.sqrt(p * (2 - p) / count) + 3 / count))
+
+
+def same_table(ours, theirs):
+    """The parser that pandas uses by default may be wrong in a number's last digits."""
+    try:
+        pd.testing.assert_frame_equal(
+            ours, theirs, check_dtype=False, check_categorical=False, rtol=1e-9
+        )
+    except AssertionError:
+        return False
+    return True
