@@ -46,6 +46,7 @@ plugins:
             docstring_section_style: list
             docstring_options:
               warnings: false
+            extensions: ["docs/hooks.py:SharedDescriptions"]
             filters: ["!^_"]
             heading_level: 3
             members_order: source

@@ -6,9 +6,11 @@ list the packages' public names, and mkdocstrings fills in their docstrings.
 
 import re
 from collections import defaultdict
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import griffe
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +39,21 @@ PACKAGES = [
     ("resample_engine", "rs", ROOT / "resample_engine/__init__.pyi", ENGINE),
     ("resample_plugins", "rp", ROOT / "plugins/resample_plugins/__init__.py", PLUGINS),
 ]
+
+
+class SharedDescriptions(griffe.Extension):
+    """Lists parameters that share a description on one line, without their types and defaults.
+
+    Left alone, Griffe repeats the description for each, and gives them all the type of the first.
+    """
+
+    def on_function(self, *, func: griffe.Function, **_: Any) -> None:
+        for section in func.docstring.parsed if func.docstring else ():
+            if section.kind is griffe.DocstringSectionKind.parameters:
+                section.value = [
+                    griffe.DocstringParameter(", ".join(p.name for p in sharing), description=text)
+                    for text, sharing in groupby(section.value, lambda p: p.description)
+                ]
 
 
 def on_files(files: Files, config: Any) -> Files:
