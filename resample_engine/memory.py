@@ -6,6 +6,8 @@ from .errors import InputError
 
 FIT_COPIES = 7
 """A resampled fit holds about this many arrays of its design's size at once."""
+WORKING_COPIES = 5
+"""Rows are loaded only if this many copies of them would fit in memory."""
 _ALWAYS_FITS = 2**28
 """For fewer bytes than these, it is not worth asking how much memory is free."""
 
@@ -17,6 +19,15 @@ def free_memory() -> int:
 
     used = psutil.Process().memory_info().rss
     return min(psutil.virtual_memory().available, MEMORY_LIMIT - used)
+
+
+def check_room_for_rows(rows: int, size: float, reason: str, advice: str) -> None:
+    """Raise `InputError` if there is no room to work on `rows` that take `size` bytes."""
+    if WORKING_COPIES * size > free_memory():
+        raise InputError(
+            f"The data are too large for this: {reason}, and working on {rows:,} rows "
+            f"({size / 1e9:.2g} GB) takes more memory than is free. {advice}"
+        )
 
 
 def check_design_size(rows: int, columns: int, *, copies: int = FIT_COPIES) -> None:

@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 
 from ..contract.forms import Form
+from ..data.columns import Role
 from ..data.partitions import is_stored
 from ..data.reading import is_samples, snapshot
 from ..errors import InputError
 from ..frames import without_views
 from ..names import find_column
 from ..results.base import Result
-from .job import BY_ROW, Job
+from .job import Job
 from .sources import in_memory
 
 
@@ -94,7 +95,8 @@ def calls_of(name: str, job: Job, data: Any, seed: int) -> list[PlannedCall]:
     split = {
         key: _split(key, value, codes)
         for key, value in options.items()
-        if key in BY_ROW and np.iterable(value) and not isinstance(value, str)
+        if (key == "cv" and np.iterable(value) and not isinstance(value, str))
+        or Role(key) in job.design.design_columns
     }
     return [
         PlannedCall(
@@ -120,7 +122,11 @@ def _labels(job: Job, data: Any) -> tuple[dict[str, pd.Series], Any]:
     columns = {name: data[find_column(name, data.columns)] for name in job.by_columns}
     # A plugin that names no columns would take the labels for one more measurement.
     if job.columns is None and all(isinstance(form, Form) for form in job.statistics):
-        others = [job.options.get(key) for key in BY_ROW] + [form.by for form in job.statistics]
+        others = [
+            job.options.get("cv"),
+            *job.design.design_columns,
+            *(f.by for f in job.statistics),
+        ]
         used = {other for other in others if isinstance(other, str)}
         data = data.drop(columns=[columns[name].name for name in columns if name not in used])
     return {str(name): column for name, column in columns.items()}, data

@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import resample_engine as rs
@@ -27,7 +27,7 @@ ON_DATA = (
     "permutation_importance",
 )
 CALLS = (*ON_DATA, "monte_carlo_test", "power")
-BY_ROW = ("strata", "groups", "cv")
+BY_ROW = ("strata", "groups", "weights", "counts", "cv")
 """The options that may be a column, or a label for each row."""
 
 
@@ -109,20 +109,22 @@ class Job:
         return [build(item) if isinstance(item, str) else item for item in listed]
 
     @functools.cached_property
+    def design(self) -> Request:
+        """The job's strata, clusters, weights and counts."""
+        given = {key: self.options.get(key) for key in BY_ROW if key != "cv"}
+        return Request(**given).for_data(self.args[0])
+
+    @functools.cached_property
     def columns_of_labels(self) -> list[Hashable]:
         """The columns that the job uses only to tell rows apart."""
-        strata, groups, cv = map(self.options.get, BY_ROW)
+        cv = self.options.get("cv")
         forms = [form for form in self.statistics if isinstance(form, Form)]
         labels: list[Any] = [cv] if isinstance(cv, str) and cv != "loo" else []
         labels += self.by_columns
         measured: set[Hashable] = set()
         for form in forms or [Form()]:
-            request = Request(
-                columns=form.columns,
-                categorical=form.categorical,
-                by=form.by,
-                strata=strata,
-                groups=groups,
+            request = replace(
+                self.design, columns=form.columns, categorical=form.categorical, by=form.by
             )
             labels += request.columns_of_labels
             measured |= set(form.columns or ()).difference(request.columns_of_labels)
@@ -131,11 +133,11 @@ class Job:
     @functools.cached_property
     def named_columns(self) -> list[Hashable]:
         """The columns that the job mentions."""
-        strata, groups, cv = map(self.options.get, BY_ROW)
+        cv = self.options.get("cv")
         named: list[Hashable] = [cv] if isinstance(cv, str) and cv != "loo" else []
         for form in self.statistics:
             columns, by = (form.columns or (), form.by) if isinstance(form, Form) else ((), None)
-            request = Request(columns=columns, by=by, strata=strata, groups=groups)
+            request = replace(self.design, columns=columns, by=by)
             named += [column for column in request.named_columns or () if column != DOT]
         return list(dict.fromkeys([*named, *self.by_columns]))
 

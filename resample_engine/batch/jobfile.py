@@ -198,7 +198,9 @@ def _checked(call: Any, statistic: Any, key: str, value: Any) -> Any:
     """`value`, if `call` has no objection to it. A call checks its options before its data."""
     if key == "seed":
         return check_count(key, value, 0)
-    if key in ("strata", "groups", "permute") and not isinstance(value, str):
+    crossed = key in ("strata", "groups") and isinstance(value, list) and _are_names(value)
+    named = key in ("strata", "groups", "weights", "counts", "permute")
+    if named and not (crossed or isinstance(value, str)):
         raise InputError(f"{key} = {value!r} must be text in quotes, such as a column's name.")
     if statistic:
         with contextlib.suppress(_Accepted):

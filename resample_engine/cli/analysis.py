@@ -96,6 +96,9 @@ def _sort(flags: dict[str, Any]) -> tuple[Report, dict[str, Any]]:
         flags["metric"] = metrics[0] if len(metrics) == 1 else metrics
     if "null_value" in flags:
         flags["null_value"] = parse(flags["null_value"])
+    for option in "strata", "groups":
+        if named := list(dict.fromkeys(flags.pop(option, ()))):
+            flags[option] = named if named[1:] else named[0]
     if columns := flags.pop("columns", ()):
         flags["columns"] = dict(pair for text in columns for pair in _column_sets(text))
     return report, {key: objects.option(key, value) for key, value in flags.items()}

@@ -19,43 +19,44 @@ FAILED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 _RUNNING = "register workers client progress"
 _OUTPUT = f"json plot plot_kind save {_RUNNING} checkpoint"
+_DESIGN = "strata groups weights counts"
 _SHARED = f"seed by sheet nan_policy {_OUTPUT}"
 
 # command: call, its own flags, help, example
 ANALYSES = {
     "bootstrap": (
         "bootstrap",
-        "n_resamples scheme simulate paired level method simultaneous until strata groups",
+        f"n_resamples scheme simulate paired level method simultaneous until {_DESIGN}",
         "Standard errors and confidence intervals, by the bootstrap.",
         'ols "y ~ x + z" --groups state',
     ),
     "permute": (
         "permutation_test",
-        "n_resamples alternative null_value level permute until strata groups",
+        f"n_resamples alternative null_value level permute until {_DESIGN}",
         "A permutation test, exact when the data are few.",
         't_stat "y ~ group" --alternative greater',
     ),
     "cv": (
         "cross_validate",
-        "cv repeats metric versus strata groups",
+        f"cv repeats metric versus {_DESIGN}",
         "Score or compare models by cross-validation.",
         'polynomial "y ~ x" degree=1,2,3 --cv loo',
     ),
     "importance": (
         "permutation_importance",
-        "cv repeats metric columns strata groups",
+        f"cv repeats metric columns {_DESIGN}",
         "Rank a model's predictors by how much shuffling each one hurts its held-out score.",
         'logistic "y ~ x + z + g" --metric auc',
     ),
     "bootstrap-test": (
         "bootstrap_test",
-        "n_resamples alternative null_value level scheme paired until strata groups",
+        f"n_resamples alternative null_value level scheme paired until {_DESIGN}",
         "A bootstrap test, with the null hypothesis imposed.",
         'ols "y ~ x" --groups state --scheme "wild(webb)"',
     ),
     "jackknife": (
         "jackknife",
-        "paired level method simultaneous strata groups",
+        f"paired level method simultaneous {_DESIGN}",
         "Standard errors from leaving out each row, or each group.",
         "ratio cost clicks",
     ),

@@ -122,8 +122,16 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
         "Intervals that hold for all values at once.",
     ),
     "seed": (int, "--seed", "N", METHOD, "Repeats a run exactly. By default one is drawn."),
-    "strata": (str, "--strata", "COLUMN", DATA, "Strata, which keep their sizes."),
-    "groups": (str, "--groups", "COLUMN", DATA, "Clusters, whose rows move together."),
+    "strata": (
+        list[str],
+        "--strata",
+        "COLUMN",
+        DATA,
+        "Strata, which keep their sizes. Repeatable.",
+    ),
+    "groups": (list[str], "--groups", "COLUMN", DATA, "Clusters, which move whole. Repeatable."),
+    "weights": (str, "--weights", "COLUMN", DATA, "Sampling weights. Each row is still one unit."),
+    "counts": (str, "--counts", "COLUMN", DATA, "The number of rows that each row stands for."),
     "by": (list[str], "--by", "COLUMN", DATA, "Run once for each level. It may be repeated."),
     "sheet": (str, "--sheet", "NAME", DATA, "A workbook's sheet, by name or position from 0."),
     "nan_policy": (str, "--nan-policy", "raise|omit", DATA, "omit drops rows with missing values."),
@@ -143,7 +151,8 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
 # The other keywords are also those of plugins, which a message may mean instead.
 _IN_MESSAGES = re.compile(
     r"\b(n_resamples|null_value|nan_policy|sheet|scheme|strata|groups|permute|alternative|until"
-    r"|repeats|metric|level|seed|workers|client|checkpoint|out)=(?:(['\"])(\w+)\2|(?=([^\s.,])?))"
+    r"|repeats|metric|level|seed|workers|client|checkpoint|out|counts)"
+    r"=(?:(['\"])(\w+)\2|(?=([^\s.,])?))"
 )
 
 

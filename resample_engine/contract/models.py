@@ -121,7 +121,8 @@ class Model(Predictive):
     fit
         `fit(train)` returns the fitted model, or `None` if the fit failed. With `features` it is
         `fit(X, y)`. A parameter `seed` gets an int that follows from the run's seed, and one named
-        `groups` gets the training rows' cluster labels, or `None`.
+        `groups` gets the training rows' cluster labels, or `None`. One named `weights` gets their
+        sampling weights or `None`, and a model without it refuses `weights=`.
     without
         A faster way to the same fits, for a model with `features` whose fits can share work.
         `without(X, y)` gets all rows, read-only. It returns a function that takes the positions of

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import positions_by_code
 from ..caching import cached_property
@@ -18,10 +19,19 @@ from ..scheduler import map_on_threads
 from .columns import Labels, Role
 from .layouts import SAMPLE, Frame, Sample, Stacked
 from .source import Batches, Part, Source
-from .table import Draw, Table
+from .table import COUNTS, WEIGHTS, Draw, Table
 
 # A role is named after its argument, and users pass their clusters as groups=.
 STRATA, CLUSTERS = Role("strata"), Role("groups")
+DESIGN = STRATA, CLUSTERS, WEIGHTS, COUNTS
+
+
+MOST_CROSSED = 64
+"""A list with more items than this holds labels, and not the names of columns."""
+
+
+class Names(tuple[Hashable, ...]):
+    """The names of columns whose labels are crossed, as opposed to a label for each row."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +51,9 @@ class Request:
     stacked, together
         Whether a tuple's samples share one column, and whether they form pairs.
     strata, groups
-        The arguments of those names, for strata and clusters: a column's name or an array.
+        The arguments of those names, for strata and clusters: one or more columns, or an array.
+    weights, counts
+        The arguments of those names: a column or an array.
     relabel
         Whether repeats of a cluster get new labels even though the plugin uses that column.
     indexed
@@ -60,6 +72,8 @@ class Request:
     together: bool = False
     strata: Any = None
     groups: Any = None
+    weights: Any = None
+    counts: Any = None
     relabel: bool = False
     indexed: bool = False
     mu: Any = 0.0
@@ -70,7 +84,7 @@ class Request:
     @property
     def kept_gaps(self) -> set[Hashable]:
         """The columns in which a missing value is neither refused nor dropped."""
-        labels = self.label_column(STRATA), self.label_column(CLUSTERS)
+        labels = self.design_columns
         return set() if self.nan_policy == "omit" else set(self.allows_missing).difference(labels)
 
     @property
@@ -84,13 +98,13 @@ class Request:
         """The columns that must be read from a file, or None for all."""
         if self.columns is None:
             return None
-        labels = [
-            *self.columns,
-            *self.by_columns,
-            self.label_column(STRATA),
-            self.label_column(CLUSTERS),
-        ]
-        return [c for c in dict.fromkeys(labels) if c is not None and not isinstance(c, Role)]
+        labels = [*self.columns, *self.by_columns, *self.design_columns]
+        return [c for c in dict.fromkeys(labels) if not isinstance(c, Role)]
+
+    @property
+    def design_columns(self) -> list[Hashable]:
+        """The table's columns of strata, clusters, weights and counts."""
+        return [label for role in DESIGN for label in self.label_columns(role)]
 
     @property
     def columns_of_labels(self) -> list[Hashable]:
@@ -99,20 +113,66 @@ class Request:
         if isinstance(self.by, Formula):
             bare = {term.strip("`") for term in self.by.terms}
             by = [c for c in by if c in bare or c in self.by.categorical_columns]
-        sorters = [self.label_column(STRATA), self.label_column(CLUSTERS)]
+        sorters = [*self.label_columns(STRATA), *self.label_columns(CLUSTERS)]
         named = [c for c in sorters if isinstance(c, str) and c not in (self.columns or ())]
         return list(dict.fromkeys([*self.categorical, *by, *named]))
 
-    def label_column(self, role: Role) -> Hashable | None:
-        """Return the table's column for STRATA or CLUSTERS, if the call has them."""
-        given = self.strata if role is STRATA else self.groups
+    def label_columns(self, role: Role) -> tuple[Hashable, ...]:
+        """Return the table's columns for one of `DESIGN`. An array has the role as its label."""
+        given = getattr(self, role.name)
         if given is None:
-            return None
-        return given if isinstance(given, str | int | np.integer) else role
+            return ()
+        if isinstance(given, str | int | np.integer):
+            return (given,)
+        crossed = isinstance(given, Names) or _could_be_names(given, str)
+        return tuple(given) if crossed and role in (STRATA, CLUSTERS) else (role,)
+
+    def for_data(self, data: Any) -> Request:
+        """Return the request with each list settled as names of columns, or as labels of rows.
+
+        Until then, and for data whose columns are not at hand, distinct texts are taken as names.
+        """
+        lists = {
+            k: v for k in ("strata", "groups") if _could_be_names(v := getattr(self, k), str | int)
+        }
+        if not lists or not isinstance(
+            data, pd.DataFrame | pd.Series | Mapping | np.ndarray | Sequence
+        ):
+            return self
+        if isinstance(data, np.ndarray):
+            columns: Any = data.dtype.names or range(data.shape[1] if data.ndim == 2 else 0)
+        else:
+            columns = data if isinstance(data, Mapping) else getattr(data, "columns", ())
+        rows = len(next(iter(data.values()), ()) if isinstance(data, Mapping) else data)
+        settled: dict[str, Any] = {}
+        for option, given in lists.items():
+            # Too few texts to be labels are names, of which an error can say which is unknown.
+            misspelt = len(columns) and len(given) != rows and _could_be_names(given, str)
+            named = misspelt or all(item in columns for item in given)
+            settled[option] = Names(given) if named else as_column(given)
+        return replace(self, **settled)
 
     def grouping(self, table: Table) -> Any:
         """Return the label of each row's group, if there are groups to compare."""
         return table.columns.get(SAMPLE) if self.by is None else labels_in(table, self.by)
+
+
+def _could_be_names(given: Any, kind: Any) -> bool:
+    if not (isinstance(given, list) and 0 < len(given) <= MOST_CROSSED):
+        return False
+    return all(isinstance(item, kind) for item in given) and len(set(given)) == len(given)
+
+
+def crossed_labels(columns: Sequence[Column]) -> Labels:
+    """Return a label for each combination of the columns' values, written as "a, b"."""
+    each = [Labels.of(values) for values in columns]
+    if len(each) == 1:
+        return each[0]
+    crossed = Labels.crossing(each)
+    rows = np.empty(crossed.count, np.int64)
+    rows[crossed.codes] = np.arange(len(crossed.codes))
+    levels = zip(*(own.levels[own.codes[rows]].tolist() for own in each))
+    return Labels(crossed.codes, np.array([", ".join(map(str, level)) for level in levels], object))
 
 
 def labels_in(table: Table, splitter: Any) -> Column:
@@ -138,7 +198,10 @@ class Dataset(Source):
     notes: tuple[str, ...] = ()
 
     in_memory = True
-    counts = None
+
+    @property
+    def counts(self) -> np.ndarray | None:
+        return self.table.counts
 
     @property
     def n(self) -> int:
@@ -237,8 +300,8 @@ class Dataset(Source):
         other = Dataset(self.table.with_columns(changed), request, self.notes)
         sources = {
             "by": request.by_columns or [SAMPLE],
-            "strata": [request.label_column(STRATA)],
-            "clusters": [request.label_column(CLUSTERS)],
+            "strata": request.label_columns(STRATA),
+            "clusters": request.label_columns(CLUSTERS),
         }
         for name, columns in sources.items():
             if name in vars(self) and changed.keys().isdisjoint(columns):
@@ -253,6 +316,11 @@ class Dataset(Source):
 
     def with_groups(self, change: Callable[..., Any]) -> Any:
         """Return the same rows with the responses that `change` makes of each group's, if any."""
+        if self.is_weighted:
+            raise InputError(
+                "This test changes each group's values to suit its null hypothesis, in a way that "
+                "cannot take weights=. Use the interval of rs.bootstrap."
+            )
         values = self.table.numbers(self.responses).copy()
         by = self.by
         members = [np.arange(self.n)] if by is None else positions_by_code(by.codes, by.count)
@@ -285,9 +353,42 @@ class Dataset(Source):
         if draw.copies is not None:
             changed.append(self.table.relabelled)
         table = resample.table
-        data = table.with_index(table.layout.whole(table, draw.rows, changed))
-        return data if draw.weights is None else (data, table.layout.split(table, draw.weights))
+        return self._in_users_form(table, draw.rows, changed, draw.weights)
+
+    def rebuild_rows(
+        self,
+        rows: np.ndarray,
+        changed: Mapping[Hashable, Column],
+        counts: np.ndarray,
+        *,
+        altered: bool,
+    ) -> Any:
+        """Return `rows` in the user's form, with new `counts`, and new values for some columns."""
+        resample = replace(
+            self, table=self.table.take(rows).with_columns({**changed, COUNTS: counts})
+        )
+        if self.request.mu:
+            resample = resample.shifted(self.request.mu)
+        labels = [*changed, *(self.responses if altered or self.request.mu else ())]
+        return self._in_users_form(resample.table, rows, labels, None)
+
+    def _in_users_form(
+        self, table: Table, rows: np.ndarray | None, changed: list[Any], drawn: np.ndarray | None
+    ) -> Any:
+        """Counts and weights that have no column follow the data, and then any `drawn` weights."""
+        request, beside = self.request, []
+        counts = np.ones(len(table), np.int64) if table.counts is None else table.counts
+        weights = np.ones(len(table)) if table.weights is None else table.weights
+        for role, values in (COUNTS, counts), (WEIGHTS, weights):
+            for label in request.label_columns(role):
+                if label == role or not self.is_table:
+                    beside.append(values)
+                elif role is COUNTS:
+                    table, changed = table.with_columns({label: values}), [*changed, label]
+        data = table.with_index(table.layout.whole(table, rows, changed))
+        beside += [] if drawn is None else [drawn]
+        return (data, *(table.layout.split(table, each) for each in beside)) if beside else data
 
     def _labels(self, role: Role) -> Labels | None:
-        label = self.request.label_column(role)
-        return None if label is None else Labels.of(self.table.columns[label])
+        labels = self.request.label_columns(role)
+        return crossed_labels([self.table.columns[label] for label in labels]) if labels else None

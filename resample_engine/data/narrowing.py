@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from ..errors import InputError
 from ..formula import Formula
 from ..names import find_column
-from .dataset import CLUSTERS, STRATA, Dataset, Request
+from .dataset import Dataset, Request
 from .layouts import SAMPLE, VALUES, Frame, Sample, Stacked
-from .table import Table
+from .table import COUNTS, WEIGHTS, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Narrowing:
         if self.response is None:
             kind = whole.layout.samples[0] if isinstance(whole.layout, Stacked) else Sample()
             return Table(columns, kind, (VALUES,), (VALUES,))
-        sorters = [self.request.label_column(role) for role in (STRATA, CLUSTERS)]
+        sorters = [*self.request.design_columns, WEIGHTS, COUNTS]
         columns = {c: values for c, values in columns.items() if c in sorters}
         columns[VALUES] = whole.apply(self.response.response)[:, 0]
         return Table(columns, Sample(), (VALUES,), (VALUES,))

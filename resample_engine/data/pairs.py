@@ -11,7 +11,7 @@ from ..errors import InputError
 from .columns import Labels, Role, report_gaps
 from .dataset import STRATA, Dataset
 from .layouts import Long, Sample
-from .table import Table
+from .table import WEIGHTS, Table
 
 
 def as_pairs(dataset: Dataset) -> Dataset:
@@ -34,11 +34,18 @@ def as_pairs(dataset: Dataset) -> Dataset:
     if dataset.strata is not None:
         if np.ptp(dataset.strata.codes[rows], axis=0).any():
             raise InputError("The two rows of some pair are in different strata.")
-        strata = request.label_column(STRATA)
-        columns[strata] = table.columns[strata][rows[0]]
+        columns |= {label: table.columns[label][rows[0]] for label in request.label_columns(STRATA)}
+    if table.weights is not None:
+        if np.ptp(table.weights[rows], axis=0).any():
+            raise InputError(
+                "The two rows of some pair have different weights. Give each pair one."
+            )
+        columns[WEIGHTS] = table.weights[rows[0]]
     layout = Long((Sample(),) * 2, response, group, table.columns[group][rows[:, 0]])
     paired = Table(columns, layout, labels, labels)
-    return Dataset(paired, replace(request, by=None, groups=None), (*dataset.notes, *notes))
+    return Dataset(
+        paired, replace(request, by=None, groups=None, counts=None), (*dataset.notes, *notes)
+    )
 
 
 def _in_order(dataset: Dataset, by: Labels) -> np.ndarray:

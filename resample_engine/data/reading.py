@@ -16,34 +16,39 @@ from ..errors import InputError
 from ..frames import Column, as_column, column_at, joined
 from ..io.streams import as_pandas
 from ..names import find_columns
+from .amounts import amounts, expanded, kept_rows, with_counts, with_own_weights
 from .columns import Role, gaps, report_gaps
-from .dataset import CLUSTERS, STRATA, Dataset, Request
+from .dataset import CLUSTERS, DESIGN, Dataset, Request
 from .layouts import SAMPLE, VALUES, Frame, Paired, Sample, Stacked
 from .pairs import as_pairs
-from .table import ROW, Table
+from .table import COUNTS, ROW, Table
 
 
 def read(data: Any, request: Request) -> Dataset:
     """Check `data`, and keep what `request` uses of it."""
+    request = request.for_data(data)
     dataset = checked(as_table(data, request), request)
     return _noting_pairs(dataset) if isinstance(dataset.table.layout, Stacked) else dataset
 
 
 def checked(table: Table, request: Request) -> Dataset:
     """Return the complete rows of `table`, arranged as `request` asks."""
+    if (counts := amounts(table, request, COUNTS)) is not None and not counts.all():
+        table = kept_rows(table, np.flatnonzero(counts))
     table, missing, dropped = drop_gaps(table, request)
     notes = [report_gaps(missing, dropped, request.nan_policy)] if dropped else []
     if not len(table):
         raise InputError("The data have no rows" + (" without missing values." if notes else "."))
+    table = with_own_weights(with_counts(table, request), request)
     if isinstance(table.layout, Paired) and request.stacked:
-        table = _interleaved(table, table.layout)
+        table = _interleaved(expanded(table, "stacking pairs needs every row"), table.layout)
     dataset = Dataset(table, request, tuple(notes))
     if isinstance(table.layout, Stacked):
         assert dataset.by is not None
         if not (sizes := dataset.by.sizes).all():
             raise InputError(f"Sample {sizes.argmin() + 1} of the tuple has no values.")
     elif request.by is not None and request.together and not request.stacked:
-        dataset = as_pairs(dataset)
+        dataset = as_pairs(replace(dataset, table=expanded(table, "pairing rows needs them all")))
     return dataset.shifted(-request.mu) if request.mu else dataset
 
 
@@ -106,11 +111,9 @@ def drop_gaps(table: Table, request: Request) -> tuple[Table, dict[Hashable, int
     if not found:
         return table, {}, 0
     kept = np.flatnonzero(~np.logical_or.reduce(list(found.values())))
-    complete = table.take(kept)
+    complete = kept_rows(table, kept)
     # Long integers were objects only because of their gaps.
     complete = complete.with_columns({label: as_column(complete.columns[label]) for label in found})
-    if isinstance(table.layout, Frame):
-        complete = replace(complete, layout=replace(table.layout, kept=kept))
     return complete, {k: int(v.sum()) for k, v in found.items()}, len(table) - len(kept)
 
 
@@ -153,16 +156,16 @@ def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
     shown = tuple(dict.fromkeys(labels if request.columns is None else request.columns))
     if not shown:
         raise InputError("The data have no columns.")
-    sorters = [request.label_column(STRATA), request.label_column(CLUSTERS)]
+    sorters, grouped = request.design_columns, request.label_columns(CLUSTERS)
     used = [*shown, *request.by_columns, *sorters]
     places = dict(zip(labels, range(len(labels))))
-    named = [label for label in used if label is not None and not isinstance(label, Role)]
+    named = [label for label in used if not isinstance(label, Role)]
     exact = len(places) == len(labels) and all(label in places for label in named)
     spelt = dict(zip(named, named if exact else find_columns(named, labels)))
     aside = {spelt[label] for label in request.by_columns}
     if request.columns is None:
         aside |= {spelt[label] for label in sorters if label in spelt}
-    clusters = spelt.get(sorters[1])
+    clusters = spelt.get(grouped[-1]) if grouped else None
     seen = [label for label in shown if spelt[label] == clusters]
     in_use = seen and request.columns is not None and not request.relabel
     table = Table(
@@ -170,7 +173,7 @@ def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
         Frame(frame, spelt, array=array, picked=request.columns is not None),
         shown,
         measured=tuple(label for label in shown if spelt[label] not in aside),
-        relabelled=None if in_use or clusters is None else [*seen, sorters[1]][0],
+        relabelled=None if in_use or clusters is None else [*seen, grouped[-1]][0],
     )
     return _with_label_arrays(table, request)
 
@@ -205,21 +208,21 @@ def _end_to_end(samples: Sequence[Column]) -> np.ndarray:
 
 
 def _with_label_arrays(table: Table, request: Request) -> Table:
-    for role, given in (STRATA, request.strata), (CLUSTERS, request.groups):
-        if given is None:
+    for role in DESIGN:
+        if (given := getattr(request, role.name)) is None:
             continue
-        if (label := request.label_column(role)) is role:
+        if (named := request.label_columns(role))[0] is role:
             parts = given if is_samples(given) else None
             labels = _copied(given if parts is None else _end_to_end([*map(_copied, parts)]))
             if labels.shape != (len(table),):
                 raise InputError(
-                    f"{role} has the shape {labels.shape}, but needs one label for each of the "
+                    f"{role} has the shape {labels.shape}, but needs one value for each of the "
                     f"{len(table)} rows."
                 )
             table = table.with_columns({role: labels})
-        elif label not in table.columns:
+        elif named[0] not in table.columns:
             raise InputError(
-                f"{role}={given!r} names a column, but the data are bare samples. Pass the labels."
+                f"{role}={given!r} names a column, but the data are bare samples. Pass an array."
             )
     return table
 
@@ -239,7 +242,7 @@ def _noting_pairs(dataset: Dataset) -> Dataset:
     assert dataset.by is not None
     sizes, values = dataset.by.sizes, dataset.table.columns[VALUES]
     pairable = len(sizes) == 2 and sizes[0] == sizes[1] > 3 and values.dtype.kind in "if"
-    if dataset.request.together or not pairable:
+    if dataset.request.together or not pairable or dataset.counts is not None:
         return dataset
     with np.errstate(all="ignore"):
         first, second = (half - half.mean() for half in values.reshape(2, -1))

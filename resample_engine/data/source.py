@@ -28,6 +28,7 @@ CHUNK_NUMBERS, MOST_CHUNK_NUMBERS = 2**21, 2**24
 
 class Source:
     """Checked rows with their labels. A `Dataset` holds them, and `Stored` leaves them on disk.
+    `Counted` holds each distinct row once.
 
     Labels are kept by cell, which is a set of rows that share all their labels. In memory each row
     is a cell of its own.
@@ -70,6 +71,11 @@ class Source:
         def clusters(self) -> Labels | None: ...
         @property
         def pairs(self) -> Labels | None: ...
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the rows have sampling weights that are not all equal."""
+        return self.sample.table.weights is not None
 
     def identity(self) -> object:
         """What tells these data from others, for a checkpoint."""

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, RunError
+from ..errors import RunError
 from ..frames import Column, as_column, joined
 from ..hashing import checksum
-from ..memory import free_memory
+from ..memory import check_room_for_rows
 from ..scheduler import Runner
+from .amounts import with_weights
 from .columns import Labels, Role
 from .dataset import CLUSTERS, STRATA, Dataset, Request, labels_in
 from .partitions import Partition
@@ -24,9 +25,6 @@ from .source import Batches, Source
 from .table import Table
 
 BY = Role("by")
-
-WORKING_COPIES = 5
-"""Rows are loaded only if this many copies of them would fit in memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +35,18 @@ class Reader:
     request: Request
     series: bool
     checksums: Sequence[int] = ()
+    mean_weight: float | None = None
 
     def table(self, frame: pd.DataFrame) -> Table:
         return as_table(frame.iloc[:, 0] if self.series else frame, self.request)
 
     def labels(self, table: Table) -> dict[Role, Column]:
         """Return the columns that sort rows into strata, clusters, compared groups and levels."""
-        found = {r: table.columns.get(self.request.label_column(r)) for r in (STRATA, CLUSTERS)}
+        found = {
+            numbered(role, j): table.columns[label]
+            for role in (STRATA, CLUSTERS)
+            for j, label in enumerate(self.request.label_columns(role))
+        }
         found[BY] = self.request.grouping(table)
         for j, splitter in enumerate(self.request.splitters):
             found[Role(f"splitter {j}")] = labels_in(table, splitter)
@@ -68,6 +71,7 @@ class Reader:
             table = drop_gaps(self.table(frame), self.request)[0]
             if not len(table):
                 continue
+            table = with_weights(table, self.request, self.mean_weight)
             cells, count = cells_of(self.labels(table).values(), len(table))
             cells = cells + first_cell if first_cell else cells
             first_cell += count
@@ -131,18 +135,21 @@ class Stored(Source):
 
     def load(self, reason: str) -> Dataset:
         if not self._memory:
-            if WORKING_COPIES * self.size > free_memory():
-                raise InputError(
-                    f"The data are too large for this: {reason}, and working on {self.n:,} rows "
-                    f"({self.size / 1e9:.2g} GB) takes more memory than is free. Plugins built on "
-                    "sums (mean, t_stat, ratio, ols, or your own rs.Sums) stream data of any size; "
-                    "otherwise, pass a random sample of the rows (of whole clusters, if there are "
-                    "any)."
-                )
+            advice = (
+                "Plugins built on sums (mean, t_stat, ratio, ols, or your own rs.Sums) stream data "
+                "of any size; otherwise, pass a random sample of the rows (of whole clusters, if "
+                "there are any)."
+            )
+            check_room_for_rows(self.n, self.size, reason, advice)
             read_whole = self.map("loading", lambda reader: list(reader.frames()), self.readers)
             frames = [frame for each in read_whole for frame in each]
             self._memory.append(read(stacked(frames, self.readers[0].series), self.request))
         return self._memory[0]
+
+
+def numbered(role: Role, j: int) -> Role:
+    """Return the role of one of several columns whose labels are crossed."""
+    return Role(f"{role} {j}")
 
 
 def cells_of(labels: Iterable[Column], n: int) -> tuple[np.ndarray, int]:

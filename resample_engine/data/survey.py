@@ -16,21 +16,25 @@ from ..errors import InputError
 from ..frames import Column, joined
 from ..names import find_columns
 from ..scheduler import Runner, check_cancelled
+from .amounts import amounts, mean_weight, with_weights
 from .columns import Labels, Role, report_gaps
-from .dataset import CLUSTERS, STRATA, Dataset, Request
+from .dataset import CLUSTERS, DESIGN, STRATA, Dataset, Request, crossed_labels
 from .layouts import Frame
 from .partitions import Source
 from .reading import as_table, drop_gaps
 from .sampling import first_rows, telling_rows
-from .stored import BY, Reader, Stored, cells_of, checksum, stacked
-from .table import Table
+from .stored import BY, Reader, Stored, cells_of, checksum, numbered, stacked
+from .table import WEIGHTS, Table
 
 SAMPLE_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class _Batch:
-    """What one frame of a partition holds. `counts` and `labels` are by cell."""
+    """What one frame of a partition holds. `counts` and `labels` are by cell.
+
+    `weights` has the total, the least and the greatest of any weights.
+    """
 
     checksum: int
     size: int
@@ -39,16 +43,19 @@ class _Batch:
     counts: np.ndarray
     labels: dict[Role, Column]
     sample: pd.DataFrame
+    weights: tuple[float, float, float] | None = None
 
 
 def survey(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
     """Check data on disk. They are loaded if the request itself needs all rows."""
-    if arrays := [role.name for role in (STRATA, CLUSTERS) if request.label_column(role) == role]:
+    if arrays := [role.name for role in DESIGN if role in request.label_columns(role)]:
         without: dict[str, Any] = dict.fromkeys(arrays)
         unlabelled = _survey(data, replace(request, **without), runner)
-        reason = "labels given as an array, and not as a column's name, need all rows at once"
+        reason = f"{arrays[0]} given as an array, and not as a column's name, need all rows at once"
         return replace(unlabelled, request=request).load(reason)
     stored = _survey(data, request, runner)
+    if request.counts is not None:
+        return stored.load("a table of counts is held in memory")
     if request.by is not None and request.together and not request.stacked:
         return stored.load("pairing rows needs them all")
     return stored
@@ -64,12 +71,20 @@ def _survey(data: Any, request: Request, runner: Runner) -> Stored:
     filled = [batch for batch in batches if len(batch.counts)]
     if not filled:
         raise InputError("The data have no rows" + (" without missing values." if notes else "."))
-    labels = {r: Labels.of(joined([b.labels[r] for b in filled])) for r in filled[0].labels}
-    splitting = [labels[role] for role in _splitting(labels)]
+    columns = {role: joined([b.labels[role] for b in filled]) for role in filled[0].labels}
+    labels = {role: Labels.of(columns[role]) for role in _splitting(columns)}
+    splitting, mean = [*labels.values()], _mean_weight(filled)
+    for role in STRATA, CLUSTERS:
+        if count := len(request.label_columns(role)):
+            labels[role] = crossed_labels([columns[numbered(role, j)] for j in range(count)])
+    sample = stacked([batch.sample for batch in filled], readers[0].series)
     return Stored(
         request=request,
-        sample=_sample(stacked([batch.sample for batch in filled], readers[0].series), request),
-        readers=[replace(r, checksums=[b.checksum for b in bs]) for r, bs in zip(readers, found)],
+        sample=_sample(sample, request, mean),
+        readers=[
+            replace(r, checksums=[b.checksum for b in bs], mean_weight=mean)
+            for r, bs in zip(readers, found)
+        ],
         bounds=[0, *accumulate(sum(len(batch.counts) for batch in each) for each in found)],
         counts=np.concatenate([batch.counts for batch in filled]),
         by=labels.get(BY),
@@ -110,16 +125,28 @@ def _look_at(frame: pd.DataFrame, wanted: int, reader: Reader) -> _Batch:
     if splitting := [labels[role][firsts] for role in _splitting(labels)]:
         domains = cells_of(splitting, count)[0]
         rows = np.union1d(rows, np.take(firsts, first_rows(domains)))
+    weights = amounts(table, reader.request, WEIGHTS)
+    if weights is not None:  # Some row of the sample must have weight.
+        rows = np.union1d(rows, weights.argmax())
     return batch(
         np.bincount(cells) if count > 1 else np.array([len(table)]),
         {role: values[firsts] for role, values in labels.items()},
         pd.DataFrame(table.take(rows).columns),
+        None if weights is None else (weights.sum(), weights.min(), weights.max()),
     )
+
+
+def _mean_weight(batches: list[_Batch]) -> float | None:
+    if batches[0].weights is None:
+        return None
+    totals, least, most = np.transpose([batch.weights or () for batch in batches])
+    n = sum(batch.counts.sum() for batch in batches)
+    return mean_weight(totals.sum(), n, least.min(), most.max())
 
 
 def _splitting(roles: Iterable[Role]) -> list[Role]:
     """Return the roles whose labels are crossed into domains."""
-    return [role for role in roles if role not in (STRATA, CLUSTERS)]
+    return [role for role in roles if not role.name.startswith((STRATA.name, CLUSTERS.name))]
 
 
 def _size(table: Table) -> int:
@@ -139,8 +166,8 @@ def _gap_notes(batches: list[_Batch], nan_policy: str) -> tuple[str, ...]:
     return (report_gaps(+missing, dropped, nan_policy),) if dropped else ()
 
 
-def _sample(rows: pd.DataFrame | pd.Series, request: Request) -> Dataset:
-    table = as_table(rows, request)
+def _sample(rows: pd.DataFrame | pd.Series, request: Request, mean: float | None) -> Dataset:
+    table = with_weights(as_table(rows, request), request, mean)
     if isinstance(table.layout, Frame):
         table = replace(table, layout=replace(table.layout, source=None))
     dataset = Dataset(table, request)

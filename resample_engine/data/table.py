@@ -15,7 +15,7 @@ from ..frames import Column, Columns, as_column
 from ..names import find_column
 from .columns import Role, as_numbers
 
-ROW = Role("row")
+ROW, WEIGHTS, COUNTS = Role("row"), Role("weights"), Role("counts")
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,16 @@ class Table:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
+    @property
+    def weights(self) -> np.ndarray | None:
+        """The rows' sampling weights, which average 1 over the whole data, unless all are equal."""
+        return self.columns.get(WEIGHTS)
+
+    @property
+    def counts(self) -> np.ndarray | None:
+        """The number of rows that each row stands for, if the table is a counted one."""
+        return self.columns.get(COUNTS)
+
     def view(self) -> Any:
         """Return what a function that works row by row is given. It cannot change the table."""
         return self.with_index(self.layout.view(self))
@@ -143,6 +153,13 @@ class Table:
 
     def with_columns(self, changed: Mapping[Hashable, Column]) -> Table:
         return replace(self, columns={**self.columns, **changed}) if changed else self
+
+    def for_all_copies(self, features: np.ndarray) -> np.ndarray:
+        """Return each row's `features` times the number of rows that it stands for."""
+        return features if self.counts is None else features * self.counts[:, None]
+
+    def without(self, label: Hashable) -> Table:
+        return replace(self, columns={k: v for k, v in self.columns.items() if k != label})
 
     def take(self, rows: np.ndarray | slice) -> Table:
         return replace(self, columns={label: v[rows] for label, v in self.columns.items()})

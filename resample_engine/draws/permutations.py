@@ -83,7 +83,7 @@ class Relabel(RowDraws):
         assert by is not None and dataset.by is not None
         if source.pairs is not None and clusters is not None:
             raise InputError("groups= cannot be combined with permute='within_pairs' here.")
-        units = _movable(source, None if source.pairs is None else source.pairs.codes)
+        units = movable(source, None if source.pairs is None else source.pairs.codes)
         labels = by.codes if clusters is None else clusters.shared(by.codes)
         if labels is None:
             raise InputError(
@@ -129,7 +129,11 @@ class Relabel(RowDraws):
 
     def draw(self, i: int) -> Draw:
         moved = self.rows(i, i + 1)[0]
-        if self.keeps_places and isinstance(self.table.layout, Stacked):
+        if (
+            self.keeps_places
+            and isinstance(self.table.layout, Stacked)
+            and self.table.weights is None
+        ):
             return Draw({VALUES: self.table.columns[VALUES][moved]})
         units = self.orders.units
         sources = units.on_rows(_some_row(units)[inverse(moved)])
@@ -158,7 +162,7 @@ class Shuffle(ColumnDraws):
     @classmethod
     def of(cls, source: Source, columns: Sequence[Hashable], key: int, most: int) -> Shuffle:
         """Shuffles of rows in memory. Up to `most` arrangements are enumerated."""
-        table, units = source.sample.table, _movable(source)
+        table, units = source.sample.table, movable(source)
         values = [Labels.of(table.columns[label]).codes for label in columns]
         members = None
         if units.clusters is not None:
@@ -203,7 +207,7 @@ class Shuffle(ColumnDraws):
         return moved
 
 
-def _movable(source: Source, pairs: np.ndarray | None = None) -> Units:
+def movable(source: Source, pairs: np.ndarray | None = None) -> Units:
     """The rows or clusters, each of which may move within its stratum and its pair."""
     strata = crossed(pairs, None if source.strata is None else source.strata.codes)
     return Units.of(source.n, strata, source.clusters, source.counts)

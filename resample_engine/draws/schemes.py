@@ -203,7 +203,8 @@ class Residual(NewResponse):
     """Draw the errors from the leverage-adjusted, centred residuals."""
 
     refuses: ClassVar = {
-        "groups": "it moves residuals between rows; use scheme='wild' for clusters"
+        "groups": "it moves residuals between rows; use scheme='wild' for clusters",
+        "weights": "it gives every weighted residual one variance; use scheme='wild' or 'iid'",
     }
 
 
@@ -271,7 +272,9 @@ class Parametric(Scheme):
     simulate: Callable[[Any, np.random.Generator], Any]
 
     keeps_order: ClassVar = True
-    refuses: ClassVar = dict.fromkeys(("strata", "groups"), "simulate decides how rows are made")
+    refuses: ClassVar = dict.fromkeys(
+        ("strata", "groups", "weights", "counts"), "simulate decides how rows are made"
+    )
 
     def __post_init__(self) -> None:
         if not callable(self.simulate):

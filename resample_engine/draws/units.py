@@ -73,7 +73,7 @@ class Units:
                 raise InputError(
                     "Some group has rows in several strata, so it cannot move whole while the "
                     "strata keep their sizes. If groups are numbered afresh in each stratum, give "
-                    "each a label of its own, such as stratum * 1000 + group. If they do span "
+                    "groups= both columns, as in ['stratum', 'group']. If they do span "
                     "strata, keep groups= and leave out strata=."
                 )
         if strata is None:

@@ -169,6 +169,10 @@ class Weights(WeightDraws, Summation):
             np.subtract(total, out[0], out=out[1])
         return out.swapaxes(0, 1)
 
+    def stratum_totals(self, start: int, stop: int) -> np.ndarray:
+        """Strata × replicates, or strata × 1 since they do not vary here."""
+        return np.reshape(np.asarray(self.totals), (-1, 1))
+
     def _flagged(
         self, features: np.ndarray, start: int, stop: int, out: np.ndarray, complement: bool
     ) -> None:
@@ -235,4 +239,6 @@ class Weights(WeightDraws, Summation):
         blocks = self._blocks if blocks is None else blocks
         if self.totals is None:
             return np.zeros((len(blocks), stop - start))
-        return block_totals(self.law, self.key, start, stop, blocks, self.totals)
+        return block_totals(
+            self.law, self.key, start, stop, blocks, self.stratum_totals(start, stop)
+        )

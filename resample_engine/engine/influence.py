@@ -27,30 +27,37 @@ from .problem import Problem
 MOST_SLOPES = 128
 """A slope takes two evaluations, so a statistic of more sums than this has no cluster errors."""
 
+_WEIGHTED = "standard errors under weights need all rows at once"
+
 
 def has_standard_errors(estimator: Estimator) -> bool:
     """Whether each replicate can have a standard error."""
     if not estimator.has_standard_errors:
         return False
     source, reducer = estimator.source, estimator.reducer
-    if (source.clusters or source.pairs) is None or estimator.sees_clusters or reducer is None:
+    plain = (source.clusters or source.pairs) is None and not source.is_weighted
+    if plain or estimator.sees_clusters or reducer is None:
         return True
     return reducer.width * estimator.n_groups <= MOST_SLOPES
 
 
 def standard_error(estimator: Estimator) -> np.ndarray:
     """The standard errors on the data as given, by the method that the replicates use."""
+    if _weighted_rows(estimator):
+        estimator = estimator.in_memory(_WEIGHTED)
     units = units_of(estimator.source)
     if (layout := _layout(estimator, units)) is not None:
         of_weights = _with_errors(estimator, layout, units, unit_features(estimator, layout, units))
         return of_weights(np.ones((1, units.count)))[0, layout.outputs.width :]
-    if estimator.with_standard_errors.output_reducer is None:
+    if estimator.with_standard_errors.output_reducer is None and not estimator.has_all_rows:
         estimator = estimator.in_memory("its standard errors need all rows at once")
     return estimator.standard_error()
 
 
 def by_influence(problem: Problem[WeightDraws]) -> Computation | None:
     """The values and their standard errors, under weights on the clusters."""
+    if problem.estimator.gives_standard_errors and _weighted_rows(problem.estimator):
+        problem = problem.in_memory(_WEIGHTED)
     estimator, units = problem.estimator, problem.draws.units
     if not estimator.gives_standard_errors or (layout := _layout(estimator, units)) is None:
         return None
@@ -78,9 +85,15 @@ def by_influence_of_responses(problem: Problem[NewResponses]) -> Computation | N
     return _checked(problem, batched, problem.draws.tile)
 
 
+def _weighted_rows(estimator: Estimator) -> bool:
+    """Whether the form's own errors would ignore weights, so that each row stands as a cluster."""
+    source = estimator.source
+    return source.is_weighted and source.clusters is None and not estimator.sees_clusters
+
+
 def _layout(estimator: Estimator, units: Units) -> SumsLayout | None:
     """The layout of the clusters' sums, if there are clusters and the values are of sums."""
-    if units.clusters is None:
+    if units.clusters is None and not _weighted_rows(estimator):
         return None
     return SumsLayout.of(estimator.values_only, units, keeps_sizes=False, separates_groups=False)
 

@@ -5,13 +5,17 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..caching import cached_property
+from ..data.counted import Counted
 from ..data.source import Chunk
+from ..draws.counts import CountedDeletions, Counts
 from ..draws.deletions import Deletions, Replacements, WeightedDeletions, random_bundles
 from ..draws.units import Units, units_of
+from ..draws.weights import SUBSET, Weights
 from ..errors import InputError
 from ..estimators.base import Estimator
 from ..inference.jackknife import from_replacements
@@ -57,14 +61,27 @@ class LeaveOneOut:
         """Whether `spread` is that of bundles of units."""
         return self._too_many and self._influence is None
 
+    @property
+    def counts(self) -> np.ndarray | None:
+        """For the rows of a counted table, how many units each one's deletion stands for."""
+        return self.estimator.dataset.counts if self.units.clusters is None else None
+
+    @property
+    def count(self) -> int:
+        """The number of deletions."""
+        return self.units.count if self.counts is None else len(self.counts)
+
     @cached_property
-    def problem(self) -> Problem[Deletions]:
+    def problem(self) -> Problem[Any]:
         """The problem whose replicate i lacks unit i."""
+        if isinstance(source := self.estimator.source, Counted) and self.counts is not None:
+            draws = CountedDeletions(source, self.units, self.kind == "weighted")
+            return Problem.fixed(self._name, self.estimator, draws)
         return self._problem(_DELETIONS[self.kind](self.units))
 
     def values(self, runner: Runner) -> np.ndarray:
         """The values without each unit, units × k."""
-        values = replicate(self.problem)(runner, 0, self.units.count)
+        values = replicate(self.problem)(runner, 0, self.count)
         if self.kind != "replaced":
             return values
         return from_replacements(self.estimator.estimate, values, np.asarray(self.units.strata))
@@ -79,12 +96,22 @@ class LeaveOneOut:
         if self.kind != "plain":
             return replace(self, keeps_strata=False).spread(runner, key)
         if (self._too_many or estimator.smoothed) and self._influence is not None:
-            return Spread.of(estimator.estimate - units.add_up(self._influence), units.strata)
+            values = estimator.estimate - units.add_up(self._influence)
+            return Spread.of(values, units.strata, self.counts)
+        if (
+            self._too_many
+            and isinstance(source := estimator.source, Counted)
+            and not units.clusters
+        ):
+            # Each resample lacks a bundle of its own, so no row has to be dealt into one.
+            kept = Weights(SUBSET, key, units, units.sizes - np.round(units.sizes / BUNDLES))
+            problem = Problem.fixed(self._name, estimator, Counts(source, kept))
+            return Spread.of(replicate(problem)(runner, 0, BUNDLES), None)
         if self._too_many:
             draws, samples = random_bundles(units, key, BUNDLES)
             return Spread.of(self.without(runner, draws), samples)
-        if layout is None or can_hold(estimator, layout, units):
-            return Spread.of(self.values(runner), units.strata)
+        if layout is None or self.counts is not None or can_hold(estimator, layout, units):
+            return Spread.of(self.values(runner), units.strata, self.counts)
         return self._spread_by_chunks(layout)
 
     @property
@@ -102,18 +129,23 @@ class LeaveOneOut:
     def _too_many(self) -> bool:
         # A deletion from sums finishes every group, which for many groups takes quadratic time.
         many_groups = self.estimator.n_groups > BUNDLES and self.estimator.source.in_memory
-        return (self._layout is None or many_groups) and self.units.count > MOST_DELETIONS
+        return (self._layout is None or many_groups) and self.count > MOST_DELETIONS
 
     @cached_property
     def _influence(self) -> np.ndarray | None:
-        influence = self.estimator.in_memory("the jackknife needs all rows at once").influence()
+        estimator, reason = self.estimator, "the jackknife needs all rows at once"
+        influence = (estimator.in_memory(reason) if self.counts is None else estimator).influence()
         return None if influence is None else np.ascontiguousarray(influence)
 
     def _problem(self, draws: Deletions) -> Problem[Deletions]:
         def drawing(estimator: Estimator) -> Deletions:
             return replace(draws, units=units_of(estimator.source))
 
-        return Problem(f"jackknife of {self.estimator.form.name}", self.estimator, draws, drawing)
+        return Problem(self._name, self.estimator, draws, drawing)
+
+    @property
+    def _name(self) -> str:
+        return f"jackknife of {self.estimator.form.name}"
 
     def _spread_by_chunks(self, layout: SumsLayout) -> Spread:
         """`spread` for rows that are on disk, or too many to hold the features of."""

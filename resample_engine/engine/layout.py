@@ -156,4 +156,5 @@ def _unit_features(estimator: Estimator, layout: SumsLayout, units: Units) -> np
 
 def _cluster_sums(layout: SumsLayout, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
     present, features = Labels.of(chunk.clusters), layout.features(chunk.table, chunk.groups)
+    features = chunk.table.for_all_copies(features)
     return present.levels, labelled_sums(features, present.codes, present.count)

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from ..caching import cached_property
 from ..data.source import Source
 from ..draws.base import Draws
+from ..draws.counts import CountDraws
 from ..estimators.base import Estimator
 
 SomeDraws = TypeVar("SomeDraws", bound=Draws, covariant=True)
@@ -57,8 +58,11 @@ class Problem(Generic[SomeDraws]):
         return replace(self, estimator=self.estimator.values_only)
 
     def in_memory(self, reason: str) -> Problem[SomeDraws]:
-        """The problem with all rows at hand. If they do not fit, the error gives `reason`."""
-        if self.source.in_memory:
+        """The problem with all rows at hand. If they do not fit, the error gives `reason`.
+
+        Draws of counts need only the distinct rows.
+        """
+        if self.source.in_memory or isinstance(self.draws, CountDraws):
             return self
         self.source.load(reason)
         return self._loaded

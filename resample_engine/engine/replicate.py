@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..data.counted import Counted
 from ..draws.base import Draws
+from ..draws.counts import CountDraws
+from ..draws.units import Units
 from ..errors import InputError
 from ..estimators.base import Estimator
 from ..scheduler import Runner
@@ -42,7 +45,13 @@ class Replicator:
 
 def replicate(problem: Problem[Any]) -> Replicator:
     """Choose the route. Rows on disk are loaded only if no route that streams them applies."""
-    if apart := problem.estimator.apart(getattr(problem.draws, "units", None)):
+    units = getattr(problem.draws, "units", None)
+    if isinstance(problem.draws, CountDraws):
+        units = Units.of(problem.estimator.dataset.n)
+    elif isinstance(problem.source, Counted) and problem.source.clusters is None:
+        problem = problem.in_memory(f"the {problem.name} needs every row")
+        return replicate(problem)
+    if apart := problem.estimator.apart(units):
         first, *others = (
             replicate(replace(problem, name=f"{problem.name}, part {j}", estimator=estimator))
             for j, estimator in enumerate(apart[0])

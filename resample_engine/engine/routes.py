@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..draws.base import ColumnDraws, Draws, RowDraws, WeightDraws
+from ..draws.counts import CountDraws
 from ..draws.deletions import Deletions
 from ..draws.permutations import Relabel, Shuffle
 from ..draws.quantiles import OrderStatistics
@@ -13,6 +14,7 @@ from ..draws.responses import NewResponses
 from ..draws.scores import NewScores
 from ..draws.simulations import Simulations
 from ..draws.sorted import SortedCounts
+from .distinct import by_distinct_rows
 from .influence import by_influence, by_influence_of_responses
 from .plans import Computation
 from .problem import Problem
@@ -56,6 +58,7 @@ class Route(NamedTuple):
 
 
 ROUTES = (
+    Route("distinct rows", CountDraws, by_distinct_rows, streams=True),
     Route("sums", Draws, by_sums, streams=True),
     Route("sums", Deletions, by_subtraction, streams=True),
     Route("influence", WeightDraws, by_influence, streams=True),

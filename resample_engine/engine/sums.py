@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data.source import Part
-from ..draws.base import Summation
+from ..draws.base import Summation, WeightDraws
 from ..draws.weights import tile_shape
 from ..scheduler import Plan, Runner
 from ..tiles import joined, spans, tile_size
@@ -27,8 +27,9 @@ def by_sums(problem: Problem[Any]) -> Computation | None:
     if summation is None:
         return None
     units = summation.units
-    if estimator.gives_standard_errors and units.clusters is not None:
-        return None  # The form's own standard errors would ignore the clusters.
+    weighted = isinstance(problem.draws, WeightDraws) and problem.source.is_weighted
+    if estimator.gives_standard_errors and (units.clusters is not None or weighted):
+        return None  # The form's own standard errors would ignore the clusters or the weights.
     layout = SumsLayout.of(
         estimator,
         units,
@@ -38,22 +39,27 @@ def by_sums(problem: Problem[Any]) -> Computation | None:
     )
     if layout is None:
         return None
-    reference = problem if estimator.cancels else None
     if summation.streams and not can_hold(estimator, layout, units):
         parts = problem.source.parts(layout.width, summation.segments)
         # A part on disk may be costly to read, so it is shared among fewer tasks.
         tasks = -(-(96 if problem.source.in_memory else 8) // len(parts))
         compute = partial(_by_parts, problem.name, layout, summation, parts, tasks)
-        return Computation(compute, reference)
+        return Computation(compute, problem if estimator.cancels else None)
     if units.clusters is None and not problem.source.in_memory:
         return None
-    arranged = summation.arrange(unit_features(estimator, layout, units))
+    return held_sums(problem, layout, summation)
+
+
+def held_sums(problem: Problem[Any], layout: SumsLayout, summation: Summation) -> Computation:
+    """The computation that makes the features of all the units at hand just once."""
+    estimator = problem.estimator
+    arranged = summation.arrange(unit_features(estimator, layout, summation.units))
     seconds = summation.seconds(layout.width) + 5e-9 * layout.width
     # Where a tile is quick, a task that took only a part of it would waste most of its `finish`.
     grain = layout.first_tile if seconds * layout.first_tile < 2e-3 else 1
     held = partial(_held, problem.name, layout, summation, arranged)
     plan = Plan(problem.name, held, max(grain, tile_shape(layout.width)[0]), seconds)
-    return Computation.of(plan, reference)
+    return Computation.of(plan, problem if estimator.cancels else None)
 
 
 def _batches(

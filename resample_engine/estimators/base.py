@@ -15,7 +15,7 @@ from ..caching import cached_property
 from ..contract.forms import Form
 from ..data.dataset import Dataset
 from ..data.source import Chunk, Source
-from ..data.table import Draw, Table
+from ..data.table import WEIGHTS, Draw, Table
 from ..draws.base import WeightDraws
 from ..draws.deletions import Deletions
 from ..draws.units import Units
@@ -83,6 +83,10 @@ class Estimator:
         Whether it is worth making from a sample of rows on disk, to ask whether it `streams`.
     is_composed
         Whether it is made of other estimators.
+    may_count
+        Whether it is worth making from the rows of a counted table, to ask if it `takes_weights`.
+    reads_weights
+        Whether it applies the rows' sampling weights itself. If not, `lower` wraps it to do so.
     cancels
         Whether its sums can lose digits that its rows would keep.
     sees_clusters
@@ -93,6 +97,8 @@ class Estimator:
 
     batched: ClassVar[bool] = True
     may_stream: ClassVar[bool] = False
+    may_count: ClassVar[bool] = True
+    reads_weights: bool = False
     is_composed: ClassVar[bool] = False
     cancels: bool = False
     sees_clusters: bool = False
@@ -108,6 +114,22 @@ class Estimator:
     # What is known of the data as given.
 
     @cached_property
+    def as_given(self) -> Draw:
+        """The draw that is the data themselves, which has the counts of a counted table."""
+        counts = self.dataset.counts
+        return AS_GIVEN if counts is None else Draw(weights=counts.astype(float))
+
+    @property
+    def has_all_rows(self) -> bool:
+        """Whether `dataset` has every row, or every distinct one with its count."""
+        return self.source.in_memory or self.dataset.counts is not None
+
+    @property
+    def unweighted(self) -> Estimator:
+        """The estimator inside any that `lower` made to apply sampling weights."""
+        return self
+
+    @cached_property
     def values(self) -> Values:
         """The names of the values."""
         columns = self.dataset.table.measured if self.form.features is None and self.batched else ()
@@ -116,7 +138,7 @@ class Estimator:
     @cached_property
     def estimate(self) -> np.ndarray:
         """The values on the data as given. A value that is undefined is NaN."""
-        if self.source.in_memory:
+        if self.has_all_rows:
             return self.shaped(self._observed)
         return self.shaped(self.on_all_rows(self.functions[0]))
 
@@ -154,11 +176,15 @@ class Estimator:
         null = self.form.null_value
         if not callable(null):
             return np.full(len(self.values.names), null, float)
-        loaded = self.in_memory("finding the null value needs all rows at once")
+        reason = "finding the null value needs all rows at once"
+        loaded = self if self.has_all_rows else self.in_memory(reason)
         return loaded.shaped(loaded.on_all_rows(loaded.adapted(null)))
 
     def influence(self) -> np.ndarray | None:
-        """Each row's linear effect on each value, n × k, if that is known without refitting."""
+        """Each row's linear effect on each value, n × k, if that is known without refitting.
+
+        In a counted table it is that of one copy of the row, or else None.
+        """
         return None
 
     @cached_property
@@ -191,7 +217,8 @@ class Estimator:
     def sizes(self) -> np.ndarray:
         """The number of rows in each group of the source."""
         source, groups = self.source, self.source.domains
-        sizes = [source.n] if groups is None else np.bincount(groups.codes, source.counts)
+        n = source.n if source.counts is None else source.counts.sum()
+        sizes = [n] if groups is None else np.bincount(groups.codes, source.counts)
         return np.array(sizes, float)
 
     @cached_property
@@ -291,6 +318,8 @@ class Estimator:
         if self.is_empty(draw):
             return self.failed
         bound: Estimator = self
+        if draw.rows is None and draw.weights is None and self.dataset.counts is not None:
+            draw = replace(draw, weights=self.as_given.weights)
         if draw.changed:
             bound = self.on(self.dataset.with_columns(draw.changed))
             draw = replace(draw, changed={})
@@ -436,7 +465,7 @@ class Estimator:
         columns = {
             label: tile.changed[label].ravel() if label in tile.changed else _repeated(v, count)
             for label, v in table.columns.items()
-            if label in table.shown
+            if label in table.shown or label == WEIGHTS
         }
         return self.read(replace(table, columns=columns)).reshape(count, len(table), -1)
 
@@ -446,13 +475,13 @@ class Estimator:
 
     @cached_property
     def _observed(self) -> Any:
-        return self.deferred(self.functions[:1], AS_GIVEN, -1)()[0]
+        return self.deferred(self.functions[:1], self.as_given, -1)()[0]
 
     @np.errstate(all="ignore")
     def on_all_rows(self, function: Callable[..., Any], *more: Any) -> Any:
         """What `function` returns on the data as given. On disk, it gets that from their sums."""
-        if self.source.in_memory:
-            return function(*self.arguments(AS_GIVEN), *more)
+        if self.has_all_rows:
+            return function(*self.arguments(self.as_given), *more)
         assert self.reducer is not None
         arguments, suspect = self.reducer.extended().arguments(self.totals[None], self.sizes[None])
         if np.any(suspect):
@@ -463,7 +492,7 @@ class Estimator:
 
 def _chunk_totals(reducer: Reducer, n_groups: int, chunk: Chunk) -> np.ndarray:
     features = np.ascontiguousarray(reducer.features(reducer.read(chunk.table)))
-    return group_sums(features, chunk.groups, n_groups)
+    return group_sums(chunk.table.for_all_copies(features), chunk.groups, n_groups)
 
 
 def _repeated(values: Column, count: int) -> Column:

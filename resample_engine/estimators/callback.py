@@ -74,7 +74,7 @@ class WeightedEstimator(Estimator):
 
 
 class RowsEstimator(Estimator):
-    batched = False
+    batched = may_count = False
 
     @property
     def takes_weights(self) -> bool:
@@ -104,6 +104,8 @@ class RowsEstimator(Estimator):
         if "groups" in self.keywords:
             clusters = self.dataset.clusters
             keywords["groups"] = draw.rows if clusters is None else draw.take(clusters.codes)
+        if "weights" in self.keywords:
+            keywords["weights"] = np.array(draw.take(self.dataset.table.weights))
         calls = [partial(functions[0], *self.arguments(draw), **keywords)]
         calls += [partial(function, *self.arguments(draw)) for function in functions[1:]]
         return lambda: [call() for call in calls]
@@ -246,6 +248,11 @@ class ModelEstimator(RowsEstimator):
     def __init__(self, form: Model, dataset: Dataset, key: int = 0) -> None:
         super().__init__(form, dataset, key)
         self.functions = (partial(_coefficients, form),)
+        self.reads_weights = form.fit is not None and "weights" in parameters(form.fit)
+
+    @cached_property
+    def keywords(self) -> set[str]:
+        return {"seed", "groups", *["weights"] * (self.dataset.table.weights is not None)}
 
     @cached_property
     def values(self) -> Values:
@@ -275,8 +282,8 @@ class ModelEstimator(RowsEstimator):
         return np.asarray(values).reshape(-1)
 
 
-def _coefficients(model: Model, *train: Any, seed: int, groups: np.ndarray | None) -> Any:
+def _coefficients(model: Model, *train: Any, weights: Any = None, **offered: Any) -> Any:
     if model.fit is None:
         raise InputError(f"The model {model.name} has no fit function.")
-    fitted = call_with(model.fit, *train, seed=seed, groups=groups)
+    fitted = call_with(model.fit, *train, weights=weights, **offered)
     return fitted if fitted is None or model.coefficients is None else model.coefficients(fitted)

@@ -35,6 +35,8 @@ class PartsEstimator(Estimator):
     Its `arguments` are the parts' outputs. This base class gives those side by side, as they are.
     """
 
+    reads_weights = True
+
     def __init__(self, form: Form, dataset: Dataset, key: int, parts: list[Part]) -> None:
         super().__init__(form, dataset, key)
         self.parts, self.functions = parts, (_side_by_side,)

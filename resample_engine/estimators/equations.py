@@ -17,6 +17,7 @@ from ..draws.units import Units
 from ..errors import InputError
 from ..inference.clusters import ClusterDesign
 from ..linalg.roots import Root
+from ..linalg.sampled import SampledSystem
 from ..linalg.score_system import ScoreSystem
 from ..linalg.scores import Score
 from ..linalg.systems import System
@@ -36,23 +37,25 @@ class EquationsEstimator(Estimator):
 
     form: Equations
     batched = False
-    sees_clusters = True
+    sees_clusters = reads_weights = True
 
     @cached_property
     def root(self) -> Root:
         """The solution on the data as given."""
-        return self._root(self._system(read_only(self.matrix)), np.ones(self.dataset.n))
+        counts = self.as_given.weights
+        weights = np.ones(self.dataset.n) if counts is None else counts
+        return self._root(self._system(read_only(self.matrix)), weights)
 
     def arguments(self, draw: Draw) -> Arguments:
         """A resample is solved on its own rows, which settle its rank and its coordinates."""
-        if draw.weights is None and draw.rows is None:
+        if draw is self.as_given or (draw.weights is None and draw.rows is None):
             return (self.root,)
         weights = draw.weights
         if weights is None:
             weights = np.bincount(draw.take(np.arange(self.dataset.n)), minlength=self.dataset.n)
         drawn = np.flatnonzero(weights)
         rows = read_only(self.matrix.take(drawn, axis=0))
-        system = self.root.system.on(rows, self.root) or self._system(rows)
+        system = self.root.system.on(rows, self.root) or self._system(rows, drawn)
         return (self._root(system, weights[drawn].astype(float), drawn),)
 
     def check_solved(self) -> None:
@@ -136,13 +139,16 @@ class EquationsEstimator(Estimator):
             values[left[start:stop]] = self._of_weights(draws.units, tile)
         return values
 
-    def _system(self, rows: np.ndarray) -> System:
-        form = self.form
+    def _system(self, rows: np.ndarray, places: Any = slice(None)) -> System:
+        """The equations of `rows`, which have these `places` in the table."""
+        form, weights = self.form, self.dataset.table.weights
         if form.system is not None:
-            return form.system(rows)
-        if form.score is None or form.start is None:
+            system = form.system(rows)
+        elif form.score is None or form.start is None:
             raise InputError(f"{form.name} needs a score and a start, or else a system.")
-        return ScoreSystem.of(form.name, form.score, form.jacobian, rows, form.start)
+        else:
+            system = ScoreSystem.of(form.name, form.score, form.jacobian, rows, form.start)
+        return system if weights is None else SampledSystem(system, weights[places])
 
     def _root(self, system: System, weights: np.ndarray, rows: Any = slice(None)) -> Root:
         clusters = self.dataset.clusters

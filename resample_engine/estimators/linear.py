@@ -40,12 +40,13 @@ def read_regression(form: Linear, table: Table) -> Regression:
         y = checked_matrix(table.apply(form.response), len(table), f"responses of {form.name}")
     if y.shape[1] != 1 or not x.shape[1]:
         raise InputError(f"{form.name} needs exactly one response, and at least one term.")
-    if form.weights is None:
-        return Regression(x, y[:, 0])
-    weights = table.numbers([form.weights])[:, 0]
-    if weights.min() < 0:
-        raise InputError(f"The weights in {form.weights!r} must not be negative.")
-    return Regression(x, y[:, 0], np.sqrt(weights))
+    weights = table.weights
+    if form.weights is not None:
+        own = table.numbers([form.weights])[:, 0]
+        if own.min() < 0:
+            raise InputError(f"The weights in {form.weights!r} must not be negative.")
+        weights = own if weights is None else own * weights
+    return Regression(x, y[:, 0], None if weights is None else np.sqrt(weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,12 +141,18 @@ class LinearEstimator(Estimator):
         return (fit,)
 
     @property
+    def reads_weights(self) -> bool:  # type: ignore[override]
+        """A function of single residuals would take their weights for unequal variances."""
+        return self.takes_weights
+
+    @property
     def takes_weights(self) -> bool:
         design = replace(self.fit.design, counts=np.ones(len(self.rows)))
         return manages(self.functions[0], FixedFit(design, self.rows.y[None]))
 
     def influence(self) -> np.ndarray | None:
-        return self.fit.design.directions.T * self.fit.residuals.T if self.of_coefficients else None
+        known = self.of_coefficients and self.dataset.counts is None
+        return self.fit.design.directions.T * self.fit.residuals.T if known else None
 
     def series(self) -> np.ndarray:
         return self.fit.design.q * self.fit.residuals.T
@@ -298,7 +305,7 @@ class LinearEstimator(Estimator):
 
     def _of_drawn(self, whitening: Whitening) -> Batched | None:
         """The way from a tile of draws by each resample's own whitened columns."""
-        weighted, clustered = self.form.weights is not None, self.dataset.clusters is not None
+        weighted, clustered = self.raw.root is not None, self.dataset.clusters is not None
         fit_of = partial(DrawnFit, whitening, weighted=weighted, clustered=clustered)
         if not all(manages(f, fit_of(self.matrix.T[None])) for f in self.functions):
             return None

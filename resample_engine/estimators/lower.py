@@ -14,6 +14,7 @@ from ..contract.equations import Equations
 from ..contract.forms import Form, Moments, Quantile, Rows, Samples, Sorted, Sums, Weighted
 from ..contract.functions import Function, Traced
 from ..contract.models import Linear, Model, Projected
+from ..data.counted import Counted
 from ..data.dataset import Dataset
 from ..data.source import Source
 from ..errors import InputError
@@ -25,6 +26,7 @@ from .linear import LinearEstimator
 from .projected import ProjectedEstimator
 from .quantile import QuantileEstimator
 from .samples import SamplesEstimator
+from .sampling_weights import with_sampling_weights
 from .sorted import SortedEstimator
 from .sums import MomentsEstimator, SumsEstimator
 
@@ -50,21 +52,63 @@ def lower(form: Form, source: Source, key: int = 0) -> Estimator:
     Rows on disk stay there if the estimator can be made from their sample and streams. `key` is the
     source of a random statistic's own seeds.
     """
-    estimator = _on_dataset(form, source.sample, key, is_sample=not source.in_memory)
-    if estimator is None or not (source.in_memory or estimator.streams):
-        return lower(form, source.load(f"{form.name} needs all rows at once"), key)
+    reason = f"{form.name} needs all rows at once"
+    if source.sample.counts is not None:
+        source = source if isinstance(source, Counted) else Counted(source.sample)
+        if (estimator := _on_counts(form, source, key)) is None:
+            return lower(form, source.original or source.load(reason), key)
+    else:
+        estimator = _on_dataset(form, source.sample, key, is_sample=not source.in_memory)
+        if estimator is None or not (source.in_memory or estimator.streams):
+            return lower(form, source.load(reason), key)
     estimator.given, estimator.source, estimator.lower = form, source, lower
     return estimator
 
 
+def gains_from_counting(form: Form) -> bool:
+    """Whether `form` may be able to take repeated rows as counts, unseen by any user's function."""
+    if isinstance(form, Composite):
+        return all(map(gains_from_counting, form.parts))
+    if isinstance(form, Model):
+        return not form.needs_all_rows and (form.prepare or form.statistic) is not None
+    return not (form.needs_all_rows or isinstance(form, Weighted)) and _kind(form).may_count
+
+
+class _RowsNeeded(Exception):
+    """A statistic, or some part of one, cannot take rows with counts."""
+
+
+def _on_counts(form: Form, source: Counted, key: int) -> Estimator | None:
+    """The estimator that takes the rows' counts as weights, if the form allows that.
+
+    A cluster is drawn with all its copies, which only sums know to add up.
+    """
+    try:
+        estimator = _on_dataset(form, source.sample, key, is_sample=False)
+    except _RowsNeeded:
+        return None
+    except InputError:  # Rows that the caller did not count must fail, or not, as they are.
+        if source.original is None:
+            raise
+        return None
+    assert estimator is not None
+    serves = estimator.takes_weights and (source.clusters is None or estimator.streams)
+    return estimator if serves else None
+
+
 def _of_part(key: int, form: Form, dataset: Dataset) -> Estimator:
-    return lower(form, dataset, key)
+    estimator = _on_dataset(form, dataset, key, is_sample=False)
+    assert estimator is not None
+    estimator.given, estimator.lower = form, lower
+    return estimator
 
 
 def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> Estimator | None:
     """The estimator, or None if `dataset` is only a sample and the form needs all rows."""
     if is_sample and form.needs_all_rows:
         return None
+    if dataset.counts is not None and form.needs_all_rows:
+        raise _RowsNeeded
     if form.prepare is not None:
         form = form.prepared(dataset.table.view(), dataset.table.measured)
     check_form(form)
@@ -80,7 +124,16 @@ def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> E
         said = {field: getattr(form, field) for field in shared}
         inner = replace(form.statistic, **{field: v for field, v in said.items() if v is not None})
         return _on_dataset(inner, dataset, key, is_sample=is_sample)
+    kind = _kind(form)
+    if dataset.counts is not None and not kind.may_count:
+        raise _RowsNeeded
+    if is_sample and not kind.may_stream:
+        return None
+    return with_sampling_weights(kind(form, dataset, key))
+
+
+def _kind(form: Form) -> type[Estimator]:
     kind = next((ESTIMATORS[each] for each in type(form).__mro__ if each in ESTIMATORS), None)
     if kind is None:
         raise InputError(f"{form.name} must be a form such as rs.Sums, with a finish function.")
-    return None if is_sample and not kind.may_stream else kind(form, dataset, key)
+    return kind

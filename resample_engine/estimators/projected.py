@@ -138,7 +138,7 @@ class ProjectedEstimator(LinearEstimator):
             return np.array([(fit.coefficients / fit.robust_errors).item() for fit in fits])
 
     def cautions(self, units: Units) -> list[str]:
-        effects, n, notes = self.rows.effects, len(self.rows), []
+        effects, n, notes = self.rows.effects, self.source.n, []
         if effects is not None and units.clusters is None and n < SHORT_PANEL * effects.sizes[0]:
             notes.append(
                 f"The panel is short, with {n / effects.sizes[0]:.1f} rows for each absorbed "

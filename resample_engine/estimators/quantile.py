@@ -25,6 +25,7 @@ from .values import Arguments
 
 class QuantileEstimator(SamplesEstimator):
     form: Quantile
+    may_count = True
 
     @cached_property
     def levels(self) -> np.ndarray:

@@ -15,6 +15,8 @@ from .values import Arguments
 
 
 class SamplesEstimator(Estimator):
+    may_count = False
+
     @property
     def takes_weights(self) -> bool:
         return False

@@ -53,6 +53,7 @@ class SortedEstimator(SamplesEstimator):
     """Columns that are taken one at a time go in as further resamples, as those of `Samples` do."""
 
     form: Sorted
+    may_count = True
 
     @property
     def takes_weights(self) -> bool:
@@ -116,7 +117,8 @@ class SortedEstimator(SamplesEstimator):
 
     def influence(self) -> np.ndarray | None:
         """The changes that rows make one at a time need not add up to that of their cluster."""
-        if self.form.left_out is None or (self.source.clusters or self.source.pairs) is not None:
+        single = (self.source.clusters or self.source.pairs) is None and self.dataset.counts is None
+        if self.form.left_out is None or not single:
             return None
         return self.estimate - self._left_out
 

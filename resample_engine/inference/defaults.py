@@ -33,6 +33,23 @@ PRIOR_MISTAKES = 0.75
 """A form's own number of trials counts for as much as a variance that rests on so many mistakes."""
 
 
+@dataclass(frozen=True, eq=False)
+class Repeated:
+    """Sorted `values`, each of which is repeated up to its place in `ends`. It acts as an array."""
+
+    values: np.ndarray
+    ends: np.ndarray
+
+    def __len__(self) -> int:
+        return int(self.ends[-1])
+
+    def __getitem__(self, places: slice) -> np.ndarray:
+        return self.values[self.ends.searchsorted(np.arange(*places.indices(len(self))), "right")]
+
+    def item(self, place: int) -> float:
+        return float(self[place : place + 1][0])
+
+
 class QuantileTerm(NamedTuple):
     """The `q` quantile of one sample, and its weight in a value.
 
@@ -47,7 +64,7 @@ class QuantileTerm(NamedTuple):
 
     weight: float
     q: float
-    ordered: np.ndarray
+    ordered: np.ndarray | Repeated
     values: np.ndarray | None = None
     runs: np.ndarray | None = None
 
@@ -79,6 +96,8 @@ class Evidence:
     ----------
     design, stratified
         What is independent of what, and whether it was sampled in strata.
+    weighted
+        Whether the rows have sampling weights.
     units
         The number of rows, clusters or runs of rows in each compared sample.
     sizes
@@ -107,6 +126,7 @@ class Evidence:
     estimates: np.ndarray
     design: Literal["rows", "clusters", "series"]
     stratified: bool
+    weighted: bool = False
     units: np.ndarray
     sizes: np.ndarray | None = None
     strata: np.ndarray | None = None
@@ -123,7 +143,7 @@ class Evidence:
 
     @property
     def independent_rows(self) -> bool:
-        return self.design == "rows" and not self.stratified
+        return self.design == "rows" and not (self.stratified or self.weighted)
 
     @cached_property
     def expansions(self) -> list[list[float]]:

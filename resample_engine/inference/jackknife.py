@@ -17,6 +17,7 @@ class Deviations(NamedTuple):
     sizes: np.ndarray  # of the strata, at least 1
     means: np.ndarray  # of the strata, less `first`
     first: float
+    counts: np.ndarray  # how many values each stands for
 
 
 class Jackknife(NamedTuple):
@@ -25,38 +26,47 @@ class Jackknife(NamedTuple):
     df: float
 
 
-def deviations(values: np.ndarray, strata: np.ndarray | None) -> Deviations:
+def deviations(
+    values: np.ndarray, strata: np.ndarray | None, counts: np.ndarray | None = None
+) -> Deviations:
     """Centre `values` within `strata` (integer codes), leaving out NaNs."""
     codes = np.zeros(len(values), np.intp) if strata is None else strata
+    counts = np.ones(len(values)) if counts is None else counts
     if not np.isfinite(values).all():
         kept = ~np.isnan(values)
-        values, codes = values[kept], codes[kept]
+        values, codes, counts = values[kept], codes[kept], counts[kept]
         if not len(values) or np.isinf(values).any():
             unit = math.inf if len(values) else math.nan
-            return Deviations(np.zeros(1), unit, np.zeros(1, np.intp), np.ones(1), np.zeros(1), 0)
+            zero, one = np.zeros(1), np.ones(1)
+            return Deviations(zero, unit, np.zeros(1, np.intp), one, zero, 0, one)
     first = values.item(0)
     shifted = values - first  # exact for values that are close, so constants give exact zeros
-    sizes = np.maximum(np.bincount(codes), 1)
-    means = np.bincount(codes, shifted) / sizes
+    sizes = np.maximum(np.bincount(codes, counts), 1)
+    means = np.bincount(codes, counts * shifted) / sizes
     shifted -= means[codes]
     unit = float(np.abs(shifted).max())
-    return Deviations(shifted / (unit or 1.0), unit, codes, sizes, means, first)
+    return Deviations(shifted / (unit or 1.0), unit, codes, sizes, means, first, counts)
 
 
 def jackknife(
-    estimate: float, values: np.ndarray, strata: np.ndarray | None, *, pooled: bool = False
+    estimate: float,
+    values: np.ndarray,
+    strata: np.ndarray | None,
+    counts: np.ndarray | None = None,
+    *,
+    pooled: bool = False,
 ) -> Jackknife:
     """Tukey's standard error, Quenouille's bias and Satterthwaite's degrees of freedom.
 
     With `pooled`, the values are centred on the mean of them all, as in a survey's jackknife. A
     statistic that moves the same way without either unit of a pair then still has an error.
     """
-    parts = deviations(values, strata)
+    parts = deviations(values, strata, counts)
     free = parts.sizes - 1
     if not free.any():
         return Jackknife(math.inf if math.isinf(parts.unit) else math.nan, math.nan, 1.0)
-    centred = deviations(values, None) if pooled else parts
-    variances = np.bincount(parts.codes, centred.scaled**2) * free / parts.sizes
+    centred = deviations(values, None, counts) if pooled else parts
+    variances = np.bincount(parts.codes, parts.counts * centred.scaled**2) * free / parts.sizes
     total = float(variances.sum())
     return Jackknife(
         standard_error=centred.unit * math.sqrt(total),
@@ -89,8 +99,14 @@ def from_replacements(estimates: np.ndarray, values: np.ndarray, strata: np.ndar
     return np.where(np.isfinite(values), found, values)
 
 
-def influence(estimates: np.ndarray, values: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+def influence(
+    estimates: np.ndarray,
+    values: np.ndarray,
+    strata: np.ndarray | None,
+    counts: np.ndarray | None = None,
+) -> np.ndarray:
     """(n - 1) times the change on putting each unit back, where n is the size of its stratum."""
-    sizes = len(values) if strata is None else np.bincount(strata)[strata, None]
+    strata = np.zeros(len(values), np.intp) if strata is None else strata
+    sizes = np.bincount(strata, counts)[strata, None]
     with np.errstate(invalid="ignore"):
         return (sizes - 1) * (estimates - values)

@@ -48,10 +48,15 @@ class Spread(NamedTuple):
     unit: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, strata: np.ndarray | None) -> Spread:
-        """From units × k `values`, and each unit's stratum."""
+    def of(
+        cls, values: np.ndarray, strata: np.ndarray | None, counts: np.ndarray | None = None
+    ) -> Spread:
+        """From units × k `values`, each unit's stratum, and how many units each stands for."""
         present, codes = (_FIRST, ONE_GROUP) if strata is None else _present(strata)
-        return cls(present, *central_sums(np.ascontiguousarray(values), codes, len(present)))
+        counts = np.empty(0, np.int64) if counts is None else np.ascontiguousarray(counts)
+        return cls(
+            present, *central_sums(np.ascontiguousarray(values), codes, len(present), counts)
+        )
 
     def shape(self, *, bootknife: bool = False) -> Shape:
         """The intervals' constants. The `bootknife` needs no expansion, as it has no bias."""

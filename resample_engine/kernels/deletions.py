@@ -57,23 +57,25 @@ def rows_over(features: Matrix, limits: Vector) -> np.ndarray:
 
 
 @kernel
-def central_sums(values: Matrix, codes: Integers, strata: int) -> tuple[np.ndarray, np.ndarray]:
+def central_sums(
+    values: Matrix, codes: Integers, strata: int, copies: Integers
+) -> tuple[np.ndarray, np.ndarray]:
     """The count, mean, and central sums of powers 2 to 4 of the values: 5 × strata × k.
 
     NaNs are skipped. The powers are in multiples of each column's largest deviation, which is
-    returned too.
+    returned too. Unless `copies` is empty, it says how many values each one stands for.
     """
     k = values.shape[1]
     out, base, unit = np.zeros((5, strata, k)), np.full(k, np.nan), np.zeros(k)
     count, mean, squares, cubes, fourths = out[0], out[1], out[2], out[3], out[4]
     for i in range(len(values)):
-        s = _code(codes, i)
+        s, times = _code(codes, i), copies[i] if len(copies) else 1
         for j in range(k):
             if values[i, j] == values[i, j]:
                 # Taken from one of the values, so that equal ones leave exactly 0.
                 base[j] = base[j] if base[j] == base[j] else values[i, j]
-                count[s, j] += 1
-                mean[s, j] += values[i, j] - base[j]
+                count[s, j] += times
+                mean[s, j] += times * (values[i, j] - base[j])
     for s in range(strata):
         for j in range(k):
             mean[s, j] /= max(count[s, j], 1)
@@ -82,14 +84,14 @@ def central_sums(values: Matrix, codes: Integers, strata: int) -> tuple[np.ndarr
             deviation = abs(values[i, j] - base[j] - mean[_code(codes, i), j])
             unit[j] = deviation if deviation > unit[j] else unit[j]
     for i in range(len(values)):
-        s = _code(codes, i)
+        s, times = _code(codes, i), copies[i] if len(copies) else 1
         for j in range(k):
             if unit[j] and values[i, j] == values[i, j]:
                 deviation = (values[i, j] - base[j] - mean[s, j]) / unit[j]
                 square = deviation * deviation
-                squares[s, j] += square
-                cubes[s, j] += square * deviation
-                fourths[s, j] += square * square
+                squares[s, j] += times * square
+                cubes[s, j] += times * square * deviation
+                fourths[s, j] += times * square * square
     for s in range(strata):
         for j in range(k):
             mean[s, j] = mean[s, j] + base[j] if count[s, j] else 0

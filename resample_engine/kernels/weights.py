@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from ..compiling import IntegerMatrix, Integers, Matrix, Vector, helper, kernel, summing
+from ..compiling import IntegerMatrix, Integers, Matrix, helper, kernel, summing
 from .multinomial import fill_multinomial, listed, suits
 from .random import (
     Stream,
@@ -68,9 +68,12 @@ def block_table(
 
 @kernel
 def block_totals(
-    law: int, key: int, start: int, stop: int, blocks: IntegerMatrix, totals: Vector
+    law: int, key: int, start: int, stop: int, blocks: IntegerMatrix, totals: Matrix
 ) -> np.ndarray:
-    """Each block's share of its stratum's total, for each replicate: blocks × replicates."""
+    """Each block's share of its stratum's total, for each replicate: blocks × replicates.
+
+    `totals` is strata × replicates, or strata × 1 if they do not vary.
+    """
     out = np.empty((len(blocks), stop - start))
     # The path from the root: each node's first row, its end, and its total in every replicate.
     levels = 2 + int(math.log2(1 + blocks[:, EXTENT].max() // BLOCK))
@@ -82,7 +85,7 @@ def block_totals(
         if j == 0 or blocks[j, STRATUM] != blocks[j - 1, STRATUM]:
             depth, lows[0], highs[0] = 0, blocks[j, ORIGIN], blocks[j, ORIGIN] + blocks[j, EXTENT]
             for b in range(stop - start):
-                shares[0, b] = totals[blocks[j, STRATUM]]
+                shares[0, b] = totals[blocks[j, STRATUM], min(b, totals.shape[1] - 1)]
         while place >= highs[depth]:
             depth -= 1
         while highs[depth] - lows[depth] > BLOCK:
@@ -91,7 +94,7 @@ def block_totals(
             sides = float(middle - low), float(high - middle)
             for b in range(stop - start):
                 stream = open_stream(key, start + b, -1 - middle)
-                left = _left_share(law, stream, shares[depth, b], sides[0], sides[1])
+                left = left_share(law, stream, shares[depth, b], sides[0], sides[1])
                 if place < middle:  # The node becomes its right child, which is needed later.
                     shares[depth + 1, b] = left
                 shares[depth, b] -= left
@@ -105,7 +108,7 @@ def block_totals(
 
 
 @helper
-def _left_share(law: int, stream: Stream, total: float, left: float, right: float) -> float:
+def left_share(law: int, stream: Stream, total: float, left: float, right: float) -> float:
     if law == DIRICHLET:
         return total * beta(stream, left, right)
     return draws_to_left(stream, total, left, right, law == MULTINOMIAL)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..contract.forms import Form
-from ..draws.schemes import Scheme, as_scheme
+from ..contract.forms import Form, Quantile
+from ..draws.schemes import IID, Scheme, as_scheme
 from ..engine.influence import standard_error
 from ..engine.replicate import replicate
 from ..errors import check_choice
@@ -31,6 +31,8 @@ def bootstrap(
     method: str | None = None,
     strata: Any = None,
     groups: Any = None,
+    weights: Any = None,
+    counts: Any = None,
     paired: bool | None = None,
     seed: int | np.random.Generator | None = None,
     nan_policy: str = "raise",
@@ -57,7 +59,14 @@ def bootstrap(
         The result's default interval, as in `confidence_interval`. Nothing is then computed for
         the others unless they are asked for. By default each value gets the one that suits it.
     strata, groups
-        A column or an array of labels. Strata keep their sizes, and groups move whole.
+        A column, a list of columns or an array of labels. Strata keep their sizes, and groups move
+        whole.
+    weights
+        Sampling weights, as a column or an array. Each row is still one unit, and their scale
+        changes nothing. With `strata` and `groups`, they describe a survey.
+    counts
+        The number of rows that each row stands for, as a column or an array. The result is that of
+        the expanded table, which is built only for a statistic that must see every row.
     paired
         Whether a tuple's samples are drawn together.
     seed
@@ -89,7 +98,7 @@ def bootstrap(
     """
     n_resamples = check_resamples(n_resamples)
     form = form_of(statistic, data)
-    scheme = as_scheme(scheme, strata=strata, groups=groups)
+    scheme = as_scheme(scheme, strata=strata, groups=groups, weights=weights, counts=counts)
     if method is not None:
         check_choice("method", method, METHODS)
     check_rule(until, BootstrapResult)
@@ -102,8 +111,12 @@ def bootstrap(
             seed=seed,
             options={"n_resamples": n_resamples, "scheme": scheme, "until": until},
             together=together_of(form, data, paired),
+            # Quantiles of iid rows are drawn without a pass over them, which no count can beat.
+            distinct=scheme == IID and not (isinstance(form, Quantile) and strata is None),
             strata=strata,
             groups=groups,
+            weights=weights,
+            counts=counts,
             nan_policy=nan_policy,
         )
         return bootstrap_run(call, scheme, method).start(n_resamples, until)

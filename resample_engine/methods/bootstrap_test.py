@@ -37,6 +37,8 @@ def bootstrap_test(
     scheme: str | Scheme | None = None,
     strata: Any = None,
     groups: Any = None,
+    weights: Any = None,
+    counts: Any = None,
     paired: bool | None = None,
     seed: int | np.random.Generator | None = None,
     nan_policy: str = "raise",
@@ -81,7 +83,7 @@ def bootstrap_test(
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
     named = alternative_of(form, alternative, [*ALTERNATIVES, "balanced", "interval"])
     asked = asked_alternative(form, alternative)
-    given, scheme = scheme, _scheme_for(form, scheme, strata=strata, groups=groups)
+    given, scheme = scheme, _scheme_for(form, scheme, strata=strata, groups=groups, weights=weights)
     check_rule(until, TestResult)
     nulls = check_null_value(null_value)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
@@ -101,6 +103,8 @@ def bootstrap_test(
             together=together_of(form, data, paired),
             strata=strata,
             groups=groups,
+            weights=weights,
+            counts=counts,
             nan_policy=nan_policy,
         ).in_memory("imposing the null hypothesis needs all rows at once")
         test = partial(_run, options=Options(scheme, given is not None, asked, n_resamples))

@@ -15,7 +15,9 @@ from ..contract.checks import check_groups
 from ..contract.composites import Composite
 from ..contract.forms import Form, Rows, Samples, Weighted
 from ..contract.functions import Function, as_form
+from ..data.counted import Counted
 from ..data.dataset import Dataset, Request
+from ..data.distinct import counted_if_tied
 from ..data.partitions import is_stored
 from ..data.reading import is_one_sample, is_samples, read
 from ..data.source import Source
@@ -25,7 +27,7 @@ from ..data.table import Table
 from ..draws.streams import key_of
 from ..errors import InputError, check_choice, check_count
 from ..estimators.base import Estimator
-from ..estimators.lower import lower
+from ..estimators.lower import gains_from_counting, lower
 from ..formula import Formula
 from ..scheduler import Runner, check_unchanged
 from .dots import without_dots
@@ -75,6 +77,11 @@ def together_of(form: Form, data: Any, paired: object) -> bool:
     return False
 
 
+def given_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Return what a checkpoint must match. One that knows no weights or counts has none."""
+    return {k: v for k, v in options.items() if v is not None or k not in ("weights", "counts")}
+
+
 def open_data(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
     check_choice("nan_policy", request.nan_policy, ("raise", "omit"))
     if is_stored(data):
@@ -109,11 +116,13 @@ class Call:
         together: bool = False,
         stacked: bool | None = None,
         defined: bool = True,
+        distinct: bool = False,
         **reading: Any,
     ) -> Call:
         """Read and check `data` for `form`. A checkpoint must match these and `options`.
 
-        With `defined`, data on which the statistic has no value at all are refused.
+        With `defined`, data on which the statistic has no value at all are refused. With
+        `distinct`, a table that has few distinct rows is taken as a counted one.
         """
         form = without_unread_columns(without_dots(form, data, **reading), data)
         if stacked is None:
@@ -135,11 +144,15 @@ class Call:
             allows_missing=getattr(form, "allows_missing", ()),
             **reading,
         )
-        opened = open_data(data, request, runner)
+        opened: Source = open_data(data, request, runner)
+        if opened.sample.counts is not None:
+            opened = Counted(opened.sample)
+        elif distinct and gains_from_counting(form):
+            opened = counted_if_tied(opened)
         check_groups(form, opened.by)
         if opened.in_memory:
             opened = with_index_if_read(form, data, request, opened.sample)
-        named = {"call": kind, "together": together, **reading, **options}
+        named = {"call": kind, "together": together, **given_options(reading), **options}
         seed = runner.begin(
             seed, lambda: {"data": opened.identity(), "plugin": form, "options": named}
         )
@@ -210,7 +223,8 @@ def describe(data: Source) -> list[str]:
         names = [f" of {level}" * (data.request.by is not None) for level in data.by.levels]
         words = [" against ".join(f"{size:,} rows{name}" for size, name in zip(sizes, names))]
     counted = ("strata", data.strata), ("groups", data.clusters)
-    return words + [f"{labels.count:,} {word}" for word, labels in counted if labels is not None]
+    words += [f"{labels.count:,} {word}" for word, labels in counted if labels is not None]
+    return words + ["weighted"] * data.is_weighted
 
 
 def check_resamples(n_resamples: object) -> int:

@@ -48,11 +48,12 @@ def default_rules(
         return Chosen(rules, evidence.spread, notes)
 
     estimator, found, notes = deletions.estimator, {}, dict[str, None]()
+    whole_rows = estimator.dataset.n if estimator.has_all_rows else estimator.source.n
     for item, own, places in _items(estimator, by_level=not series):
         chosen = of_whole(own, saturates=item.compared or own.estimator.is_composed)
         notes |= dict.fromkeys(chosen.notes)
         # A standard error from a level's rows alone would ignore the rest of their strata.
-        partial_strata = deletions.units.stratified and len(item.rows) < estimator.source.n
+        partial_strata = deletions.units.stratified and len(item.rows) < whole_rows
         for j, place in places.items():
             if not (partial_strata and isinstance(chosen.rules[j], Student)):
                 found[place] = chosen.rules[j]
@@ -68,11 +69,13 @@ def _items(
 ) -> Iterator[tuple[Item, LeaveOneOut, dict[int, int]]]:
     """Each item with its jackknife, and the places of its values among those of the whole."""
     of_sums = estimator.is_composed and estimator.reducer is not None
-    if not estimator.is_composed or (of_sums and estimator.source.n > MOST_ROWS):
+    counted = estimator.dataset.counts is not None
+    if not estimator.is_composed or (of_sums and not counted and estimator.source.n > MOST_ROWS):
         return
     if of_sums and estimator.n_groups > MOST_ITEMS:
         return
-    estimator = estimator.in_memory("choosing the intervals needs all rows at once")
+    if not counted:
+        estimator = estimator.in_memory("choosing the intervals needs all rows at once")
     places = {name: place for place, name in enumerate(estimator.values.names)}
     for item in items_of(estimator.form, estimator.dataset, by_level=by_level):
         if item.form is estimator.form:

@@ -12,10 +12,17 @@ from ..scheduler import Runner
 from .call import Call, form_of, together_of
 
 
-def evaluate(data: Any, statistic: Any, *, paired: bool | None = None) -> float | pd.Series:
+def evaluate(
+    data: Any,
+    statistic: Any,
+    *,
+    paired: bool | None = None,
+    weights: Any = None,
+    counts: Any = None,
+) -> float | pd.Series:
     """The value of a statistic: a float, or a Series if it has several. NaN where undefined.
 
-    The data and the statistic are as in `bootstrap`, and all rows are loaded.
+    The data, the statistic and the options are as in `bootstrap`, and all rows are loaded.
 
     Examples
     --------
@@ -23,17 +30,26 @@ def evaluate(data: Any, statistic: Any, *, paired: bool | None = None) -> float 
     >>> rs.evaluate([1, 2, 6], "mean")
     3.0
     """
-    estimator = bound(data, form_of(statistic, data), paired)
+    estimator = bound(data, form_of(statistic, data), paired, weights=weights, counts=counts)
     estimator.check_solved()
     values, names = estimator.estimate, list(estimator.values.names)
     return float(values[0]) if estimator.values.scalar else pd.Series(values, names)
 
 
-def bound(data: Any, form: Form, paired: bool | None) -> Estimator:
+def bound(data: Any, form: Form, paired: bool | None, **amounts: Any) -> Estimator:
     """`form` on all rows of `data`, read as a bootstrap reads them."""
     with Runner(workers=1, client=None, progress=False, checkpoint=None) as runner:
         together = together_of(form, data, paired)
         call = Call.open(
-            "value", data, form, runner, seed=0, options={}, together=together, defined=False
+            "value",
+            data,
+            form,
+            runner,
+            seed=0,
+            options={},
+            together=together,
+            defined=False,
+            **amounts,
         )
-        return call.in_memory("a single value needs all rows at once").estimator
+        estimator, reason = call.estimator, "a single value needs all rows at once"
+        return estimator if estimator.has_all_rows else estimator.in_memory(reason)

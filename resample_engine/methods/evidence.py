@@ -51,6 +51,7 @@ def gather(
     runs = units.on_rows(consecutive_bundles(units).bundles) if series else None
     if evidence.few is not None and evidence.few.all() and not units.stratified:
         runs = None if units.clusters is None else units.clusters.codes
+    runs = None if evidence.weighted else runs  # Order statistics know nothing of weights.
     evidence = replace(
         evidence, quantiles=quantiles_of(estimator, runs), bounded=bounded_of(estimator)
     )
@@ -71,7 +72,12 @@ def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
     """What the labels of the rows say, before the statistic is computed again."""
     estimator, units = deletions.estimator, deletions.units
     data, rows = estimator.source, estimator.sizes.astype(np.int64)
-    evidence = partial(Evidence, estimates=estimator.estimate, stratified=units.stratified)
+    evidence = partial(
+        Evidence,
+        estimates=estimator.estimate,
+        stratified=units.stratified,
+        weighted=data.is_weighted,
+    )
     if series:
         sizes = np.bincount(consecutive_bundles(units).bundles)
         return evidence(design="series", units=np.full(len(rows), len(sizes)), sizes=sizes)

@@ -16,7 +16,7 @@ from ..data.dataset import Dataset
 from ..data.layouts import Frame
 from ..data.stored import Stored
 from ..draws.splits import Holdout, Labelled, Listed, OutOfBag, Random, Rolling, Splits
-from ..draws.units import Units
+from ..draws.units import Units, ranks_within
 from ..errors import InputError, check_count
 from ..validation.response import Response, raw_response
 
@@ -163,17 +163,20 @@ def _given_splits(pairs: Any, data: Dataset) -> Splits:
     """Return the listed splits, whose positions count the rows as passed, dropped ones too."""
     layout = data.table.layout
     assert isinstance(layout, Frame)
-    places = np.arange(data.n)
+    copies = np.ones(data.n, np.int64)
     if layout.kept is not None and layout.source is not None:
-        places = np.full(len(layout.source), -1)
-        places[layout.kept] = np.arange(data.n)
+        copies = np.bincount(layout.kept, minlength=len(layout.source))
+    firsts = np.cumsum(copies) - copies
+
+    def used(rows: np.ndarray) -> np.ndarray:
+        return firsts[rows].repeat(copies[rows]) + ranks_within(copies[rows])
+
     try:
-        found = [[places[np.asarray(rows)] for rows in pair] for pair in pairs]
+        kept = [[used(np.asarray(rows)) for rows in pair] for pair in pairs]
     except IndexError as error:
         raise InputError(
-            f"The splits in cv must hold positions among the {len(places):,} rows: {error}."
+            f"The splits in cv must hold positions among the {len(copies):,} rows: {error}."
         ) from None
-    kept = [[rows[rows >= 0] for rows in pair] for pair in found]
     return Listed(kept, data.n, f"{len(kept):,} given splits")
 
 

@@ -227,7 +227,7 @@ class Hypothesis:
 def _classical(estimator: Estimator, alternative: str | None) -> np.ndarray | None:
     """Return the textbook's p-values, unless the design has structure that they would ignore."""
     data = estimator.source
-    if data.clusters is not None or data.strata is not None or data.pairs is not None:
+    if (data.clusters or data.strata or data.pairs) is not None or data.is_weighted:
         return None
     return estimator.classical_pvalue(side_of(alternative))
 

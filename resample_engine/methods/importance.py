@@ -31,6 +31,8 @@ def permutation_importance(
     columns: Any = None,
     strata: Any = None,
     groups: Any = None,
+    weights: Any = None,
+    counts: Any = None,
     seed: int | np.random.Generator | None = None,
     nan_policy: str = "raise",
     workers: int | None = None,
@@ -77,6 +79,8 @@ def permutation_importance(
         metric=metric,
         strata=strata,
         groups=groups,
+        weights=weights,
+        counts=counts,
         nan_policy=nan_policy,
     )
     if len(call.models) > 1 or len(call.metrics) > 1:

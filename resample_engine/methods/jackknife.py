@@ -23,6 +23,8 @@ def jackknife(
     *,
     groups: Any = None,
     strata: Any = None,
+    weights: Any = None,
+    counts: Any = None,
     paired: bool | None = None,
     seed: int | np.random.Generator | None = None,
     nan_policy: str = "raise",
@@ -55,8 +57,12 @@ def jackknife(
             together=together_of(form, data, paired),
             strata=strata,
             groups=groups,
+            weights=weights,
+            counts=counts,
             nan_policy=nan_policy,
-        ).in_memory("a jackknife has a value for each row")
+        )
+        if not call.estimator.has_all_rows:
+            call = call.in_memory("a jackknife has a value for each row")
         estimator, clusters = call.estimator, call.source.clusters
         deletions, estimates = LeaveOneOut(estimator, units_of(call.source)), estimator.estimate
         notes = [_ROUGH] if estimator.form.interval == "percentile" or estimator.smoothed else []
@@ -71,8 +77,9 @@ def jackknife(
                 strata=deletions.units.strata,
                 labels=None if clusters is None else clusters.levels,
                 deletion=deletions.kind,
+                counts=deletions.counts,
             )
 
         problem = deletions.problem
         run = Run(runner, replicate(problem), len(estimates), build, problem.resample)
-        return run.start(deletions.units.count)
+        return run.start(deletions.count)

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..contract.composites import Derived
+from ..contract.forms import Form, Sums
 from ..data.reading import is_samples
+from ..data.source import Source
 from ..errors import InputError
 from ..estimators.items import Item
+from ..estimators.lower import gains_from_counting
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
@@ -45,6 +48,8 @@ def permutation_test(
     permute: Hashable | None = None,
     strata: Any = None,
     groups: Any = None,
+    weights: Any = None,
+    counts: Any = None,
     seed: int | np.random.Generator | None = None,
     nan_policy: str = "raise",
     workers: int | None = None,
@@ -107,8 +112,11 @@ def permutation_test(
             },
             together=together,
             stacked=stacked,
+            distinct=True,
             strata=strata,
             groups=groups,
+            weights=weights,
+            counts=counts,
             nan_policy=nan_policy,
         )
         asked = asked or asked_alternative(call.estimator.form, None)  # It may be learned.
@@ -229,10 +237,19 @@ def _check_own_null(call: Call, null_value: Any) -> None:
         )
 
 
+def _loses_amounts(tested: Form, data: Source) -> bool:
+    """Whether a stand-in would score the rows without their weights or counts, or refuse them."""
+    if data.is_weighted and not gains_from_counting(tested):
+        return True
+    return tested.needs_all_rows and isinstance(tested, Sums) and data.sample.counts is not None
+
+
 def _stand_in(call: Call) -> Call | None:
     """The call with the form and the responses that the plugin wants permuted, if it has any."""
     estimator, form = call.estimator, call.estimator.form
     tested, data = form.permuted or estimator.given.permuted, call.source
+    if tested is not None and _loses_amounts(tested, data):
+        tested = None
     if tested is None and form.exchangeable is None:
         return None
     if form.exchangeable is not None:

@@ -16,6 +16,7 @@ from ..contract.models import Linear, Predictive
 from ..data.dataset import Dataset
 from ..draws.base import Mirror
 from ..draws.permutations import Flip, Relabel, Shuffle, negated, swapped, swapped_neighbours
+from ..engine.distinct import counted, shuffled_counts
 from ..engine.problem import Problem
 from ..engine.replicate import replicate
 from ..errors import InputError, check_choice
@@ -70,7 +71,7 @@ def rearrange(
     if permute is None:
         raise InputError(f"Say which column to shuffle, as in permute={dataset.table.shown[0]!r}.")
     problem, kind = rearranging_of(hypothesis.call, permute, most)
-    if isinstance(problem.draws, Shuffle):
+    if kind == "pairings" or kind not in _NULLS:
         _check_shuffle(form, dataset)
         if location is not None:
             raise InputError(
@@ -137,8 +138,8 @@ def rearranging_of(call: Call, permute: Any, most: int) -> tuple[Problem[Any], s
     key = call.key()
 
     def flipped(mirror: Mirror) -> Problem[Flip]:
-        return Problem.of(
-            call.title, call.estimator, lambda e: Flip.of(e.source, mirror, key, most)
+        return counted(
+            Problem.of(call.title, call.estimator, lambda e: Flip.of(e.source, mirror, key, most))
         )
 
     def relabelled() -> Problem[Relabel]:
@@ -146,9 +147,11 @@ def rearranging_of(call: Call, permute: Any, most: int) -> tuple[Problem[Any], s
             labels_only = estimator.reducer is not None or estimator.of_labels() is not None
             return Relabel.of(estimator.source, key, most, labels_only=labels_only)
 
-        return Problem.of(call.title, call.estimator, drawing)
+        return counted(Problem.of(call.title, call.estimator, drawing))
 
     def shuffled(columns: tuple[Hashable, ...]) -> Problem[Shuffle]:
+        if by_counts := shuffled_counts(call.title, call.estimator, columns, key, most):
+            return by_counts
         estimator = call.estimator.in_memory("shuffling a column needs all rows at once")
         return Problem.fixed(
             call.title, estimator, Shuffle.of(estimator.source, columns, key, most)

@@ -19,7 +19,7 @@ from ..data.table import Draw
 from ..estimators.base import AS_GIVEN, Estimator
 from ..estimators.quantile import QuantileEstimator
 from ..inference.clusters import FEWEST_IN_A_SAMPLE
-from ..inference.defaults import Bounded, Quantiles, QuantileTerm
+from ..inference.defaults import Bounded, Quantiles, QuantileTerm, Repeated
 
 MOST_COLUMNS = 16
 """A statistic is compared with functions of this many columns at most."""
@@ -43,11 +43,13 @@ def numeric_columns(estimator: Estimator) -> dict[Hashable, np.ndarray]:
 
 def quantiles_of(estimator: Estimator, runs: np.ndarray | None) -> dict[int, Quantiles]:
     """The values that are functions of quantiles. `runs` gives each row's run or cluster."""
-    if isinstance(estimator, QuantileEstimator):
-        return _declared_quantiles(estimator, runs)
+    if isinstance(estimator.unweighted, QuantileEstimator):
+        return _declared_quantiles(estimator.unweighted, runs)
     if estimator.reducer is not None or estimator.n_groups > 2:
         return {}
-    members, found = estimator.members(AS_GIVEN), {}
+    members, found, counts = estimator.members(AS_GIVEN), {}, estimator.dataset.counts
+    if counts is not None:
+        return {}
 
     def candidates(column: np.ndarray) -> np.ndarray:
         samples = [np.sort(column[rows]) for rows in members]
@@ -85,8 +87,12 @@ def powers_of(estimator: Estimator) -> dict[int, float]:
         return {}
 
     def candidates(column: np.ndarray) -> np.ndarray:
-        deviations = column - column.mean()
-        variances = deviations @ deviations / (len(column) - np.arange(2))
+        counts = estimator.dataset.counts
+        deviations = column - np.average(column, weights=counts)
+        n, counted = (
+            (len(column), deviations) if counts is None else (counts.sum(), counts * deviations)
+        )
+        variances = counted @ deviations / (n - np.arange(2))
         return np.concatenate([variances, np.sqrt(variances)])
 
     return {j: 1.0 if index < 2 else 0.5 for j, _, index in _matches(estimator, candidates)}
@@ -126,14 +132,15 @@ def eventless_samples(estimator: Estimator, constant: np.ndarray) -> dict[int, d
     everything = np.arange(estimator.dataset.n)
     for sample, members in enumerate(estimator.members(AS_GIVEN)):
         rows, unsettled = everything[members], constant[sample].copy()
+        counts = estimator.dataset.counts
+        # The row that changes may stand for several.
+        shares = len(rows) if counts is None else counts[rows].sum() / counts[rows[0]]
         for changed in _other_outcomes(estimator, rows[0]) if unsettled.any() else ():
-            change = np.round(
-                (_tried(estimator, Draw(changed)) - estimator.estimate) * len(rows), 6
-            )
-            counts = unsettled & np.isin(np.abs(change), (1, 100))
-            for j in np.flatnonzero(counts).tolist():
+            change = np.round((_tried(estimator, Draw(changed)) - estimator.estimate) * shares, 6)
+            settled = unsettled & np.isin(np.abs(change), (1, 100))
+            for j in np.flatnonzero(settled).tolist():
                 found.setdefault(j, {})[sample] = change.item(j)
-            unsettled &= ~counts
+            unsettled &= ~settled
             if not unsettled.any():
                 break
         for change in _changes_of_rates(estimator, rows) if unsettled.any() else ():
@@ -231,6 +238,9 @@ def _declared_quantiles(
 
     def term(weight: float, place: int) -> QuantileTerm:
         group, (column, level) = place // width, divmod(place % width, len(levels))
+        if (counts := estimator.dataset.counts) is not None:
+            values, rows = estimator.ordered[group][column]
+            return QuantileTerm(weight, levels[level], Repeated(values, counts[rows].cumsum()))
         if runs is None:
             return QuantileTerm(weight, levels[level], estimator.central[group][column])
         return _term(weight, levels[level], estimator.matrix[:, column], members[group], runs)
@@ -246,7 +256,7 @@ def _declared_quantiles(
 @np.errstate(all="ignore")
 def _slopes(estimator: QuantileEstimator) -> list[tuple[dict[int, float], bool]]:
     """For each value, its slope in each quantile that it uses, and whether it is linear in them."""
-    point, estimate = np.hstack(estimator.arguments(AS_GIVEN))[0], estimator.estimate
+    point, estimate = np.hstack(estimator.arguments(estimator.as_given))[0], estimator.estimate
     finish, count = estimator.functions[0], len(point)
 
     def at(points: np.ndarray) -> np.ndarray:

@@ -152,6 +152,8 @@ class RegressionTest:
         bases = self._bases
         # No ordering of residuals tests a mean, and none of whole groups tests a slope within them.
         of_level = any((np.abs(b.design.constant_effects @ b.removed) > 1e-6).any() for b in bases)
+        # Weights give the scaled residuals unequal variances, which only a robust t allows for.
+        flip = flip or (data.is_weighted and self.chosen is None)
         if flip or of_level or (data.clusters is not None and bases[0].removed.size):
             flips = Flips.of(key, Units.of(data.n, None, data.clusters), most)
             note = (

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..contract.models import Linear
+from ..data.counted import Counted
 from ..data.table import Draw
 from ..draws.base import WeightDraws
+from ..draws.counts import Counts
 from ..draws.responses import BaseFit, Noise
 from ..draws.schemes import IID, NewResponse, Parametric, Reweighting, Scheme, Wild
 from ..draws.simulations import Simulations
 from ..draws.units import Units, crossed, units_of
+from ..draws.weights import Weights
 from ..engine.influence import has_standard_errors
 from ..engine.problem import Problem
 from ..errors import InputError
@@ -77,7 +80,11 @@ def _reweighted(scheme: Reweighting, call: Call) -> Resampling:
 
 
 def _weights(scheme: Reweighting, key: int, estimator: Estimator) -> WeightDraws:
-    return estimator.shortcut(scheme.draws(key, units_of(estimator.source), estimator.series))
+    source = estimator.source
+    draws = scheme.draws(key, units_of(source), estimator.series)
+    if isinstance(source, Counted) and isinstance(draws, Weights) and source.clusters is None:
+        return Counts(source, draws)
+    return estimator.shortcut(draws)
 
 
 @resampling_of.register

@@ -15,19 +15,21 @@ from ..contract.functions import as_form
 from ..contract.metrics import Metric
 from ..contract.models import Linear, Model
 from ..contract.registry import build
-from ..data.dataset import Dataset, Request
+from ..data.counted import Counted
+from ..data.dataset import CLUSTERS, Dataset, Request, crossed_labels
 from ..data.layouts import Frame
 from ..data.matrices import as_matrix, count_rows, incomplete_rows, take_rows
 from ..data.stored import Stored
 from ..draws.streams import key_of
 from ..errors import InputError
+from ..frames import as_column
 from ..names import find_column
 from ..scheduler import Runner
 from ..validation.models import caching_responses, check_model
 from ..validation.response import Response
 from ..validation.scorers import metrics_of
 from ..validation.study import Study, rows_in_memory
-from .call import describe, open_data
+from .call import describe, given_options, open_data
 from .dots import without_dots
 from .folds import SplitRule
 
@@ -69,25 +71,34 @@ class StudyCall:
         metric: Any,
         strata: Any,
         groups: Any,
+        weights: Any,
+        counts: Any,
         nan_policy: str,
     ) -> StudyCall:
         is_pair = isinstance(data, tuple) and len(data) == 2
         metrics, rule, x = metrics_of(metric), SplitRule.of(cv, repeats), None
         if has_dot(model):
-            model = without_dots(model, data, strata=rule.strata(strata, data), groups=groups)
+            model = without_dots(
+                model,
+                data,
+                strata=rule.strata(strata, data),
+                groups=groups,
+                weights=weights,
+                counts=counts,
+            )
         names, models = _labelled(model, is_pair)
         options = {"cv": rule.cv, "repeats": repeats, "metric": metric}
-        options |= {"strata": strata, "groups": groups}
+        design = {"strata": strata, "groups": groups, "weights": weights, "counts": counts}
+        options |= given_options(design)
         columns = _columns(models)
         if is_pair:
             x, data = _table_of_pair(data[0], data[1], nan_policy)
             columns = list(data)
-        strata = rule.strata(strata, data)
+        design["strata"] = rule.strata(strata, data)
         request = Request(
             columns=columns,
             categorical=_categorical(models),
-            strata=_column_of(x, strata) if is_pair else strata,
-            groups=_column_of(x, groups) if is_pair else groups,
+            **{key: _column_of(x, given) if is_pair else given for key, given in design.items()},
             nan_policy=nan_policy,
             allows_missing=Model.missing_allowed_by(models),
         )
@@ -103,6 +114,8 @@ class StudyCall:
             return {"data": identity, "plugin": self.models, "options": self.options | options}
 
         seed = runner.begin(seed, job)
+        if data.sample.counts is not None:
+            data = Counted(data.sample).load("each copy of a row has a fold of its own")
         study = self._study(data, seed)
         # Fold labels were read as strata, which they are not.
         sizes = [s for s in describe(study.data) if not (self.rule.is_labels and "strata" in s)]
@@ -208,7 +221,13 @@ def _table_of_pair(x: Any, y: Any, nan_policy: str) -> tuple[Any, pd.DataFrame]:
 
 
 def _column_of(x: Any, labels: Any) -> Any:
-    """Return `labels`, or if that is the name of a column of X, the column."""
+    """Return `labels`, or if they name columns of X, the column or the columns' combinations."""
+    if isinstance(labels, list) and hasattr(x, "columns"):
+        names = Request(groups=labels).for_data(x).label_columns(CLUSTERS)
+        if names != (CLUSTERS,):
+            columns = [as_column(x[find_column(name, list(x.columns))]) for name in names]
+            crossed = crossed_labels(columns)
+            return np.where(np.any([pd.isna(c) for c in columns], axis=0), np.nan, crossed.codes)
     if not isinstance(labels, str):
         return labels
     if not hasattr(x, "columns"):

@@ -31,6 +31,8 @@ def cross_validate(
     metric: Any = "mse",
     strata: Any = None,
     groups: Any = None,
+    weights: Any = None,
+    counts: Any = None,
     seed: int | np.random.Generator | None = None,
     nan_policy: str = "raise",
     workers: int | None = None,
@@ -64,6 +66,8 @@ def cross_validate(
     strata, groups
         A column or an array of labels. Strata, by default a classifier's classes, are shared out
         evenly. A group is never on both sides of a split.
+    weights
+        Sampling weights, which weight both the fits and the scores.
 
     The other parameters, and the errors raised, are those of `bootstrap`.
 
@@ -82,6 +86,8 @@ def cross_validate(
         metric=metric,
         strata=strata,
         groups=groups,
+        weights=weights,
+        counts=counts,
         nan_policy=nan_policy,
     )
     for each in call.metrics if isinstance(cv, OutOfBag) else ():

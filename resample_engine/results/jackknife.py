@@ -36,11 +36,14 @@ class JackknifeResult(EstimateResult):
         What makes up for a unit that is left out. With ``"plain"``, nothing does. In a stratified
         sample, the rest of its stratum is ``"weighted"`` up, or it is ``"replaced"`` by a copy of
         the next unit if the statistic takes no weights.
+    counts
+        For a table with counts, the number of rows that each replicate stands for.
     """
 
     strata: np.ndarray | None = None
     labels: np.ndarray | None = None
     deletion: str = "plain"
+    counts: np.ndarray | None = None
 
     @property
     def influence(self) -> Any:
@@ -50,7 +53,7 @@ class JackknifeResult(EstimateResult):
         """
         import pandas as pd
 
-        values = jackknife.influence(self.estimates, self._left_out, self.strata)
+        values = jackknife.influence(self.estimates, self._left_out, self.strata, self.counts)
         index = None if self.labels is None else self.labels.copy()
         frame = pd.DataFrame(values, index=index, columns=list(self.names))
         return frame.iloc[:, 0] if self.scalar else frame
@@ -68,7 +71,9 @@ class JackknifeResult(EstimateResult):
     @cached_property
     def _summaries(self) -> list[jackknife.Jackknife]:
         return [
-            jackknife.jackknife(estimate, values, self.strata, pooled=self.deletion != "plain")
+            jackknife.jackknife(
+                estimate, values, self.strata, self.counts, pooled=self.deletion != "plain"
+            )
             for estimate, values in zip(self.estimates.tolist(), self._left_out.T, strict=True)
         ]
 
@@ -100,7 +105,8 @@ class JackknifeResult(EstimateResult):
 
     def _table(self) -> TextTable:
         unit = "rows" if self.labels is None else "groups"
-        run = f"{self.n_resamples:,} {unit} left out in turn"
+        count = self.n_resamples if self.counts is None else self.counts.sum()
+        run = f"{count:,} {unit} left out in turn"
         return TextTable(
             above=["; ".join(filter(None, [self.details, run]))],
             header=HEADER,
@@ -109,5 +115,5 @@ class JackknifeResult(EstimateResult):
         )
 
     def _single_plots(self) -> dict[str, Callable[[Axes], None]]:
-        values = jackknife.influence(self.estimates, self._left_out, self.strata)[:, 0]
+        values = jackknife.influence(self.estimates, self._left_out, self.strata, self.counts)[:, 0]
         return {"influence": lambda ax: plots.influence(ax, values, self.labels, self.names[0])}

@@ -16,23 +16,37 @@ STEP = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """Rows sorted into `count` folds by their `labels`. A row labelled `count` is in none."""
+    """Rows sorted into `count` folds by their `labels`. A row labelled `count` is in none.
+
+    With sampling `weights`, a fold's sums are weighted, and its size is its total weight.
+    """
 
     labels: np.ndarray
     count: int
+    weights: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray | slice) -> Folds:
+        return Folds(self.labels[rows], self.count, weights_at(self.weights, rows))
 
     def sums(self, values: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """Return each fold's sum of `values`, which are those of the given rows."""
+        values = values if self.weights is None else values * self.weights[rows]
         return fold_sums(np.ascontiguousarray(values), self.labels[rows], self.count + 1)[:-1]
 
     @cached_property
     def sizes(self) -> np.ndarray:
+        if self.weights is not None:
+            return self.sums(np.ones(len(self.labels)))
         return fold_sizes(self.labels, self.count + 1)[:-1]
 
     @cached_property
     def members(self) -> list[np.ndarray]:
         rows, bounds = sorted_by_label(self.labels, self.count + 1)
         return np.split(rows, bounds[1:-1])[:-1]
+
+
+def weights_at(weights: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarray | None:
+    return None if weights is None else weights[rows]
 
 
 def by_fold(
@@ -51,18 +65,20 @@ def by_fold(
     sums, values = np.zeros((folds.count + 1, 2)), np.full(len(observed), np.nan)
     parts: list[np.ndarray | slice] = [*folds.members, slice(None)]
     for fold, rows in enumerate(parts if metric.pooled else parts[:-1]):
+        weights = weights_at(folds.weights, rows)
         if metric.influence is None:
-            value = _value_or_nan(metric, observed[rows], predicted[rows])
-        elif len(observed[rows]):
-            values[rows] = own = metric.influence(observed[rows], predicted[rows], None)
-            value = own.mean()
+            value = _value_or_nan(metric, observed[rows], predicted[rows], weights)
+        elif len(observed[rows]) and (weights is None or weights.any()):
+            values[rows] = own = metric.influence(observed[rows], predicted[rows], weights)
+            value = np.average(own, weights=weights)
         else:
             continue
         sums[fold] = (0, 0) if np.isnan(value) else (value, 1)
     if not metric.pooled:
         sums[-1] = sums.sum(axis=0)
     if not sums[-1, -1] and metric.function is not None:
-        metric.sums(observed, predicted)  # With no value at all, any error is the user's to see.
+        # With no value at all, any error is the user's to see.
+        metric.sums(observed, predicted, folds.weights)
     return sums, values
 
 
@@ -83,7 +99,7 @@ def _of_features(
         totals = totals + np.array([folds.sums(column, rows) for column in columns])
         sizes = sizes + np.array([np.abs(column).sum() for column in columns])
     sums, n = with_pooled(list(totals), folds), len(observed)
-    *gradient, of_size = n * _gradient(metric, sums[-1], STEP * np.append(sizes, n))
+    *gradient, of_size = sums[-1, -1] * _gradient(metric, sums[-1], STEP * np.append(sizes, n))
     values = np.full(n, metric.score(sums[-1]) + of_size)
     for rows, columns in metric.blocks(observed, predicted):
         values[rows] += np.dot(gradient, columns)
@@ -108,42 +124,60 @@ def slope_in_loss(metric: Metric, sums: np.ndarray) -> np.ndarray:
 
 
 def pseudo_values(
-    metric: Metric, observed: np.ndarray, predicted: np.ndarray, bundles: np.ndarray
+    metric: Metric,
+    observed: np.ndarray,
+    predicted: np.ndarray,
+    bundles: np.ndarray,
+    weights: np.ndarray | None,
 ) -> np.ndarray:
     """Return each row's pseudo-value, by a jackknife that leaves out a bundle of rows at a time.
 
     If the metric is a mean loss, a row's pseudo-value is its bundle's mean loss.
     """
-    whole, n = _value_or_nan(metric, observed, predicted), len(observed)
-    values = np.full(n, np.nan)
+    whole, values = (
+        _value_or_nan(metric, observed, predicted, weights),
+        np.full(len(observed), np.nan),
+    )
+    sizes = np.ones(len(observed)) if weights is None else weights
+    n = sizes.sum()
     for bundle in np.unique(bundles):
         inside = bundles == bundle
-        rest, size = _value_or_nan(metric, observed[~inside], predicted[~inside]), inside.sum()
-        values[inside] = whole if size == n else (n * whole - (n - size) * rest) / size
+        others, size = ~inside, sizes[inside].sum()
+        rest = _value_or_nan(
+            metric, observed[others], predicted[others], weights_at(weights, others)
+        )
+        values[inside] = whole if size in (0, n) else (n * whole - (n - size) * rest) / size
     return values
 
 
-def _value_or_nan(metric: Metric, observed: np.ndarray, predicted: np.ndarray) -> float:
+def _value_or_nan(
+    metric: Metric, observed: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None
+) -> float:
     """A function may well be undefined on a subset of the rows, such as one row or one class."""
     try:
-        return metric(observed, predicted) if len(observed) else np.nan
+        return metric(observed, predicted, weights) if len(observed) else np.nan
     except (ValueError, ZeroDivisionError):
         return np.nan
 
 
-def no_information_loss(metric: Metric, observed: np.ndarray, predicted: np.ndarray) -> float:
+def no_information_loss(
+    metric: Metric, observed: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None
+) -> float:
     """Return the mean loss of every prediction for every response, without forming n² pairs."""
     assert metric.loss is not None
+    shares = np.ones(len(observed)) if weights is None else weights
+    shares = shares / shares.sum()
     if metric.loss is squared_error:
-        return observed.var() + predicted.var() + (observed.mean() - predicted.mean()) ** 2
+        spreads = (shares @ (v - shares @ v) ** 2 for v in (observed, predicted))
+        return float(sum(spreads) + (shares @ (observed - predicted)) ** 2)
     if metric.loss is absolute_error:
         # A gap between neighbouring values counts for each pair that lies on both sides of it.
-        points, n = np.sort(np.concatenate([observed, predicted])), len(observed)
-        a, b = (np.sort(v).searchsorted(points[:-1], "right") / n for v in (observed, predicted))
+        points, places = np.unique(np.concatenate([observed, predicted]), return_inverse=True)
+        a, b = (np.bincount(own, shares, len(points)).cumsum()[:-1] for own in np.split(places, 2))
         return float(np.diff(points) @ (a * (1 - b) + b * (1 - a)))
-    classes, counts = np.unique(observed, return_counts=True)
-    losses = [metric.loss(np.full(len(predicted), each), predicted).mean() for each in classes]
-    return float(np.average(losses, weights=counts))
+    classes, codes = np.unique(observed, return_inverse=True)
+    losses = [shares @ metric.loss(np.full(len(predicted), each), predicted) for each in classes]
+    return float(np.bincount(codes, shares) @ losses)
 
 
 def point_632_plus(

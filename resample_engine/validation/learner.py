@@ -16,9 +16,11 @@ from ..data.columns import Column
 from ..data.dataset import Dataset, Request
 from ..data.matrices import take_rows
 from ..data.table import Table
+from ..errors import InputError
 from ..estimators.lower import lower
 from ..estimators.reducer import read_features
 from ..linalg.qr import estimable
+from .fold_scores import weights_at
 from .models import is_least_squares, learns, prepared, shown_to
 from .response import Output, Response, raw_response
 from .solving import Basis
@@ -80,7 +82,12 @@ class Learner:
     def shares_work(self) -> bool:
         """Whether `fit_without` applies."""
         model = self.model
-        return isinstance(model, Model) and model.without is not None and not learns(model)
+        return (
+            isinstance(model, Model)
+            and model.without is not None
+            and not learns(model)
+            and self.table.weights is None
+        )
 
     def fit_without(self, others: np.ndarray) -> Trained:
         """Fit the model to all rows but `others`, starting from the work that all fits share."""
@@ -105,7 +112,14 @@ class Learner:
                 for each, values in zip(found, self.predict(trained, rows[known], responses)):
                     each[known] = values
                 return found
-        output = Output(model, trained.fitted, test, len(rows), lambda: self._raw_response[rows])
+        output = Output(
+            model,
+            trained.fitted,
+            test,
+            len(rows),
+            lambda: self._raw_response[rows],
+            weights_at(self.table.weights, rows),
+        )
         return [response.predicted(output) for response in responses]
 
     @cached_property
@@ -120,7 +134,14 @@ class Learner:
         if model.features is not None or self.x is not None:
             given.append(np.asarray(self._raw_response[train]))
         groups = self._groups(train) if "groups" in parameters(model.fit) else None
-        return call_with(model.fit, *given, seed=seed, groups=groups, rows=train)
+        if (
+            weights := weights_at(self.table.weights, train)
+        ) is not None and "weights" not in parameters(model.fit):
+            raise InputError(
+                f"{model.name} cannot take weights=, since its fit has no parameter of that name. "
+                "Least squares, generalized linear models and most estimators can."
+            )
+        return call_with(model.fit, *given, seed=seed, groups=groups, rows=train, weights=weights)
 
     def _groups(self, train: np.ndarray) -> np.ndarray | None:
         """In a bootstrap resample, copies of one row must stay together just as clusters do."""

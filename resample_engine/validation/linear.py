@@ -80,7 +80,7 @@ class LinearFitter:
 
         Columns that are collinear in the rows at hand need not be so in the others.
         """
-        sees_all = self.study.data.in_memory and self.basis.form.weights is None
+        sees_all = self.study.data.in_memory and not self.basis.weighted
         holds = sees_all or self._pilot.design.factored.kept.all()
         return Whitening.of(self._pilot) if holds else None
 
@@ -130,11 +130,7 @@ class LinearFitter:
     def _training_sums(self, solved: FoldSolutions) -> np.ndarray | None:
         """Return the first metric's sums on the training rows, if the sums of squares give them."""
         response = self.study.responses[0]
-        if (
-            self.basis.form.weights is not None
-            or not response.squared
-            or np.isnan(solved.rss).any()
-        ):
+        if self.basis.weighted or not response.squared or np.isnan(solved.rss).any():
             return None
         if response.metric.features is None:
             return np.array([solved.rss, solved.n]).T
@@ -198,8 +194,7 @@ class LeverageFitter(LinearFitter):
     @property
     def _null(self) -> np.ndarray:
         # Columns that are collinear in the rows that have weight need not be so in the others.
-        weighted = self.basis.form.weights is not None
-        return self._pilot.design.factored.null if weighted else super()._null
+        return self._pilot.design.factored.null if self.basis.weighted else super()._null
 
 
 @dataclass(frozen=True, eq=False)

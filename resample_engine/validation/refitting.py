@@ -19,6 +19,7 @@ from ..errors import InputError, ReplicateError
 from ..kernels.folds import sorted_by_label
 from ..scheduler import Plan, Runner
 from ..tiles import spans
+from .fold_scores import weights_at
 from .learner import Learner, Trained
 from .response import Response
 from .study import CachedRows, Fits, Study
@@ -104,7 +105,8 @@ class Refitter:
         [predicted] = learner.predict(self._trained(learner, repeat, fold), train, [response])
         if np.isnan(predicted).any():
             return np.array([np.nan])
-        return np.array([response.metric(self._observed[train], predicted)])
+        weights = weights_at(learner.table.weights, train)
+        return np.array([response.metric(self._observed[train], predicted, weights)])
 
     def _trained(self, learner: Learner, repeat: int, fold: int) -> Trained:
         train = self.splits.train(repeat, fold)

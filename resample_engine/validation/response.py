@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..estimators.reducer import checked_matrix
 from ..linalg.conditioning import check_magnitude, typical
 from .models import shown_to
-from .scorers import UsersMetric, as_labels, one_number
+from .scorers import UsersMetric, as_labels, one_number, weighting
 
 _SOURCES = {
     "numbers": ("probabilities",),
@@ -46,8 +46,8 @@ class Output:
 
     Attributes
     ----------
-    raw
-        Gives the response of those rows, for a scorer that calls the estimator itself.
+    raw, weights
+        Give the rows' response and any weights, for a scorer that calls the estimator itself.
     """
 
     model: Model
@@ -55,6 +55,7 @@ class Output:
     test: Any
     n: int
     raw: Callable[[], Any] | None = None
+    weights: np.ndarray | None = None
 
     @cached_property
     def predictions(self) -> Column:
@@ -74,7 +75,8 @@ class Output:
 
     def scored_by(self, scorer: Callable[..., Any]) -> Any:
         assert self.model.as_estimator is not None and self.raw is not None
-        return scorer(*self.model.as_estimator(self.fitted, self.test), np.asarray(self.raw()))
+        given = *self.model.as_estimator(self.fitted, self.test), np.asarray(self.raw())
+        return scorer(*given, **weighting(scorer, self.weights))
 
 
 @dataclass(frozen=True, eq=False)

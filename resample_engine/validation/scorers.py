@@ -24,6 +24,7 @@ import numpy as np
 from ..contract.functions import name_of
 from ..contract.metrics import METRICS, Metric, Takes
 from ..contract.registry import REGISTRY
+from ..contract.signatures import parameters
 from ..errors import InputError, unknown
 
 _BY_PARAMETER: dict[str, Takes] = {
@@ -171,7 +172,7 @@ def _call(
     else:
         observed = labels[observed.astype(int)]
         predicted = _in_sorted_order(metric.takes, labels, predicted)
-    options = {} if weights is None else {"sample_weight": weights}
+    options = weighting(metric.given, weights)
     if not metric.replays:
         return one_number(metric.given(observed, predicted, **options), metric.name)
     try:
@@ -179,6 +180,21 @@ def _call(
     except ValueError as error:
         raise InputError(f"The scorer {metric.name} cannot score these models: {error}") from error
     return one_number(value, metric.name)
+
+
+def weighting(function: Callable[..., Any], weights: np.ndarray | None) -> dict[str, Any]:
+    """Return the keyword that gives any `weights` to a user's metric or scorer."""
+    if weights is None:
+        return {}
+    takes_any = any(
+        p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values()
+    )
+    if not (takes_any or "sample_weight" in parameters(function)):
+        raise InputError(
+            "With weights=, a metric of your own needs a parameter sample_weight, as those of "
+            "scikit-learn have."
+        )
+    return {"sample_weight": weights.copy()}
 
 
 def _in_sorted_order(takes: Takes, labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:

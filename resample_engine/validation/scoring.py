@@ -18,7 +18,7 @@ from ..draws.splits import Random, Splits
 from ..kernels.folds import average_losses
 from ..linalg.packed import unpack
 from ..scheduler import check_cancelled, map_on_threads
-from .fold_scores import Folds, by_fold, pseudo_values, with_pooled
+from .fold_scores import Folds, by_fold, pseudo_values, weights_at, with_pooled
 from .response import Response
 from .study import CachedRows, Fits, Study, labels_of
 
@@ -42,22 +42,34 @@ class Losses:
     ----------
     sums
         For each cluster, the sums of its rows' M losses and of ones. Without clusters it holds
-        just the cross-products of those M + 1 columns.
+        just the cross-products of those M + 1 columns. Any sampling weights multiply them.
+    totals
+        Without clusters, the totals of those columns, and then the number of rows.
     """
 
     sums: np.ndarray
-    clustered: bool
+    totals: np.ndarray | None
 
     @classmethod
-    def of(cls, totals: np.ndarray, clusters: Folds | None, unit: float) -> Losses:
+    def of(
+        cls, totals: np.ndarray, clusters: Folds | None, unit: float, weights: np.ndarray | None
+    ) -> Losses:
         """Average the (M + 1) × rows `totals`, whose last row counts repeats, in place."""
         products = average_losses(totals, 1 / unit)
-        if clusters is None:
-            return cls(unpack(products, len(totals)), False)
-        return cls(np.column_stack([clusters.sums(row) for row in totals]), True)
+        if weights is not None:
+            totals *= weights
+        if clusters is not None:
+            return cls(np.column_stack([clusters.sums(row) for row in totals]), None)
+        if weights is not None:
+            return cls(
+                totals @ totals.T, np.append(totals.sum(axis=1), np.count_nonzero(totals[-1]))
+            )
+        sums = unpack(products, len(totals))
+        return cls(sums, np.append(sums[-1], sums[-1, -1]))
 
     def __add__(self, other: Losses) -> Losses:
-        return Losses(self.sums + other.sums, self.clustered)
+        totals = None if self.totals is None else self.totals + other.totals
+        return Losses(self.sums + other.sums, totals)
 
     @property
     def means(self) -> np.ndarray:
@@ -67,8 +79,8 @@ class Losses:
     def errors(self, slopes: np.ndarray) -> np.ndarray:
         """Return the standard errors of `slopes` × `means`, arranged as `paired_errors` has it."""
         sums, rows, means = self.sums, self._totals[-1], self.means
-        products = sums.T @ sums if self.clustered else sums
-        count = np.count_nonzero(sums[:, -1]) if self.clustered else rows
+        products = sums.T @ sums if self.totals is None else sums
+        count = np.count_nonzero(sums[:, -1]) if self.totals is None else self.totals[-1]
         with np.errstate(all="ignore"):
             scale = np.fmax.reduce(slopes) or 1.0  # It is taken out, as its square could overflow.
             centring = np.column_stack([np.eye(len(means)), -means]) * (slopes / scale)[:, None]
@@ -77,7 +89,7 @@ class Losses:
 
     @property
     def _totals(self) -> np.ndarray:
-        return self.sums.sum(axis=0) if self.clustered else self.sums[-1]
+        return self.sums.sum(axis=0) if self.totals is None else self.totals[:-1]
 
 
 def paired_errors(covariance: np.ndarray) -> np.ndarray:
@@ -157,10 +169,18 @@ def jackknifed_losses(study: Study, response: Response, fits: list[list[Fits]]) 
         rows, values = np.arange(n)[used], np.empty((len(each), len(predictions[0])))
         for part in [slice(None)] if metric.pooled else Folds(labels[used], count).members:
             observed, own = totals.observed[rows[part]], bundles[rows[part]]
-            values[:, part] = [pseudo_values(metric, observed, p[part], own) for p in predictions]
+            weights = weights_at(study.rows.table.weights, rows[part])
+            values[:, part] = [
+                pseudo_values(metric, observed, p[part], own, weights) for p in predictions
+            ]
         if len(rows):
             totals.add(used, list(values))
-    return Losses.of(totals.totals, Folds(bundles, int(bundles.max()) + 1), response.unit)
+    return Losses.of(
+        totals.totals,
+        Folds(bundles, int(bundles.max()) + 1),
+        response.unit,
+        study.rows.table.weights,
+    )
 
 
 def _sum_over_rows(
@@ -193,11 +213,13 @@ def _of_part(
 def _held_out(
     response: Response, splits: Splits, fits: list[list[Fits]], rows: _Rows
 ) -> HeldOutSums:
+    weights = rows.cached.table.weights
+
     def of_some(first: int) -> tuple[_RowTotals, list[np.ndarray]]:
         totals, sums = _RowTotals.of(response, rows.cached, rows.observed, len(fits[0])), []
         for repeat, each in enumerate(fits[first : first + REPEATS_PER_THREAD], first):
             check_cancelled()
-            sums.append(totals.score(each, Folds(rows.labels_in(repeat), splits.folds)))
+            sums.append(totals.score(each, Folds(rows.labels_in(repeat), splits.folds, weights)))
         return totals, sums
 
     # With few rows, Python's share of the work would only make threads wait for each other.
@@ -205,7 +227,7 @@ def _held_out(
     seconds = 5e-9 * n * len(fits) if n > 30_000 else 0
     found = map_on_threads(of_some, range(0, len(fits), REPEATS_PER_THREAD), seconds)
     totals, sums = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), found)
-    losses = Losses.of(totals.totals, rows.clusters, response.unit)
+    losses = Losses.of(totals.totals, rows.clusters, response.unit, weights)
     return HeldOutSums(np.array(sums), losses, int(totals.failed.sum()))
 
 
@@ -221,10 +243,13 @@ def _training(
             check_cancelled()
             others = splits.complementary
             train = np.flatnonzero(labels != fold) if others else splits.train(repeat, fold)
+            weights = weights_at(rows.cached.table.weights, train)
             for m, own in enumerate(each):
                 predicted = own.by(fold, rows.cached, response)[train]
                 if not np.isnan(predicted).any():
-                    sums[repeat, m, fold] = response.metric.sums(rows.observed[train], predicted)
+                    sums[repeat, m, fold] = response.metric.sums(
+                        rows.observed[train], predicted, weights
+                    )
     return sums
 
 
@@ -258,10 +283,11 @@ class _RowTotals:
 
     def score(self, fits: list[Fits], folds: Folds) -> np.ndarray:
         """Enter one repeat, and return its sums, models × (folds + 1) × sums."""
-        if self.response.squared and all(each.design is not None for each in fits):
+        plain = self.response.squared and folds.weights is None
+        if plain and all(each.design is not None for each in fits):
             return self._score_linear_fits(fits, folds)
         used, predictions = self.predict(fits, folds)
-        observed, folds = self.observed[used], Folds(folds.labels[used], folds.count)
+        observed, folds = self.observed[used], folds.take(used)
         if not len(observed):
             return np.zeros((len(fits), folds.count + 1, self.response.n_sums))
         metric = self.response.metric

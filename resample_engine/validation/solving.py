@@ -33,6 +33,7 @@ class Basis:
     form: Linear
     coordinates: Coordinates
     weight: float
+    weighted: bool
 
     @classmethod
     def of(cls, model: Linear | Model, rows: CachedRows) -> Basis:
@@ -42,7 +43,7 @@ class Basis:
         coordinates = Coordinates.of(raw, form.name, form.report)
         if form is not model:  # With a penalty, the sums of 0/1 columns are not exact.
             coordinates = replace(coordinates, indicators=0)
-        basis = cls(form, coordinates, weight)
+        basis = cls(form, coordinates, weight, raw.root is not None)
         rows.once(basis, lambda table: basis._converted(raw))
         return basis
 

@@ -99,10 +99,11 @@ def _corrected(
     if trained.fitted is None:
         raise NoScore(f"{model.name} cannot be fitted to all rows, which the .632+ estimate needs.")
     [predicted] = learner.predict(trained, rows, [response])
-    apparent = metric.sums(observed, predicted)
-    chance = no_information_loss(metric, observed, predicted)
-    loss, weight = point_632_plus(apparent[0] / len(rows), out_of_bag, chance)
-    corrected = np.append(loss * len(rows), apparent[1:])
+    weights = study.dataset.table.weights
+    apparent = metric.sums(observed, predicted, weights)
+    chance = no_information_loss(metric, observed, predicted, weights)
+    loss, weight = point_632_plus(apparent[0] / apparent[-1], out_of_bag, chance)
+    corrected = np.append(loss * apparent[-1], apparent[1:])
     slope = weight * slope_in_loss(metric, corrected)
     return float(metric.score(corrected)), float(metric.score(apparent)), float(slope)
 

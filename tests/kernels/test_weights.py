@@ -52,7 +52,7 @@ def units(rng):
 def test_block_totals_are_binomial_hypergeometric_and_beta(n, share):
     blocks, total = Units.of(n).blocks(), round(n * share)
     for law in MULTINOMIAL, SUBSET, DIRICHLET:
-        found = block_totals(law, 3, 0, 5000, blocks, np.array([total], float))
+        found = block_totals(law, 3, 0, 5000, blocks, np.array([[total]], float))
         assert_allclose(found.sum(axis=0), total)
         for chosen in [0], [-1], range(1, len(blocks), 2):
             size, drawn = blocks[chosen, 4].sum(), found[chosen].sum(axis=0)
@@ -67,7 +67,7 @@ def test_block_totals_are_binomial_hypergeometric_and_beta(n, share):
 def test_block_totals_are_right_for_more_rows_than_32_bits_count():
     n, held = 10**10, 3 * BLOCK
     window = Units(np.array([n]), before=np.array([1000 * BLOCK]), held=np.array([held]))
-    found = block_totals(MULTINOMIAL, 3, 0, 4000, window.blocks(), np.array([n], float))
+    found = block_totals(MULTINOMIAL, 3, 0, 4000, window.blocks(), np.array([[n]], float))
     assert_follows(found.sum(axis=0), stats.binom(n, held / n))
 
 

@@ -14,6 +14,7 @@ from distributed import Client
 
 import resample_engine as rs
 import resample_plugins as rp
+from resample_engine import memory
 from resample_engine.data import partitions, stored
 
 N = 13_000
@@ -50,7 +51,7 @@ def folder(table, tmp_path_factory):
 @pytest.fixture
 def no_room(monkeypatch):
     """Nothing can be loaded, so whatever succeeds was streamed."""
-    monkeypatch.setattr(stored, "free_memory", lambda: 0)
+    monkeypatch.setattr(memory, "free_memory", lambda: 0)
 
 
 @pytest.fixture(scope="module")
@@ -201,7 +202,7 @@ def test_what_needs_all_rows_loads_them_or_is_refused(table, folder, monkeypatch
         np.testing.assert_array_equal(on_disk.distribution, in_memory.distribution)
     else:
         assert_agree(on_disk, in_memory)
-    monkeypatch.setattr(stored, "free_memory", lambda: 0)
+    monkeypatch.setattr(memory, "free_memory", lambda: 0)
     with pytest.raises(rs.InputError, match=r"too large.*rows.*rs\.Sums"):
         LOADED[job](folder)
 

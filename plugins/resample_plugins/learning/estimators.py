@@ -87,10 +87,12 @@ def _on_matrix(template: _Template) -> rs.Model:
     """Return the model whose estimator gets the rows of X as they are."""
     pairwise = traits.input_tag(template.estimator, "pairwise")
 
-    def fit(x: Any, y: np.ndarray, seed: int, groups: Any, rows: np.ndarray) -> _Fit | None:
+    def fit(
+        x: Any, y: np.ndarray, seed: int, groups: Any, rows: np.ndarray, weights: Any = None
+    ) -> _Fit | None:
         if not pairwise:
-            return template.fit(x, y, seed, groups)
-        fitted = template.fit(_columns_at(x, rows), y, seed, groups)
+            return template.fit(x, y, seed, groups, weights)
+        fitted = template.fit(_columns_at(x, rows), y, seed, groups, weights)
         return fitted and fitted._replace(columns=rows)
 
     def refuse(data: Any) -> NoReturn:
@@ -141,9 +143,9 @@ def _on_columns(template: _Template, parsed: rs.Formula, data: Any) -> dict[str,
     def read(rows: Any) -> Any:
         return columns(rows).iloc[:, 0] if text else columns(rows)
 
-    def fit(train: Any, seed: int, groups: np.ndarray | None) -> _Fit | None:
+    def fit(train: Any, seed: int, groups: np.ndarray | None, weights: Any = None) -> _Fit | None:
         y = parsed.outcome(train) if template.classifier else parsed.response(train)[:, 0]
-        return template.fit(read(train), np.array(y), seed, groups)
+        return template.fit(read(train), np.array(y), seed, groups, weights)
 
     def coefficients(fit: _Fit) -> dict[str, float] | None:
         if fit.lacks_a_class(classes):
@@ -204,10 +206,17 @@ class _Template:
         return cls(estimator, classifier, unconverged, unseeded, grouped, _check_parameters(parts))
 
     def fit(
-        self, x: Any, y: np.ndarray, seed: int, groups: np.ndarray | None, finite: bool = False
+        self,
+        x: Any,
+        y: np.ndarray,
+        seed: int,
+        groups: np.ndarray | None,
+        weights: Any = None,
+        finite: bool = False,
     ) -> _Fit | None:
         """Fit a copy, or return None if that fails. `finite` says that `x` has been checked."""
         simple = self._is_simple
+        options = {} if weights is None else {traits.weights_keyword(self.estimator): weights}
         fresh, unseeded, grouped = self._copies(simple)
         for number, part in enumerate(unseeded):
             part.random_state = (seed + number * 0x9E3779B9) % 2**31
@@ -217,7 +226,7 @@ class _Template:
         watched: Any = nullcontext([]) if self.unconverged == "warn" else CONVERGENCE.watched()
         try:
             with watched as complaints, self._skipping_checks(finite and simple):
-                fresh.fit(x, y)
+                fresh.fit(x, y, **options)
         except ValueError:
             if self.classifier and (y == y[0]).all():  # Many classifiers need two classes.
                 return None

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+import resample_engine as rs
 
 _DECLARATIONS = "categorical_features", "categorical_feature", "cat_features"
 """The parameters that name categorical columns in scikit-learn, LightGBM and CatBoost."""
@@ -94,3 +97,18 @@ def is_scikit_learns(part: Any) -> bool:
 def _is_named(part: Any, *endings: str) -> bool:
     """Libraries agree on these names, and share no base class for them."""
     return any(kind.__name__.endswith(endings) for kind in type(part).__mro__)
+
+
+def weights_keyword(estimator: Any) -> str:
+    """Return the keyword by which the estimator's `fit` takes the rows' weights."""
+    if hasattr(estimator, "steps"):
+        name, last = estimator.steps[-1]
+        return f"{name}__{weights_keyword(last)}"
+    if "sample_weight" in inspect.signature(estimator.fit).parameters:
+        return "sample_weight"
+    inner = getattr(estimator, "estimator", None) or getattr(estimator, "regressor", None)
+    if inner is None:
+        raise rs.InputError(
+            f"{type(estimator).__name__} cannot take weights=, since its fit has no sample_weight."
+        )
+    return weights_keyword(inner)

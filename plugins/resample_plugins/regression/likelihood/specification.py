@@ -125,9 +125,14 @@ class Specification:
         return likelihood
 
     @np.errstate(all="ignore")
-    def fit(self, features: np.ndarray, y: np.ndarray, error: float = EXACT) -> Solution | None:
+    def fit(
+        self, features: np.ndarray, y: np.ndarray, error: float = EXACT, weights: Any = None
+    ) -> Solution | None:
         """The fit to all rows, or None if the likelihood has no maximum."""
-        likelihood = Likelihood(self.family, self.link, self.numbers(y), *self.parts(features))
+        x, offset, trials = self.parts(features)
+        if weights is not None:  # A weight multiplies a row's log-likelihood, as its trials do.
+            trials = weights if trials is None else weights * trials
+        likelihood = Likelihood(self.family, self.link, self.numbers(y), x, offset, trials)
         theta = likelihood.maximum(error)
         return None if theta is None else Solution(self, likelihood, theta, error)
 

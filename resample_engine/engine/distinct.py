@@ -1,0 +1,140 @@
+"""The route of a counted table, whose resamples are new counts for the rows at hand."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..data.columns import Labels
+from ..data.counted import Counted
+from ..data.table import COUNTS
+from ..draws.arrangements import Orders
+from ..draws.counts import CountDraws, CountedDeletions, Counts, Halves, Tables
+from ..draws.permutations import Flip, Relabel, movable
+from ..draws.units import Units
+from ..draws.weights import SUBSET, Weights
+from ..estimators.base import Estimator
+from ..frames import Column, joined
+from ..kernels.counts import HEAVY
+from ..kernels.sums import group_sums
+from ..scheduler import Runner
+from .layout import SumsLayout, unit_features
+from .plans import Computation, in_tiles
+from .problem import Problem
+from .subtraction import Totals, deletion_layout
+from .sums import held_sums
+from .tiled import by_reference
+
+MOST_EXPANDED = 2**24
+"""A larger table is shuffled as a contingency table even if its rows would be quicker to move."""
+
+
+def by_distinct_rows(problem: Problem[CountDraws]) -> Computation:
+    """The counts multiply the rows' features, or else the estimator takes them as weights."""
+    estimator, draws, summation = problem.estimator, problem.draws, problem.draws.summation
+    if isinstance(draws, CountedDeletions) and (layout := deletion_layout(estimator, draws.units)):
+        return Computation(_subtracted(estimator, layout, draws), problem)
+    if summation is not None:
+        layout = SumsLayout.of(
+            estimator,
+            Units.of(estimator.dataset.n),
+            keeps_sizes=summation.keeps_sizes,
+            separates_groups=summation.separates_groups,
+        )
+        if layout is not None:
+            return held_sums(problem, layout, summation)
+    batched = estimator.of_weights(Units.of(estimator.dataset.n))
+    return in_tiles(problem, batched, draws.tile) if batched else by_reference(problem)
+
+
+def _subtracted(estimator: Estimator, layout: SumsLayout, draws: CountedDeletions) -> Any:
+    units, groups = draws.units, estimator.groups
+    features = unit_features(estimator, layout, units)
+
+    def compute(runner: Runner, start: int, stop: int) -> np.ndarray:
+        all_copies = features * draws.source.counts[:, None]
+        strata = group_sums(all_copies, units.strata, len(units.sizes)) if draws.weighted else None
+        totals = Totals(
+            layout, group_sums(all_copies, groups, layout.n_groups), estimator.sizes, strata
+        )
+        return totals.less_each(features, groups, units)[start:stop]
+
+    return compute
+
+
+def counted(problem: Problem[Any]) -> Problem[Any]:
+    """Return the problem of flips or relabellings, by counts if its table is a counted one.
+
+    Arrangements that are few enough to be enumerated are left to the expanded table.
+    """
+    source, draws = problem.source, problem.draws
+    if not isinstance(source, Counted) or source.clusters is not None or draws.count:
+        return problem
+    table, n = source.sample.table, source.sample.n
+    if isinstance(draws, Flip):
+        mirrored = draws.mirror(table)
+        changed = {label: joined([v, table.columns[label]]) for label, v in mirrored.items()}
+        flags = Counts(source, draws.flips.coins)
+        estimator = _on_forms(problem.estimator, changed, np.ones(n, np.int64), 2)
+        return Problem.fixed(problem.name, estimator, Halves(source, flags, changed=changed))
+    assert isinstance(draws, Relabel)
+    found = _shuffled(
+        problem.name, problem.estimator, draws.columns, draws.groups, draws.orders.key
+    )
+    return found or problem
+
+
+def shuffled_counts(
+    name: str, estimator: Estimator, columns: Sequence[Hashable], key: int, most: int
+) -> Problem[Any] | None:
+    """Return the problem in which a counted table's one column is shuffled, if counts serve."""
+    source = estimator.source
+    if not isinstance(source, Counted) or source.clusters is not None or len(columns) > 1:
+        return None
+    labels = Labels.of(source.sample.table.columns[columns[0]])
+    if Orders.of(key, movable(source), most, labels.codes, source.counts).count:
+        return None
+    return _shuffled(name, estimator, columns, labels, key)
+
+
+def _shuffled(
+    name: str, estimator: Estimator, columns: Sequence[Hashable], labels: Labels, key: int
+) -> Problem[Any] | None:
+    """Return the problem in which a counted table's `labels`, which `columns` hold, are shuffled.
+
+    It is None if the labels and the rows are so many that the expanded table would be quicker.
+    """
+    source, count = estimator.source, labels.count
+    assert isinstance(source, Counted)
+    n, units = source.sample.n, movable(source)
+    if count > 2 and n * count * HEAVY > 8 * source.n and source.n <= MOST_EXPANDED:
+        return None
+    if n * count > min(source.n, MOST_EXPANDED) and count > 2:
+        return None
+    having = np.empty(count, np.int64)
+    having[labels.codes] = np.arange(n)
+    changed = {label: source.sample.table.columns[label][having.repeat(n)] for label in columns}
+    estimator = _on_forms(estimator, changed, labels.codes, count)
+    cells = labels.codes + count * (0 if units.strata is None else units.strata)
+    margins = np.bincount(cells, source.counts, count * len(units.sizes)).reshape(-1, count)
+    draws: CountDraws
+    if count == 2:
+        flags = Counts(source, Weights(SUBSET, key, units, margins[:, 0].copy()))
+        draws = Halves(source, flags, changed=changed)
+    else:
+        draws = Tables(source, key, units, margins, estimator.dataset.domains, changed=changed)
+    return Problem.fixed(name, estimator, draws)
+
+
+def _on_forms(
+    estimator: Estimator, changed: Mapping[Hashable, Column], own: np.ndarray, count: int
+) -> Estimator:
+    """Return the estimator on its rows in each of `count` forms, of which they have their `own`."""
+    dataset = estimator.dataset
+    table = dataset.table.take(np.tile(np.arange(dataset.n), count))
+    counts = table.columns[COUNTS] * (np.arange(count)[:, None] == own).ravel()
+    forms = replace(dataset, table=table.with_columns({**changed, COUNTS: counts}))
+    return estimator.on(forms).giving(estimator.values, *estimator.functions)
