@@ -55,10 +55,13 @@ def counted_if_tied(source: Source) -> Source:
 
 
 def _pieces(source: Source, most: int) -> Iterator[Table | None]:
-    """Yield the distinct rows of each batch. Data on disk are read in growing waves of parts, so
-    that little is read of data that turn out not to be tied."""
-    if source.in_memory:
-        yield _distinct(source.sample.table, most)
+    """Yield the distinct rows of each batch.
+
+    Data on disk are read in growing waves of parts, so that little is read if they are not tied.
+    """
+    at_hand = _distinct(source.sample.table, most)
+    if source.in_memory or at_hand is None:  # If a sample has too many, so has the whole.
+        yield at_hand
         return
     runs, size = [batches for batches, _ in source.runs(source.n)], 1
     while runs:

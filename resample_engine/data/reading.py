@@ -21,7 +21,7 @@ from .columns import Role, gaps, report_gaps
 from .dataset import CLUSTERS, DESIGN, Dataset, Request
 from .layouts import SAMPLE, VALUES, Frame, Paired, Sample, Stacked
 from .pairs import as_pairs
-from .table import COUNTS, ROW, Table
+from .table import COUNTS, ROW, WEIGHTS, Table
 
 
 def read(data: Any, request: Request) -> Dataset:
@@ -212,11 +212,12 @@ def _with_label_arrays(table: Table, request: Request) -> Table:
         if (given := getattr(request, role.name)) is None:
             continue
         if (named := request.label_columns(role))[0] is role:
+            kind = "number" if role in (WEIGHTS, COUNTS) else "label"
             parts = given if is_samples(given) else None
             labels = _copied(given if parts is None else _end_to_end([*map(_copied, parts)]))
             if labels.shape != (len(table),):
                 raise InputError(
-                    f"{role} has the shape {labels.shape}, but needs one value for each of the "
+                    f"{role} has the shape {labels.shape}, but needs one {kind} for each of the "
                     f"{len(table)} rows."
                 )
             table = table.with_columns({role: labels})

@@ -226,7 +226,7 @@ def test_counts_on_disk_in_checkpoints_and_in_saved_results(tmp_path):
         ([1, 1.5, 2], "use weights="),
         ([1, np.nan, 2], "missing values"),
         ([0, 0, 0], "no rows"),
-        ([1, 2], "one value for each of the 3 rows"),
+        ([1, 2], "one number for each of the 3 rows"),
         ([1, 2, 1e15], "add up to"),
     ],
 )
