@@ -18,7 +18,6 @@ import pandas as pd
 
 from .contract.forms import Form, Rows
 from .contract.models import Linear, Model, Predictive
-from .contract.signatures import call_with
 from .data.dataset import Dataset
 from .data.table import Draw, Table
 from .estimators.base import Estimator
@@ -29,6 +28,7 @@ from .methods.dots import without_dots
 from .methods.evaluate import bound
 from .methods.permutation import permutation_test
 from .methods.validation import cross_validate
+from .signatures import call_with
 
 __all__ = ["check_model", "check_statistic"]
 

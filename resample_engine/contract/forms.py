@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import InputError
-from .signatures import parameters
+from ..signatures import parameters
 
 if TYPE_CHECKING:
     from ..formula import Formula
@@ -95,7 +95,8 @@ class Form:
         Subtracted from the first sample's responses before anything else.
     exchangeable
         `exchangeable(*groups)` gets each group's responses, n × r, and returns a list of those
-        that a permutation test should permute in their place.
+        that a permutation test should permute in their place. If it has a parameter `weights`, that
+        gets a list of each group's weights or counts, or None. Without one it cannot take weights.
     impose_null
         Called like `exchangeable`, it returns the responses under the null, for `bootstrap_test`.
         By default the first sample is shifted until the statistic is at its null value. If it

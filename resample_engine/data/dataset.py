@@ -16,6 +16,7 @@ from ..errors import InputError
 from ..formula import Formula
 from ..frames import Column, as_column
 from ..scheduler import map_on_threads
+from ..signatures import call_with, parameters
 from .columns import Labels, Role
 from .layouts import SAMPLE, Frame, Sample, Stacked
 from .source import Batches, Part, Source
@@ -314,9 +315,21 @@ class Dataset(Source):
         changed = {label: matrix[:, j].copy() for j, label in enumerate(self.responses)}
         return self.with_columns(changed)
 
+    @property
+    def amounts(self) -> np.ndarray | None:
+        """Each row's count times its sampling weight, if the rows have either."""
+        counts, weights = self.counts, self.table.weights
+        return counts if weights is None else weights if counts is None else counts * weights
+
+    def can_change_groups(self, change: Callable[..., Any]) -> bool:
+        return self.amounts is None or "weights" in parameters(change)
+
     def with_groups(self, change: Callable[..., Any]) -> Any:
-        """Return the same rows with the responses that `change` makes of each group's, if any."""
-        if self.is_weighted:
+        """Return the same rows with the responses that `change` makes of each group's, if any.
+
+        A parameter named `weights` gets each group's `amounts`, or None if the rows have none.
+        """
+        if not self.can_change_groups(change):
             raise InputError(
                 "This test changes each group's values to suit its null hypothesis, in a way that "
                 "cannot take weights=. Use the interval of rs.bootstrap."
@@ -324,7 +337,10 @@ class Dataset(Source):
         values = self.table.numbers(self.responses).copy()
         by = self.by
         members = [np.arange(self.n)] if by is None else positions_by_code(by.codes, by.count)
-        if (changed := change(*(values[rows] for rows in members))) is None:
+        amounts = self.amounts
+        weights = None if amounts is None else [amounts[rows] for rows in members]
+        changed = call_with(change, *(values[rows] for rows in members), weights=weights)
+        if changed is None:
             return None
         for rows, new in zip(members, changed, strict=True):
             values[rows] = new
@@ -367,9 +383,9 @@ class Dataset(Source):
         resample = replace(
             self, table=self.table.take(rows).with_columns({**changed, COUNTS: counts})
         )
-        if self.request.mu:
+        if shifts := np.any(self.request.mu):
             resample = resample.shifted(self.request.mu)
-        labels = [*changed, *(self.responses if altered or self.request.mu else ())]
+        labels = [*changed, *(self.responses if altered or shifts else ())]
         return self._in_users_form(resample.table, rows, labels, None)
 
     def _in_users_form(

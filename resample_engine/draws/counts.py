@@ -1,8 +1,7 @@
 """Resamples of a counted table, each of which is a new count for every one of its rows.
 
 They have exactly the law of the expanded table's resamples, at a cost that follows the number of
-distinct rows. A bootstrap's counts are multinomial. A rearrangement's are a contingency table, of
-the rows by the labels or signs that their copies get.
+distinct rows.
 """
 
 from __future__ import annotations
@@ -19,7 +18,7 @@ from ..data.counted import Counted
 from ..data.dataset import Dataset
 from ..data.table import Draw
 from ..frames import Column
-from ..kernels.counts import HEAVY, contingency_tables, dealt, weighted_sums
+from ..kernels.counts import HEAVY, dealt, weighted_sums
 from ..kernels.weights import COIN, MULTINOMIAL, POISSON, SHORT
 from ..tiles import spans, tile_size
 from .base import Summation, WeightDraws
@@ -232,94 +231,6 @@ class _Pool(Weights):
         if self.counts is None or self.columns is None:
             return super().stratum_totals(start, stop)
         return np.ascontiguousarray(self.counts._shares(start, stop)[:, self.columns].T)
-
-
-@dataclass(frozen=True, eq=False)
-class _Rearranged(CountDraws, Summation):
-    """Draws that give each copy of a row one of several forms, and keep the groups' sizes."""
-
-    streams = False
-
-    @property
-    def summation(self) -> Summation:
-        return self
-
-    @property
-    def keeps_sizes(self) -> bool:  # type: ignore[override]
-        return not self.source.request.splitters
-
-
-@dataclass(frozen=True, eq=False)
-class Halves(_Rearranged):
-    """The copies that `flags` chooses take the first of two forms, and the rest take the second."""
-
-    flags: Counts
-
-    separates_groups = False
-
-    @property
-    def units(self) -> Units:
-        return self.flags.units
-
-    @property
-    def key(self) -> int:
-        return self.flags.key
-
-    @property
-    def batch(self) -> int:
-        return self.flags.batch
-
-    def seconds(self, width: int) -> float:
-        return self.flags.seconds(width)
-
-    def tile(self, start: int, stop: int) -> np.ndarray:
-        chosen = self.flags.tile(start, stop)
-        return np.hstack([chosen, self.source.counts - chosen])
-
-    def arrange(self, features: np.ndarray) -> Any:
-        (first, on), (second, off) = map(self.flags.arrange, np.split(features, 2))
-        return np.vstack([first, second]), on, off
-
-    def sums(self, arranged: Any, start: int, stop: int) -> np.ndarray:
-        (heavy, on, off), flags = arranged, self.flags
-        chosen = flags.of_heavy(start, stop)
-        weights = np.hstack([chosen, flags.heavy_sizes - chosen])
-        sums = weighted_sums(weights, heavy, np.zeros(len(heavy), np.int64), 1)[:, 0]
-        return sums if flags.pool is None else sums + flags.pool.split(on, off, start, stop).sum(1)
-
-
-@dataclass(frozen=True, eq=False)
-class Tables(_Rearranged):
-    """The copies are shuffled among labels, of which each stratum has the numbers in `margins`.
-
-    `groups` has the compared group, or the domain, of each row in each of its forms.
-    """
-
-    key: int = field()
-    units: Units = field()
-    margins: np.ndarray
-    groups: Labels | None
-
-    @property
-    def batch(self) -> int:
-        return tile_size(self._cells, 4096, 2**20)
-
-    def seconds(self, width: int) -> float:
-        return self._cells * (VARIATE_SECONDS + 3e-10 * width)
-
-    def tile(self, start: int, stop: int) -> np.ndarray:
-        sizes, strata = self.source.counts.astype(float), self.units.strata
-        strata = np.zeros(len(sizes), np.int64) if strata is None else strata
-        tables = contingency_tables(self.key, start, stop, sizes, strata, self.margins)
-        return tables.reshape(len(tables), -1)
-
-    def sums(self, arranged: Any, start: int, stop: int) -> np.ndarray:
-        groups = self.groups or Labels(np.zeros(self._cells, np.int64), [0])
-        return weighted_sums(self.tile(start, stop), arranged, groups.codes, groups.count)
-
-    @property
-    def _cells(self) -> int:
-        return len(self.source.counts) * self.margins.shape[1]
 
 
 @dataclass(frozen=True, eq=False)

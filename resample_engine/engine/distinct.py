@@ -12,21 +12,25 @@ from ..data.columns import Labels
 from ..data.counted import Counted
 from ..data.table import COUNTS
 from ..draws.arrangements import Orders
-from ..draws.counts import CountDraws, CountedDeletions, Counts, Halves, Tables
+from ..draws.counts import CountDraws, CountedDeletions, Counts
 from ..draws.permutations import Flip, Relabel, movable
+from ..draws.rearranged import Halves, ScoredCounts, Tables
 from ..draws.units import Units
 from ..draws.weights import SUBSET, Weights
-from ..estimators.base import Estimator
+from ..estimators.base import Batched, Estimator
 from ..frames import Column, joined
-from ..kernels.counts import HEAVY
 from ..kernels.sums import group_sums
 from ..scheduler import Runner
+from ..tiles import tile_size
 from .layout import SumsLayout, unit_features
 from .plans import Computation, in_tiles
 from .problem import Problem
 from .subtraction import Totals, deletion_layout
 from .sums import held_sums
 from .tiled import by_reference
+
+ROWS_PER_VARIATE = 32
+"""Shuffling or refitting this many rows takes about as long as drawing one count."""
 
 MOST_EXPANDED = 2**24
 """A larger table is shuffled as a contingency table even if its rows would be quicker to move."""
@@ -35,6 +39,9 @@ MOST_EXPANDED = 2**24
 def by_distinct_rows(problem: Problem[CountDraws]) -> Computation:
     """The counts multiply the rows' features, or else the estimator takes them as weights."""
     estimator, draws, summation = problem.estimator, problem.draws, problem.draws.summation
+    if isinstance(draws, ScoredCounts):
+        size = tile_size(draws.tile(0, 1).size, 1024, 2**17)
+        return in_tiles(problem, Batched(draws.z, size), draws.tile)
     if isinstance(draws, CountedDeletions) and (layout := deletion_layout(estimator, draws.units)):
         return Computation(_subtracted(estimator, layout, draws), problem)
     if summation is not None:
@@ -71,8 +78,11 @@ def counted(problem: Problem[Any]) -> Problem[Any]:
     Arrangements that are few enough to be enumerated are left to the expanded table.
     """
     source, draws = problem.source, problem.draws
-    if not isinstance(source, Counted) or source.clusters is not None or draws.count:
+    if not isinstance(source, Counted) or source.clusters is not None:
         return problem
+    reason = f"the {problem.name} needs every row"
+    if draws.count:
+        return problem.in_memory(reason)
     table, n = source.sample.table, source.sample.n
     if isinstance(draws, Flip):
         mirrored = draws.mirror(table)
@@ -84,7 +94,7 @@ def counted(problem: Problem[Any]) -> Problem[Any]:
     found = _shuffled(
         problem.name, problem.estimator, draws.columns, draws.groups, draws.orders.key
     )
-    return found or problem
+    return found or problem.in_memory(reason)
 
 
 def shuffled_counts(
@@ -110,9 +120,8 @@ def _shuffled(
     source, count = estimator.source, labels.count
     assert isinstance(source, Counted)
     n, units = source.sample.n, movable(source)
-    if count > 2 and n * count * HEAVY > 8 * source.n and source.n <= MOST_EXPANDED:
-        return None
-    if n * count > min(source.n, MOST_EXPANDED) and count > 2:
+    slower = n * count * ROWS_PER_VARIATE > source.n and source.n <= MOST_EXPANDED
+    if count > 2 and (slower or n * count > MOST_EXPANDED):
         return None
     having = np.empty(count, np.int64)
     having[labels.codes] = np.arange(n)

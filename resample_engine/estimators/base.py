@@ -256,6 +256,11 @@ class Estimator:
         self.source.load(reason)
         return self._loaded.with_standard_errors if self.gives_standard_errors else self._loaded
 
+    def at_hand(self, reason: str) -> Estimator:
+        """`in_memory`, except that the rows of a counted table without clusters stay counted."""
+        counted = self.dataset.counts is not None and self.source.clusters is None
+        return self if counted else self.in_memory(reason)
+
     @cached_property
     def _loaded(self) -> Estimator:
         assert self.lower is not None

@@ -18,13 +18,13 @@ from ..caching import cached_property
 from ..compat import detached, isolated
 from ..contract.functions import Function
 from ..contract.models import Model
-from ..contract.signatures import call_with, parameters
 from ..data.dataset import Dataset
 from ..data.layouts import Frame, Sample
 from ..data.table import Draw
 from ..draws.streams import library_seed
 from ..draws.units import Units
 from ..errors import InputError
+from ..signatures import call_with, parameters
 from ..tiles import tile_size
 from .base import Batched, Estimator
 from .values import Arguments, Values

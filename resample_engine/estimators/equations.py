@@ -122,6 +122,11 @@ class EquationsEstimator(Estimator):
         score = root.system.restricted(j, value, root.theta, root.weights)
         return score if clusters is None else score.clustered(clusters.codes, clusters.count)
 
+    def score_of_copies(self, j: int, value: float) -> Score | None:
+        """`score` for one copy of each counted row, unless the system has a kind of its own."""
+        score = self.score(j, value)
+        return score.of_one_copy(self.root.weights) if type(score) is Score else None
+
     def _of_weights(self, units: Units, tile: np.ndarray) -> np.ndarray:
         root, weights = self.root, np.ascontiguousarray(units.on_rows(tile), float)
         thetas = root.reweighted(weights)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,6 +24,7 @@ from ..linalg import sandwich
 from ..linalg.conditioning import Coordinates, Regression, check_magnitude
 from ..linalg.fixed import ClusterFit, FixedDesign, FixedFit, manages
 from ..linalg.packed import pack, unpack
+from ..linalg.scores import Score
 from ..linalg.summed import DrawnFit, SummedFit, Whitening
 from ..tiles import tile_size
 from .base import Batched, Estimator
@@ -247,6 +248,37 @@ class LinearEstimator(Estimator):
     def under_null(self, j: int, value: float = 0.0) -> BaseFit:
         """The fit with coefficient j held at `value`, whose design reports its excess over that."""
         return BaseFit.without(self.fit, [j], self.fit.design.only([j], value), value)
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """The positions of the coefficients that a test reports: the slopes, or else the intercept."""
+        coordinates = self.coordinates
+        slopes = np.flatnonzero(coordinates.report[:, 0] * coordinates.constant == 0)
+        return slopes if len(slopes) else np.arange(len(coordinates.report))
+
+    def score_of_copies(self, j: int, value: float) -> Score:
+        """For a counted table, the score whose z is the robust t of coefficient j less `value`."""
+        counts = self.as_given.weights
+        fit, design = self._counted_fit, self._counted_fit.design
+        loadings, x = design.loadings[j], design.directions[j]
+        change = loadings * (fit.coefficients[0, j] - value) / (loadings @ loadings)
+        residuals = self.rows.y * np.sqrt(counts) - design.q @ (fit.effects[0] - change)
+        score = Score(residuals, x, design.q, x[:, None] * design.q, np.zeros(len(x)))
+        score = score.of_one_copy(np.asarray(counts))
+        return replace(score, inflation=score.inflation**2)
+
+    def responses_of_copies(self, score: Score, noise: np.ndarray) -> dict[Hashable, np.ndarray]:
+        """The target column under each of several `noise`, in place of the score's residuals."""
+        root = (
+            1.0 if self.rows.root is None else np.where(self.rows.root > 0, self.rows.root, np.inf)
+        )
+        draws = self.new_responses([], Noise(np.arange))
+        columns = [draws.target_for(self.raw.y + (each - score.residuals) / root) for each in noise]
+        return {self.form.target: np.concatenate(columns)}
+
+    @cached_property
+    def _counted_fit(self) -> FixedFit:
+        return self.arguments(self.as_given)[0]  # type: ignore[no-any-return]
 
     def score_statistics(self, bases: list[BaseFit]) -> np.ndarray | None:
         """The t that each of those fits tests by, if it is not the coefficient over its error."""

@@ -79,6 +79,23 @@ class Score:
         shares *= shares
         return total / np.sqrt(shares @ self.inflation)
 
+    def of_one_copy(self, counts: np.ndarray) -> Score:
+        """The score of one copy of each unit, from this one, which has `counts` as its weights."""
+        root = np.sqrt(counts)
+        x, others = self.tested / root, self.others / root[:, None]
+        own = np.where(self.inflation == 1, 1.0, inflation(np.vecdot(others, others)))
+        level = abs(counts @ x) > 0.5 * np.sqrt(counts.sum() * (counts @ x**2))
+        exchangeable = bool((self.residuals != 1).any() and not level)
+        return Score(
+            self.residuals / root, x, others, self.slopes / counts[:, None], own, exchangeable
+        )
+
+    def z_of_copies(self, sums: np.ndarray, squares: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """`z` for units with `counts` copies, whose residuals have these B × units sums."""
+        moves = sums @ self.others @ self.slopes.T
+        shares = self.tested * (self.tested * squares - 2 * sums * moves) + counts * moves**2
+        return sums @ self.tested / np.sqrt(shares @ self.inflation)
+
     @property
     def observed(self) -> float:
         return float(self.z(self.residuals[None])[0])

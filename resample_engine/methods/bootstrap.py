@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..contract.forms import Form, Quantile
-from ..draws.schemes import IID, Scheme, as_scheme
+from ..contract.forms import Form
+from ..draws.schemes import Scheme, as_scheme
 from ..engine.influence import standard_error
 from ..engine.replicate import replicate
 from ..errors import check_choice
 from ..inference.stopping import Precise
 from ..results.bootstrap import METHODS, BootstrapResult
 from ..scheduler import Runner
-from .call import Call, check_resamples, form_of, together_of
+from .call import Call, check_resamples, draws_distinct_rows, form_of, together_of
 from .intervals import interval_fields
 from .resampling import resampling_of
 from .run import Run, check_rule
@@ -111,8 +111,7 @@ def bootstrap(
             seed=seed,
             options={"n_resamples": n_resamples, "scheme": scheme, "until": until},
             together=together_of(form, data, paired),
-            # Quantiles of iid rows are drawn without a pass over them, which no count can beat.
-            distinct=scheme == IID and not (isinstance(form, Quantile) and strata is None),
+            distinct=draws_distinct_rows(form, scheme, strata),
             strata=strata,
             groups=groups,
             weights=weights,

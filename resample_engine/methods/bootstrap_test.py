@@ -10,14 +10,26 @@ import numpy as np
 
 from ..contract.composites import Derived
 from ..contract.forms import Form
-from ..draws.schemes import IID, Blocks, NewResponse, Parametric, Scheme, Subsample, Wild, as_scheme
+from ..draws.schemes import (
+    IID,
+    Blocks,
+    Exchangeable,
+    NewResponse,
+    Parametric,
+    Scheme,
+    Subsample,
+    Wild,
+    as_scheme,
+)
+from ..engine.distinct import MOST_EXPANDED
 from ..errors import InputError
 from ..inference.pvalues import ALTERNATIVES
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
-from .call import Call, check_resamples, form_of, together_of
+from .call import Call, check_resamples, draws_distinct_rows, form_of, together_of
 from .composed_tests import by_items, count_contrasts, has_items
+from .counted_tests import counted_test
 from .hypotheses import alternative_of, asked_alternative, check_null_value, nulls_of
 from .inversion import inverted, rests_on_few_clusters
 from .profiles import Profile, invertible
@@ -25,6 +37,8 @@ from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
 from .sample_tests import Options, by_interval, of_a_series, of_samples
 from .score_tests import ScoreTest
+
+_IMPOSING = "imposing the null hypothesis needs all rows at once"
 
 
 def bootstrap_test(
@@ -101,17 +115,25 @@ def bootstrap_test(
                 **nulls,
             },
             together=together_of(form, data, paired),
+            distinct=draws_distinct_rows(form, IID if scheme == Wild() else scheme, strata),
             strata=strata,
             groups=groups,
             weights=weights,
             counts=counts,
             nan_policy=nan_policy,
-        ).in_memory("imposing the null hypothesis needs all rows at once")
+        ).at_hand(_IMPOSING)
         test = partial(_run, options=Options(scheme, given is not None, asked, n_resamples))
         return invertible(test, call, nulls.get("null_value")).start(n_resamples, until)
 
 
 def _run(call: Call, null_value: Any, options: Options) -> Run:
+    if not call.source.in_memory:
+        by_default = not (options.chosen or tested_by(call.estimator.form))
+        wild = (by_default or options.scheme == Wild()) and options.alternative != "interval"
+        if wild and (run := counted_test(call, options.alternative, null_value, "wild")):
+            return run
+        if _needs_every_row(call, options):
+            call = call.in_memory(_IMPOSING)
     if scores := ScoreTest.of(call, options.alternative, null_value):
         return scores.bootstrap(options.scheme if options.chosen else None, options.most)
     if has_items(call) or isinstance(call.estimator.form, Derived):
@@ -144,11 +166,26 @@ def _of_part(options: Options, call: Call, null_value: Any) -> Run:
     return _run(call, null_value, options._replace(scheme=scheme, alternative=alternative))
 
 
+def _needs_every_row(call: Call, options: Options) -> bool:
+    """Whether a counted table must be expanded for its test.
+
+    If it is too large for a function that imposes the null on single rows, an interval serves.
+    """
+    form, source = call.estimator.form, call.source
+    if tested_by(form) or not isinstance(options.scheme, Exchangeable):
+        return True
+    if form.impose_null is None or source.sample.can_change_groups(form.impose_null):
+        return False
+    return source.n <= MOST_EXPANDED or source.request.counts is None
+
+
 def _scheme_for(form: Form, given: str | Scheme | None, **options: Any) -> Scheme:
     tested = tested_by(form)
     if tested == "normality" and given is not None:
         raise InputError(f"{form.name} is tested by new normal errors. Leave out scheme=.")
     usual = {None: "iid", "residuals": "residual"}.get(tested, "wild")
+    if usual == "wild" and options["strata"] is not None:
+        usual = "iid"  # Wild weights know nothing of strata.
     scheme = as_scheme(usual if given is None else given, **options)
     if isinstance(scheme, Subsample | Parametric):
         raise InputError(

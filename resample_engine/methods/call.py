@@ -13,7 +13,7 @@ import numpy as np
 
 from ..contract.checks import check_groups
 from ..contract.composites import Composite
-from ..contract.forms import Form, Rows, Samples, Weighted
+from ..contract.forms import Form, Quantile, Rows, Samples, Weighted
 from ..contract.functions import Function, as_form
 from ..data.counted import Counted
 from ..data.dataset import Dataset, Request
@@ -24,6 +24,7 @@ from ..data.source import Source
 from ..data.stored import Stored
 from ..data.survey import survey
 from ..data.table import Table
+from ..draws.schemes import IID, Scheme
 from ..draws.streams import key_of
 from ..errors import InputError, check_choice, check_count
 from ..estimators.base import Estimator
@@ -44,6 +45,11 @@ def form_of(statistic: Any, data: Any) -> Form:
         return as_form(statistic)
     samples = data if is_samples(data) else [data] if is_one_sample(data) else []
     return as_form(statistic, samples=samples if all(map(is_one_sample, samples)) else [])
+
+
+def draws_distinct_rows(form: Form, scheme: Scheme, strata: Any) -> bool:
+    """Whether a bootstrap counts tied rows. Quantiles of iid rows need no pass over them at all."""
+    return scheme == IID and not (isinstance(form, Quantile) and strata is None)
 
 
 def takes_any_samples(form: Form) -> bool:
@@ -183,6 +189,9 @@ class Call:
 
     def in_memory(self, reason: str) -> Call:
         return replace(self, estimator=self.estimator.in_memory(reason))
+
+    def at_hand(self, reason: str) -> Call:
+        return replace(self, estimator=self.estimator.at_hand(reason))
 
     def later(self, compute: Callable[[Runner], Any]) -> Callable[[], Any]:
         """`compute`, put off until a result is asked for it."""

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ..contract.models import Linear, Model, Predictive
-from ..contract.signatures import call_with
 from ..data.dataset import Request
 from ..data.reading import read
 from ..estimators.linear import LinearEstimator
 from ..estimators.lower import lower
 from ..estimators.reducer import read_features
 from ..estimators.values import Values
+from ..signatures import call_with
 from ..validation.models import check_model
 from ..validation.response import raw_response
 from .dots import without_dots

@@ -41,7 +41,7 @@ def wild_test_of_means(
     dataset = estimator.dataset
     noise = wild_noise(scheme, call, most)
     values = dataset.table.numbers(dataset.responses)[:, 0]
-    mean = values.mean() if estimator.n_groups > 1 else 0.0
+    mean = np.average(values, weights=dataset.amounts) if estimator.n_groups > 1 else 0.0
     draws = _WildColumn(dataset.responses[0], mean, values - mean, noise)
     problem = Problem.fixed(call.title, estimator, draws)
     replicator = replicate(problem)

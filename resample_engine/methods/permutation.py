@@ -19,9 +19,11 @@ from ..estimators.lower import gains_from_counting
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
+from ..signatures import parameters
 from .call import Call, check_resamples, form_of, require_plain_responses
 from .composed_tests import Test, by_items, count_contrasts, has_items, of_transformed
 from .contrasts import contrast_test
+from .counted_tests import counted_test
 from .hypotheses import (
     Hypothesis,
     alternative_of,
@@ -144,6 +146,9 @@ def _run(
             "or say what moves with permute=."
         )
     shuffles = permute not in (None, "signs")
+    noise: Any = "permuted" if permute is None else "signs"
+    if not shuffles and (by_counts := counted_test(call, alternative, null_value, noise)):
+        return by_counts
     if scores := ScoreTest.of(call, alternative, None if shuffles else null_value):
         _check_own_null(call, null_value if shuffles else None)
         return scores.permutation(permute, most)
@@ -254,6 +259,7 @@ def _stand_in(call: Call) -> Call | None:
         return None
     if form.exchangeable is not None:
         require_plain_responses(form)
-        rows = data.load(f"{form.name} needs all rows at once")
+        weighs = data.sample.counts is not None and "weights" in parameters(form.exchangeable)
+        rows = data.sample if weighs else data.load(f"{form.name} needs all rows at once")
         data = rows.with_groups(form.exchangeable)
     return call.with_data(data, tested and stand_in_for(form, tested))

@@ -67,9 +67,7 @@ class RegressionTest:
                 estimator,
                 None,
             )
-        whole, coordinates = Hypothesis.of(tested, alternative), estimator.coordinates
-        slopes = np.flatnonzero(coordinates.report[:, 0] * coordinates.constant == 0)
-        shown = slopes if len(slopes) else np.arange(len(whole.observed))
+        whole, shown = Hypothesis.of(tested, alternative), estimator.slopes
         estimator.check_residuals()
         with np.errstate(all="ignore"):
             t = _t_values(estimator.fit)[0, shown]

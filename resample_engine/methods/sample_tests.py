@@ -144,7 +144,8 @@ def _hypothesis(
         words = f"{form.name} is {nulls_in_words(nulls)}"
         return replace(hypothesis, centre=nulls, nulls=nulls, words=words, classical=None)
     # Scores that were learned from the data, such as ranks, hold for rearrangements alone.
-    if form.permuted and form.impose_null and not form.permuted.needs_all_rows:
+    usable = form.impose_null and call.estimator.dataset.can_change_groups(form.impose_null)
+    if form.permuted and usable and not form.permuted.needs_all_rows:
         stand_in = call.with_data(call.source, stand_in_for(form, form.permuted))
     return Hypothesis.of(call, alternative, stand_in)
 
@@ -160,6 +161,8 @@ def _imposed(call: Call, nulls: np.ndarray, *, is_own: bool) -> Dataset | None:
     if not is_own and (form.grows or form.permuted):
         return None
     data = estimator.dataset
+    if not data.can_change_groups(form.impose_null):
+        return None
     if not all(data.table.columns[label].dtype.kind in "biuf" for label in data.responses):
         return None
     imposed: Dataset | None = data.with_groups(form.impose_null)
@@ -215,7 +218,9 @@ def _drawn(
     call = hypothesis.call
     resampling = resampling_of(scheme, call.with_data(imposed))
     problem, pivot, data, form = resampling.problem, None, call.source, call.estimator.form
-    independent = not (data.clusters or data.strata or isinstance(scheme, Blocks))
+    independent = not (
+        data.clusters or data.strata or data.is_weighted or isinstance(scheme, Blocks)
+    )
     balances = hypothesis.alternative == "balanced" or (not hypothesis.alternative and independent)
     errors = np.full(len(hypothesis.observed), np.nan)
     if balances and resampling.has_standard_errors:
@@ -274,5 +279,8 @@ def _means_agree(estimator: Estimator, imposed: Dataset) -> bool:
     ):
         return False
     values = imposed.table.numbers(imposed.responses)[:, 0]
-    means = [values[rows].mean() for rows in estimator.members(AS_GIVEN)]
+    amounts = np.ones(len(values)) if dataset.amounts is None else dataset.amounts
+    means = [
+        np.average(values[rows], weights=amounts[rows]) for rows in estimator.members(AS_GIVEN)
+    ]
     return bool(np.ptp(means if len(means) > 1 else [0, *means]) <= 1e-6 * np.ptp(values))

@@ -56,6 +56,9 @@ class ScoreTest:
         estimator = call.estimator
         if not isinstance(estimator, EquationsEstimator):
             return None
+        if not call.source.in_memory:
+            loaded = call.in_memory("this test of a regression needs every row")
+            return cls.of(loaded, alternative, null_value)
         count, tested = len(estimator.estimate), estimator.form.tested
         if tested is not None and not all(0 <= j < count for j in tested):
             raise InputError(f"{estimator.form.name} has {count} values, but tested={tested}.")

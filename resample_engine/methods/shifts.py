@@ -42,7 +42,7 @@ class Location:
     @np.errstate(all="ignore")
     def of(cls, call: Call) -> Location | None:
         """Return the location, or None if the statistic is something else."""
-        call = call.in_memory("shifting a sample needs all rows at once")
+        call = call.at_hand("shifting a sample needs all rows at once")
         estimator = call.estimator
         if (samples := _samples(estimator)) is None:
             return None

@@ -11,7 +11,6 @@ import numpy as np
 from ..arrays import read_only
 from ..caching import cached_property
 from ..contract.models import Linear, Model, Predictive
-from ..contract.signatures import call_with, parameters
 from ..data.columns import Column
 from ..data.dataset import Dataset, Request
 from ..data.matrices import take_rows
@@ -20,6 +19,7 @@ from ..errors import InputError
 from ..estimators.lower import lower
 from ..estimators.reducer import read_features
 from ..linalg.qr import estimable
+from ..signatures import call_with, parameters
 from .fold_scores import weights_at
 from .models import is_least_squares, learns, prepared, shown_to
 from .response import Output, Response, raw_response

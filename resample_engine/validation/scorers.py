@@ -24,8 +24,8 @@ import numpy as np
 from ..contract.functions import name_of
 from ..contract.metrics import METRICS, Metric, Takes
 from ..contract.registry import REGISTRY
-from ..contract.signatures import parameters
 from ..errors import InputError, unknown
+from ..signatures import parameters
 
 _BY_PARAMETER: dict[str, Takes] = {
     "y_proba": "probabilities",

@@ -156,6 +156,41 @@ def test_a_permutation_test_is_that_of_the_expanded_table(name, strata, never_ex
     )
 
 
+@pytest.mark.parametrize("call", [rs.permutation_test, rs.bootstrap_test])
+@pytest.mark.parametrize(
+    ("statistic", "null_value"),
+    [
+        (rp.ols("y ~ x + g"), None),
+        (rp.ols("np.exp(y / 9) ~ x"), 0.1),
+        (rp.logistic("hit ~ x"), None),
+        (rs.Equations(columns=["x"], score=lambda x, theta: np.tanh(x - theta), start=[0]), 0.1),
+        (rp.t_stat("y ~ g"), 0.5),
+        (rp.mean_difference("y ~ g"), None),
+        (rp.anova("y ~ arm"), None),
+    ],
+)
+def test_tests_of_parameters_are_those_of_the_expanded_table(
+    call, statistic, null_value, never_expanded
+):
+    data = table(9, seed=3).assign(n=[1, 900, 400, 30, 700, 500, 2, 300, 600])
+    options = {"null_value": null_value, "n_resamples": 1500}
+    test = call(data, statistic, counts="n", seed=1, **options)
+    plain = call(expand(data), statistic, seed=2, **options)
+    assert (test.route, test.alternative, test.names) == (
+        "distinct rows",
+        plain.alternative,
+        plain.names,
+    )
+    np.testing.assert_allclose(test.statistic, plain.statistic, 1e-6)
+    assert stats.ks_2samp(test.replicates, plain.replicates).pvalue.min() > 0.001
+    if isinstance(statistic, rs.Linear):
+        resample = expand(test.resample(2, name="x"))
+        again = call(resample, statistic, null_value=null_value, n_resamples=1)
+        assert again.statistic["x"] == pytest.approx(
+            test.replicates[2, test.names.index("x")], rel=1e-5
+        )
+
+
 def test_few_arrangements_are_enumerated():
     data = pd.DataFrame({"g": list("aabb"), "y": [1, 0, 1, 0], "n": [5, 1, 2, 5]})
     test = rs.permutation_test(data, rp.mean_difference("y ~ g"), counts="n", alternative="greater")
@@ -177,6 +212,12 @@ def test_a_billion_rows_are_never_built(never_expanded):
     assert rs.bootstrap(BILLION, rp.median("y"), counts="n", seed=1).confidence_interval().high == 0
     test = rs.permutation_test(BILLION, rp.t_stat("y ~ arm"), counts="n", seed=1)
     assert test.pvalue == pytest.approx(2 * stats.norm.sf(4e-5 / error), abs=0.006)
+    for call in rs.permutation_test, rs.bootstrap_test:
+        for statistic in rp.mean_difference("y ~ arm"), rp.ols("y ~ arm"):
+            interval = call(
+                BILLION, statistic, counts="n", n_resamples=999, seed=1
+            ).confidence_interval()
+            assert np.ravel(interval.high - interval.low) == pytest.approx(3.92 * error, rel=0.1)
     jack = rs.jackknife(BILLION, rp.mean_difference("y ~ arm"), counts="n")
     assert jack.standard_error == pytest.approx(error, rel=1e-3)
 

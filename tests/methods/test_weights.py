@@ -162,6 +162,28 @@ def test_a_permutation_keeps_each_weight_with_its_row(statistic):
     assert test.classical_pvalue is None
 
 
+@pytest.mark.parametrize("name", ["mean", "ratio", "correlation", "difference", "ols", "logistic"])
+@pytest.mark.parametrize("design", [{}, {"strata": "stratum", "groups": ["stratum", "psu"]}])
+def test_a_bootstrap_test_is_of_the_weighted_value(name, design):
+    data, statistic = survey(), CASES[name][0]
+    options = {"weights": "w", "n_resamples": 999, "seed": 1, **design}
+    fit = rs.bootstrap(data, statistic, **options)
+    estimate, error = fit.estimates[-1], np.ravel(fit.standard_error)[-1]
+    for distance, low, high in (0, 0.8, 1), (2, 0.02, 0.15):
+        test = rs.bootstrap_test(data, statistic, null_value=estimate + distance * error, **options)
+        assert low <= np.ravel(test.pvalue)[-1] <= high
+
+
+@pytest.mark.parametrize(
+    "statistic", [rp.anova("y ~ sex"), rp.t_stat("y ~ sex"), rp.ratio("y", "x")]
+)
+def test_a_null_hypothesis_is_imposed_under_the_weights(statistic):
+    data = survey().assign(x=lambda d: d.x + 3)
+    test = rs.bootstrap_test(data, statistic, weights="w", alternative="greater", seed=1)
+    centre = {"anova": 0.9, "t_stat": 0, "ratio": 1}[statistic.name.split("(")[0]]
+    assert abs(np.median(test.null_distribution) - centre) < 0.5 * test.null_distribution.std()
+
+
 def test_weights_of_bare_samples_come_back_with_a_resample():
     samples, weights = ([1.0, 2, 4, 7], [3.0, 5, 9]), ([1, 2, 3, 4], [5, 1, 1])
     for call in rs.bootstrap, rs.permutation_test:

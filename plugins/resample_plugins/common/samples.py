@@ -26,6 +26,14 @@ def centred(samples: np.ndarray) -> np.ndarray:
     return deviations
 
 
+def about_means(*groups: np.ndarray, weights: list[np.ndarray] | None = None) -> list[np.ndarray]:
+    """Each group's n × r responses less their means, under any weights."""
+    if weights is None:
+        return [centred(group.T).T for group in groups]
+    shifted = [group - group[0] for group in groups]
+    return [group - np.average(group, 0, own) for group, own in zip(shifted, weights)]
+
+
 def summary(samples: np.ndarray, origin: np.ndarray) -> rs.Summary:
     """The mean and variance of each row of B × n `samples`, about a B × 1 `origin`."""
     n, own = samples.shape[1], samples[:, :1]

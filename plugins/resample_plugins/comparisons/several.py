@@ -11,7 +11,7 @@ import resample_engine as rs
 from ..common.classical import f_pvalue
 from ..common.contrasts import pooled_variance
 from ..common.inputs import SEVERAL, check_option, of_groups
-from ..common.samples import centred, settled, summary, through
+from ..common.samples import about_means, centred, settled, summary, through
 
 
 def _f(*groups: rs.Summary) -> np.ndarray:
@@ -47,7 +47,7 @@ def anova(formula: str | None = None) -> rs.Moments:
         classical_pvalue=_f_pvalue,
         alternative="greater",
         refuses={"signs"},
-        impose_null=lambda *groups: [centred(group.T).T for group in groups],
+        impose_null=about_means,
         imposed="the means are equal",
     )
 

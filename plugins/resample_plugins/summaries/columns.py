@@ -43,8 +43,11 @@ def _ratio(s: rs.Summary) -> np.ndarray:
     return s.mean[:, 0] / s.mean[:, 1]
 
 
-def _with_equal_means(pairs: np.ndarray) -> list[np.ndarray]:
-    return [pairs - pairs.mean(axis=0) + pairs[:, 1].mean()]
+def _with_equal_means(
+    pairs: np.ndarray, weights: list[np.ndarray] | None = None
+) -> list[np.ndarray]:
+    means = np.average(pairs, 0, weights and weights[0])
+    return [pairs - means + means[1]]
 
 
 @rs.statistic

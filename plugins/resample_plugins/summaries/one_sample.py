@@ -13,7 +13,7 @@ import resample_engine as rs
 from ..common.classical import t_pvalue
 from ..common.contrasts import WELCH
 from ..common.inputs import ONE, Columns, check_column, check_number, matrix_of, of_columns
-from ..common.samples import centred
+from ..common.samples import about_means
 from .columns import ratio_error
 
 UNTESTABLE = {"signs", "pairings"}
@@ -123,7 +123,7 @@ def skewness(column: Columns = None) -> rs.Moments:
         order=3,
         finish=_skewness,
         classical_pvalue=_skewness_pvalue,
-        exchangeable=lambda values: [centred(values.T).T],
+        exchangeable=about_means,
         null="the distribution is symmetric about its mean",
     )
 
