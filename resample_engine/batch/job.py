@@ -111,7 +111,7 @@ class Job:
     @functools.cached_property
     def design(self) -> Request:
         """The job's strata, clusters, weights and counts."""
-        given = {key: self.options.get(key) for key in BY_ROW if key != "cv"}
+        given: dict[str, Any] = {key: self.options.get(key) for key in BY_ROW if key != "cv"}
         return Request(**given).for_data(self.args[0])
 
     @functools.cached_property

@@ -251,20 +251,20 @@ class LinearEstimator(Estimator):
 
     @property
     def slopes(self) -> np.ndarray:
-        """The positions of the coefficients that a test reports: the slopes, or else the intercept."""
+        """The positions of the coefficients that a test reports: any slopes, or else all."""
         coordinates = self.coordinates
         slopes = np.flatnonzero(coordinates.report[:, 0] * coordinates.constant == 0)
         return slopes if len(slopes) else np.arange(len(coordinates.report))
 
     def score_of_copies(self, j: int, value: float) -> Score:
         """For a counted table, the score whose z is the robust t of coefficient j less `value`."""
-        counts = self.as_given.weights
+        counts = np.asarray(self.as_given.weights)
         fit, design = self._counted_fit, self._counted_fit.design
         loadings, x = design.loadings[j], design.directions[j]
         change = loadings * (fit.coefficients[0, j] - value) / (loadings @ loadings)
         residuals = self.rows.y * np.sqrt(counts) - design.q @ (fit.effects[0] - change)
         score = Score(residuals, x, design.q, x[:, None] * design.q, np.zeros(len(x)))
-        score = score.of_one_copy(np.asarray(counts))
+        score = score.of_one_copy(counts)
         return replace(score, inflation=score.inflation**2)
 
     def responses_of_copies(self, score: Score, noise: np.ndarray) -> dict[Hashable, np.ndarray]:
