@@ -27,6 +27,10 @@ from .problem import Problem
 MOST_SLOPES = 128
 """A slope takes two evaluations, so a statistic of more sums than this has no cluster errors."""
 
+FEWEST_IN_A_STRATUM = 4
+"""A smaller stratum is often redrawn as copies of one unit, which show no variance. The errors that
+studentize then ignore the strata, as a regression's always do. The draws still allow for them."""
+
 _WEIGHTED = "standard errors under weights need all rows at once"
 
 
@@ -111,6 +115,8 @@ def _with_errors(
 
     `features` is clusters × columns, or a stack of B such if the replicates' responses differ.
     """
+    if units.stratified and (estimator.sees_clusters or units.sizes.min() < FEWEST_IN_A_STRATUM):
+        units = Units(units.sizes.sum(keepdims=True), None, units.clusters)
     terms = features.reshape(*features.shape[:-1], layout.n_groups, -1)
     influence = layout.reducer.influence(layout.outputs, terms)
     return partial(_values_and_errors, layout, units, features, influence, estimator.sees_clusters)

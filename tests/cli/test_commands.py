@@ -265,3 +265,27 @@ def test_ctrl_c_is_quiet(table, tmp_path):
         assert process.stdout.readline() == "started\n"
         process.send_signal(signal.SIGINT)
         assert (process.stderr.read(), process.wait()) == ("", 130)
+
+
+def test_a_design_is_named_alike_in_flags_and_job_files(table, tmp_path):
+    table = table.assign(h=np.arange(40) // 20, w=np.arange(1, 41), n=np.arange(40) % 3)
+    table.to_csv("s.csv", index=False)
+    design = {"strata": ["g", "h"], "weights": "w", "counts": "n", "seed": 1}
+    expected = rs.bootstrap(table, rp.mean("y"), **design).standard_error
+    [row] = rows("bootstrap s.csv mean y --strata g --strata h --weights w --counts n --seed 1")
+    assert row["standard_error"] == pytest.approx(expected)
+    options = ", ".join(f"{key} = {json.dumps(value)}" for key, value in design.items())
+    job = (
+        f'data = "s.csv"\nrun = "bootstrap"\nplugin = "mean"\nargs = ["y"]\noptions = {{{options}}}'
+    )
+    (tmp_path / "jobs.toml").write_text(f'[jobs.all]\n{job}\n[jobs.each]\nby = "g"\n{job}')
+    batch = rs.run(tmp_path / "jobs.toml")
+    assert batch["all"].standard_error == pytest.approx(expected)
+    first = table[table.g == "a"]
+    assert batch["each"]["a"].estimate == pytest.approx(
+        np.average(first.y, weights=first.w * first.n)
+    )
+    by_array = rs.Job(rs.bootstrap, table, rp.mean("y"), by="g", weights=table.w * table.n)
+    assert rs.run({"job": by_array})["job"]["a"].estimate == pytest.approx(
+        batch["each"]["a"].estimate
+    )
