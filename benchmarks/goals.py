@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeRegressor
 import resample_engine as rs
 import resample_plugins as rp
 
-from . import equations, experiments, peers, regressions, sorted_rows, traced
+from . import equations, experiments, peers, regressions, sorted_rows, tied, traced
 from .calls import ONE, interval, outcome, regression
 from .timing import Peer, attempt, duration, figure, print_header, print_row, timed
 
@@ -275,6 +275,18 @@ JOBS = [
     Job("logistic regression, n = 10⁴, 20 predictors", 20, solved(equations.logistic, 20)),
     Job("Cox regression, n = 10⁴, 3 predictors", 1200, solved(equations.cox, 3)),
     Job("median regression, n = 10⁴, 3 predictors", 80, regressions.median_regression),
+    Job("Breusch-Pagan permutation, n = 1,370", 40, breusch_pagan),
+    Job("degrees 1 to 5, 10 × 10-fold, n = 354", 60, polynomials(354)),
+    Job("degrees 1 to 5, 10 × 10-fold, n = 10⁵", 2, polynomials(10**5)),
+    Job("max-T, 200 rows × 2,000 responses", 3, max_t),
+    Job("stationary bootstrap of a mean, n = 10⁴, blocks of 20", 6, stationary),
+    Job("wild cluster test, n = 10⁵, 50 clusters, 4 predictors", 10, wild_cluster),
+    Job("a plain Python function with BCa, n = 1,000", 1, plain_function),
+    Job("logistic regression bootstrap, n = 10⁴, 3 predictors", 5, solved(equations.logistic, 3)),
+    Job("logistic regression bootstrap, n = 10⁴, 20 predictors", 2, solved(equations.logistic, 20)),
+    Job("Cox regression bootstrap, n = 10⁴, 3 predictors", 1200, solved(equations.cox, 3)),
+    *(Job(*job) for job in tied.JOBS),
+    *(Job(*job) for job in regressions.JOBS),
     Job("AUC, n = 10⁴", 20, of_sorted_rows(sorted_rows.auc, 10**4)),
     Job("AUC, n = 10⁶", 20, of_sorted_rows(sorted_rows.auc, 10**6)),
     Job("F1, n = 10⁵", 500, of_sorted_rows(sorted_rows.f1, 10**5)),

@@ -15,10 +15,9 @@ import numpy as np
 from ..contract.composites import Derived, Subgroups
 from ..contract.forms import Form
 from ..contract.fusion import fused
+from ..data.amounts import kept_rows
 from ..data.columns import Role
 from ..data.dataset import Dataset
-from ..data.layouts import Frame
-from ..data.table import Table
 from .compose import levels_of, narrowing_for, view_within
 from .composition import joined_name, names_of, pairs_of
 from .values import Values
@@ -96,7 +95,7 @@ class _Walk:
     ) -> Item:
         whole = self.dataset if sides is None else self.dataset.with_columns({SIDE: sides.codes})
         if len(rows) < whole.n:
-            whole = replace(whole, table=_of_rows(whole.table, rows))
+            whole = replace(whole, table=kept_rows(whole.table, rows))
         pair: Any = sides and form
         form = fused(pair) if sides else form
         dataset = narrowing_for(form, whole, view).dataset(whole)
@@ -128,14 +127,6 @@ class _Walk:
                         levels=None,
                     )
                     yield pair, kept, seen, part_naming, Sides(sides, form.within)
-
-
-def _of_rows(table: Table, rows: np.ndarray) -> Table:
-    """Return those rows, with the way back to them in the user's frame."""
-    layout = table.layout
-    if isinstance(layout, Frame):
-        layout = replace(layout, kept=rows if layout.kept is None else layout.kept[rows])
-    return replace(table.take(rows), layout=layout)
 
 
 def _as_it_is(name: str | None) -> str | None:

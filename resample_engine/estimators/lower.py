@@ -66,9 +66,11 @@ def lower(form: Form, source: Source, key: int = 0) -> Estimator:
 
 
 def gains_from_counting(form: Form) -> bool:
-    """Whether `form` may be able to take repeated rows as counts, unseen by any user's function."""
+    """Whether `form` may be able to take repeated rows as counts, with no function the wiser."""
     if isinstance(form, Composite):
         return all(map(gains_from_counting, form.parts))
+    if isinstance(form, Traced):
+        return True
     if isinstance(form, Model):
         return not form.needs_all_rows and (form.prepare or form.statistic) is not None
     return not (form.needs_all_rows or isinstance(form, Weighted)) and _kind(form).may_count
@@ -87,7 +89,7 @@ def _on_counts(form: Form, source: Counted, key: int) -> Estimator | None:
         estimator = _on_dataset(form, source.sample, key, is_sample=False)
     except _RowsNeeded:
         return None
-    except InputError:  # Rows that the caller did not count must fail, or not, as they are.
+    except Exception:  # Rows that the caller did not count must fail, or not, as they are.
         if source.original is None:
             raise
         return None
@@ -117,7 +119,7 @@ def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> E
     if isinstance(form, Traced):
         from .tracing.estimator import traced_estimator  # Most calls never need the tracer.
 
-        return traced_estimator(form, dataset, key)
+        return with_sampling_weights(traced_estimator(form, dataset, key))
     if isinstance(form, Model) and form.statistic is not None:
         # What the model says of its values holds for the faster form of them too.
         shared = "name", "interval", "remark", "picture", "null_value"

@@ -21,7 +21,7 @@ from ..kernels.counts import rescaled
 from ..tiles import tile_size
 from .base import Batched, Estimator
 from .reducer import Reducer
-from .values import Arguments
+from .values import Arguments, Values
 
 
 def with_sampling_weights(estimator: Estimator) -> Estimator:
@@ -31,9 +31,9 @@ def with_sampling_weights(estimator: Estimator) -> Estimator:
     if not (estimator.reads_weights or estimator.takes_weights):
         raise InputError(
             f"{estimator.form.name} cannot take weights=. Statistics of sums, moments, quantiles "
-            "or ranks can, and so can regressions. Write a function of your own as "
-            "rs.Weighted(lambda data, weights: ...). If each weight is the number of rows that "
-            "its row stands for, use counts=."
+            "or ranks can, and so can regressions. Pass a function of your own to rs.trace, or "
+            "write it as rs.Weighted(lambda data, weights: ...). If each weight is the number of "
+            "rows that its row stands for, use counts=."
         )
     return estimator if estimator.reads_weights else SampledEstimator(estimator)
 
@@ -78,11 +78,16 @@ class SampledEstimator(Estimator):
     def __init__(self, unweighted: Estimator) -> None:
         self.inner = unweighted
         super().__init__(unweighted.form, unweighted.dataset, unweighted.key)
+        self.functions = unweighted.functions
         self.cancels, self.rereads = unweighted.cancels, unweighted.rereads
 
     @property
     def batched(self) -> bool:  # type: ignore[override]
         return self.inner.batched
+
+    @cached_property
+    def values(self) -> Values:
+        return self.inner.values
 
     @property
     def unweighted(self) -> Estimator:

@@ -20,11 +20,15 @@ from ..contract.arguments import Summary
 from ..contract.composites import Subgroups, columns_of
 from ..contract.forms import Moments, Quantile
 from ..contract.fusion import by_name, fused
-from ..data.dataset import Dataset, Request
+from ..data.counted import Counted
+from ..data.dataset import Request
 from ..data.reading import read
+from ..data.source import Source
 from ..data.table import Draw
+from ..draws.counts import CountDraws
 from ..draws.deletions import random_bundles
 from ..draws.schemes import IID
+from ..draws.streams import generator
 from ..draws.units import Units, units_of
 from ..engine.jackknife import BUNDLES, MOST_DELETIONS, LeaveOneOut
 from ..engine.replicate import replicate
@@ -41,7 +45,7 @@ _NULL = "the two levels have the same value, whatever else differs"
 
 
 def contrast_test(
-    call: Call, null_value: Any, *, item: Item, whole: Dataset, alternative: str | None, most: int
+    call: Call, null_value: Any, *, item: Item, whole: Source, alternative: str | None, most: int
 ) -> Run:
     """Return the test of `item`, a pair of levels among the rows of `whole`. `call` is on it."""
     estimator, pair = call.estimator, item.pair
@@ -85,7 +89,7 @@ def _error_of_gap(a: Any, b: Any, error_a: Any, error_b: Any) -> Any:
 def _studentized(gap: Call, pair: Subgroups, signs: np.ndarray, *, takes_nulls: bool) -> Call:
     """Return the call whose statistic is the t of the difference that `gap` computes."""
     estimator = gap.estimator
-    form, by_rows = estimator.form, gap.source.clusters is None
+    form, by_rows = estimator.form, gap.source.clusters is None and not gap.source.is_weighted
     if isinstance(form, Quantile) and pair.part.finish is None:
         form = _with_order_statistics(form, estimator.sizes)
     elif estimator.is_composed or form.standard_error is None or not by_rows:
@@ -137,8 +141,8 @@ def _with_order_statistics(form: Quantile, sizes: np.ndarray) -> Quantile:
 def _of_pseudovalues(gap: Call, signs: np.ndarray, *, takes_nulls: bool) -> Call:
     """Return Welch's t of the jackknife's pseudo-values, in a table with a row for each unit.
 
-    It serves clusters and any statistic with no standard error of its own, and refits nothing. A
-    mean's pseudo-values are its rows, or for clusters of one size their means.
+    It serves clusters, weights and any statistic with no standard error of its own, and refits
+    nothing. A mean's pseudo-values are its rows, or for clusters of one size their means.
     """
     data = gap.estimator.dataset
     assert data.by is not None
@@ -152,7 +156,7 @@ def _of_pseudovalues(gap: Call, signs: np.ndarray, *, takes_nulls: bool) -> Call
         data.n, None if data.strata is None else data.strata.codes, data.clusters
     ).strata
     fields: dict[str, Any] = {"columns": [*table.columns], "by": "side"}
-    rows = read(table.assign(side=sides), Request(**fields, strata=strata))
+    rows = read(table.assign(side=sides), Request(**fields, strata=strata, counts=data.counts))
     terms = partial(_gap_of_means, np.where(defined, 0, np.nan)), _welch_error
     form = Moments(
         **fields,
@@ -178,7 +182,7 @@ def _pseudovalues(gap: Call, sides: np.ndarray) -> np.ndarray:
     estimator, data = gap.estimator, gap.estimator.dataset
     plain = replace(data, request=replace(data.request, strata=None))
     call = gap if data.strata is None else gap.with_data(plain)
-    deletions = LeaveOneOut(call.estimator, units_of(plain))
+    deletions = LeaveOneOut(call.estimator, units_of(call.source))
     smooth = estimator.reducer is not None or estimator.influence() is not None
     if estimator.reducer is not None or len(sides) <= MOST_DELETIONS:
         left_out = deletions.values(call.runner)
@@ -193,9 +197,11 @@ def _pseudovalues(gap: Call, sides: np.ndarray) -> np.ndarray:
     deviations, variance = np.empty_like(left_out), 0.0
     for side, sign in (0, 1), (1, -1):
         own = left_out[rows := sides == side]
-        deviations[rows] = own = sign * (len(own) - 1) * (own - own.mean(axis=0))
+        counts = np.ones(len(own)) if data.counts is None else data.counts[rows]
+        n = counts.sum()
+        deviations[rows] = own = sign * (n - 1) * (own - counts @ own / n)
         with np.errstate(all="ignore"):
-            variance += own.var(axis=0) / (len(own) - 1)
+            variance += counts @ own**2 / n / (n - 1)
     if not smooth:
         deviations *= _understatement(call, variance)
     return deviations + sides[:, None] * estimator.estimate
@@ -209,13 +215,28 @@ def _understatement(call: Call, variance: Any) -> np.ndarray:
     return np.fmax(1, np.sqrt(replicates.var(axis=0).filled(np.nan) / variance))
 
 
-def _relabelled(item: Item, whole: Dataset, draws: Any, i: int, name: str | None) -> Any:
+def _relabelled(item: Item, source: Source, draws: Any, i: int, name: str | None) -> Any:
     """Return the whole table, with the labels of the two levels as replicate i has them."""
     assert item.dataset.by is not None
+    whole = source.sample
     sources = np.arange(whole.n)
     examples = item.rows[np.unique(item.dataset.by.codes, return_index=True)[1]]
+    columns = [column for splitter in item.within for column in columns_of(splitter)]
+    if isinstance(source, Counted):
+        forms, counts = np.tile(sources, (2, 1)), np.outer([1, 0], source.counts)
+        forms[:, item.rows] = examples[:, None]
+        counts[:, item.rows] = _counts_by_side(draws, i, source.counts[item.rows])
+        changed = {c: whole.table.column(c)[forms.ravel()] for c in columns}
+        return source.rebuild(counts.ravel(), changed, generator(0, i), altered=False)
     sides, clusters = draws.draw(i).groups, item.dataset.clusters
     by_unit = clusters is not None and len(sides) == clusters.count
     sources[item.rows] = examples[sides[clusters.codes] if by_unit and clusters else sides]
-    columns = [column for splitter in item.within for column in columns_of(splitter)]
     return whole.rebuild(Draw({c: whole.table.column(c)[sources] for c in columns}))
+
+
+def _counts_by_side(draws: Any, i: int, counts: np.ndarray) -> np.ndarray:
+    """Return how many copies of each row replicate i puts in each level, 2 × rows."""
+    if isinstance(draws, CountDraws):
+        return draws.tile(i, i + 1).reshape(2, -1)
+    second = np.bincount(np.arange(len(counts)).repeat(counts), draws.draw(i).groups)
+    return np.array([counts - second, second])

@@ -13,6 +13,7 @@ from ..contract.composites import Derived
 from ..contract.forms import Form, Sums
 from ..data.reading import is_samples
 from ..data.source import Source
+from ..engine.jackknife import MOST_DELETIONS
 from ..errors import InputError
 from ..estimators.items import Item
 from ..estimators.lower import gains_from_counting
@@ -136,7 +137,10 @@ def _run(
                 "A contrast of contrasts has no two levels to move rows between. "
                 "Use rs.bootstrap_test."
             )
-        call = call.in_memory("a test of a composed statistic needs all rows at once")
+        estimator, reason = call.estimator, "a test of a composed statistic needs all rows at once"
+        # Pseudo-values are found for each row at hand, which without sums takes a refit each.
+        few = estimator.reducer is not None or estimator.dataset.n <= MOST_DELETIONS
+        call = call.at_hand(reason) if few else call.in_memory(reason)
         return by_items(call, null_value, partial(_of_item, call, options))
     if run := of_transformed(call, null_value, partial(_of_part, options)):
         return run
@@ -215,7 +219,7 @@ def _of_item(whole: Call, options: dict[str, Any], item: Item) -> Test:
     if options["permute"] not in (None, "labels", *item.within):
         raise InputError("A contrast is tested by moving rows between levels. Leave out permute=.")
     fields = {"alternative": options["alternative"], "most": options["most"]}
-    return partial(contrast_test, item=item, whole=whole.estimator.dataset, **fields)
+    return partial(contrast_test, item=item, whole=whole.source, **fields)
 
 
 def _of_part(options: dict[str, Any], call: Call, null_value: Any) -> Run:

@@ -60,6 +60,7 @@ STATISTICS = {
     "absorbed": rp.ols("y ~ x | arm"),
     "logistic": rp.logistic("hit ~ x"),
     "weighted": rs.Weighted(lambda d, w: np.average(d.y, weights=w), columns=["y"]),
+    "traced": rs.trace(lambda d: d.y[d.g == "a"].mean() / d.y.std()),
     "lift": rp.contrast(rp.mean("y"), by="arm", control="p", kind="lift"),
     "mixed": {"mean": rp.each(rp.mean("y"), by="arm"), "median": rp.each(rp.median("y"), by="g")},
 }
@@ -167,6 +168,8 @@ def test_a_permutation_test_is_that_of_the_expanded_table(name, strata, never_ex
         (rp.t_stat("y ~ g"), 0.5),
         (rp.mean_difference("y ~ g"), None),
         (rp.anova("y ~ arm"), None),
+        (rp.contrast(rp.mean("y"), by="g"), 0.1),
+        (rp.contrast(rp.ols("y ~ x"), by="g"), None),
     ],
 )
 def test_tests_of_parameters_are_those_of_the_expanded_table(
@@ -324,6 +327,19 @@ def test_tied_rows_are_counted_alike_in_memory_and_on_disk(call, statistic, tmp_
     assert len(resample) == len(data)
     assert (resample.revenue.to_numpy() == data.revenue[resample.id].to_numpy()).all()
     assert resample.id.is_unique == (call is rs.permutation_test)
+
+
+@pytest.mark.parametrize("counts", [None, "rating"])
+def test_a_contrast_moves_only_its_own_two_levels(counts):
+    data = tied().assign(arm=lambda d: d.id % 3)
+    test = rs.permutation_test(
+        data, rp.contrast(rp.mean("revenue"), by="arm"), counts=counts, n_resamples=9
+    )
+    resample = test.resample(4, name="1 vs 0")
+    assert test.route == "distinct rows"
+    assert resample.id[resample.arm == 2].tolist() == data.id[data.arm == 2].tolist()
+    again = rs.evaluate(resample[resample.arm < 2], rp.t_stat("revenue ~ arm"), counts=counts)
+    assert -again == pytest.approx(test.replicates[4, 0])
 
 
 def test_mostly_zeros_keep_their_standard_error():

@@ -30,6 +30,7 @@ JOBS = {
     "three groups": ("sums", rs.permutation_test, rp.anova("y ~ three"), FEW),
     "signs": ("sums", rs.permutation_test, rp.mean("y"), FEW),
     "cross-validation": ("sums", rs.cross_validate, rp.polynomial("y ~ x", degree=3), {}),
+    "counts": ("distinct rows", rs.bootstrap, rp.mean("y"), FEW | {"counts": "site"}),
     "median": ("order statistics", rs.bootstrap, rp.median("y"), FEW),
     "cluster errors": (
         "influence",

@@ -69,6 +69,7 @@ CASES = {
         rp.metric("auc", "ill", "x"),
         lambda d: metrics.roc_auc_score(d.ill, d.x, sample_weight=d.w),
     ),
+    "traced": (rs.trace(lambda d: d.y[d.sex == "f"].mean()), lambda d: by_sex(d)[0]),
     "own": (rs.Weighted(lambda d, w: d.y @ w / w.sum(), columns=["y"]), mean),
 }
 

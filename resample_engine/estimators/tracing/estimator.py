@@ -14,11 +14,11 @@ from ...arrays import sorting_order
 from ...caching import cached_property
 from ...contract.forms import Form, Quantile
 from ...contract.functions import Traced
-from ...contract.signatures import parameters
 from ...data.dataset import Dataset
 from ...data.table import Draw, Table
 from ...draws.units import Units
 from ...errors import InputError
+from ...signatures import parameters
 from ...tiles import tile_size
 from ..base import AS_GIVEN, Batched, Estimator
 from ..callback import FunctionEstimator
@@ -112,8 +112,9 @@ class TracedEstimator(Estimator):
 
     def on(self, dataset: Dataset) -> Estimator:
         other = copy.copy(self)
-        for known in "estimate", "_observed", "matrix", "totals", "sizes", "unit_features":
-            vars(other).pop(known, None)
+        known = "estimate", "_observed", "as_given", "matrix", "totals", "sizes", "unit_features"
+        for name in known:
+            vars(other).pop(name, None)
         other.dataset = other.source = dataset
         other.plain = FunctionEstimator(self.plain.form, dataset, self.key)
         other.plain.values = self.values
