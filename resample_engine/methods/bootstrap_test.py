@@ -84,6 +84,8 @@ def bootstrap_test(
         or a dict by name. By default it is the statistic's own, and one with none must be given
         one. For a t statistic it is the mean or difference, as `mu` is.
 
+    Notes
+    -----
     The other parameters, and the errors raised, are those of `bootstrap` and `permutation_test`.
 
     Examples

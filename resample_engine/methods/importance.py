@@ -58,6 +58,8 @@ def permutation_importance(
         What to shuffle: a list of columns, or a dict from a name to the columns that are shuffled
         together. By default it is each predictor in turn. An array's columns go by position.
 
+    Notes
+    -----
     The other parameters, and the errors raised, are those of `cross_validate`.
 
     Examples

@@ -80,6 +80,8 @@ def permutation_test(
     strata, groups
         A column or an array of labels. Nothing leaves its stratum, and groups move whole.
 
+    Notes
+    -----
     The other parameters, and the errors raised, are those of `bootstrap`.
 
     Examples

@@ -69,6 +69,8 @@ def cross_validate(
     weights
         Sampling weights, which weight both the fits and the scores.
 
+    Notes
+    -----
     The other parameters, and the errors raised, are those of `bootstrap`.
 
     Examples
