@@ -25,6 +25,7 @@ from .contract.hooks import statistic as statistic
 from .contract.metrics import Metric as Metric
 from .contract.models import Linear as Linear
 from .contract.models import Model as Model
+from .contract.models import Multivariate as Multivariate
 from .contract.models import Projected as Projected
 from .contract.registry import metrics as metrics
 from .contract.registry import plugins as plugins

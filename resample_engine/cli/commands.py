@@ -32,7 +32,7 @@ ANALYSES = {
     ),
     "permute": (
         "permutation_test",
-        f"n_resamples alternative null_value level permute until {_DESIGN}",
+        f"n_resamples alternative null_value level permute refine until {_DESIGN}",
         "A permutation test, exact when the data are few.",
         't_stat "y ~ group" --alternative greater',
     ),

@@ -58,6 +58,7 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
         "The value under the null hypothesis, or one for some names, as '{x: 1, z: 0.5}'.",
     ),
     "permute": (str, "--permute", "WHAT", METHOD, "The column to shuffle, or signs."),
+    "refine": (bool, "--refine", None, METHOD, "Estimate p-values far below 1 / resamples."),
     "paired": (bool, "--paired/--unpaired", None, METHOD, "Whether samples are drawn together."),
     "until": (str, "--until", "RULE", METHOD, "Stop early: 'decided(0.05)' or 'precise(0.01)'."),
     "alpha": (float, "--alpha", "LEVEL", METHOD, "The significance level, by default 0.05."),
@@ -151,7 +152,7 @@ FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
 # The other keywords are also those of plugins, which a message may mean instead.
 _IN_MESSAGES = re.compile(
     r"\b(n_resamples|null_value|nan_policy|sheet|scheme|strata|groups|permute|alternative|until"
-    r"|repeats|metric|level|seed|workers|client|checkpoint|out|counts)"
+    r"|repeats|metric|level|seed|workers|client|checkpoint|out|counts|refine)"
     r"=(?:(['\"])(\w+)\2|(?=([^\s.,])?))"
 )
 

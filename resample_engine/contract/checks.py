@@ -125,7 +125,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("mu", "complexity"), _NUMBER),
     **dict.fromkeys(("name", "response_name", "unsolved"), _TEXT),
     **dict.fromkeys(("null", "imposed"), _WORDS),
-    **dict.fromkeys(("permuted", "statistic"), _FORM),
+    **dict.fromkeys(("permuted", "statistic", "model"), _FORM),
     "n_groups": (lambda value: isinstance(value, Container), "a set of numbers, such as {2}"),
     "interval": _one_of("bca", "percentile", "basic", "normal", "studentized", "mid-p"),
     "alternative": _one_of("two-sided", "less", "greater", "absolute"),

@@ -113,6 +113,29 @@ class Projected(Linear):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Multivariate(Form):
+    """Least-squares fits of several responses, which are the `features`, on one design.
+
+    Its values are each response's coefficients in turn. In a permutation test, the residuals of all
+    the responses move together.
+
+    Attributes
+    ----------
+    model
+        The prepared `Linear` form that gives the design, and that would fit any one response.
+    """
+
+    model: Linear
+    null_value: float | Callable[..., Any] | None = 0.0
+
+    needs_finish = False
+
+    def unusable_fields(self) -> dict[str, str]:
+        own = "its values and their errors are those of its `model`"
+        return dict.fromkeys(("finish", "standard_error", "classical_pvalue", "by"), own)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Model(Predictive):
     """Any model, as a pair of functions.
 

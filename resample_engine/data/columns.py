@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def as_numbers(values: Column, label: Hashable) -> np.ndarray:
 def gaps(columns: Mapping[Hashable, Column]) -> dict[Hashable, np.ndarray]:
     """Return which rows are missing, for each column that has any. An infinite value is refused."""
     found = {}
-    for label, values in columns.items():
+    for label, values in _unless_all_finite(columns).items():
         if values.dtype.kind == "f":
             if np.isfinite(values).all():
                 continue
@@ -47,9 +48,18 @@ def gaps(columns: Mapping[Hashable, Column]) -> dict[Hashable, np.ndarray]:
     return found
 
 
+def _unless_all_finite(columns: Mapping[Hashable, Column]) -> Mapping[Hashable, Column]:
+    """Return `columns`, less those of floats if there are many short ones and all are finite."""
+    floats = [v for v in columns.values() if v.dtype.kind == "f"] if len(columns) > 64 else []
+    if not floats or len(floats[0]) > 2048 or not np.isfinite(np.concatenate(floats)).all():
+        return columns
+    return {label: values for label, values in columns.items() if values.dtype.kind != "f"}
+
+
 def report_gaps(counts: Mapping[Hashable, int], rows: int, nan_policy: str) -> str:
     """Return the note for `rows` dropped rows, or the refusal, as `nan_policy` has it."""
-    listed = ", ".join(f"{label}: {count}" for label, count in counts.items())
+    listed = ", ".join(f"{label}: {count}" for label, count in islice(counts.items(), 20))
+    listed += f", and {len(counts) - 20:,} more columns" * (len(counts) > 20)
     if nan_policy == "raise":
         raise InputError(
             f"The data have missing values ({listed}). Fill them in, or pass "

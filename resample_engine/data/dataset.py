@@ -18,7 +18,7 @@ from ..frames import Column, as_column
 from ..scheduler import map_on_threads
 from ..signatures import call_with, parameters
 from .columns import Labels, Role
-from .layouts import SAMPLE, Frame, Sample, Stacked
+from .layouts import SAMPLE, Frame, PairedTables, Sample, Stacked, StackedTables
 from .source import Batches, Part, Source
 from .table import COUNTS, WEIGHTS, Draw, Table
 
@@ -225,6 +225,17 @@ class Dataset(Source):
         """Whether the rows are a tuple's samples, one after another in one column."""
         return isinstance(self.table.layout, Stacked)
 
+    @property
+    def is_wide_tuple(self) -> bool:
+        """Whether the data are a tuple of 2-D samples."""
+        return isinstance(self.table.layout, StackedTables | PairedTables)
+
+    @property
+    def n_paired(self) -> int:
+        """The number of samples among the responses, if those are paired."""
+        layout = self.table.layout
+        return len(layout.samples if isinstance(layout, PairedTables) else self.responses)
+
     def load(self, reason: str) -> Dataset:
         return self
 
@@ -352,7 +363,8 @@ class Dataset(Source):
         if self.by is not None:
             first = (self.by.codes == 0)[:, None]
         elif self.request.together:
-            first = np.arange(values.shape[1]) == 0
+            first = np.arange(values.shape[1]) < values.shape[1] // self.n_paired
+            amount = np.resize(amount, len(first))
         else:
             first = np.ones(1)
         return self.with_responses(values + first * amount)

@@ -75,6 +75,41 @@ class Stacked(Layout):
         return tuple(values[table.columns[SAMPLE] == s] for s in range(len(self.samples)))
 
 
+@dataclass(frozen=True)
+class Matrix(Sample):
+    """A 2-D sample of a tuple: an array, or with its columns' labels as `name`, a DataFrame."""
+
+    def wrap(self, values: Column) -> Any:
+        return pd.DataFrame(values, columns=self.name, copy=False) if self.series else values
+
+
+@dataclass(frozen=True)
+class StackedTables(Stacked):
+    """A tuple of 2-D samples, one after another under the columns `labels`."""
+
+    labels: tuple[Hashable, ...] = ()
+
+    def view(self, table: Table) -> Any:
+        return read_only(table.numbers(table.shown))
+
+    def copy(self, table: Table) -> Any:
+        parts = self.split(table, table.numbers(table.shown))
+        return tuple(sample.wrap(part) for sample, part in zip(self.samples, parts))
+
+
+@dataclass(frozen=True)
+class PairedTables(Paired):
+    """A tuple of 2-D samples side by side, each of which has the columns `labels`."""
+
+    labels: tuple[Hashable, ...] = ()
+
+    def view(self, table: Table) -> Any:
+        return tuple(np.hsplit(read_only(table.numbers(table.shown)), len(self.samples)))
+
+    def copy(self, table: Table) -> Any:
+        return tuple(s.wrap(part.copy()) for s, part in zip(self.samples, self.view(table)))
+
+
 @dataclass(frozen=True, eq=False)
 class Frame(Layout):
     """A DataFrame or a 2-D array.

@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..formula import Formula
 from ..names import find_column
 from .dataset import Dataset, Request
-from .layouts import SAMPLE, VALUES, Frame, Sample, Stacked
+from .layouts import SAMPLE, VALUES, Frame, Sample, Stacked, StackedTables
 from .table import COUNTS, WEIGHTS, Table
 
 
@@ -62,6 +62,10 @@ class Narrowing:
 
     def _sample(self, whole: Table) -> Table:
         columns = {c: values for c, values in whole.columns.items() if c != SAMPLE}
+        if isinstance(layout := whole.layout, StackedTables):
+            alone = replace(layout, samples=layout.samples[:1])
+            columns[SAMPLE] = 0 * whole.columns[SAMPLE]
+            return Table(columns, alone, whole.shown, whole.measured)
         if self.response is None:
             kind = whole.layout.samples[0] if isinstance(whole.layout, Stacked) else Sample()
             return Table(columns, kind, (VALUES,), (VALUES,))

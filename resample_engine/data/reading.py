@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,9 +17,19 @@ from ..frames import Column, as_column, column_at, joined
 from ..io.streams import as_pandas
 from ..names import find_columns
 from .amounts import amounts, expanded, kept_rows, with_counts, with_own_weights
-from .columns import Role, gaps, report_gaps
+from .columns import Role, as_numbers, gaps, report_gaps
 from .dataset import CLUSTERS, DESIGN, Dataset, Request
-from .layouts import SAMPLE, VALUES, Frame, Paired, Sample, Stacked
+from .layouts import (
+    SAMPLE,
+    VALUES,
+    Frame,
+    Matrix,
+    Paired,
+    PairedTables,
+    Sample,
+    Stacked,
+    StackedTables,
+)
 from .pairs import as_pairs
 from .table import COUNTS, ROW, WEIGHTS, Table
 
@@ -28,7 +38,7 @@ def read(data: Any, request: Request) -> Dataset:
     """Check `data`, and keep what `request` uses of it."""
     request = request.for_data(data)
     dataset = checked(as_table(data, request), request)
-    return _noting_pairs(dataset) if isinstance(dataset.table.layout, Stacked) else dataset
+    return _noting_pairs(dataset) if dataset.is_stacked and not dataset.is_wide_tuple else dataset
 
 
 def checked(table: Table, request: Request) -> Dataset:
@@ -179,24 +189,76 @@ def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
 
 
 def _from_samples(data: tuple[Any, ...], request: Request) -> Table:
-    samples, layouts = [_copied(sample) for sample in data], tuple(map(_sample, data))
-    if any(sample.ndim != 1 for sample in samples):
-        raise InputError("Each sample of a tuple must be one-dimensional. Pass a table by itself.")
+    samples = [_copied(_numeric(s) if isinstance(s, pd.DataFrame) else s) for s in data]
+    if len({sample.ndim for sample in samples}) > 1:
+        raise InputError(
+            "The samples of a tuple must all be one-dimensional, or all have the same columns. "
+            "Pass a table by itself."
+        )
     sizes = [len(sample) for sample in samples]
+    if request.together:
+        _check_pairs(data, sizes)
+    if samples[0].ndim == 2:
+        return _from_matrices(data, samples, request.together)
+    layouts = tuple(map(_sample, data))
     if not request.together:
         which = np.arange(len(sizes)).repeat(sizes)
         columns: dict[Hashable, Column] = {VALUES: _end_to_end(samples), SAMPLE: which}
         return Table(columns, Stacked(layouts), (VALUES,), (VALUES,))
-    if len(set(sizes)) > 1:
-        raise InputError(f"Paired samples must have one length, but these have {sizes}.")
-    indexes = [sample.index for sample in data if isinstance(sample, pd.Series)]
-    if not all(index.equals(indexes[0]) for index in indexes):
-        raise InputError(
-            "The paired Series have different indexes, so it is unclear which values go together. "
-            "Align them first, or pass their .to_numpy() to pair them by position."
-        )
     labels = tuple(Role(f"sample {s + 1}") for s in range(len(samples)))
     return Table(dict(zip(labels, samples)), Paired(layouts), labels, labels)
+
+
+def _check_pairs(data: tuple[Any, ...], sizes: list[int]) -> None:
+    if len(set(sizes)) > 1:
+        raise InputError(f"Paired samples must have one length, but these have {sizes}.")
+    indexed = [sample for sample in data if isinstance(sample, pd.Series | pd.DataFrame)]
+    if not all(sample.index.equals(indexed[0].index) for sample in indexed):
+        raise InputError(
+            f"The paired {type(indexed[0]).__name__.replace('Frame', 'Frames')} have different "
+            "indexes, so it is unclear which values go together. "
+            "Align them first, or pass their .to_numpy() to pair them by position."
+        )
+
+
+def _numeric(frame: pd.DataFrame) -> np.ndarray:
+    """Return the values of a sample that is a table, whose columns must all hold numbers."""
+    if not all(dtype.kind in "biuf" for dtype in set(frame.dtypes)):
+        for label, values in frame.items():
+            as_numbers(as_column(values.dropna()), label)
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _from_matrices(data: tuple[Any, ...], samples: list[Any], together: bool) -> Table:
+    """Return 2-D samples as one table. The columns of DataFrames are matched by their labels."""
+    widths = [sample.shape[1] for sample in samples]
+    if len(set(widths)) > 1 or not widths[0]:
+        raise InputError(
+            f"The samples have {widths} columns, but must all have the same ones. A sample's "
+            "observations go in its rows."
+        )
+    frames = {s: each.columns for s, each in enumerate(data) if isinstance(each, pd.DataFrame)}
+    index = next(iter(frames.values()), pd.RangeIndex(widths[0]))
+    for s, own in frames.items():
+        if own.has_duplicates or len(odd := index.symmetric_difference(own, sort=False)):
+            odd = own[own.duplicated()] if own.has_duplicates else odd
+            raise InputError(f"Each sample must have the same columns, once each. See {odd[0]!r}.")
+        samples[s] = samples[s][:, own.get_indexer(index)]
+    labels = tuple(index.tolist())
+    layouts = tuple(Matrix(s in frames, labels) for s in range(len(samples)))
+    if together:
+        shown = tuple(
+            Role(f"column {c} of sample {s + 1}") for s in range(len(data)) for c in labels
+        )
+        columns = dict(zip(shown, _columns_of(np.hstack(samples))))
+        return Table(columns, PairedTables(layouts, labels), shown, shown)
+    stacked: dict[Hashable, Column] = dict(zip(labels, _columns_of(np.vstack(samples))))
+    stacked[SAMPLE] = np.arange(len(samples)).repeat([len(sample) for sample in samples])
+    return Table(stacked, StackedTables(layouts, labels), labels, labels)
+
+
+def _columns_of(matrix: np.ndarray) -> Iterator[Column]:
+    return map(as_column, np.ascontiguousarray(matrix.T))
 
 
 def _end_to_end(samples: Sequence[Column]) -> np.ndarray:
@@ -232,9 +294,15 @@ def _interleaved(table: Table, layout: Paired) -> Table:
     """Return paired samples in one column, a pair at a time."""
     n, count = len(table), len(layout.samples)
     columns = {k: v.repeat(count) for k, v in table.columns.items() if k not in table.shown}
+    which = np.tile(np.arange(count), n)
+    if isinstance(layout, PairedTables):
+        labels = layout.labels
+        columns |= zip(labels, _columns_of(table.numbers(table.shown).reshape(n * count, -1)))
+        return Table(
+            columns | {SAMPLE: which}, StackedTables(layout.samples, labels), labels, labels
+        )
     stacked = _end_to_end([table.columns[label] for label in table.shown])
-    columns[VALUES] = stacked.reshape(count, n).T.ravel()
-    columns[SAMPLE] = np.tile(np.arange(count), n)
+    columns |= {VALUES: stacked.reshape(count, n).T.ravel(), SAMPLE: which}
     return Table(columns, Stacked(layout.samples), (VALUES,), (VALUES,))
 
 

@@ -145,7 +145,10 @@ class Table:
             raise unknown("column", absent[0], self.shown)
         if len(labels) == 1:
             return as_numbers(self.columns[labels[0]], labels[0])[:, None]
-        return np.stack([as_numbers(self.columns[label], label) for label in labels], axis=1)
+        columns = [as_numbers(self.columns[label], label) for label in labels]
+        if len(labels) > 16 and len(self) < 2048:  # Many short columns are joined faster as rows.
+            return np.ascontiguousarray(np.array(columns).T)
+        return np.stack(columns, axis=1)
 
     def column(self, label: Hashable) -> Column:
         """Return the column that `label` names, which may be spelt a little differently."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data.columns import Column, Labels
-from ..data.layouts import SAMPLE, VALUES, Stacked
+from ..data.layouts import SAMPLE, Stacked
 from ..data.source import Source
 from ..data.table import Draw, Table
 from ..errors import InputError
@@ -55,13 +55,14 @@ def negated(columns: Sequence[Hashable], table: Table) -> dict[Hashable, Column]
 
 
 def swapped(columns: Sequence[Hashable], table: Table) -> dict[Hashable, Column]:
-    first, second = columns
-    return {first: table.columns[second], second: table.columns[first]}
+    """The mirror of two paired samples, each of which has half of the `columns`."""
+    half = len(columns) // 2
+    return {label: table.columns[columns[j - half]] for j, label in enumerate(columns)}
 
 
 def swapped_neighbours(table: Table) -> dict[Hashable, Column]:
     """The mirror of two paired samples that share a column, a pair at a time."""
-    return {VALUES: table.columns[VALUES].reshape(-1, 2)[:, ::-1].ravel()}
+    return {label: table.columns[label].reshape(-1, 2)[:, ::-1].ravel() for label in table.shown}
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +135,7 @@ class Relabel(RowDraws):
             and isinstance(self.table.layout, Stacked)
             and self.table.weights is None
         ):
-            return Draw({VALUES: self.table.columns[VALUES][moved]})
+            return Draw({label: self.table.columns[label][moved] for label in self.table.shown})
         units = self.orders.units
         sources = units.on_rows(_some_row(units)[inverse(moved)])
         changed = {label: self.table.columns[label][sources] for label in self.columns}

@@ -19,13 +19,19 @@ from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from ..data.dataset import Dataset
 from ..data.table import Draw, Table
 from ..errors import InputError
 from ..linalg.fixed import FixedDesign, FixedFit, squares
 from ..linalg.sandwich import inflation
-from .base import ColumnDraws
+from .base import ColumnDraws, Draws
 from .units import Units
+
+_OWN_NULLS = (
+    "Each coefficient is tested under its own null, so it has its own resamples. "
+    "Say which, as in resample(0, name={name!r})."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +115,10 @@ class Noise:
     count: int | None = None
 
     def of(self, tile: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-        return residuals.take(tile) if self.units is None else self.units.on_rows(tile) * residuals
+        """Return B × n noise, or r × B × n from the residuals of r responses."""
+        if self.units is None:
+            return residuals.take(tile, axis=-1)
+        return self.units.on_rows(tile) * residuals[..., None, :]
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,10 +156,7 @@ class NewResponses(ColumnDraws):
         if len(self.bases) == 1:
             return self.bases[0]
         if name is None:
-            raise InputError(
-                "Each coefficient is tested under its own null, so it has its own resamples. "
-                f"Say which, as in resample(0, name={self.names[0]!r})."
-            )
+            raise InputError(_OWN_NULLS.format(name=self.names[0]))
         return self.bases[self.names.index(name)]
 
     def target_for(self, wanted: np.ndarray) -> np.ndarray:
@@ -178,3 +184,56 @@ class NewResponses(ColumnDraws):
 
     def _responses(self, base: BaseFit, start: int, stop: int) -> np.ndarray:
         return base.responses(self.noise.of(self.noise.tile(start, stop), base.residuals))
+
+
+@dataclass(frozen=True, eq=False)
+class SharedNoise(Draws):
+    """The same `noise` on the residuals of many responses, under each coefficient's null.
+
+    Attributes
+    ----------
+    design
+        It reports the T tested coefficients.
+    residuals
+        Responses × T × n.
+    names, responses
+        The names of the tested values, response by response, and the n × r responses as given.
+    """
+
+    design: FixedDesign
+    residuals: np.ndarray
+    noise: Noise
+    names: Sequence[str]
+    responses: np.ndarray
+
+    @property
+    def count(self) -> int | None:
+        return self.noise.count
+
+    def t_values(self, tile: np.ndarray) -> np.ndarray:
+        """Return the t of each value, for a tile of the noise."""
+        count, terms, n = self.residuals.shape
+        out = np.empty((len(tile), count, terms))
+        for term in range(terms):
+            errors = self.noise.of(tile, self.residuals[:, term]).reshape(-1, n)
+            fit = FixedFit(self._designs[term], errors)
+            out[..., term] = (fit.coefficients / fit.robust_errors).reshape(count, -1).T
+        return out.reshape(len(tile), -1)
+
+    def resample(self, dataset: Dataset, i: int, name: str | None, altered: bool) -> Any:
+        terms = self.residuals.shape[1]
+        if name is None and terms > 1:
+            raise InputError(_OWN_NULLS.format(name=self.names[0]))
+        if not np.array_equal(dataset.table.numbers(dataset.responses), self.responses):
+            raise InputError(
+                "A resample of several responses cannot be rebuilt through a transform. Put the "
+                "transformed responses in columns of their own."
+            )
+        own = self.residuals[:, 0 if name is None else self.names.index(name) % terms]
+        change, root = self.noise.of(self.noise.tile(i, i + 1), own)[:, 0] - own, self.design.ones
+        change = np.divide(change, root, out=np.zeros_like(change), where=root > 0)
+        return dataset.with_responses(self.responses + change.T).rebuild(Draw(), altered=True)
+
+    @cached_property
+    def _designs(self) -> list[FixedDesign]:
+        return [self.design.only([term]) for term in range(self.residuals.shape[1])]

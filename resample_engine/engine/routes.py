@@ -10,7 +10,7 @@ from ..draws.counts import CountDraws
 from ..draws.deletions import Deletions
 from ..draws.permutations import Relabel, Shuffle
 from ..draws.quantiles import OrderStatistics
-from ..draws.responses import NewResponses
+from ..draws.responses import NewResponses, SharedNoise
 from ..draws.scores import NewScores
 from ..draws.simulations import Simulations
 from ..draws.sorted import SortedCounts
@@ -65,6 +65,7 @@ ROUTES = (
     Route("rows", Simulations, by_simulation, streams=True),
     Route("order statistics", OrderStatistics, by_order_statistics),
     Route("responses", NewResponses, by_refitting),
+    Route("responses", SharedNoise, by_refitting),
     Route("influence", NewResponses, by_influence_of_responses),
     Route("products", Shuffle, by_shuffled_products),
     Route("deletions", Deletions, by_deleting),

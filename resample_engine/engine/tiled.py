@@ -14,7 +14,7 @@ from ..draws.base import ColumnDraws, Draws, RowDraws, WeightDraws
 from ..draws.deletions import Deletions
 from ..draws.permutations import Relabel, Shuffle
 from ..draws.quantiles import OrderStatistics
-from ..draws.responses import NewResponses
+from ..draws.responses import NewResponses, SharedNoise
 from ..draws.scores import NewScores
 from ..draws.sorted import SortedCounts
 from ..estimators.base import Batched, Estimator
@@ -57,7 +57,7 @@ def by_labels(problem: Problem[Relabel]) -> Computation | None:
     return in_tiles(problem, batched, problem.draws.labels) if batched else None
 
 
-def by_refitting(problem: Problem[NewResponses]) -> Computation | None:
+def by_refitting(problem: Problem[NewResponses | SharedNoise]) -> Computation | None:
     """The estimator keeps its factored design, and takes the noise on each replicate's response."""
     batched = problem.estimator.of_responses(problem.draws)
     return in_tiles(problem, batched, problem.draws.noise.tile) if batched else None

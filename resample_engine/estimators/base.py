@@ -132,7 +132,8 @@ class Estimator:
     @cached_property
     def values(self) -> Values:
         """The names of the values."""
-        columns = self.dataset.table.measured if self.form.features is None and self.batched else ()
+        by_column = self.dataset.is_wide_tuple or (self.form.features is None and self.batched)
+        columns = self.dataset.table.measured if by_column else ()
         return Values.of(self._observed, self.form, columns, batch=self.batched)
 
     @cached_property

@@ -123,6 +123,8 @@ class RowsEstimator(Estimator):
             if self.dataset.by is not None or layout.array:
                 return None
             of_tile = self._of_frames
+        elif self.dataset.is_wide_tuple:
+            return None
         elif all(isinstance(table.columns[label], np.ndarray) for label in table.shown):
             of_tile = self._of_samples
         else:

@@ -13,7 +13,7 @@ from ..contract.composites import Composite
 from ..contract.equations import Equations
 from ..contract.forms import Form, Moments, Quantile, Rows, Samples, Sorted, Sums, Weighted
 from ..contract.functions import Function, Traced
-from ..contract.models import Linear, Model, Projected
+from ..contract.models import Linear, Model, Multivariate, Projected
 from ..data.counted import Counted
 from ..data.dataset import Dataset
 from ..data.source import Source
@@ -23,18 +23,21 @@ from .callback import FunctionEstimator, ModelEstimator, RowsEstimator, Weighted
 from .compose import CompositeEstimator
 from .equations import EquationsEstimator
 from .linear import LinearEstimator
+from .multivariate import MultivariateEstimator
 from .projected import ProjectedEstimator
 from .quantile import QuantileEstimator
 from .samples import SamplesEstimator
 from .sampling_weights import with_sampling_weights
 from .sorted import SortedEstimator
 from .sums import MomentsEstimator, SumsEstimator
+from .wide import by_columns
 
 ESTIMATORS: dict[type[Form], type[Estimator]] = {
     Sums: SumsEstimator,
     Moments: MomentsEstimator,
     Linear: LinearEstimator,
     Projected: ProjectedEstimator,
+    Multivariate: MultivariateEstimator,
     Equations: EquationsEstimator,
     Quantile: QuantileEstimator,
     Sorted: SortedEstimator,
@@ -111,6 +114,8 @@ def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> E
         return None
     if dataset.counts is not None and form.needs_all_rows:
         raise _RowsNeeded
+    if dataset.is_wide_tuple and not isinstance(form, Composite):
+        form = by_columns(form, dataset.table)
     if form.prepare is not None:
         form = form.prepared(dataset.table.view(), dataset.table.measured)
     check_form(form)

@@ -97,6 +97,11 @@ class Reducer:
         """The reducer for standard errors and classical p-values. Its features begin with these."""
         return self
 
+    def of_column(self, j: int, count: int) -> tuple[Reducer, np.ndarray] | None:
+        """The reducer of column `j` alone and its features' places, if there are `count` columns."""
+        plain = type(self) is Reducer and self.width == count
+        return (Reducer(self.form, 1), np.array([j])) if plain else None
+
     def slopes(
         self, outputs: Outputs, sums: np.ndarray, n: np.ndarray, spreads: np.ndarray
     ) -> np.ndarray:

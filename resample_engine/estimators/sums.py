@@ -59,6 +59,12 @@ class MomentReducer(Reducer):
     def extended(self) -> Reducer:
         return self.of(self.form, self.origin, max(self.order, 2))
 
+    def of_column(self, j: int, count: int) -> tuple[Reducer, np.ndarray] | None:
+        if self.form.cross or len(self.origin) != count:
+            return None
+        alone = self.of(self.form, self.origin[j : j + 1], self.order)
+        return alone, np.arange(j, self.width, count)
+
     def features(self, matrix: np.ndarray) -> np.ndarray:
         powers = [matrix - self.origin]
         for _ in range(1, self.order):

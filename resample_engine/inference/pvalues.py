@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import check_choice
 from ..kernels.tails import finite_sums, step_down_hits, tail_counts
-from .ties import tie_tolerance
+from .ties import tie_tolerances
 
 ALTERNATIVES = ("two-sided", "greater", "less", "absolute")
 
@@ -28,7 +28,7 @@ class Tails:
         The replicates that did not fail, or 0 if the observed value is undefined.
     inversion
         For the values that it marks as `"used"`, the `"pvalues"` and Monte Carlo `"errors"` that
-        come from inverting an interval. They take the place of the counted ones.
+        come from inverting an interval, or from refining. They take the place of the counted ones.
     """
 
     counts: np.ndarray
@@ -88,7 +88,7 @@ def proportion_error(hits: np.ndarray | int, totals: np.ndarray | int) -> np.nda
 def tolerances(observed: np.ndarray, replicates: np.ndarray) -> np.ndarray:
     """Each value's tolerance for ties. A few hundred replicates show the spread well enough."""
     sample = np.sort(replicates[:: len(replicates) // 256 + 1].T)
-    return np.array([tie_tolerance(*pair) for pair in zip(sample, observed.tolist(), strict=True)])
+    return tie_tolerances(sample, observed)
 
 
 def count_tails(
@@ -132,38 +132,91 @@ def max_t(
     were observed to be less extreme. `tails` is the unadjusted test.
     """
     replicates = np.ascontiguousarray(replicates)
-    mean, spread = _null_moments(observed, replicates, tails.exact)
-    # A value that never varies has no scale. This one keeps its rounding error near 0.
-    spread = np.where(spread > tolerance, spread, np.where(tolerance > 0, 1e9 * tolerance, 1.0))
-    scale = (-1 if alternative == "less" else 1) / spread
-    absolute = alternative not in ("greater", "less")
-    scores = np.abs((observed - mean) * scale) if absolute else (observed - mean) * scale
-    order = np.argsort(scores)[: np.count_nonzero(~np.isnan(scores))]  # least extreme first
-    least = (scores - np.maximum(tolerance / spread, 1e-10))[order]
-    hits = step_down_hits(replicates, mean, scale, absolute, order, least)
-    # No value may come out more significant than a more extreme one.
-    totals = tails.totals[order]
-    shares = np.maximum.accumulate((hits / np.maximum(totals, 1))[::-1])[::-1]
-    counts = np.zeros((1, len(observed)), np.int64)
-    counts[0, order] = np.ceil(shares * totals - 1e-6)
-    return Tails(counts=counts, totals=tails.totals, exact=tails.exact)
+    frame = NullMoments.of(observed, replicates)
+    moments = frame.moments(frame.sums(replicates), tails.exact)
+    steps = StepDown.of(observed, *moments, alternative, tolerance)
+    return steps.tails(steps.hits(replicates), tails)
 
 
-def _null_moments(
-    observed: np.ndarray, replicates: np.ndarray, exact: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and standard deviation of each value's finite replicates, the observed included."""
-    # Sums are taken about a typical value and in a typical unit, against cancellation and overflow.
-    sample = np.vstack([replicates[:: len(replicates) // 64 + 1], observed])
-    sample = np.sort(np.where(np.isfinite(sample), sample, np.nan), axis=0)
-    centre = np.nan_to_num(sample[(sample == sample).sum(axis=0) // 2, np.arange(len(observed))])
-    unit = np.fmax.reduce(np.abs(sample - centre), axis=0)
-    unit = np.where(unit > 0, unit, 1.0)
-    counted = [replicates] if exact else [replicates, observed[None].copy()]
-    count, first, second = np.sum([finite_sums(rows, centre, 1 / unit) for rows in counted], axis=0)
-    count = np.maximum(count, 1)
-    mean = first / count
-    return centre + unit * mean, unit * np.sqrt(np.maximum(second / count - mean**2, 0))
+@dataclass(frozen=True, eq=False)
+class StepDown:
+    """What max-T compares. A value's score is (value - `mean`) × `scale`, or its `absolute` value.
+
+    Attributes
+    ----------
+    order, least
+        The defined values from the least extreme up, and the score that ties with each.
+    """
+
+    mean: np.ndarray
+    scale: np.ndarray
+    absolute: bool
+    order: np.ndarray
+    least: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        observed: np.ndarray,
+        mean: np.ndarray,
+        spread: np.ndarray,
+        alternative: str,
+        tolerance: np.ndarray,
+    ) -> StepDown:
+        # A value that never varies has no scale. This one keeps its rounding error near 0.
+        spread = np.where(spread > tolerance, spread, np.where(tolerance > 0, 1e9 * tolerance, 1.0))
+        scale = (-1 if alternative == "less" else 1) / spread
+        absolute = alternative not in ("greater", "less")
+        scores = np.abs((observed - mean) * scale) if absolute else (observed - mean) * scale
+        order = np.argsort(scores)[: np.count_nonzero(~np.isnan(scores))]
+        least = (scores - np.maximum(tolerance / spread, 1e-10))[order]
+        return cls(mean, scale, absolute, order, least)
+
+    def hits(self, replicates: np.ndarray) -> np.ndarray:
+        """Return how often the largest score so far reaches each of `least`."""
+        return step_down_hits(
+            replicates, self.mean, self.scale, self.absolute, self.order, self.least
+        )
+
+    def tails(self, hits: np.ndarray, plain: Tails) -> Tails:
+        """Return the adjusted test. No value is more significant than a more extreme one."""
+        totals = plain.totals[self.order]
+        shares = np.maximum.accumulate((hits / np.maximum(totals, 1))[::-1])[::-1]
+        counts = np.zeros((1, len(self.mean)), np.int64)
+        counts[0, self.order] = np.ceil(shares * totals - 1e-6)
+        return Tails(counts=counts, totals=plain.totals, exact=plain.exact)
+
+
+@dataclass(frozen=True, eq=False)
+class NullMoments:
+    """The way to the mean and standard deviation of each value's finite replicates.
+
+    Sums are taken about a typical value and in a typical unit, against cancellation and overflow.
+    """
+
+    observed: np.ndarray
+    centre: np.ndarray
+    unit: np.ndarray
+
+    @classmethod
+    def of(cls, observed: np.ndarray, replicates: np.ndarray) -> NullMoments:
+        sample = np.vstack([replicates[:: len(replicates) // 64 + 1], observed])
+        sample = np.sort(np.where(np.isfinite(sample), sample, np.nan), axis=0)
+        middle = sample[(sample == sample).sum(axis=0) // 2, np.arange(len(observed))]
+        centre = np.nan_to_num(middle)
+        unit = np.fmax.reduce(np.abs(sample - centre), axis=0)
+        return cls(observed, centre, np.where(unit > 0, unit, 1.0))
+
+    def sums(self, replicates: np.ndarray) -> np.ndarray:
+        return finite_sums(replicates, self.centre, 1 / self.unit)
+
+    def moments(self, sums: np.ndarray, exact: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Return the means and spreads. The observed values are added unless they are counted."""
+        count, first, second = sums if exact else sums + self.sums(self.observed[None].copy())
+        count = np.maximum(count, 1)
+        mean = first / count
+        spread = np.sqrt(np.maximum(second / count - mean**2, 0))
+        return self.centre + self.unit * mean, self.unit * spread
 
 
 def adjust(pvalues: np.ndarray, method: str) -> np.ndarray:

@@ -31,6 +31,23 @@ def tie_tolerance(ordered: np.ndarray, observed: float) -> float:
     return max(1e-11 * reach, 100 * EPSILON * size)
 
 
+@np.errstate(all="ignore")
+def tie_tolerances(ordered: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """Return `tie_tolerance` for each row of `ordered`. Many ordinary rows are done at once."""
+    found, special = np.empty(len(observed)), np.arange(len(observed))
+    if len(observed) > 16 and ordered.size:
+        cut = (ordered.shape[1] + 5) // 10
+        low, high = ordered[:, cut], ordered[:, -1 - cut]
+        size = np.maximum(np.abs(low), np.abs(high))
+        reach = np.maximum(high, observed) - np.minimum(low, observed)
+        found = np.maximum(1e-11 * reach, 100 * EPSILON * size)
+        finite = np.isfinite(ordered[:, 0] + ordered[:, -1] + observed)
+        special = np.flatnonzero(~(finite & (reach > 1e-12 * size) & (size >= _CRUMB)))
+    for j in special.tolist():
+        found[j] = tie_tolerance(ordered[j], observed.item(j))
+    return found
+
+
 def finite_part(ordered: np.ndarray) -> np.ndarray:
     """A sorted array without the infinite values and NaNs at its ends."""
     if len(ordered) and math.isfinite(ordered[0]) and math.isfinite(ordered[-1]):

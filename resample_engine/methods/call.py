@@ -39,6 +39,9 @@ from .unread import without_unread_columns
 MOST_VALUES = 2**28
 """Replicates × values that a result may hold: 2 GiB."""
 
+FIRST_REPLICATES = 32
+"""A test that keeps only counts still holds this many replicates."""
+
 
 def form_of(statistic: Any, data: Any) -> Form:
     if isinstance(statistic, Form | str) or is_stored(data):
@@ -166,7 +169,8 @@ class Call:
         names = estimator.form.names or ()
         if len(names) > len(estimator.dataset.table.shown):
             # So many values could take long to compute even once.
-            check_room(options.get("n_resamples", 1), len(names))
+            most = FIRST_REPLICATES if kind.endswith("test") else MOST_VALUES
+            check_room(min(options.get("n_resamples", 1), most), len(names))
         call = cls(f"{kind} of {form.name}", estimator, seed, runner)
         if defined:
             estimator.check_defined()

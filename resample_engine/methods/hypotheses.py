@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -20,6 +21,7 @@ from ..linalg.conditioning import typical
 from ..results.hypothesis import TestResult
 from ..results.table import listing
 from .call import Call
+from .counting import Candidates, counted
 from .run import Run
 
 
@@ -169,11 +171,13 @@ class Hypothesis:
         count: int | None = None,
         notes: Sequence[str] = (),
         pivot: np.ndarray | None = None,
+        candidates: Candidates = tuple,
     ) -> Run:
         """The test of `replicator`'s rows. It is exact if there is a `count` of all arrangements.
 
         With the data's studentized values as `pivot`, a row has each replicate's too, after
-        its values, and the p-values compare those.
+        its values, and the p-values compare those. `candidates` gives quicker ways to count, of
+        which one is taken if it gives the same values.
         """
         fields: dict[str, Any] = self.call.fields(*details, notes=[*self.notes, *notes])
         fields["names"] = self.values.names
@@ -197,21 +201,21 @@ class Hypothesis:
                 classical=self.classical,
                 estimates=self.estimates,
                 noise=precision * reach,
-                centre=self.centre if self.offset is None else self.offset,
+                centre=centre,
                 nulls=self.nulls if self.words else None,
                 pivots=pivots,
             )
 
+        centre = self.centre if self.offset is None else self.offset
+        compare = partial(_compared, self.offset, self.columns, centre)
+        counting = partial(counted, compare if pivot is None else lambda r: r[:, k:], candidates)
         width = k * (1 + (pivot is not None))
-        run = Run(self.call.runner, replicator, width, build, rebuild, count)
+        run = Run(self.call.runner, replicator, width, build, rebuild, count, counting=counting)
         return replace(run, names=self.values.names, how=", ".join(details))
 
     def reported(self, rows: np.ndarray) -> np.ndarray:
         """Return a route's rows as the replicates of the test's own values."""
-        rows = rows if self.offset is None else rows + self.offset
-        if self.columns is None:
-            return rows
-        return np.where(self.columns < 0, np.nan, rows.take(self.columns, axis=1))
+        return _compared(self.offset, self.columns, 0.0, rows)
 
     def _precision(self) -> float:
         """The share of its spread to which the statistic is known. Data far from 0 carry less."""
@@ -222,6 +226,14 @@ class Hypothesis:
                 if spread := float(few.max()) - float(few.min()):
                     worst = max(worst, abs(float(typical(few))) / spread)
         return 1e-9 + min(1e-5, 8 * EPSILON * worst * self.call.source.n**0.5)
+
+
+def _compared(offset: Any, columns: np.ndarray | None, centre: Any, rows: np.ndarray) -> np.ndarray:
+    """Return a route's rows as the replicates of a test's values, less their `centre`."""
+    rows = rows if offset is None else rows + offset
+    if columns is not None:
+        rows = np.where(columns < 0, np.nan, rows.take(columns, axis=1))
+    return rows - centre if np.any(centre) else rows
 
 
 def _classical(estimator: Estimator, alternative: str | None) -> np.ndarray | None:

@@ -17,6 +17,7 @@ from ..engine.jackknife import MOST_DELETIONS
 from ..errors import InputError
 from ..estimators.items import Item
 from ..estimators.lower import gains_from_counting
+from ..estimators.multivariate import MultivariateEstimator
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
@@ -33,8 +34,10 @@ from .hypotheses import (
     nulls_of,
     stand_in_for,
 )
+from .multivariate_tests import MultivariateTest
 from .profiles import Profile, invertible
 from .rearranging import for_tuple, rearrange
+from .refining import check_refine, refined
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
 from .score_tests import ScoreTest
@@ -49,6 +52,7 @@ def permutation_test(
     alternative: str | None = None,
     null_value: Any = None,
     permute: Hashable | None = None,
+    refine: bool = False,
     strata: Any = None,
     groups: Any = None,
     weights: Any = None,
@@ -77,6 +81,10 @@ def permutation_test(
     permute
         What moves: `"signs"` of one sample; `"labels"`, `"within_pairs"` or `"pairings"` of a
         tuple; or a table's column. Each plugin has a default.
+    refine
+        Whether to estimate small p-values by importance sampling, which reaches far below
+        1 / `n_resamples`. It serves statistics of sums under labels and signs. Any other test
+        keeps its plain p-values, and says so in a note.
     strata, groups
         A column or an array of labels. Nothing leaves its stratum, and groups move whole.
 
@@ -94,7 +102,7 @@ def permutation_test(
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
     named, asked = alternative_of(form, alternative), asked_alternative(form, alternative)
     check_rule(until, TestResult)
-    nulls = check_null_value(null_value)
+    nulls, refining = check_null_value(null_value), check_refine(refine)
     if not isinstance(permute, Hashable):
         raise InputError(f"permute={permute!r} must be one column, or a word such as 'signs'.")
     permute = form.permute if permute is None else permute
@@ -114,6 +122,7 @@ def permutation_test(
                 "alternative": named,
                 "until": until,
                 **nulls,
+                **refining,
             },
             together=together,
             stacked=stacked,
@@ -126,7 +135,10 @@ def permutation_test(
         )
         asked = asked or asked_alternative(call.estimator.form, None)  # It may be learned.
         test = partial(_run, alternative=asked, permute=permute, most=n_resamples)
-        return invertible(test, call, nulls.get("null_value")).start(n_resamples, until)
+        run = invertible(test, call, nulls.get("null_value"))
+        if refine:
+            run = replace(run, refine=partial(refined, run.problem, call.key("refinement")))
+        return run.start(n_resamples, until)
 
 
 def _run(
@@ -151,6 +163,9 @@ def _run(
             f"No rearrangement is known to test {call.estimator.form.name}. Use rs.bootstrap_test, "
             "or say what moves with permute=."
         )
+    if isinstance(call.estimator, MultivariateEstimator):
+        many = MultivariateTest.of_call(call, alternative, permute, null_value)
+        return many.freedman_lane(most, flip=permute == "signs")
     shuffles = permute not in (None, "signs")
     noise: Any = "permuted" if permute is None else "signs"
     if not shuffles and (by_counts := counted_test(call, alternative, null_value, noise)):

@@ -19,6 +19,7 @@ from ..draws.permutations import Flip, Relabel, Shuffle, negated, swapped, swapp
 from ..engine.distinct import counted, shuffled_counts
 from ..engine.problem import Problem
 from ..engine.replicate import replicate
+from ..engine.studentized import of_means
 from ..errors import InputError, check_choice
 from ..estimators.base import Estimator
 from ..names import find_column
@@ -111,9 +112,9 @@ def rearranged(
         found = location or Location.of(hypothesis.call)
         return None if found is None else found.profile(hypothesis, problem)
 
-    count = problem.draws.count
-    run = hypothesis.run(replicate(problem), problem.resample, how, null=null, count=count)
-    return replace(run, profile=profile)
+    options: Any = {"count": problem.draws.count, "candidates": partial(of_means, problem)}
+    run = hypothesis.run(replicate(problem), problem.resample, how, null=null, **options)
+    return replace(run, profile=profile, problem=problem)
 
 
 def _usual(dataset: Dataset, form: Form) -> Hashable:
@@ -172,7 +173,7 @@ def rearranging_of(call: Call, permute: Any, most: int) -> tuple[Problem[Any], s
     relabelling = "labels" if dataset.pairs is None else "within_pairs"
     if permute == relabelling and dataset.by is not None:
         return relabelled(), permute
-    if permute == "within_pairs" and len(responses) == 2:
+    if permute == "within_pairs" and dataset.n_paired == 2:
         return flipped(partial(swapped, responses)), permute
     if permute == "pairings" and len(responses) > 1:
         return shuffled(responses[1:]), permute

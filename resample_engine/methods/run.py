@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.problem import Problem
 from ..engine.replicate import Replicator
 from ..errors import InputError
 from ..inference.stopping import Decided, Precise, looks
@@ -49,6 +50,12 @@ class Run:
         low and high ends, and then their Monte Carlo errors.
     limits
         `limits(run, result, level)` gives a test's confidence interval in the same form.
+    counting
+        `counting(run, n)` gives the run that keeps only counts, if n replicates are too many.
+    problem
+        What a test that rearranges the data draws.
+    refine
+        `refine(runner, result)` gives the final result from that of the replicates.
     """
 
     runner: Runner
@@ -63,21 +70,24 @@ class Run:
     profile: Callable[[], Profile | None] | None = None
     bounds: Callable[[np.ndarray, float], np.ndarray] | None = None
     limits: Callable[[Run, Any, float], np.ndarray] | None = None
+    counting: Callable[[Run, int], Run | None] | None = None
+    problem: Problem[Any] | None = None
+    refine: Callable[[Runner, Any], Any] | None = None
 
     def start(self, n: int, until: Decided | Precise | None = None) -> Any:
         """The result of `n` replicates, or of fewer if `until` is met."""
         n = self.count or n
-        check_room(n, self.width)
+        run = self._fit_for(n)
         if until is None or self.count:
-            return self._reaching(self.runner, n)._result()
-        run = self
+            return self._refined(self.runner, run._reaching(self.runner, n)._result())
         with self.runner.heading_for(n):
             for count in looks(n):
                 run = run._reaching(self.runner, count)
                 result = run._result()
                 if until.met(result):
                     break
-        return replace(result, remarks=(*result.remarks, until.note(result)))
+        result = replace(result, remarks=(*result.remarks, until.note(result)))
+        return self._refined(self.runner, result)
 
     def resample(self, i: int, name: str | None = None) -> Any:
         return self.rebuild(i, name)
@@ -88,14 +98,25 @@ class Run:
         return self.limits(self, result, level)
 
     def extend(self, result: Any, n: int) -> Any:
-        assert self.rows is not None
-        check_room(len(self.rows) + n, self.width)
         with self.runner.again() as runner:
-            count = n_checked(len(self.rows))
-            check_unchanged(
-                self.rows[:count], lambda: self.replicator(runner, 0, count), "be extended"
-            )
-            return self._reaching(runner, len(self.rows) + n)._result()
+            run = self._fit_for(result.n_resamples + n)
+            self.check_unchanged(runner, "be extended")
+            return self._refined(runner, run._reaching(runner, result.n_resamples + n)._result())
+
+    def check_unchanged(self, runner: Runner, action: str) -> None:
+        assert self.rows is not None
+        count = n_checked(len(self.rows))
+        check_unchanged(self.rows[:count], lambda: self.replicator(runner, 0, count), action)
+
+    def _refined(self, runner: Runner, result: Any) -> Any:
+        return result if self.refine is None else self.refine(runner, result)
+
+    def _fit_for(self, n: int) -> Run:
+        """Return the run that has room for `n` replicates."""
+        if self.counting and (counted := self.counting(self, n)):
+            return counted
+        check_room(n, self.width)
+        return self
 
     def _reaching(self, runner: Runner, count: int) -> Run:
         """The same run with its first `count` replicates computed."""
@@ -103,9 +124,9 @@ class Run:
         rows = rows if self.rows is None else np.concatenate([self.rows, rows])
         return replace(self, rows=rows)
 
+    def _built(self) -> Any:
+        return self.build(self.rows, origin=self, route=self.replicator.route)
+
     def _result(self) -> Any:
-        result, notes = (
-            self.build(self.rows, origin=self, route=self.replicator.route),
-            self.runner.notes,
-        )
+        result, notes = self._built(), self.runner.notes
         return replace(result, remarks=(*result.remarks, *notes)) if notes else result

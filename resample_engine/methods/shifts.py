@@ -178,7 +178,7 @@ def _samples(estimator: Estimator) -> tuple[np.ndarray, np.ndarray] | None:
     except InputError:  # Labels cannot be shifted.
         return None
     if dataset.by is None and dataset.request.together:
-        first, other = columns[:, :1], columns[:, 1:]
+        first, other = np.hsplit(columns, [columns.shape[1] // dataset.n_paired])
     else:
         chosen = np.ones(dataset.n, bool) if dataset.by is None else dataset.by.codes == 0
         first, other = columns[chosen], columns[~chosen]

@@ -244,6 +244,11 @@ class ReplicatedResult(Result):
         """Whether each value is undefined on the data as given."""
 
     @property
+    def _failing(self) -> np.ndarray:
+        """Whether each value failed in some replicate."""
+        return np.isnan(self.replicates.max(axis=0))  # type: ignore[no-any-return]
+
+    @property
     def _distribution(self) -> np.ndarray:
         return self.replicates[:, 0] if self.scalar else self.replicates.view()
 
@@ -256,7 +261,7 @@ class ReplicatedResult(Result):
                 "The other values are not affected."
             )
         if self.n_failed:
-            failing = self._listing(np.isnan(self.replicates.max(axis=0)) & ~self._undefined)
+            failing = self._listing(self._failing & ~self._undefined)
             notes.append(
                 f"In {self.n_failed:,} of {self.n_resamples:,} replicates a value could not be "
                 f"computed ({failing}); each value's summary uses the replicates in which it could."

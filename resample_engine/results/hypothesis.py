@@ -59,6 +59,8 @@ class TestResult(ReplicatedResult):
         Whether a row of replicates shows how the values move together, as max-T needs.
     imposed
         The null distribution, if `replicates` are only the data's own, moved to the null value.
+    refined
+        The p-values that were estimated by importance sampling, in the form of `inversion`.
     """
 
     __test__ = False  # not a test case, whatever pytest makes of the name
@@ -76,6 +78,7 @@ class TestResult(ReplicatedResult):
     nulls: np.ndarray | None = None
     joint: bool = True
     imposed: np.ndarray | Callable[[], np.ndarray] | None = None
+    refined: Mapping[str, np.ndarray] | None = None
 
     @property
     def statistic(self) -> Any:
@@ -150,7 +153,10 @@ class TestResult(ReplicatedResult):
 
     @property
     def null_distribution(self) -> np.ndarray:
-        """The replicates in the order drawn, B or B by k, read-only."""
+        """The replicates in the order drawn, B or B by k, read-only.
+
+        A test of very many values keeps only counts, and computes its replicates when asked.
+        """
         return self._null_replicates[:, 0] if self.scalar else self._null_replicates.view()
 
     @property
@@ -173,13 +179,21 @@ class TestResult(ReplicatedResult):
     @cached_property
     def tails(self) -> pvalues.Tails:
         """The counts behind `pvalue`."""
-        counted = pvalues.count_tails(
+        return replace(self._counted_tails, inversion=self.inversion or self.refined)
+
+    @property
+    def _counted_tails(self) -> pvalues.Tails:
+        return pvalues.count_tails(
             *self.compared,
             alternative=self.counted_alternative,
-            tolerance=self._tolerance,
+            tolerance=self.tolerance,
             exact=self.exact,
         )
-        return counted if self.inversion is None else replace(counted, inversion=self.inversion)
+
+    def _max_t(self, plain: pvalues.Tails) -> pvalues.Tails:
+        return pvalues.max_t(
+            *self.compared, plain, alternative=self.alternative, tolerance=self.tolerance
+        )
 
     @property
     def counted_alternative(self) -> str:
@@ -204,7 +218,8 @@ class TestResult(ReplicatedResult):
         return self.observed, self.replicates
 
     @cached_property
-    def _tolerance(self) -> np.ndarray:
+    def tolerance(self) -> np.ndarray:
+        """How near to an observed value a replicate must be to tie with it."""
         return np.fmax(pvalues.tolerances(*self.compared), self.noise)
 
     @cached_property
@@ -217,12 +232,13 @@ class TestResult(ReplicatedResult):
                 adjusted = step_down(plain.pvalues, self.compared[1], self.alternative)
             return adjusted, plain.errors * adjusted / np.maximum(plain.pvalues, 1e-300)
         if len(self.names) > 1:
-            joint = pvalues.max_t(
-                *self.compared,
-                plain,
-                alternative=self.alternative,
-                tolerance=self._tolerance,
-            )
+            joint = self._max_t(plain)
+            if self.refined is not None:
+                # Where no replicate reaches a value, max-T says only that p is under its floor.
+                holm = pvalues.holm(plain.pvalues)
+                errors = plain.errors * holm / plain.pvalues
+                used = (joint.counts[0] == 0) & (holm < joint.pvalues)
+                joint = replace(joint, inversion={"used": used, "pvalues": holm, "errors": errors})
         raised = joint.pvalues > plain.pvalues
         return (
             np.where(raised, joint.pvalues, plain.pvalues),
@@ -243,16 +259,22 @@ class TestResult(ReplicatedResult):
 
     def _notes(self) -> list[str]:
         notes = super()._notes()
-        if self.alternative == "absolute" and self.inversion is None:
-            replicates = self.compared[1]
-            below, above = (replicates < 0).any(axis=0), (replicates > 0).any(axis=0)
-            if one_signed := self._listing(below != above):
-                notes.append(
-                    f"Under the null hypothesis {one_signed} is never on the other side of "
-                    f"{'its null value' if np.any(self.centre) else 0}, so "
-                    "alternative='absolute' counts one tail only. For both, use 'two-sided'."
-                )
+        absolute = self.alternative == "absolute" and self.inversion is None
+        if absolute and (one_signed := self._listing(self._one_signed)):
+            notes.append(
+                f"Under the null hypothesis {one_signed} is never on the other side of "
+                f"{'its null value' if np.any(self.centre) else 0}, so "
+                "alternative='absolute' counts one tail only. For both, use 'two-sided'."
+            )
         return notes
+
+    @property
+    def _one_signed(self) -> np.ndarray:
+        replicates = self.compared[1]
+        return (replicates < 0).any(axis=0) != (replicates > 0).any(axis=0)  # type: ignore[no-any-return]
+
+    def _plotted(self, shown: np.ndarray) -> np.ndarray:
+        return self._null_replicates[:, shown]
 
     def _shown(self, most: int) -> np.ndarray:
         """The positions of all values or, if there are too many, of the most significant."""
@@ -299,7 +321,7 @@ class TestResult(ReplicatedResult):
         def side_by_side(ax: Axes) -> None:
             shown = self._shown(plots.MOST_NAMES)
             names = [self.names[j] for j in shown]
-            plots.null_ranges(ax, names, self.observed[shown], self._null_replicates[:, shown])
+            plots.null_ranges(ax, names, self.observed[shown], self._plotted(shown))
             plots.say_if_cut(ax, len(self.names), "most significant")
 
         return {"null": null if len(self.names) == 1 else side_by_side}

@@ -7,6 +7,7 @@ from typing import Any
 
 from . import storage
 from .bootstrap import BootstrapResult
+from .counted import CountedTestResult
 from .hypothesis import TestResult
 from .importance import ImportanceResult
 from .jackknife import JackknifeResult
@@ -20,6 +21,7 @@ _CLASSES: dict[str, Any] = {
         BootstrapResult,
         JackknifeResult,
         TestResult,
+        CountedTestResult,
         PowerResult,
         ValidationResult,
         ImportanceResult,

@@ -23,6 +23,7 @@ KINDS = {
     "BootstrapResult": "bootstrap",
     "JackknifeResult": "jackknife",
     "TestResult": "test",
+    "CountedTestResult": "counted test",
     "PowerResult": "power",
     "ValidationResult": "validation",
     "ImportanceResult": "importance",

@@ -58,7 +58,9 @@ def mann_whitney(formula: str | None = None) -> rs.Sorted:
     fields = of_groups(formula)
 
     def read(data: Any) -> np.ndarray:
-        return fields["by"].response(data) if fields else matrix_of(data, ["The samples"])
+        if fields:
+            return fields["by"].response(data)
+        return data if np.ndim(data) == 2 else matrix_of(data, ["The samples"])
 
     def pooled_ranks(data: Any) -> dict[str, Any]:
         rankers = [_rank_among(column) for column in read(data).T]

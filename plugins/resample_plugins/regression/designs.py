@@ -21,13 +21,14 @@ UNRELATED = "the response is unrelated to the predictors"
 
 
 def of_response(
-    parsed: rs.Formula, *others: Hashable | None, labels: bool = False
+    parsed: rs.Formula, *others: Hashable | None, labels: bool = False, several: bool = False
 ) -> dict[str, Any]:
     """What a model of the formula predicts, and from what. `others` are further columns it uses.
 
-    With `labels`, the response is a class, which need not be a number.
+    With `labels`, the response is a class, which need not be a number. With `several`, the model
+    is only the design that several responses share.
     """
-    if len(parsed.responses) != 1:
+    if len(parsed.responses) != 1 and not several:
         raise rs.InputError(f"The formula {parsed.text!r} must have one response.")
     used = [*parsed.columns, *(column for column in others if column is not None)]
     return {

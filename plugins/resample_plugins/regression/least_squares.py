@@ -22,14 +22,15 @@ def coefficient_pvalues(fit: rs.Fit, alternative: str) -> np.ndarray:
 
 
 @rs.model
-def ols(formula: str, *, weights: Hashable = None, terms: Terms = None) -> rs.Linear:
+def ols(formula: str, *, weights: Hashable = None, terms: Terms = None) -> Any:
     """Linear regression by least squares.
 
     Parameters
     ----------
     formula
         Such as ``"y ~ x + C(g)"``. The effects after a bar, as in ``"y ~ x | firm + year"``, are
-        absorbed and not reported.
+        absorbed and not reported. Several responses, as in ``". ~ g + age"``, are each fitted on
+        their own.
     weights
         A column of observation weights, proportional to the inverse of each row's variance.
     terms
@@ -44,7 +45,33 @@ def ols(formula: str, *, weights: Hashable = None, terms: Terms = None) -> rs.Li
     """
     parsed = rs.Formula(formula, absorbs=True)
     check_column("weights", weights)
+    return (_of_several if len(parsed.responses) > 1 else _of_one)(parsed, weights, terms)
 
+
+def _of_several(parsed: rs.Formula, weights: Hashable, terms: Terms) -> rs.Multivariate:
+    """The values are named "response: coefficient", or by the response if `terms` leaves one."""
+    model = _of_one(parsed, weights, terms, several=True)
+
+    def prepare(data: Any) -> dict[str, Any]:
+        prepared = model.prepared(data)
+        own, names = prepared.names or (), parsed.responses
+        if len(own) > 1 or terms is None:
+            names = tuple(f"{response}: {name}" for response in names for name in own)
+        return {"model": prepared, "names": names}
+
+    return rs.Multivariate(
+        model=model,
+        columns=model.columns,
+        categorical=model.categorical,
+        responses=parsed.response_columns,
+        features=parsed.response,
+        prepare=prepare,
+    )
+
+
+def _of_one(
+    parsed: rs.Formula, weights: Hashable, terms: Terms, *, several: bool = False
+) -> rs.Linear:
     def prepare(data: Any) -> dict[str, Any]:
         design = parsed.design(data)
         picture = residual_picture(design, parsed, weights)
@@ -54,7 +81,7 @@ def ols(formula: str, *, weights: Hashable = None, terms: Terms = None) -> rs.Li
 
     form = partial(rs.Projected, levels=parsed.levels) if parsed.absorbed else rs.Linear
     return form(
-        **of_response(parsed, weights),
+        **of_response(parsed, weights, several=several),
         prepare=prepare,
         learns=parsed.learns,
         weights=weights,
@@ -65,7 +92,8 @@ def ols(formula: str, *, weights: Hashable = None, terms: Terms = None) -> rs.Li
 def least_squares(model: str | rs.Linear, *, weighted: bool = True) -> rs.Linear:
     """The model that a formula stands for, or the model itself if it is fitted by least squares."""
     if isinstance(model, str):
-        return ols(model)
+        of_response(rs.Formula(model, absorbs=True))  # It refuses several responses.
+        return ols(model)  # type: ignore[no-any-return]
     if not isinstance(model, rs.Linear) or model.finish or getattr(model, "instruments", None):
         raise rs.InputError(
             f"{model!r} must be a formula such as 'y ~ x', or a least-squares model: ols, "

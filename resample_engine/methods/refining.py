@@ -1,0 +1,213 @@
+"""`refine=True`: p-values far below 1 / B, for statistics of sums under labels and signs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..draws.permutations import Flip, Relabel
+from ..draws.tilted import Tilting
+from ..engine.layout import SumsLayout, unit_features
+from ..engine.plans import one_by_one
+from ..engine.problem import Problem
+from ..engine.tails import SMALLEST, Tail, TailSampler
+from ..errors import InputError
+from ..estimators.values import Values
+from ..results.hypothesis import TestResult
+from ..results.table import listing
+from ..scheduler import Runner
+
+FEW_HITS, SMALL_SHARE = 100, 0.01
+"""A p-value is refined if fewer replicates than both of these are as extreme as the data."""
+
+MOST_SUMS = 64
+"""A value that is not of one column is refined only if the statistic has at most this many sums."""
+
+_UNREFINED = [np.nan] * 3
+
+
+def check_refine(refine: object) -> dict[str, bool]:
+    """Return the option `refine`, or no option at all if it is off."""
+    if not isinstance(refine, bool | np.bool_):
+        raise InputError(f"refine={refine!r} must be True or False.")
+    return {"refine": True} if refine else {}
+
+
+def refined(problem: Problem[Any] | None, key: int, runner: Runner, test: TestResult) -> TestResult:
+    """Return `test` with its small p-values estimated anew. `problem` made its replicates."""
+    tails = test.tails
+    hits = tails.counts.min(axis=0)
+    small = np.flatnonzero((hits < FEW_HITS) & (hits < SMALL_SHARE * tails.totals))
+    if test.exact or not len(small):
+        return test
+    sums = None if problem is None else _Sums.of(problem, len(test.names))
+    if sums is None:
+        note = (
+            "The p-values are not refined. That takes a statistic of sums, such as a mean, a t or a "
+            "rank sum, whose test permutes labels or signs."
+        )
+        return replace(test, remarks=(*test.remarks, note))
+    signs = np.full(len(hits), -1 if test.alternative == "less" else 1)
+    if len(tails.counts) == 2:
+        signs[tails.counts.argmin(axis=0) == 1] = -1
+    distances = test.observed - test.centre
+    absolute = test.alternative == "absolute"
+    signs = np.where(distances < 0, -1, 1) if absolute else signs
+    tasks = [
+        _Task(
+            sums.of_value(j),
+            key ^ j,
+            signs[j],
+            test.tolerance[j],
+            abs(distances[j]) if absolute else 0.0,
+        )
+        for j in small.tolist()
+    ]
+    plan = one_by_one(f"refinement of the {test.title}", partial(_refine, tasks))
+    found = np.full((3, len(hits)), np.nan)
+    found[:, small] = runner.collect(replace(plan, unit="p-values"), 0, len(tasks)).T
+    # Replicates that fail are left out of a p-value.
+    found[:2] *= len(tails.counts) * test.n_resamples / np.maximum(tails.totals, 1)
+    used = ~np.isnan(found[0])
+    estimates = {"used": used, "pvalues": np.minimum(found[0], 1), "errors": found[1]}
+    notes = _notes(np.array(test.names), small, used, found[2] > 0)
+    return replace(test, refined=estimates if used.any() else None, remarks=(*test.remarks, *notes))
+
+
+def _notes(names: np.ndarray, small: np.ndarray, used: np.ndarray, bounds: np.ndarray) -> list[str]:
+    sentences = {
+        "The p-value of {} is refined by importance sampling.": names[used],
+        f"The p-value of {{}} is below {SMALLEST:g}, so only an upper bound is given.": names[
+            bounds
+        ],
+        "The p-value of {} is not refined, because no estimate of it was precise enough. It is "
+        "the plain count, which is never below 1 / (n_resamples + 1).": names[small[~used[small]]],
+    }
+    return [text.format(listing(own.tolist())) for text, own in sentences.items() if len(own)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    """A statistic as a function of its units' features, summed by label.
+
+    Attributes
+    ----------
+    features
+        Units × the layout's columns. Under signs, those of each unit's other form follow.
+    strata
+        None under signs, where label 1 is a flip.
+    estimate, place
+        The statistic's values on the data, and the position of the one that is wanted.
+    """
+
+    layout: SumsLayout
+    features: np.ndarray
+    labels: np.ndarray
+    strata: np.ndarray | None
+    estimate: np.ndarray
+    place: int = 0
+
+    @classmethod
+    def of(cls, problem: Problem[Any], count: int) -> _Sums | None:
+        if not isinstance(problem.draws, Flip | Relabel) or problem.estimator.reducer is None:
+            return None
+        problem = problem.in_memory("refine=True needs all rows at once")
+        estimator, draws, summation = problem.estimator, problem.draws, problem.draws.summation
+        units = summation.units
+        layout = SumsLayout.of(
+            estimator,
+            units,
+            keeps_sizes=summation.keeps_sizes,
+            separates_groups=summation.separates_groups,
+            mirror=summation.mirror,
+        )
+        if layout is None or len(estimator.estimate) != count:
+            return None
+        features, zeros = unit_features(estimator, layout, units), np.zeros(units.count, np.int64)
+        if isinstance(draws, Flip):
+            return cls(layout, features, zeros, None, estimator.estimate)
+        strata = zeros if units.strata is None else units.strata
+        return cls(layout, features, draws.orders.labels, strata, estimator.estimate)
+
+    def of_value(self, j: int) -> _Sums | None:
+        """Return the sums of value `j`: those of its own column, if that alone gives the value."""
+        layout, count = self.layout, len(self.estimate)
+        if count > 1 and (own := layout.reducer.of_column(j, count)) is not None:
+            reducer, columns = own
+            columns = np.append(columns, [layout.reducer.width] * (layout.sizes is None))
+            step = layout.reducer.width + (layout.sizes is None)
+            columns = (np.arange(0, self.features.shape[1], step)[:, None] + columns).astype(int)
+            outputs = replace(layout.outputs, values=Values(("",), True))
+            narrow = replace(layout, reducer=reducer, outputs=outputs)
+            features, estimate = self.features[:, columns.ravel()], self.estimate[j : j + 1]
+            alone = _Sums(narrow, features, self.labels, self.strata, estimate)
+            if alone.gives_estimate():
+                return alone
+        whole = replace(self, place=j)
+        return whole if layout.reducer.width <= MOST_SUMS and whole.gives_estimate() else None
+
+    def gives_estimate(self) -> bool:
+        members = np.eye(max(2, self.labels.max() + 1))[self.labels].T
+        try:
+            value = self.values((members @ self.features)[None])[0]
+        except Exception:  # A function that is written for all the columns may fail in any way.
+            return False
+        return bool(np.isclose(value, self.estimate[self.place], rtol=1e-6, atol=0))
+
+    @np.errstate(all="ignore")
+    def values(self, sums: np.ndarray) -> np.ndarray:
+        """Return the wanted value for each of B × labels × features sums."""
+        layout, width = self.layout, self.layout.width
+        totals = sums[:, 0, :width] + sums[:, 1, width:] if self.strata is None else sums
+        arguments, _ = layout.reducer.arguments(*layout.unpack(totals))
+        return layout.outputs(arguments, len(sums))[:, self.place]
+
+    def tilting(self) -> Tilting:
+        tilted = self.features
+        if self.strata is None:
+            tilted = np.subtract(*np.hsplit(tilted, 2))
+        return Tilting.of(self.features, tilted, self.labels, self.strata)
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """One p-value to refine.
+
+    Attributes
+    ----------
+    sign
+        The side on which the data lie.
+    distance
+        How far they are from the null value, if a value as far on the other side counts too.
+    """
+
+    sums: _Sums | None
+    key: int
+    sign: int
+    tolerance: float
+    distance: float
+
+
+def _refine(tasks: list[_Task], i: int) -> np.ndarray:
+    """Return the task's p-value, its error, and whether it is a bound, or else NaNs."""
+    task = tasks[i]
+    if (sums := task.sums) is None:
+        return np.array(_UNREFINED)
+    tilting = sums.tilting()
+    observed = task.sign * sums.values(tilting.as_given()[0])[0]
+
+    def sampler(sign: int, key: int) -> TailSampler:
+        return TailSampler(tilting, lambda each: sign * sums.values(each), key)
+
+    own = sampler(task.sign, task.key).tail(observed - task.tolerance)
+    other: Tail | None = Tail(0.0, 0.0)
+    if own is not None and task.distance and not own.is_bound:
+        opposite = 2 * task.distance - observed if np.isfinite(observed) else observed
+        other = sampler(-task.sign, ~task.key).tail(opposite - task.tolerance, own.probability)
+    if own is None or other is None:
+        return np.array(_UNREFINED)
+    total = own.probability + other.probability
+    return np.array([total, np.hypot(own.error, other.error), own.is_bound])
