@@ -18,7 +18,7 @@ terms = " + ".join(names)
 for call in (
     lambda: rs.bootstrap(data, rp.mean("y"), n_resamples=10**12),
     lambda: rs.bootstrap(data, rp.mean(names), n_resamples=10**8),
-    lambda: rs.permutation_test(data, rp.mean(names), n_resamples=10**8),
+    lambda: rs.permutation_test(data, rp.mean(names), n_resamples=10**12),
     lambda: rs.bootstrap(data, rp.mean("y"), n_resamples=9).extend(10**12),
     lambda: rs.bootstrap(data, rp.ols(f"y ~ ({terms}) ** 6")),
     lambda: rs.bootstrap(data, rp.ols("y ~ id")),

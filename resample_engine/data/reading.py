@@ -250,7 +250,7 @@ def _from_matrices(data: tuple[Any, ...], samples: list[Any], together: bool) ->
         shown = tuple(
             Role(f"column {c} of sample {s + 1}") for s in range(len(data)) for c in labels
         )
-        columns = dict(zip(shown, _columns_of(np.hstack(samples))))
+        columns: dict[Hashable, Column] = dict(zip(shown, _columns_of(np.hstack(samples))))
         return Table(columns, PairedTables(layouts, labels), shown, shown)
     stacked: dict[Hashable, Column] = dict(zip(labels, _columns_of(np.vstack(samples))))
     stacked[SAMPLE] = np.arange(len(samples)).repeat([len(sample) for sample in samples])

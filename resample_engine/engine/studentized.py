@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -95,7 +96,7 @@ class StudentizedSums:
         by_term, runs, slots = _blocks(terms, len(weights), size)
         singles = columns.astype(np.float32)[by_term]
         squares = singles[: 0 if self.squares is None else None] ** 2
-        fixed = self.flips, weights, self.factors, self._errors(), columns, singles, squares
+        fixed: Any = self.flips, weights, self.factors, self._errors(), columns, singles, squares
         fixed += runs, slots, terms, limits, absolute, steps.absolute
         tails = {"less": [kernels.BELOW], "two-sided": [kernels.ABOVE, kernels.BELOW]}
         sides, tile, k = tails.get(alternative, [kernels.ABOVE]), self.tile, len(observed)
@@ -155,7 +156,11 @@ def of_means(problem: Problem[Draws]) -> Iterator[StudentizedSums]:
     if estimator.matrix.shape != (source.n, k):
         return
     sizes, rows = estimator.sizes, estimator.matrix.T
-    shared = {"terms": np.zeros(k, np.int64), "factors": np.zeros((1, 1)), "base": np.ones(k)}
+    shared: dict[str, Any] = {
+        "terms": np.zeros(k, np.int64),
+        "factors": np.zeros((1, 1)),
+        "base": np.ones(k),
+    }
     if isinstance(draws, Flip) and len(sizes) == 1 and draws.flips.units.count == source.n:
         n, ones = source.n, np.ones(source.n)
         mean = StudentizedSums(

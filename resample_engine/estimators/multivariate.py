@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -78,6 +77,6 @@ def _zeros(data: Any) -> np.ndarray:
     return np.zeros(len(data))
 
 
-def _in_one_row(function: Callable[..., Any], *arguments: Any) -> np.ndarray:
+def _in_one_row(function: Any, *arguments: Any) -> np.ndarray:
     """Return what `function` gives for each response, as the values of one resample."""
     return np.reshape(function(*arguments), (1, -1))

@@ -52,7 +52,7 @@ def _of_long(features: Callable[[Any], Any], samples: Sequence[np.ndarray]) -> n
 def _each_column(function: Callable[..., Any], labels: Sequence[Hashable], *samples: Any) -> Any:
     if np.ndim(samples[0]) == 1:
         return function(*samples)
-    found = {}
+    found: dict[str, Any] = {}
     for label, *columns in zip(labels, *(np.transpose(np.asarray(each)) for each in samples)):
         output = function(*columns)
         if isinstance(output, Mapping) or np.ndim(output):

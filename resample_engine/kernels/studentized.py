@@ -98,7 +98,7 @@ def _screen(
         above = np.int32(above + np.int32(clear & (excess > 0)))
         count = np.int32(count + np.int32(not clear))
         unclear[b] = not clear
-    return above, count
+    return int(above), int(count)
 
 
 @kernel

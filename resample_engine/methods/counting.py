@@ -189,7 +189,11 @@ class CountedRun(Run):
         else:
             assert moments is not None
             steps = StepDown.of(observed, *moments, alternative, first.tolerance)
-            options = {"alternative": alternative, "tolerance": first.tolerance, "exact": False}
+            options: Any = {
+                "alternative": alternative,
+                "tolerance": first.tolerance,
+                "exact": False,
+            }
             counter = partial(_counts, partial(count_tails, observed, **options), steps, blocks)
         return replace(self, reached=0, counts=0.0, steps=steps, counter=counter)
 
