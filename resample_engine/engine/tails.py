@@ -135,8 +135,8 @@ class TailSampler:
 def _chosen(sums: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     """Return the sums of `count` draws, chosen systematically by their weights.
 
-    Half of the chance goes by the weights' fourth roots, which keeps alive any part of the tail that
-    is small so far.
+    Half of the chance goes by the weights' fourth roots, which keeps alive any part of the tail
+    that is small so far.
     """
     weights = weights / weights.max()
     chances = weights / weights.sum() + weights**0.25 / (weights**0.25).sum()

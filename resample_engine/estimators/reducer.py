@@ -98,7 +98,7 @@ class Reducer:
         return self
 
     def of_column(self, j: int, count: int) -> tuple[Reducer, np.ndarray] | None:
-        """The reducer of column `j` alone and its features' places, if there are `count` columns."""
+        """The reducer of column `j` of `count` alone, and the places of its features."""
         plain = type(self) is Reducer and self.width == count
         return (Reducer(self.form, 1), np.array([j])) if plain else None
 

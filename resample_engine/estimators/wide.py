@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,8 @@ def by_columns(form: Form, table: Table) -> Form:
     layout: Any = table.layout
     if isinstance(form, Function):
         assert form.finish is not None
-        return replace(form, finish=partial(_each_column, form.finish, layout.labels))
+        plain = {field.name: getattr(form, field.name) for field in fields(Function)}
+        return Function(**plain | {"finish": partial(_each_column, form.finish, layout.labels)})
     if not isinstance(layout, PairedTables):
         return form
     if isinstance(form, Moments) and not form.cross:

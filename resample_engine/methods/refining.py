@@ -46,8 +46,8 @@ def refined(problem: Problem[Any] | None, key: int, runner: Runner, test: TestRe
     sums = None if problem is None else _Sums.of(problem, len(test.names))
     if sums is None:
         note = (
-            "The p-values are not refined. That takes a statistic of sums, such as a mean, a t or a "
-            "rank sum, whose test permutes labels or signs."
+            "The p-values are not refined. That takes a statistic of sums, such as a mean, a t "
+            "or a rank sum, whose test permutes labels or signs."
         )
         return replace(test, remarks=(*test.remarks, note))
     signs = np.full(len(hits), -1 if test.alternative == "less" else 1)
