@@ -27,11 +27,8 @@ def _of_spread(finish: Callable[[rs.Summary], np.ndarray]) -> Callable[..., rs.F
     return partial(_of_one, lambda: replace(variance(), finish=finish, refuses={"pairings"}))
 
 
-def _geometric_mean(*samples: Any) -> rs.Form | None:
-    values = np.asarray(samples[0])
-    if len(samples) > 1 or values.dtype.kind not in "iuf" or (values <= 0).any():
-        return None
-    return rs.Sums(features=np.log, finish=lambda sums, n: np.exp(sums / n[:, None]))
+def _geometric_mean() -> rs.Form:
+    return rs.trace(lambda x: np.exp(np.average(np.log(x))))
 
 
 def _are_zeros_and_ones(values: Any) -> bool:
@@ -56,7 +53,9 @@ def _of_metric(name: str, binary: int, *samples: Any) -> rs.Form | None:
         fields = of_table(_table(data))
         return {**fields, "features": lambda rows: fields["features"](_table(rows))}
 
-    return replace(form, columns=None, prepare=prepare, permute="pairings")
+    # Whatever could be done with the function itself stays possible.
+    free: dict[str, Any] = {"columns": None, "refuses": (), "impose_null": None}
+    return replace(form, **free, prepare=prepare, permute="pairings")
 
 
 def _as_in_scikit_learn(own: rs.Metric) -> rs.Metric:
@@ -82,7 +81,7 @@ FUNCTIONS: dict[str, Callable[..., rs.Form | None]] = {
     "scipy.stats.sem": _of_spread(lambda s: np.sqrt(s.variance / s.n)),
     "scipy.stats.skew": partial(_of_one, skewness),
     "scipy.stats.kurtosis": partial(_of_one, lambda: replace(kurtosis(), refuses={"pairings"})),
-    "scipy.stats.gmean": _geometric_mean,
+    "scipy.stats.gmean": partial(_of_one, _geometric_mean),
     "sklearn.metrics.mean_squared_error": partial(_of_metric, "mse", 0),
     "sklearn.metrics.root_mean_squared_error": partial(_of_metric, "rmse", 0),
     "sklearn.metrics.mean_absolute_error": partial(_of_metric, "mae", 0),

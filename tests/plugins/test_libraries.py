@@ -71,15 +71,18 @@ def test_resamples_with_one_class_get_the_values_of_scikit_learn(function):
 @pytest.mark.parametrize(
     ("function", "data"),
     [
-        (stats.gmean, np.append(X, 0)),
         (np.std, X.reshape(20, 2)),
         (metrics.f1_score, (SICK + 1, (RISK > 0.5) + 1)),
     ],
 )
-@pytest.mark.filterwarnings("ignore:divide by zero")
 def test_samples_that_the_function_treats_otherwise_go_to_the_function(function, data):
     paired = {"paired": True} if isinstance(data, tuple) else {}
     assert check_replicates(data, function, **paired).route == "rows"
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_a_geometric_mean_may_have_a_zero():
+    check_replicates((np.append(X, 0),), stats.gmean, 10)
 
 
 def test_a_categoricals_order_does_not_change_the_positive_class():

@@ -79,6 +79,13 @@ OF_TABLES = [
     lambda d: d.y.groupby(d.x > 1).mean().to_dict(),
     lambda d: d.groupby("arm")[["x", "y"]].apply(lambda e: e.x.corr(e.y)),
     lambda d: {arm: rows.clicks.sum() / rows.views.sum() for arm, rows in d.groupby("arm")},
+    lambda d: d.groupby("arm").y.mean().diff().iloc[-1],
+    lambda d: (sums := d.groupby("arm")[["clicks", "views"]].sum()).clicks / sums.views,
+    lambda d: np.linalg.lstsq(np.vstack([d.x, np.ones_like(d.x)]).T, d.y)[0],
+    lambda d: np.sqrt(np.array([d.x.values.ravel().var(), np.cov(np.stack([d.x, d.y]))[0, 1]])),
+    lambda d: 1 * (d.x > 3).any() + 2 * np.all(d.x > 0.4),
+    lambda d: d.clicks[d.arm == "A"].median() - d.clicks[d.arm == "B"].median(),
+    lambda d: d.converted.mean() - (d.converted | (d.x == d.x * 2)).mean(),
     lambda d: np.diff(d.groupby("region").y.mean()),
     lambda d: pd.Series({"low": d.x.quantile(0.1), "mean": d.x.values.mean()}),
     lambda d: np.array([d.x.mean(), d.y.mean()]) / d.views.mean(),
@@ -162,11 +169,13 @@ def test_what_cannot_be_followed_is_refused_by_name(function, words):
         rs.bootstrap(X, rs.trace(function), n_resamples=9)
 
 
-def test_rows_that_do_not_line_up_are_refused():
+def test_rows_and_columns_that_cannot_be_followed_are_refused():
     with pytest.raises(rs.InputError, match="paired=True"):
         rs.evaluate((X, Y), rs.trace(lambda a, b: (a - b).mean()), paired=False)
     with pytest.raises(rs.InputError, match="one mask"):
         rs.evaluate(TABLE, rs.trace(lambda d: (d.x[d.post == 1] - d.y[d.post == 0]).sum()))
+    with pytest.raises(rs.InputError, match=r"Write \['cells'\]"):
+        rs.evaluate({"cells": X}, rs.trace(lambda d: d.cells.mean()))
     with pytest.raises(rs.InputError, match="groups="):
         rs.bootstrap(TABLE, rs.trace(lambda d: d.groupby("user").y.mean().mean()), groups="user")
 
@@ -245,6 +254,9 @@ def test_the_jackknife_is_that_of_the_plain_function():
         ((X, Y), lambda a, b: a.mean() / b.std(), "within_pairs"),
         ((X, Y), lambda a, b: np.polyfit(a, b, 1)[0], "pairings"),
         (TABLE, lift, "arm"),
+        (TABLE, lift, "y"),
+        (TABLE, with_a_new_column, "arm"),
+        (TABLE, lambda d: (d.arm.map({"A": "east", "B": "west"}) == d.region).mean(), "arm"),
         (TABLE, lambda d: np.ptp(d.groupby("region").y.median()), "region"),
     ],
 )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import warnings
-from dataclasses import dataclass, fields
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from ...data.dataset import Dataset
 from ...data.table import Draw, Table
 from ...draws.units import Units
 from ...errors import InputError
+from ...linalg.tolerances import ROUNDING
 from ...signatures import parameters
 from ...tiles import tile_size
 from ..base import AS_GIVEN, Batched, Estimator
@@ -65,7 +67,7 @@ class TracedReducer(Reducer):
         return self.program.features(table)
 
     def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray]:
-        values, suspect = self.program.finish(sums, n, {})
+        values, suspect = self.program.finish(self.program.of_sums(sums, n), n)
         return (values,), suspect
 
 
@@ -142,6 +144,18 @@ class TracedEstimator(Estimator):
     def of_columns(self, *, anywhere: bool = False) -> Batched | None:
         return (self.rereads and super().of_columns()) or self.plain.of_columns()
 
+    def of_orders(self, columns: Sequence[Hashable]) -> Batched | None:
+        if (reducer := self.reducer) is None or not self.rereads or len(columns) > 1:
+            return None
+        n, outputs = self.dataset.n, self.outputs
+        sums = self.program.shuffling(self.dataset.table, columns[0])
+
+        def of_tile(orders: np.ndarray) -> np.ndarray:
+            sizes = np.full((len(orders), 1), float(n))
+            return reducer.evaluate(outputs, sums(orders)[:, None], sizes)
+
+        return Batched(of_tile, tile_size(n), checked=True)
+
     def of_weights(self, units: Units) -> Batched | None:
         if not self.trusted:
             return None
@@ -166,53 +180,50 @@ class TracedEstimator(Estimator):
             for steps, search in searches:
                 found.update(zip(steps, search.quantiles(weights).T))
             sums = (weights @ terms).reshape(len(weights), n_groups, -1)
-            values, suspect = program.finish(sums, sums[..., -1], found)
+            n = sums[..., -1]
+            values, suspect = program.finish(program.of_sums(sums, n) | found, n)
             return np.where(suspect[:, None], np.nan, values)
 
         return Batched(of_tile, tile_size(units.count, 1024), checked=True)
 
-    def _agrees(self, graph: Graph) -> bool:
-        """Compare the program with real calls, on the data and on two resamples of other sizes."""
-        n, random = self.dataset.n, np.random.default_rng(0)
-        size = min(n, CHECKED_ROWS)
-        draws = [
-            AS_GIVEN,
-            *(Draw(rows=random.integers(0, n, k)) for k in (size + 1, size - size // 4)),
-        ]
-        found, suspect = self._of_draws(graph, draws)
-        if found.shape[1] != len(self.values.names):
-            raise _disagreement(found.shape[1], f"{len(self.values.names)} values")
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            real = np.array([self.arguments(d)[0][0] for d, no in zip(draws, suspect) if not no])
-            if not len(real):
-                return True
-            found = found[~suspect]
-            gaps = np.where(found == real, 0, np.abs(found - real) / np.abs(real).max(axis=0))
-        if (wrong := ~(gaps <= DISAGREEMENT)).any():
-            raise _disagreement(found[wrong][0], real[wrong][0])
-        return bool(gaps.max() <= AGREEMENT)
-
     @np.errstate(all="ignore")
-    def _of_draws(self, graph: Graph, draws: list[Draw]) -> tuple[np.ndarray, np.ndarray]:
-        """What the program's `finish` gives for a few draws of rows."""
-        program, everything = self.program, np.arange(self.dataset.n)
-        groups = [[draw.take(everything)[own] for own in self.members(draw)] for draw in draws]
-        sums = [[self.matrix.take(rows, axis=0).sum(axis=0) for rows in each] for each in groups]
-        quantiles: dict[Step, np.ndarray] = {}
-        for (sample, *cells), steps in _by_column(program.quantiles).items():
-            mask, values = (np.broadcast_to(graph.value(c), len(everything)) for c in cells)
-            drawn = (floats(values[each[sample][mask[each[sample]]]]) for each in groups)
-            levels = [step.arguments[3] for step in steps]
-            found = [np.quantile(x if len(x) else np.nan, levels) for x in drawn]
-            quantiles.update(zip(steps, np.transpose(found)))
-        sizes = [[len(rows) for rows in each] for each in groups]
-        return program.finish(floats(sums), floats(sizes), quantiles)
+    def _agrees(self, graph: Graph) -> bool:
+        """Compare the program with real calls, on the data and on two resamples of other sizes.
+
+        The kernels add in another order than NumPy does, so the values must also withstand a change
+        in the last digits of the sums. A third moment of data that lie far from 0 does not.
+        """
+        dataset, program, random = self.dataset, self.program, np.random.default_rng(0)
+        size = min(dataset.n, CHECKED_ROWS)
+        draws = [Draw(rows=random.integers(0, dataset.n, k)) for k in (size + 1, size - size // 4)]
+        graphs = [graph, *(Graph(replace(dataset, table=dataset.table.drawn(d))) for d in draws)]
+        draws, reductions = [AS_GIVEN, *draws], {}
+        for step in program.reductions:
+            exact = np.hstack([each.value(step) for each in graphs])
+            error = ROUNDING / 10 * (step.function is Input.SUM) * random.choice([-1, 1], 3)
+            reductions[step] = np.hstack([exact, exact * (1 + error)])
+        values, suspect = program.finish(
+            reductions, np.c_[[not self.is_empty(d) for d in draws * 2]]
+        )
+        if values.shape[1] != len(self.values.names):
+            raise _disagreement(values.shape[1], f"{len(self.values.names)} values")
+        if not len(sound := np.flatnonzero(~suspect[:3])):
+            return True
+        with warnings.catch_warnings(action="ignore"):
+            real = np.array([self.arguments(draws[j])[0][0] for j in sound])
+        found, scale = values[sound], np.abs(values[sound]).max(axis=0)
+        if (np.abs(found - values[sound + 3]) > AGREEMENT * scale).any():
+            return False
+        if (wrong := ~(np.abs(found - real) <= DISAGREEMENT * scale)).any():
+            raise _disagreement(found[wrong][0], real[wrong][0])
+        return bool((np.abs(found - real) <= AGREEMENT * scale).all())
 
 
 def _disagreement(found: Any, real: Any) -> Refusal:
     return Refusal(
         f"some step (the trace gives {found} where a real call gives {real})",
-        "Look for random numbers, a change to an array in place, or a test of a value's type.",
+        "Look for random numbers, a change to an array in place, a test of a value's type, or "
+        "integers that overflow.",
         "",
     )
 
@@ -228,7 +239,7 @@ def _by_column(quantiles: list[Step]) -> dict[tuple[Any, ...], list[Step]]:
 def _as_quantile(estimator: TracedEstimator) -> Quantile | None:
     """The form whose order statistics can be drawn, if only whole columns' quantiles are needed."""
     program, values, table = estimator.program, estimator.values, estimator.dataset.table
-    inputs = {step.function for step in program.by_resample if isinstance(step.function, Input)}
+    inputs = {step.function for step in program.reductions}
     plain = all(step.function is Input.COLUMN for step in program.by_row)
     whole = all(
         s.arguments[1] is True and isinstance(s.arguments[2], Step) for s in program.quantiles
@@ -261,4 +272,4 @@ def _of_quantiles(program: Program, levels: list[float], *groups: np.ndarray) ->
         found[step] = groups[sample][
             :, program.by_row.index(column) * len(levels) + levels.index(level)
         ]
-    return program.finish(None, np.ones((len(groups[0]), 1)), found)[0]
+    return program.finish(found, np.ones((len(groups[0]), 1)))[0]

@@ -179,6 +179,8 @@ follows("kurt", "kurtosis")(_reduction(_excess_kurtosis, None))
 follows("sem")(lambda x, ddof=1: x.std(ddof=ddof) / np.sqrt(x.count()))
 follows(np.ptp)(lambda a, axis=None: np.max(a, axis) - np.min(a, axis))
 follows(np.count_nonzero)(lambda a, axis=None: np.sum(a != 0, axis))
+follows(np.any, "any")(lambda a, axis=USUAL: (a != 0).sum(axis) > 0)
+follows(np.all, "all")(lambda a, axis=USUAL: (a == 0).sum(axis) == 0)
 follows(np.linalg.norm)(lambda x, axis=None: np.sqrt(np.sum(x**2, axis)))
 follows(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
 follows(np.shape)(lambda a: a.shape)
@@ -197,7 +199,7 @@ def _quantile_method(x: Any, q: Any = 0.5) -> Any:
 @follows(np.average)
 def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
-        return np.mean(a, axis)
+        return np.mean(a.values, axis)
     a, weights = (_any_of(a, weights).lifted(each).values for each in (a, weights))
     if a.ndim == 2 and weights.ndim == 1 and axis in (0, -2):
         weights = weights[:, None]
@@ -323,10 +325,28 @@ def _column_stack(tup: Any) -> Any:
     return stand_in(first.graph, cells, first.common_rows(*given))
 
 
+follows(np.vstack)(lambda tup: _column_stack(tup).T)
+follows(np.stack)(lambda arrays, axis=0: _column_stack(arrays) if axis else _column_stack(arrays).T)
+
+
+@follows(np.ravel, "ravel", "flatten")
+def _ravel(a: Any) -> Any:
+    if a.rows is not None and a.array.size > 1:
+        a.refuse("the flattening of several columns", "Reduce them with axis=0.")
+    return a.values.having(a.array.ravel() if a.rows is None else a.array.item())
+
+
+@follows("diff")
+def _diff_method(x: Any) -> Any:
+    """The first value is NaN, so a function that keeps it is called on every resample."""
+    changes = _diff(x).cells
+    return x.having(pd.Series([np.nan, *changes], x.cells.index, object))
+
+
 @follows(np.diff)
 def _diff(a: Any) -> Any:
     if a.rows is not None:
-        a.refuse("np.diff", ORDER)
+        a.refuse("the diff of rows", ORDER)
     return a.values[..., 1:] - a.values[..., :-1]
 
 

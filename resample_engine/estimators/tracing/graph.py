@@ -14,6 +14,9 @@ from ...data.table import Table
 from ...errors import InputError
 from ..quantile import Search
 
+KEPT_NUMBERS = 2**26
+"""Beyond about this many numbers, a graph forgets its row-wise values, and computes them again."""
+
 
 class Input(Enum):
     """The steps whose values come from the rows. Each comment gives the step's arguments."""
@@ -154,6 +157,9 @@ class Graph:
 
     def value(self, cell: Any) -> Any:
         """The value on the data. That of a reduction is an array of one number."""
+        most = KEPT_NUMBERS / self.dataset.n
+        if len(self._values) > most and sum(map(per_row, self._values)) > most:
+            self._values = {s: value for s, value in self._values.items() if not s.per_row}
         for step in needed([cell], self._values):
             self._values[step] = self._computed(step)
         return looked_up([cell], self._values)[0]

@@ -15,14 +15,15 @@ from ...contract.forms import Form
 from ...data.dataset import Dataset
 from ...data.layouts import VALUES, Frame, Sample, Stacked
 from ...data.table import Table
+from ...frames import EXACT_INTEGERS
 from ...linalg.tolerances import CANCELLATION
 from . import functions  # noqa: F401  Importing them registers them.
 from .graph import Graph, Input, Refusal, Selection, Step, floats, looked_up, needed, on_rows
-from .polynomials import combination
+from .polynomials import combination, unguarded
 from .standins import ESCAPE, StandIn, advice_on, stand_in
 
-_DIFFERENCES = {np.subtract, np.less, np.less_equal, np.greater, np.greater_equal}
-_DIFFERENCES |= {np.equal, np.not_equal}
+_CANCELLING = {np.add, np.subtract, np.less, np.less_equal, np.greater, np.greater_equal}
+_CANCELLING |= {np.equal, np.not_equal}
 
 
 @np.errstate(all="ignore")
@@ -56,8 +57,7 @@ def _explained(error: Exception, graph: Graph) -> Refusal:
     """The refusal for whatever the function raised on stand-ins, but not on the data."""
     if isinstance(error, AttributeError) and isinstance(error.obj, StandIn):
         graph.refuse(f".{error.name}", advice_on(str(error.name)))
-    advice = f"{advice_on('')} Pick a column as d['x'], and not as d.x."
-    graph.refuse(f"a step that raised {type(error).__name__} ({error})", advice)
+    graph.refuse(f"a step that raised {type(error).__name__} ({error})", advice_on(""))
     assert graph.refusal is not None
     frames = traceback.walk_tb(error.__traceback__)
     packages = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames]
@@ -65,7 +65,11 @@ def _explained(error: Exception, graph: Graph) -> Refusal:
     outside = [(p, line) for p, line in zip(packages, lines) if p not in (packages[0], "numpy")]
     # A library probes its arguments in many ways before it makes plain arrays of them.
     in_library = len({package for package, _ in outside}) > 1
-    return Refusal(*ESCAPE if in_library else graph.refusal.args, outside[0][1] if outside else "")
+    line = (outside[0][1] if outside else "") or ""
+    for name in {"graph", "cells", "rows", "array", "call"}.intersection(graph.dataset.table.shown):
+        if f".{name}" in line:  # The stand-in's own attribute has hidden the column.
+            return Refusal(f"the column .{name}", f"Write [{name!r}].", line)
+    return Refusal(*ESCAPE if in_library else graph.refusal.args, line)
 
 
 def _stand_ins(graph: Graph) -> list[StandIn]:
@@ -104,25 +108,27 @@ class Program:
 
     Attributes
     ----------
-    by_row, by_resample
-        The steps that have a value for each row, and the others, each in order.
+    by_row, reductions, by_resample
+        The steps that have a value for each row, those that reduce them, and the rest, in order.
     outputs
         The step or the constant of each value.
     summed
         The row-wise steps whose sums are needed, with the place of each among the features.
-    quantiles
-        The steps that are quantiles.
     spreads
         For each sum whose terms have both signs, the root of their sum of squares. The sum can
         be far smaller than that, but its rounding error cannot.
+    rounded
+        The steps that may be rounded otherwise than in the function. The others rest on quantiles
+        and on sums of whole numbers, so their ties are true ones.
     """
 
     by_row: list[Step]
+    reductions: list[Step]
     by_resample: list[Step]
     outputs: list[Any]
     summed: dict[Any, int]
-    quantiles: list[Step]
     spreads: dict[Step, float]
+    rounded: set[Step]
 
     @classmethod
     @np.errstate(all="ignore")
@@ -130,53 +136,100 @@ class Program:
         steps = needed([*outputs, *graph.checks])
         sums = [step for step in steps if step.function is Input.SUM]
         summed = dict.fromkeys(step.arguments[1] for step in sums)
-        terms = ((s, graph.selected(Selection(s.arguments[0]), s.arguments[1])) for s in sums)
+        spreads, rounded = {}, set()
+        for step in sums:
+            terms = graph.selected(Selection(step.arguments[0]), step.arguments[1])
+            if terms.min() < 0 < terms.max():
+                spreads[step] = float(np.linalg.norm(terms))
+            if (terms != np.rint(terms)).any() or np.abs(terms).sum() >= EXACT_INTEGERS:
+                rounded.add(step)
+        for step in steps:
+            expanded = step.function in (combination, unguarded) and len(step.arguments) > 2
+            if expanded or any(
+                isinstance(each, Step) and each in rounded for each in step.arguments
+            ):
+                rounded.add(step)
         return cls(
             [step for step in steps if step.per_row],
-            [step for step in steps if not step.per_row],
+            [step for step in steps if not step.per_row and isinstance(step.function, Input)],
+            [step for step in steps if not step.per_row and not isinstance(step.function, Input)],
             outputs,
             {cell: j for j, cell in enumerate(summed or [1.0])},
-            [step for step in steps if step.function is Input.QUANTILE],
-            {step: float(np.linalg.norm(x)) for step, x in terms if x.min() < 0 < x.max()},
+            spreads,
+            rounded,
         )
+
+    @property
+    def quantiles(self) -> list[Step]:
+        return [step for step in self.reductions if step.function is Input.QUANTILE]
 
     @property
     def columns(self) -> list[Any]:
         """The labels of the columns that it reads."""
         return [step.arguments[0] for step in self.by_row if step.function is Input.COLUMN]
 
-    @np.errstate(all="ignore")
     def features(self, table: Table) -> np.ndarray:
         """What each row adds to each sum, n × m."""
-        values: dict[Step, Any] = {}
-        for step in self.by_row:
-            values[step] = on_rows(step, values, table)
         out = np.empty((len(table), len(self.summed)))
-        for j, column in enumerate(looked_up(self.summed, values)):
+        for j, column in enumerate(looked_up(self.summed, self._on_rows(table))):
             out[:, j] = column
         return out
 
     @np.errstate(all="ignore")
-    def finish(
-        self, sums: Any, n: np.ndarray, quantiles: Mapping[Step, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _on_rows(self, table: Table) -> dict[Step, Any]:
+        values: dict[Step, Any] = {}
+        for step in self.by_row:
+            values[step] = on_rows(step, values, table)
+        return values
+
+    def shuffling(self, table: Table, label: Hashable) -> Callable[[np.ndarray], np.ndarray]:
+        """The way from B orders of one column to the B × m sums.
+
+        A step that rests on that column alone, such as `arm == "B"`, is computed once and shuffled.
+        """
+        reads = {
+            step: {s.arguments[0] for s in needed([step]) if s.function is Input.COLUMN}
+            for step in self.by_row
+        }
+        mixed = [step for step in self.by_row if label in reads[step] and len(reads[step]) > 1]
+        used = {*self.summed, *(a for step in mixed for a in step.arguments if isinstance(a, Step))}
+        fixed = {s: v for s, v in self._on_rows(table).items() if s in used.difference(mixed)}
+
+        @np.errstate(all="ignore")
+        def sums(orders: np.ndarray) -> np.ndarray:
+            moved, still = orders.ravel(), np.tile(np.arange(len(table)), len(orders))
+            values = {s: v.take(moved if label in reads[s] else still) for s, v in fixed.items()}
+            for step in mixed:
+                values[step] = on_rows(step, values, table)
+            columns = (np.broadcast_to(c, moved.shape) for c in looked_up(self.summed, values))
+            return np.column_stack(
+                [c.reshape(orders.shape).sum(axis=1, dtype=float) for c in columns]
+            )
+
+        return sums
+
+    def of_sums(self, sums: np.ndarray, n: np.ndarray) -> dict[Step, np.ndarray]:
+        """The `reductions` that are no quantiles, from B × G × m sums and B × G sizes."""
+        found = {}
+        for step in self.reductions:
+            if step.function is Input.SIZE:
+                found[step] = n[:, step.arguments[0]]
+            elif step.function is Input.SUM:
+                found[step] = sums[:, step.arguments[0], self.summed[step.arguments[1]]]
+        return found
+
+    @np.errstate(all="ignore")
+    def finish(self, reductions: Mapping[Step, Any], n: np.ndarray) -> tuple[np.ndarray, Any]:
         """The values of B resamples, and which of them only the function itself can be trusted on.
 
-        Those are the resamples in which some step cancels or is not finite. `sums` is B × G × m,
-        and `n` is B × G.
+        Those are the resamples that lack a sample, or in which a step cancels or is not finite.
         """
-        values: dict[Step, Any] = dict(quantiles)
+        values = dict(reductions)
         sound: Any = n.all(axis=1)
         for step in self.by_resample:
-            function, given = step.function, step.arguments
-            if function is Input.SIZE:
-                values[step] = n[:, given[0]]
-            elif function is Input.SUM:
-                values[step] = sums[:, given[0], self.summed[given[1]]]
-            elif function is not Input.QUANTILE:
-                operands = looked_up(given, values)
-                values[step] = function(*operands)
-                sound &= self._is_sound(step, operands, values[step])
+            operands = looked_up(step.arguments, values)
+            values[step] = step.function(*operands)
+            sound &= self._is_sound(step, operands, values[step])
         out = np.empty((len(n), len(self.outputs)))
         for j, column in enumerate(looked_up(self.outputs, values)):
             out[:, j] = column
@@ -185,13 +238,11 @@ class Program:
 
     def _is_sound(self, step: Step, operands: list[Any], value: np.ndarray) -> Any:
         """Whether each value is finite, and keeps enough of the digits of what was added up."""
-        if step.function is combination and (
-            len(operands) > 2 or step.arguments[1] in self.spreads
-        ):
+        if step in self.rounded and step.function is combination:
             sums = zip(step.arguments[1::2], operands[::2], operands[1::2])
             sizes = [abs(c) * (abs(own) + self.spreads.get(s, 0)) for s, c, own in sums]
             return abs(value) >= CANCELLATION * reduce(np.add, sizes)
-        if step.function in _DIFFERENCES or step.function is np.add:
+        if step in self.rounded and step.function in _CANCELLING:
             a, b = map(floats, operands)
             return abs(a - b if value.dtype == bool else value) >= CANCELLATION * abs(a)
         return value.ndim > 1 or np.isfinite(value)

@@ -43,6 +43,8 @@ _ADVICE = {
     **dict.fromkeys(("query", "eval"), "Write a mask, as in d[d.x > 0]."),
     **dict.fromkeys(("solve", "inv", "pinv"), "For least squares, use np.linalg.lstsq."),
     **dict.fromkeys(("item", "tolist", "dtype"), "Leave it out."),
+    **dict.fromkeys(("str", "dt"), "Make that a column of the data first."),
+    "transform": "Reduce each group, and give its rows the result with np.where.",
     "prod": "Write np.exp(np.log(x).sum()).",
     "concatenate": "Reduce each sample by itself, and combine the results.",
 }
@@ -238,6 +240,11 @@ for _name, _ufunc in (_BINARY | _OTHERS).items():
 class Number(StandIn):
     """One number. It is no sequence, so np.array and pd.Series hold it as an object."""
 
+    def __getattr__(self, name: str) -> Any:
+        """A ufunc of an array of objects calls their method of the same name."""
+        ufunc = vars(np).get(name)
+        return partial(ufunc, self) if isinstance(ufunc, np.ufunc) else super().__getattr__(name)
+
 
 class Indexer:
     """What `.loc` and `.iloc` give."""
@@ -264,6 +271,8 @@ class Numbers(StandIn):
             return lambda *given, **more: self.having(getattr(self.cells, name)(*given, **more))
         if name == "T":
             return self.having(self.cells.T)
+        if self.pandas and not hasattr(type(self.cells), name) and name in self.cells:
+            return self[name]
         return super().__getattr__(name)
 
     def __len__(self) -> int:
