@@ -202,6 +202,9 @@ def test_sums_that_cancel_or_are_undefined_go_back_to_the_function(x, function):
 def test_a_level_that_is_not_drawn_is_absent_as_it_is_in_pandas():
     table = pd.DataFrame({"g": ["a"] * 9 + ["b"] + ["c"] * 9, "y": X[:19]})
     check_replicates(table, lambda d: d.groupby("g").y.sum().mean(), count=20)
+    # So many repeats are drawn as counts of the distinct rows.
+    repeated = pd.DataFrame({"g": ["b"] + ["a", "c"] * 20_000, "y": [1] + [2, 3] * 20_000})
+    check_replicates(repeated, lambda d: d.groupby("g").y.sum().mean(), count=10)
 
 
 @pytest.mark.parametrize(

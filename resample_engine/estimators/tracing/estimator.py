@@ -37,6 +37,9 @@ AGREEMENT = 1e-9
 DISAGREEMENT = 1e-3
 """A larger difference than this is no rounding error, so the function is refused."""
 
+MOST_REPEATS = 2**24
+"""Rows with counts are written out for the function, where it is needed, up to this many."""
+
 CHECKED_ROWS = 4096
 """The resamples on which a trace is checked have at most this many rows."""
 
@@ -108,9 +111,15 @@ class TracedEstimator(Estimator):
     def arguments(self, draw: Draw) -> Arguments:
         if draw.weights is None:
             return ((self.plain.estimate if draw is AS_GIVEN else self.plain.evaluate(draw))[None],)
-        # No function takes fractional weights, so it is traced again about the weighted values.
-        graph = Graph(self.dataset, draw.weights)
-        return (np.hstack([*map(graph.value, record(self.function, graph))], dtype=float)[None],)
+        # The function takes no weights, so it is traced again about the weighted values.
+        graph, weights = Graph(self.dataset, draw.weights), draw.weights
+        program = Program.of(graph, record(self.function, graph))
+        found = {step: graph.value(step) for step in program.reductions}
+        values, suspect = program.finish(found, np.ones((1, 1)))
+        repeatable = not (weights % 1).any() and weights.sum() <= MOST_REPEATS
+        if repeatable and (suspect[0] or not self.trusted):
+            return self.arguments(Draw(rows=np.arange(len(weights)).repeat(weights.astype(int))))
+        return (values,)
 
     def on(self, dataset: Dataset) -> Estimator:
         other = copy.copy(self)
@@ -200,7 +209,7 @@ class TracedEstimator(Estimator):
         draws, reductions = [AS_GIVEN, *draws], {}
         for step in program.reductions:
             exact = np.hstack([each.value(step) for each in graphs])
-            error = ROUNDING / 10 * (step.function is Input.SUM) * random.choice([-1, 1], 3)
+            error = ROUNDING / 10 * (step in program.rounded) * random.choice([-1, 1], 3)
             reductions[step] = np.hstack([exact, exact * (1 + error)])
         values, suspect = program.finish(
             reductions, np.c_[[not self.is_empty(d) for d in draws * 2]]
