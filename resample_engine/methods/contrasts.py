@@ -21,7 +21,7 @@ from ..contract.composites import Subgroups, columns_of
 from ..contract.forms import Moments, Quantile
 from ..contract.fusion import by_name, fused
 from ..data.counted import Counted
-from ..data.dataset import Request
+from ..data.dataset import Dataset, Request
 from ..data.reading import read
 from ..data.source import Source
 from ..data.table import Draw
@@ -36,10 +36,14 @@ from ..errors import InputError
 from ..estimators.items import Item
 from .call import Call
 from .hypotheses import Hypothesis, nulls_of
+from .profiles import by_running
 from .rearranging import rearranged, rearranging_of
 from .resampling import resampling_of
 from .run import Run
 from .shifts import Location
+
+FEW_CLUSTERS = 50
+"""With fewer clusters in a level, a t is put on the normal scale by Welch's degrees of freedom."""
 
 _NULL = "the two levels have the same value, whatever else differs"
 
@@ -79,6 +83,8 @@ def contrast_test(
     run = rearranged(hypothesis, problem, "permuting labels", _NULL, location)
     if tested.estimator.form.t_of is None:
         run = replace(run, profile=None)
+    elif _has_few_clusters(call.estimator.dataset):
+        run = by_running(run)
     return replace(run, rebuild=partial(_relabelled, item, whole, problem.draws))
 
 
@@ -163,10 +169,31 @@ def _of_pseudovalues(gap: Call, signs: np.ndarray, *, takes_nulls: bool) -> Call
         name=gap.estimator.form.name,
         names=gap.estimator.values.names,
         n_groups={2},
-        finish=partial(_t, 1.0, *terms),
+        finish=partial(_normal_score if _has_few_clusters(data) else partial(_t, 1.0), *terms),
         t_of=terms if takes_nulls else None,
     )
     return gap.with_data(rows, form)
+
+
+def _has_few_clusters(data: Dataset) -> bool:
+    if data.clusters is None or data.by is None:
+        return False
+    sides = data.clusters.shared(data.by.codes)
+    return sides is not None and bool(np.bincount(sides).min() < FEW_CLUSTERS)
+
+
+@np.errstate(all="ignore")
+def _normal_score(gap: Callable[..., Any], error: Callable[..., Any], *groups: Summary) -> Any:
+    """Return the normal deviate with the tail of Welch's t.
+
+    A few clusters of a large spread give the data's t fewer degrees of freedom than most of its
+    rearrangements have. Comparing the t itself then rejects about twice as often as it should.
+    """
+    from scipy.special import ndtri, stdtr
+
+    t, parts = _t(1.0, gap, error, *groups), [group.variance / group.n for group in groups]
+    inverse = sum((part / sum(parts)) ** 2 / (g.n - 1) for part, g in zip(parts, groups))
+    return np.copysign(ndtri(stdtr(np.nan_to_num(1 / inverse, nan=1), -np.abs(t))), t)
 
 
 def _gap_of_means(blanks: np.ndarray, first: Summary, second: Summary) -> np.ndarray:

@@ -61,6 +61,16 @@ def invertible(test: Callable[[Call, Any], Run], call: Call, null_value: Any) ->
     return run if run.limits else replace(run, limits=limits)
 
 
+def by_running(run: Run) -> Run:
+    """Return the test whose interval takes no shortcut, and runs it at each null value."""
+
+    def profile() -> Profile | None:
+        known = run.profile and run.profile()
+        return known and Profile(known.estimates, known.nulls, known.errors)
+
+    return replace(run, profile=profile)
+
+
 @dataclass(frozen=True, eq=False)
 class _Inversion:
     """A finished test, and the function `test` that sets it up at other null values."""

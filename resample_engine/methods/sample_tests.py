@@ -23,7 +23,7 @@ from .call import Call, require_plain_responses
 from .hypotheses import Hypothesis, nulls_in_words, nulls_of, stand_in_for
 from .inversion import interval_test, inverted, rests_on_few_clusters
 from .mean_tests import as_means, as_regression, wild_test_of_means
-from .profiles import Profile
+from .profiles import Profile, by_running
 from .regression_tests import RegressionTest
 from .resampling import resampling_of
 from .run import Run
@@ -102,10 +102,10 @@ def of_samples(call: Call, null_value: Any, options: Options) -> Run:
         nulls, call = (nulls, hypothesis.call) if found.is_t else (hypothesis.nulls, call)
     if is_wild or stands_in or form.t_of is not None:
         run = inverted(run, call, scheme, nulls)
-        if form.t_of is None or (profile := run.profile) is None:
+        if form.t_of is None:
             return run
         # The interval of a t is not one of the mean that its null value refers to.
-        return replace(run, bounds=None, profile=lambda: _by_running(profile()))
+        return by_running(replace(run, bounds=None))
     return interval_test(hypothesis, call, scheme, nulls, null, run)
 
 
@@ -179,10 +179,6 @@ def _null_values(estimator: Estimator, imposed: Dataset, stated: np.ndarray) -> 
     found = estimator.on(imposed).estimate
     alike = np.abs(found - stated) <= 1e-6 * (np.abs(estimator.estimate) + np.abs(stated))
     return np.where(alike | np.isnan(found), stated, found)
-
-
-def _by_running(profile: Profile | None) -> Profile | None:
-    return profile and Profile(profile.estimates, profile.nulls, profile.errors)
 
 
 def _by_interval_of_means(run: Run, hypothesis: Hypothesis, call: Call, scheme: Scheme) -> Run:

@@ -48,7 +48,13 @@ def test_a_contrast_of_means_is_welchs_test_of_its_own_two_levels(kind):
 def test_a_contrast_of_equal_clusters_is_welchs_test_of_their_means():
     test = PERMUTE(DATA, versus_a(rp.mean("y")), groups="user")
     means = DATA.groupby(["arm", "user"]).y.mean()
-    assert test.pvalue.tolist() == pytest.approx([welch(means[arm], means["A"]) for arm in "BC"])
+
+    def tail(a, b, axis):
+        return stats.ttest_ind(a, b, equal_var=False, axis=axis).pvalue
+
+    pairs = [(means[arm], means["A"]) for arm in "BC"]
+    wanted = [stats.permutation_test(pair, tail, alternative="less").pvalue for pair in pairs]
+    assert test.pvalue.tolist() == pytest.approx(wanted)
 
 
 def test_a_plain_mean_is_tested_as_the_plugin_is():
