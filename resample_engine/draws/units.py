@@ -113,10 +113,11 @@ class Units:
         if not self.merged:
             return []
         unit = "row" if self.clusters is None else "group"
+        strata = "One stratum has" if self.merged == 1 else f"{self.merged:,} strata have"
         return [
-            f"{self.merged:,} of the strata have a single {unit} (in a compared sample), which "
-            "shows no variance. They were merged with each other or with a neighbour, so the "
-            "standard error may be somewhat too large."
+            f"{strata} a single {unit} (in a compared sample), which shows no variance. Such "
+            "strata are merged with each other or with a neighbour, so the standard error may be "
+            "somewhat too large."
         ]
 
     @cached_property
