@@ -96,6 +96,9 @@ class PartsEstimator(Estimator):
     def of_columns(self, *, anywhere: bool = False) -> Batched | None:
         return self._together([part.of_columns(anywhere) for part in self.parts])
 
+    def of_responses(self, draws: Any) -> Batched | None:
+        return self._together([part.of_responses(draws) for part in self.parts])
+
     def unpacked(self, *blocks: np.ndarray) -> Arguments:
         """The parts' outputs, from columns that hold them one after another."""
         rows = np.hstack(blocks)

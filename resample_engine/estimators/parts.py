@@ -19,6 +19,7 @@ from ..contract.forms import Form
 from ..data.dataset import Dataset
 from ..data.narrowing import Narrowing
 from ..data.table import Draw, Table
+from ..draws.responses import NewResponses
 from ..draws.units import Units
 from ..errors import InputError
 from .base import AS_GIVEN, Batched, Estimator
@@ -222,6 +223,10 @@ class Part:
         estimator = self.estimators[0]
         assert estimator is not None
         return self._giving(estimator).of_columns(anywhere=anywhere)
+
+    def of_responses(self, draws: NewResponses) -> Batched | None:
+        """The way from a tile of noise, if the part is a regression on all the rows."""
+        return self._giving(self.example).of_responses(draws) if self.is_whole else None
 
     @property
     def _n_groups(self) -> int:

@@ -24,6 +24,8 @@ def accepted_range(
     scales: np.ndarray,
     sides: tuple[int, ...],
     precision: float,
+    *,
+    nearest: bool = False,
 ) -> np.ndarray:
     """Return the lowest and highest null values whose p-value exceeds `alpha`, as 2 × k.
 
@@ -35,6 +37,8 @@ def accepted_range(
         The ends to look for: -1 for the low one and 1 for the high one. Any other is infinite.
     precision
         The share of a scale to which an end is found. The end itself is always accepted.
+    nearest
+        Whether to stop at the first null value that is rejected, whatever lies beyond it.
     """
 
     def accepts(steps: np.ndarray | float) -> np.ndarray:
@@ -47,7 +51,7 @@ def accepted_range(
             start[lacking & accepts(step)] = step
     ends = np.array([start - np.inf, start + np.inf])
     for side in sides:
-        inside, outside = _bracket(accepts, start, side)
+        inside, outside = _bracket(accepts, start, side, nearest)
         while (open_ := np.abs(outside - inside) > precision).any():
             middle = np.where(open_, (inside + outside) / 2, inside)
             accepted = accepts(middle)
@@ -57,14 +61,16 @@ def accepted_range(
 
 
 def _bracket(
-    accepts: Callable[[np.ndarray], np.ndarray], start: np.ndarray, side: int
+    accepts: Callable[[np.ndarray], np.ndarray], start: np.ndarray, side: int, nearest: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return an accepted step and a rejected one beyond it, which is NaN if the end is infinite."""
     inside, outside = start, np.full(len(start), np.nan)
-    searching, distance = ~np.isnan(start) & ~accepts(start + side * FARTHEST), 2
-    while searching.any():
+    searching, distance = ~np.isnan(start), 2
+    if not nearest:
+        searching &= ~accepts(start + side * FARTHEST)
+    while searching.any() and distance <= FARTHEST:
         step = np.where(searching, start + side * distance, inside)
-        rejected = searching & ~accepts(step) if distance < FARTHEST else searching
+        rejected = searching & ~accepts(step)
         inside, outside = np.where(rejected, [inside, step], [step, outside])
         searching, distance = searching & ~rejected, 2 * distance
     return inside, outside

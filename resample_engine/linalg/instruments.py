@@ -25,9 +25,9 @@ from .qr import Factored
 from .sandwich import by_cluster
 
 OVERWHELMING = 1e-3
-"""Far from the truth, step 2 can cancel the whole first stage and leave the test with no power. It
-is skipped where all instruments together reject at this level, which is the most that adds to the
-test's size."""
+"""Far from the truth, steps 1 and 2 can leave the test with no power. Where all instruments
+together reject at this level, two-stage least squares takes their place. That adds at most this
+much to the test's size."""
 
 
 def null_regression(
@@ -38,9 +38,12 @@ def null_regression(
     z, x, loadings = design.instruments.q, design.regressors, design.loadings[j]
     free = np.linalg.qr(loadings[:, None], "complete")[0][:, 1:]
     excess = (fit.coefficients[0, j] - value) / (loadings @ loadings)
-    u = _least_explained(z, x @ free, fit.residuals[0] + x @ loadings * excess)
-    first = z.T @ x
-    purged = first - np.outer(z.T @ u, _slopes_on(u, design))
+    restricted = fit.residuals[0] + x @ loadings * excess
+    u, first = _least_explained(z, x @ free, restricted), z.T @ x
+    if (slopes := _slopes_on(u, design)) is None:
+        u, purged = restricted, first
+    else:
+        purged = first - np.outer(z.T @ u, slopes)
     fitted = Factored.of(purged)
     own = loadings @ fitted.inverse
     # The statistic has the sign of the estimate's distance from the null value.
@@ -102,8 +105,11 @@ def _least_explained(z: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return q @ least * (r[-1, -1] / least[-1])  # type: ignore[no-any-return]
 
 
-def _slopes_on(u: np.ndarray, design: ProjectedDesign) -> np.ndarray:
-    """Return how each regressor's scores on the excluded instruments move with those of `u`."""
+def _slopes_on(u: np.ndarray, design: ProjectedDesign) -> np.ndarray | None:
+    """Return how each regressor's scores on the excluded instruments move with those of `u`.
+
+    It is None if there are no such instruments, or if they overwhelmingly explain `u`.
+    """
     from scipy.special import fdtrc
 
     assert design.instruments is not None
@@ -112,5 +118,5 @@ def _slopes_on(u: np.ndarray, design: ProjectedDesign) -> np.ndarray:
     products, units = _score_products(design, excluded, both - z @ (z.T @ both))
     count = excluded.shape[1]
     if not count or not fdtrc(count, units, squares(u @ excluded) / products[-1]) > OVERWHELMING:
-        return np.zeros(design.factored.rank)
+        return None
     return products[:-1] / products[-1] @ design.factored.inverse  # type: ignore[no-any-return]

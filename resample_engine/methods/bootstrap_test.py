@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -129,6 +130,8 @@ def bootstrap_test(
 
 
 def _run(call: Call, null_value: Any, options: Options) -> Run:
+    if _is_no_effect(call.estimator.form, null_value):
+        null_value = None
     if not call.source.in_memory:
         by_default = not (options.chosen or tested_by(call.estimator.form))
         wild = (by_default or options.scheme == Wild()) and options.alternative != "interval"
@@ -142,6 +145,18 @@ def _run(call: Call, null_value: Any, options: Options) -> Run:
         return _of_composed(call, null_value, options)
     test = _of_regression if tested_by(call.estimator.form) else of_samples
     return test(call, null_value, options)
+
+
+def _is_no_effect(form: Form, null_value: Any) -> bool:
+    """Whether `null_value` states the own null hypothesis of a statistic such as F, R² or D.
+
+    Those are 0 in a population with no effect, but above 0 in every resample. So their intervals
+    never reach 0, and only a test that imposes the null hypothesis holds its size there.
+    """
+    if null_value is None or form.alternative != "greater":
+        return False
+    given = [*null_value.values()] if isinstance(null_value, Mapping) else null_value
+    return bool(form.impose_null or tested_by(form)) and not np.any(given)
 
 
 def _of_composed(call: Call, null_value: Any, options: Options) -> Run:

@@ -38,6 +38,9 @@ class Profile:
         Whether those replicates are linear in the null value.
     ratios
         Gives the numerators of those replicates and then their denominators, if they are `Ratios`.
+    local
+        Whether the test has power only near the estimate. Far from it, a few rows can make up all
+        of a score, so the interval ends at the first null value that is rejected.
     """
 
     estimates: np.ndarray
@@ -46,6 +49,7 @@ class Profile:
     pivotal: bool = False
     linear: bool = False
     ratios: Callable[[], Replicator] | None = None
+    local: bool = False
 
 
 def invertible(test: Callable[[Call, Any], Run], call: Call, null_value: Any) -> Run:
@@ -142,7 +146,9 @@ class _Inversion:
 
         pvalues, precision = (rerun, 1e-7) if replicates is None else (recount, 1e-8)
         sides = _SIDES.get(result.alternative, (-1, 1))
-        ends = accepted_range(pvalues, alpha, profile.estimates, scales, sides, precision)
+        ends = accepted_range(
+            pvalues, alpha, profile.estimates, scales, sides, precision, nearest=profile.local
+        )
         if result.exact:
             return np.vstack([ends, np.where(np.isnan(ends), np.nan, 0.0)])
         tails = 2 if result.alternative == "two-sided" else 1

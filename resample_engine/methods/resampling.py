@@ -22,6 +22,7 @@ from ..engine.influence import has_standard_errors
 from ..engine.problem import Problem
 from ..errors import InputError
 from ..estimators.base import MANY_GROUPS, Estimator
+from ..estimators.compose import CompositeEstimator
 from ..estimators.linear import LinearEstimator
 from .call import Call
 
@@ -91,15 +92,31 @@ def _weights(scheme: Reweighting, key: int, estimator: Estimator) -> WeightDraws
 def _refitted(scheme: NewResponse, call: Call) -> Resampling:
     """Any statistic of one response that is no regression gets noise about its groups' means."""
     estimator = call.estimator.in_memory("the residual and wild schemes need all rows at once")
-    linear = estimator if isinstance(estimator, LinearEstimator) else group_means(estimator, scheme)
+    regression = _regression_in(estimator)
+    linear = regression or group_means(estimator, scheme)
     noise, bases = noise_of(scheme, call.key(), linear, [BaseFit.full(linear.fit)])
     notes, unmeasured = linear.fitted_exactly()
-    if linear is not estimator:
-        unmeasured = bool(notes)
-    elif noise.units is None:  # Pooled residuals give every row an error.
+    if regression and noise.units is None:  # Pooled residuals give every row an error.
         notes, unmeasured = [], False
+    elif linear is not estimator:
+        unmeasured = bool(np.any(unmeasured) if regression else notes)
+    clusters, studentized = linear.source.clusters, has_standard_errors(estimator)
+    if clusters is not None and clusters.count < 50 and not studentized:
+        notes = [
+            *notes,
+            f"With only {clusters.count} groups, the wild scheme gives too narrow an interval for "
+            "a statistic that has no standard error of its own. The default scheme does not.",
+        ]
     problem = Problem.fixed(call.title, estimator, linear.new_responses(bases, noise))
-    return Resampling(problem, has_standard_errors(estimator), None, notes, unmeasured)
+    return Resampling(problem, studentized, None, notes, unmeasured)
+
+
+def _regression_in(estimator: Estimator) -> LinearEstimator | None:
+    """Return the least-squares fit that the statistic is, or that it is a function of."""
+    if isinstance(estimator, CompositeEstimator):
+        part, *others = estimator.parts
+        estimator = part.example if part.is_whole and not others else estimator
+    return estimator if isinstance(estimator, LinearEstimator) else None
 
 
 @resampling_of.register
@@ -138,8 +155,8 @@ def group_means(estimator: Estimator, scheme: Scheme, **fields: Any) -> LinearEs
     transformed = estimator.form.features is not None and not estimator.form.paired
     if len(dataset.responses) > 1 or transformed or dataset.pairs:
         raise InputError(
-            f"The scheme '{scheme}' needs residuals, so it is for regressions such as rp.ols, and "
-            f"statistics of one plain column. For {name}, use scheme='iid'."
+            f"The scheme '{scheme}' needs the residuals of one least-squares fit, such as rp.ols, "
+            f"or of one plain column. {name} has none, so use scheme='iid'."
         )
     if count > MANY_GROUPS and dataset.n * count > 2**24:
         raise InputError(

@@ -163,6 +163,8 @@ def _imposed(call: Call, nulls: np.ndarray, *, is_own: bool) -> Dataset | None:
     data = estimator.dataset
     if not data.can_change_groups(form.impose_null):
         return None
+    if len(data.responses) == 1 and data.responses[0] in form.categorical:
+        return _with_categories(data, form.impose_null)
     if not all(data.table.columns[label].dtype.kind in "biuf" for label in data.responses):
         return None
     imposed: Dataset | None = data.with_groups(form.impose_null)
@@ -170,6 +172,16 @@ def _imposed(call: Call, nulls: np.ndarray, *, is_own: bool) -> Dataset | None:
         return None
     require_plain_responses(form)
     return imposed if is_own else shifted_to(estimator.on(imposed), nulls)
+
+
+def _with_categories(data: Dataset, change: Callable[..., Any]) -> Dataset | None:
+    """Return the data with a response of categories changed, by way of their codes."""
+    label = data.responses[0]
+    column, codes = data.table.columns[label], data.labels_by(label).codes
+    if (changed := data.with_responses(codes).with_groups(change)) is None:
+        return None
+    examples = np.unique(codes, return_index=True)[1]
+    return data.with_columns({label: column[examples[changed.table.columns[label].astype(int)]]})
 
 
 def _null_values(estimator: Estimator, imposed: Dataset, stated: np.ndarray) -> np.ndarray:

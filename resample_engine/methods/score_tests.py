@@ -137,7 +137,7 @@ class ScoreTest:
         estimator = self.estimator
         each = estimator.estimate, self._nulls, estimator.root.standard_errors()
         estimates, nulls, errors = (values[self.places] for values in each)
-        return Profile(estimates, nulls, errors, pivotal)
+        return Profile(estimates, nulls, errors, pivotal, local=True)
 
     def _studentized(self, scheme: Scheme) -> Run:
         """Draw the data as they are, and compare each value's distance from its estimate."""

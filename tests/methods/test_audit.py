@@ -103,7 +103,7 @@ def test_data_of_several_blocks_pass_the_audit(name, scheme, rng):
     case, rows = CASES[name], rng.integers(0, N, 9000)
     data = case.data.iloc[rows] if case.data is FRAME else case.data[rows]
     if scheme == "wild" and not case.residuals:
-        with pytest.raises(rs.InputError, match="needs residuals"):
+        with pytest.raises(rs.InputError, match="needs the residuals"):
             rs.bootstrap(data, case.statistic, scheme="wild")
         return
     for strata in (None,) if scheme == "wild" else (None, rng.random(9000) < 0.05):

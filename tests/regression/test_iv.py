@@ -153,7 +153,7 @@ def test_regressors_whose_first_stages_are_collinear():
         ("y ~ x + w", "z", "repeat the exogenous"),
         ("y ~ x", "x ~ z", "right side"),
         ("y ~ x", "z | unit", "right side"),
-        ("y ~ .", "z", "dot"),
+        ("y ~ .", "z", "gives only 2 columns"),
         ("y ~ x", "z + y", "response"),
     ],
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -91,16 +91,13 @@ def _pearson_pvalue(counts: np.ndarray, sizes: np.ndarray, alternative: str) -> 
     return np.where(df > 0, chi2_pvalue(_pearson(counts, sizes), df, alternative), 1.0)
 
 
-def _permute_instead(*groups: Any) -> NoReturn:
-    raise rs.InputError("chi_square has no bootstrap test. Use rs.permutation_test.")
-
-
 @rs.statistic
 def chi_square(formula: str) -> rs.Sums:
     """Pearson's χ² of the table of two categorical columns, "a ~ b", with no continuity correction.
 
     Its tests use the upper tail. A permutation test keeps both margins, so it holds however small
-    the expected counts are. A bootstrap keeps the number of rows in each level of b.
+    the expected counts are. A bootstrap keeps the number of rows in each level of b, and a
+    bootstrap test, which allows for clusters, gives each level the pooled shares of a.
 
     Examples
     --------
@@ -127,6 +124,7 @@ def chi_square(formula: str) -> rs.Sums:
     # A column that a term computes with, as in I(x > 0), must stay a column of numbers.
     terms = [*parsed.responses, *(term.replace("`", "") for term in parsed.terms)]
     labels = [c for c in parsed.columns if c in terms] if set(parsed.columns) <= set(terms) else []
+    null = f"{parsed.responses[0]} is independent of {' and '.join(parsed.terms)}"
     return rs.Sums(
         columns=parsed.columns,
         categorical=labels,
@@ -139,6 +137,7 @@ def chi_square(formula: str) -> rs.Sums:
         grows=True,
         alternative="greater",
         refuses={"signs"},
-        null=f"{parsed.responses[0]} is independent of {' and '.join(parsed.terms)}",
-        impose_null=_permute_instead,
+        null=null,
+        impose_null=with_pooled_rows,
+        imposed=null,
     )

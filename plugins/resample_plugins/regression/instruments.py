@@ -12,6 +12,9 @@ from ..common.inputs import check_column
 from .designs import Terms, of_response, reported
 from .least_squares import coefficient_pvalues
 
+# A dot that stands alone. Quoted text is matched first, so that it can be kept.
+_DOT = re.compile(r"""(`[^`]*`|'[^']*'|"[^"]*")|(?<![\w.)])\.(?![\w.])""")
+
 
 @rs.statistic
 def iv(
@@ -24,7 +27,8 @@ def iv(
     formula
         Such as ``"wage ~ educ + exper"``. Effects after a bar are absorbed in both stages.
     instruments
-        Such as ``"near + exper"``. They repeat the exogenous terms, as in R's ivreg.
+        Such as ``"near + exper"``. They repeat the exogenous terms, as in R's ivreg. A dot
+        stands for the formula's terms, as in ``". - educ + near"``.
     weights, terms
         As in `ols`.
 
@@ -67,11 +71,13 @@ def _first_stage(parsed: rs.Formula, instruments: Any) -> rs.Formula:
             f"instruments={instruments!r} must be the right side of a formula, such as 'z + w'. "
             "Effects to absorb go after a bar in the formula itself."
         )
-    target = parsed.response_columns[0]
+    if rs.Formula.DOT in parsed.columns:
+        return parsed  # The plugin is called again, with the dot spelt out.
+    target, terms = parsed.response_columns[0], parsed.text.partition("~")[2]
+    terms = terms.rpartition("|")[0] if parsed.absorbed else terms
+    instruments = _DOT.sub(lambda found: found[1] or f"({terms})", instruments)
     ending = f" | `{target}`" if parsed.absorbed else "" if parsed.intercept else " - 1"
     first = rs.Formula(f"`{target}` ~ {instruments}{ending}", absorbs=True)
-    if rs.Formula.DOT in parsed.columns + first.columns:
-        raise rs.InputError("A dot cannot tell regressors from instruments. Name their columns.")
     if parsed.responses[0] in first.terms:
         raise rs.InputError(f"The response {target!r} cannot be one of its own instruments.")
     return first

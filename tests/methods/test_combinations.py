@@ -1,0 +1,91 @@
+"""Models and statistics in combinations with tests, intervals and schemes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import resample_engine as rs
+import resample_plugins as rp
+
+RUN = {"n_resamples": 199, "seed": 1, "workers": 1}
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(120, 4)), columns=["x", "z", "w", "noise"])
+    table = table.assign(site=np.arange(120) % 12, g=rng.choice([*"abc"], 120))
+    table["arm"], table["time"] = rng.choice([*"AB"], 120), rng.gamma(4, size=120)
+    table["e"] = table.w + rng.normal(size=120)
+    table["y"] = table.x + table.e / 2 + rng.normal(size=120)
+    return table.assign(sick=table.x + rng.logistic(size=120) > 0)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        rp.logistic("sick ~ x + g"),
+        rp.glm("time ~ x + z", "gamma", "log"),
+        rp.iv("y ~ e + x", instruments="w + x"),
+        rp.iv("y ~ e + x | site", instruments="w + z + x"),
+    ],
+    ids=lambda model: model.name,
+)
+def test_a_well_determined_coefficient_has_a_test_interval_like_the_bootstraps(data, model):
+    low, high = rs.bootstrap_test(data, model, **RUN).confidence_interval()
+    errors = rs.bootstrap(data, model, **RUN).standard_error[low.index]
+    np.testing.assert_allclose(high - low, 2 * 1.96 * errors, rtol=0.35)
+
+
+def test_a_far_value_of_an_exogenous_coefficient_is_rejected(data):
+    model = rp.iv("y ~ e + x", instruments="w + x", terms="x")
+    for null in -1000, 1000:
+        assert rs.bootstrap_test(data, model, null_value=null, **RUN).pvalue["x"] == 1 / 200
+
+
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        rp.r_squared("noise ~ x + z"),
+        rp.f_stat("noise ~ x + z"),
+        rp.anova("noise ~ g"),
+        rp.ks("noise ~ arm"),
+        rp.logrank("time ~ arm"),
+        rp.chi_square("g ~ arm"),
+    ],
+    ids=lambda statistic: statistic.name,
+)
+def test_a_null_value_of_0_is_no_effect_for_a_statistic_that_is_never_negative(data, statistic):
+    given = rs.bootstrap_test(data, statistic, null_value=0, **RUN).pvalue
+    assert given == rs.bootstrap_test(data, statistic, **RUN).pvalue > 0.02
+
+
+@pytest.mark.parametrize("response", ["g", "sick"])
+def test_a_bootstrap_test_of_chi_square_allows_for_clusters(data, response):
+    wanted = stats.chi2_contingency(pd.crosstab(data[response], data.arm), correction=False).pvalue
+    statistic, run = rp.chi_square(f"{response} ~ arm"), RUN | {"n_resamples": 1999}
+    assert rs.bootstrap_test(data, statistic, **run).pvalue == pytest.approx(wanted, abs=0.05)
+    copies = pd.concat([data.reset_index()] * 4)
+    clustered = rs.bootstrap_test(copies, statistic, groups="index", **run)
+    assert clustered.pvalue == pytest.approx(wanted, abs=0.1)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z", "np.log(time) ~ x | site"])
+@pytest.mark.parametrize(
+    "design", [{"scheme": "residual"}, {"scheme": "wild"}, {"scheme": "wild", "groups": "site"}]
+)
+def test_a_function_of_a_regression_takes_its_new_responses(data, formula, design):
+    plain = rs.bootstrap(data, rp.ols(formula), **design, **RUN)
+    derived = rs.bootstrap(data, rp.derive(np.exp, rp.ols(formula)), **design, **RUN)
+    np.testing.assert_allclose(derived.distribution, np.exp(plain.distribution))
+    pd.testing.assert_frame_equal(derived.resample(3), plain.resample(3))
+    assert any("too narrow" in note for note in derived.notes) == ("groups" in design)
+
+
+def test_a_dot_among_the_instruments_is_the_formulas_terms(data):
+    table = data[["y", "e", "x", "w"]].rename(columns={"x": "a . b"})
+    wanted = rs.evaluate(table, rp.iv("y ~ e + `a . b`", instruments="w + `a . b`"))
+    for formula in "y ~ e + `a . b`", "y ~ . - w":
+        found = rs.evaluate(table, rp.iv(formula, instruments=". - e + w"))
+        pd.testing.assert_series_equal(found, wanted)
