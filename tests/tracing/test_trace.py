@@ -191,6 +191,7 @@ def test_rows_and_columns_that_cannot_be_followed_are_refused():
         (np.array([0.1] * 5 + [0.7]), lambda x: x.mean() / x.std()),
         (np.array([0.1, 0.2, -0.3, 0.1, 0.2, -0.3]), lambda x: 1 / x.sum()),
         (np.array([0.1, 0.2, 0.3] * 2), lambda x: np.where(x.mean() > 0.2, 1, 0)),
+        (np.arange(1, 8), lambda x: np.where((x / x.sum()).sum() < 1, 1, 0)),
         (np.append(X[:9], 0), lambda x: np.exp(np.log(x).mean())),
         (X[:9], lambda x: x[x == X[0]].mean()),
     ],

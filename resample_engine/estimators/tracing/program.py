@@ -144,7 +144,7 @@ class Program:
             if (terms != np.rint(terms)).any() or np.abs(terms).sum() >= EXACT_INTEGERS:
                 rounded.add(step)
         for step in steps:
-            expanded = step.function in (combination, unguarded) and len(step.arguments) > 2
+            expanded = step.function in (combination, unguarded) and step.arguments[:-1] != (1,)
             if expanded or any(
                 isinstance(each, Step) and each in rounded for each in step.arguments
             ):
