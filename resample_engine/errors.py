@@ -6,9 +6,23 @@ import difflib
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 
+_NOT_THE_USERS = "resample_engine", "resample_plugins", "IPython", "functools", "contextlib"
+
 
 class InputError(ValueError):
     """The data, a plugin's arguments or an option cannot be used. It says what to change."""
+
+    def _render_traceback_(self) -> list[str]:
+        """Return the lines that a notebook shows: the user's own frames, and then the message."""
+        import traceback
+
+        own = (
+            (frame, line)
+            for frame, line in traceback.walk_tb(self.__traceback__)
+            if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS
+        )
+        frames = [text.rstrip() for text in traceback.StackSummary.extract(own).format()]
+        return [*frames, f"{type(self).__name__}: {self}"]
 
 
 class NoScore(InputError):

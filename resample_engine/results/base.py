@@ -16,7 +16,7 @@ from ..arrays import read_only
 from ..caching import cached_property
 from ..errors import InputError, check_choice, check_count
 from . import plots
-from .table import TextTable, listing
+from .table import MOST_ROWS, TextTable, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -216,6 +216,11 @@ class Result(ABC):
         import pandas as pd
 
         return pd.Index(list(self.names))
+
+    @property
+    def _most_rows(self) -> int:
+        """How many values the table shows. It leaves out none that the call listed as `terms`."""
+        return len(self.names) if "terms=" in self.title else MOST_ROWS
 
     def _run_line(self, unit: str = "resamples") -> str:
         """The line under the title."""

@@ -325,7 +325,7 @@ class BootstrapResult(EstimateResult):
             above=[self._run_line()],
             header=HEADER,
             rows=self._rows(self._monte_carlo()["standard_error"]),
-            below=[*cut_line(len(self.names)), MONTE_CARLO],
+            below=[*cut_line(len(self.names), shown=self._most_rows), MONTE_CARLO],
         )
 
     def _single_plots(self) -> dict[str, Callable[[Axes], None]]:

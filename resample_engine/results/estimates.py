@@ -17,7 +17,7 @@ from ..inference.simultaneous import bonferroni_level
 from . import plots
 from .base import ReplicatedResult
 from .interval import Interval
-from .table import MOST_ROWS, number, with_error
+from .table import number, rows_shown, with_error
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -155,14 +155,14 @@ class EstimateResult(ReplicatedResult):
     def _rows(self, errors: Sequence[float]) -> list[list[str]]:
         """The table's rows, given the Monte Carlo `errors` of the standard errors."""
         rows = []
-        for j, name in enumerate(self.names[:MOST_ROWS]):
+        for j in rows_shown(self.names, self._most_rows):
             low, high, method = self._usual[j]
             error = self._summaries[j].standard_error
             # A few wild replicates can make the standard error far wider than the interval.
             spread = min(error, (high.value - low.value) or error)
             rows.append(
                 [
-                    name,
+                    self.names[j],
                     number(self.estimates[j], spread),
                     with_error(error, errors[j], error),
                     with_error(low.value, low.error, spread),

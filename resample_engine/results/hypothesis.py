@@ -15,7 +15,7 @@ from ..inference.simultaneous import step_down
 from . import plots
 from .base import ReplicatedResult
 from .interval import Interval
-from .table import MONTE_CARLO, MOST_ROWS, TextTable, cut_line, number, probability
+from .table import MONTE_CARLO, TextTable, cut_line, number, probability, rows_shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -280,10 +280,11 @@ class TestResult(ReplicatedResult):
         """The positions of all values or, if there are too many, of the most significant."""
         if len(self.names) <= most:
             return np.arange(len(self.names))
-        return np.lexsort((self.tails.pvalues, self._adjusted[0]))[:most]
+        order = np.lexsort((self.tails.pvalues, self._adjusted[0]))
+        return np.array(rows_shown(self.names, most, order.tolist()))
 
     def _table(self) -> TextTable:
-        shown = self._shown(MOST_ROWS)
+        shown = self._shown(self._most_rows)
 
         def cells(word: Callable[..., str], *columns: np.ndarray) -> list[str]:
             return list(map(word, *(column[shown].tolist() for column in columns)))
@@ -306,7 +307,7 @@ class TestResult(ReplicatedResult):
             header=list(columns),
             rows=list(zip(*columns.values())),
             below=[
-                *cut_line(len(self.names), "most significant"),
+                *cut_line(len(self.names), "most significant", len(shown)),
                 "There is no Monte Carlo error." if self.exact else MONTE_CARLO,
             ],
         )

@@ -111,7 +111,10 @@ class JackknifeResult(EstimateResult):
             above=["; ".join(filter(None, [self.details, run]))],
             header=HEADER,
             rows=self._rows([0.0] * len(self.names)),
-            below=[*cut_line(len(self.names)), "There is no Monte Carlo error."],
+            below=[
+                *cut_line(len(self.names), shown=self._most_rows),
+                "There is no Monte Carlo error.",
+            ],
         )
 
     def _single_plots(self) -> dict[str, Callable[[Axes], None]]:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .table import rows_shown
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -45,9 +47,9 @@ def name_rows(ax: Axes, names: Sequence[str]) -> np.ndarray:
     return rows
 
 
-def say_if_cut(ax: Axes, total: int, which: str = "first") -> None:
+def say_if_cut(ax: Axes, total: int, which: str = "") -> None:
     if total > MOST_NAMES:
-        ax.set_ylabel(f"the {which} {MOST_NAMES} of {total:,}")
+        ax.set_ylabel(f"the {which} " * bool(which) + f"{MOST_NAMES} of {total:,}")
 
 
 def thin(picture: Mapping[str, np.ndarray], most: int) -> dict[str, np.ndarray]:
@@ -109,9 +111,10 @@ def intervals(
     reference: float | None = None,
 ) -> None:
     """Estimates side by side, each with its interval, and a line at the `reference`."""
-    rows = name_rows(ax, names[:MOST_NAMES])
-    ax.hlines(rows, low[rows], high[rows], color=MAIN)
-    ax.plot(estimates[rows], rows, "o", color=MAIN, markersize=5)
+    shown = rows_shown(names, MOST_NAMES)
+    rows = name_rows(ax, [names[j] for j in shown])
+    ax.hlines(rows, low[shown], high[shown], color=MAIN)
+    ax.plot(estimates[shown], rows, "o", color=MAIN, markersize=5)
     if reference is not None or ax.get_xlim()[0] < 0 < ax.get_xlim()[1]:
         ax.axvline(float(reference or 0), color=GREY, linewidth=0.8, zorder=0)
     ax.set_xlabel("estimate and 95% interval")

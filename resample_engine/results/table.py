@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 import textwrap
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import count
+from typing import Any
 
 MOST_ROWS = 25
 """A longer table is cut; `to_frame()` has it all."""
@@ -67,11 +71,26 @@ def _row(tag: str, cells: Sequence[str]) -> str:
     )
 
 
-def cut_line(total: int, which: str = "first") -> list[str]:
-    """The line under a table of `total` rows that was cut to `MOST_ROWS`, if it was."""
-    if total <= MOST_ROWS:
+def rows_shown(names: Sequence[str], most: int, order: Any = None) -> list[int]:
+    """Return the positions of the first `most` names, in `order` if one is given.
+
+    The levels of a category, such as ``g[T.b]``, give way to other terms, which they would hide.
+    """
+    places = list(range(len(names)) if order is None else order)
+    if len(names) <= most or not any("[" in name for name in names):
+        return places[:most]
+    counts: defaultdict[str, Iterator[int]] = defaultdict(count)
+    ranks = {j: next(counts[re.sub(r"\[.*?\]", "", names[j])]) for j in places}
+    kept = set(sorted(places, key=ranks.__getitem__)[:most])
+    return [j for j in places if j in kept]
+
+
+def cut_line(total: int, which: str = "", shown: int = MOST_ROWS) -> list[str]:
+    """Return the line under a table that shows only some of its `total` rows."""
+    if total <= shown:
         return []
-    return [f"The {which} {MOST_ROWS} of {total:,} are shown; to_frame() has them all."]
+    start = f"The {which}" if which else "Only"
+    return [f"{start} {shown} of {total:,} are shown; to_frame() has them all."]
 
 
 def number(value: float, spread: float = math.nan) -> str:

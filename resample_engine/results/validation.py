@@ -205,6 +205,8 @@ class ValidationResult(Result):
         }
         if not callable(self.train_scores):
             columns["training"] = list(map(number, self._training, errors))
+        named = self.names.index(self.best), self.names.index(self.simplest)
+        shown = list(dict.fromkeys([*named, *range(MOST_ROWS)]))[:MOST_ROWS]
         below = cut_line(len(self.names))
         if len(self.names) > 1:
             paired = self._difference_errors.tolist()
@@ -220,7 +222,7 @@ class ValidationResult(Result):
         return TextTable(
             above=[run + f"; seed {self.seed}" * self.random],
             header=list(columns),
-            rows=list(zip(*columns.values()))[:MOST_ROWS],
+            rows=[row for j, row in enumerate(zip(*columns.values())) if j in shown],
             below=[*below, self._monte_carlo_line],
         )
 
