@@ -6,8 +6,8 @@ alone, never on the machine, and a replicate always has the same place in its ti
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from .scheduler import check_cancelled
 TILE_NUMBERS = 2**16
 """How many numbers a tile holds. Its temporary arrays then stay in the cache, and the C library
 reuses their memory. It returns larger ones to the system, which can triple the time of a run."""
+
+AHEAD_NUMBERS = 2**21
+"""How many numbers are drawn at once for tiles that are larger than that."""
 
 
 def tile_size(numbers: int, most: int = 256, room: int = TILE_NUMBERS) -> int:
@@ -56,6 +59,32 @@ def tiles(start: int, stop: int, size: int, short: int = 0) -> Iterator[Tile]:
             first, end = (0, short) if start < short else (short, size)
         yield Tile(first, end, start, min(end, stop))
         start = end
+
+
+class DrawnAhead:
+    """Gives the draws of one tile after another, and makes those of large tiles several at a time.
+
+    The C library keeps free memory of about twice the largest array that it has seen freed. If that
+    array is one tile, a tile's temporaries go back to the system and are fetched again each time.
+    Only draws that have a `size` and can be sliced are made ahead, and none from `last` on.
+    """
+
+    def __init__(self, draw: Callable[[int, int], Any], last: int) -> None:
+        self.draw, self.last = draw, last
+        self.tiles, self.first, self.end = 1, 0, 0
+        self.held: Any = None
+
+    def __call__(self, first: int, end: int) -> Any:
+        if self.tiles == 1:
+            drawn = self.draw(first, end)
+            if getattr(drawn, "size", 0) > TILE_NUMBERS:
+                self.tiles = min(8, AHEAD_NUMBERS // drawn.size) or 1
+            return drawn
+        if first < self.first or end > self.end:
+            self.held, self.end = None, 0  # The next draws can then take its memory.
+            ahead = max(end, min(self.last, first + self.tiles * (end - first)))
+            self.held, self.first, self.end = self.draw(first, ahead), first, ahead
+        return self.held[first - self.first : end - self.first]
 
 
 def spans(start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:

@@ -47,6 +47,15 @@ class Draw:
         """The number of resamples in a tile, which is a draw whose arrays have a row for each."""
         return len(next(iter(self.changed.values())) if self.rows is None else self.rows)
 
+    @property
+    def size(self) -> int:
+        """The number of new values in a tile of changed columns."""
+        return sum(column.size for column in self.changed.values())
+
+    def __getitem__(self, some: slice) -> Draw:
+        """Return some of the resamples in a tile of changed columns."""
+        return replace(self, changed={label: new[some] for label, new in self.changed.items()})
+
     def take(self, values: Any) -> Any:
         """Return the drawn rows of an array that has one for each row of the table."""
         return values if self.rows is None or values is None else values[self.rows]

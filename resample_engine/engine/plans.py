@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import ReplicateError
 from ..estimators.base import Batched
 from ..scheduler import Plan, Runner
-from ..tiles import Tile, joined, spans, tiles
+from ..tiles import DrawnAhead, Tile, joined, spans, tiles
 from .problem import Problem
 
 Compute = Callable[[Runner, int, int], np.ndarray]
@@ -61,11 +61,14 @@ def _tiles(
 ) -> np.ndarray:
     """A vectorised function always gets the whole of a tile, even if only a part is wanted."""
 
+    last = -(-stop // batched.size) * batched.size
+    drawn = DrawnAhead(inputs, min(last, count or last))
+
     def outputs(tile: Tile) -> np.ndarray:
         if not batched.vectorised:
             return batched.outputs(inputs(tile.start, tile.stop))
         with np.errstate(all="ignore"):
-            whole = batched.outputs(inputs(tile.first, min(tile.end, count or tile.end)))
+            whole = batched.outputs(drawn(tile.first, min(tile.end, count or tile.end)))
         return whole[tile.wanted]
 
     found = []

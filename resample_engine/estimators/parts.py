@@ -177,7 +177,9 @@ class Part:
             if not self.is_whole:
                 clusters = units.clusters and estimator.dataset.clusters
                 own = Units.of(len(rows), None, clusters)
-                chosen = rows if units.clusters is None else np.unique(units.clusters.codes[rows])
+                chosen = rows
+                if units.clusters is not None:
+                    chosen = np.flatnonzero(np.bincount(units.clusters.codes[rows]))
             if (batched := self._giving(estimator).of_weights(own)) is None:
                 return None
             ways.append((level, self._places(estimator), chosen, batched))
