@@ -20,6 +20,9 @@ if __name__ == "__main__":
     parts = "; ".join(f"{name}: {what}" for name, what in PARTS.items())
     parser.add_argument("part", nargs="?", choices=PARTS, default="all", help=parts)
     parser.add_argument("--only", default="", help="run just the rows whose name contains this")
+    parser.add_argument(
+        "--share", type=float, default=argparse.SUPPRESS, help="run this share of the sweep's jobs"
+    )
     study = parser.add_argument_group("calibration", argument_default=argparse.SUPPRESS)
     study.add_argument("--simulations", type=int, help="the data sets of each cell")
     study.add_argument("--baseline", type=Path, help="a checkout of 0.1.0, to measure as well")
@@ -27,8 +30,10 @@ if __name__ == "__main__":
     study.add_argument("--saved", action="store_true", help="print the tables of the saved study")
     options = vars(parser.parse_args())
     part = options.pop("part")
-    if part != "calibration" and len(options) > 1:
-        parser.error("only calibration takes options other than --only")
+    if "share" in options and part not in ("sweep", "interfaces"):
+        parser.error("only sweep and interfaces take --share")
+    if part != "calibration" and options.keys() - {"only", "share"}:
+        parser.error("only calibration takes these options")
     # Before NumPy loads: one thread for every library, and BLAS free to pick its own kernels.
     for name in "OMP_NUM", "OPENBLAS_NUM", "NUMBA_NUM", "RAYON_NUM", "POLARS_MAX":
         os.environ[f"{name}_THREADS"] = "1"

@@ -22,11 +22,14 @@ B = 999
 
 @dataclass(frozen=True)
 class Case:
-    """`make()` gives our job and the peer. `size` is their number of resamples, or of repeats."""
+    """`make()` gives our job and the peer, or None if the engine does not offer the job.
+
+    `size` is their number of resamples, or of repeats.
+    """
 
     name: str
     goal: float
-    make: Callable[[], tuple[rs.Job, Peer]]
+    make: Callable[[], tuple[rs.Job, Peer] | None]
     size: int | None = B
 
 

@@ -4,7 +4,6 @@ The loop draws rows and hands them to SciPy, statsmodels or scikit-learn. Where 
 fractional weights, the loop draws them and then takes the unweighted statistic, which is cheaper.
 """
 
-import contextlib
 import itertools
 from functools import partial
 
@@ -13,7 +12,9 @@ import pandas as pd
 import statsmodels.api as sm
 from scipy import stats
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from statsmodels.sandbox.regression.gmm import IV2SLS
 from statsmodels.stats.diagnostic import het_breuschpagan
 from statsmodels.stats.stattools import durbin_watson
 
@@ -72,6 +73,39 @@ def steps(rows):
     return fit(rows, np.eye(3)[bins][:, 1:]).params
 
 
+def design(rows, columns=(X, Z)):
+    return np.column_stack([np.ones(len(rows)), rows[:, columns]])
+
+
+def dummies(rows):
+    return pd.get_dummies(rows[:, COUNT], drop_first=True)
+
+
+def glm(response, family):
+    return lambda rows: sm.GLM(rows[:, response], design(rows), family).fit().params
+
+
+def gini(y):
+    return (2 * np.arange(len(y)) - len(y) + 1) @ np.sort(y) / len(y) / y.sum()
+
+
+def chi_square(rows):
+    counts = stats.contingency.crosstab(rows[:, WON], rows[:, G]).count
+    return stats.chi2_contingency(counts, correction=False)
+
+
+def sharpe(y):
+    return y.mean() / y.std(ddof=1)
+
+
+POISSON = rs.Equations(
+    columns=["count", "x"],
+    features=lambda d: np.column_stack([d["count"], np.ones(len(d)), d["x"]]),
+    score=lambda rows, theta: (rows[:, 0] - np.exp(rows[:, 1:] @ theta))[:, None] * rows[:, 1:],
+    start=[0, 0],
+    name="Poisson equations",
+)
+
 # Ours, the same of an array of rows, and whether ours is built on sums or is a linear form.
 PLUGINS = [
     (rp.mean("y"), of_y(np.mean), True),
@@ -125,6 +159,63 @@ PLUGINS = [
         fitted(partial(GridSearchCV, Ridge(), {"alpha": [1, 100]})),
         False,
     ),
+    (rp.gini("x"), lambda rows: gini(rows[:, X]), False),
+    (rp.ks("y ~ g"), of_groups(stats.ks_2samp, method="asymp"), False),
+    (rp.chi_square("won ~ g"), chi_square, True),
+    (rp.metric("f1", "won", "g"), lambda rows: f1_score(rows[:, WON], rows[:, G]), True),
+    (rp.metric("auc", "won", "x"), lambda rows: roc_auc_score(rows[:, WON], rows[:, X]), False),
+    (
+        rp.metric("average_precision", "won", "x"),
+        lambda rows: average_precision_score(rows[:, WON], rows[:, X]),
+        False,
+    ),
+    (rp.ols("y ~ x + z | count"), lambda rows: fit(rows, rows[:, X:G], dummies(rows)).params, True),
+    (
+        rp.iv("y ~ count + z", instruments="x + z"),
+        lambda rows: IV2SLS(rows[:, Y], design(rows, (COUNT, Z)), design(rows)).fit().params,
+        True,
+    ),
+    (
+        rp.quantile_regression(FORMULA),
+        lambda rows: sm.QuantReg(rows[:, Y], design(rows)).fit().params,
+        False,
+    ),
+    (
+        rp.glm("won ~ x + z", "binomial", "probit"),
+        glm(WON, sm.families.Binomial(sm.families.links.Probit())),
+        False,
+    ),
+    (POISSON, glm(COUNT, sm.families.Poisson()), False),
+    (
+        rp.marginal_effects(rp.logistic("won ~ x + z")),
+        lambda rows: sm.Logit(rows[:, WON], design(rows)).fit(disp=False).get_margeff().margeff,
+        False,
+    ),
+    (
+        rp.cox("x ~ z + y", event="won"),
+        lambda rows: sm.PHReg(rows[:, X], rows[:, (Z, Y)], rows[:, WON], ties="efron").fit().params,
+        False,
+    ),
+    (
+        rp.kaplan_meier("x", "won"),
+        lambda rows: sm.SurvfuncRight(rows[:, X], rows[:, WON]).quantile(0.5),
+        False,
+    ),
+    (
+        rp.logrank("x ~ g", event="won"),
+        lambda rows: sm.duration.survdiff(rows[:, X], rows[:, WON], rows[:, G]),
+        False,
+    ),
+    (
+        rp.cv_score(rp.ridge(FORMULA)),
+        lambda rows: cross_val_score(Ridge(), rows[:, X:G], rows[:, Y]).mean(),
+        False,
+    ),
+    (rp.each(rp.mean("y"), by="g"), of_groups(lambda a, b: (a.mean(), b.mean())), True),
+    (rp.contrast(rp.mean("y"), by="g"), of_groups(welch, axis=0), True),
+    (rp.contrast(rp.median("y"), by="g"), of_groups(lambda *x: [*map(np.median, x)]), False),
+    (rp.derive(np.exp, rp.ols(FORMULA)), of_fit(lambda fit: np.exp(fit.params)), True),
+    (rs.trace(lambda d: sharpe(d["y"])), of_y(sharpe), True),
 ]
 
 
@@ -208,18 +299,20 @@ def cases():
         PLUGINS, WAYS.items()
     ):
         count = N if call is rs.jackknife else None
-        draw = draw or partial(simulated_rows, {*plugin.columns, plugin.by} & {*COLUMNS})
+        draw = draw or partial(simulated_rows, {*(plugin.columns or ["y"]), plugin.by} & {*COLUMNS})
 
         def replicates(count, function=function, draw=draw):
             rng = np.random.default_rng(1)
             return [function(draw(rng, rows)) for _ in range(count)]
 
         def make(job=(call, frame, plugin), options=options, run=replicates, count=count):
+            try:
+                job[0](*job[1:], **options | ({} if count else {"n_resamples": 1}))
+            except rs.InputError:  # The plugin does not take this call or scheme.
+                return None
             return rs.Job(*job, **options), Peer("a loop", run, count or B, least=3)
 
         # Nothing can be summed ahead in simulated rows, or in a test that is made from rows.
         from_rows = "test" in name and isinstance(plugin.permuted, rs.Samples)
         goal = 2 if summed and not from_rows and "parametric" not in name else 1
-        with contextlib.suppress(rs.InputError):  # The plugin does not take this call or scheme.
-            call(frame, plugin, **options | ({} if count else {"n_resamples": 1}))
-            yield Case(f"{name} of {plugin.name}", goal, make, None if count else B)
+        yield Case(f"{name} of {plugin.name}", goal, make, None if count else B)

@@ -146,9 +146,11 @@ def events(rng, users=500_000, n=3 * 10**6):
     }
     statistic = rp.contrast(metrics, "arm", control="control", kind="lift")
 
-    def ours():
-        result = rs.bootstrap(frame, statistic, groups="user", **ONE)
+    def ours(rows=frame):
+        result = rs.bootstrap(rows, statistic, groups="user", **ONE)
         return result.confidence_interval(simultaneous=True)
+
+    ours(frame[user < 2000])  # The call is long, so a small one warms it up.
 
     arms = []
     for k in range(4):

@@ -26,7 +26,7 @@ from resample_engine.cli.flags import FLAGS
 from resample_engine.contract.functions import as_form
 
 from .calls import ONE
-from .sweep import answer, jobs
+from .sweep import answer, measured
 from .timing import best_time, duration, figure, once, print_header, print_row
 
 WAYS = "Python", "Batch", "Cluster", "Command line"
@@ -78,6 +78,8 @@ def as_table(job):
         return data, statistic
     if callable(statistic) or len(job.args) > 2 or "permute" in job.options:
         return None
+    if isinstance(data, tuple) and data[0].ndim > 1:
+        return None
     form, samples = as_form(statistic), data if isinstance(data, tuple) else (data,)
     if len(samples) == 1 or form.paired:
         return pd.DataFrame(np.column_stack(samples)).add_prefix("y"), form
@@ -90,7 +92,7 @@ def as_table(job):
 
 def command_of(job, folder):
     """Write the job's file and a module with its objects, and give the command's words."""
-    if (found := as_table(job)) is None:
+    if job.call.__name__ not in COMMANDS or (found := as_table(job)) is None:
         return None
     (frame, statistic), module, words = found, folder / "mine.py", []
     own = {"statistic": statistic}
@@ -131,13 +133,14 @@ def measure(job, peer, client, folder):
     return times
 
 
-def main(only=""):
+def main(only="", share=1.0):
     print_header("Job", *(f"{way}{what}" for way in WAYS for what in ("", " ratio")))
     warnings.filterwarnings("ignore", "Sending large graph")  # The obvious code's task does.
     found = []
     with tempfile.TemporaryDirectory() as folder, local_cluster(1) as client:
-        for case, job, peer in jobs(only):
-            found.append(times := measure(job, peer, client, Path(folder)))
+        through_each = partial(measure, client=client, folder=Path(folder))
+        for case, times in measured(through_each, only, share):
+            found.append(times)
             cells = ((duration(ours), f"{figure(peer / ours)}×") for ours, peer in times.values())
             print_row(case.name, *(cell for pair in cells for cell in pair))
     print()

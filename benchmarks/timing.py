@@ -83,7 +83,7 @@ def attempt(*cells):
     """Print a failure, such as a peer that is not installed, as a row, and go on."""
     try:
         yield
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:  # A panic in a Rust peer is not an Exception.
         print_row(*cells, f"failed: {type(error).__name__}: {error}".splitlines()[0][:150])
