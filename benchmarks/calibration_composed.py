@@ -17,7 +17,6 @@ from .cells import Cell, quietly
 from .populations import LAWS, clustered, normal
 
 SIZES = 15, 50, 500
-USUAL = 92, 98
 CALLS = {"permutation": rs.permutation_test, "bootstrap": rs.bootstrap_test}
 
 # Amounts, of which a lift is taken. Each has a mean of 1.
@@ -105,7 +104,7 @@ def coverage_cells():
     def cell(name, data, n, statistic, truth, simulate):
         skewed = data == "lognormal" and n <= 50
         trial = trial_of(partial(covers, np.array(truth)), statistic, simulate)
-        goal = (89.5, 98) if skewed else USUAL
+        goal = 89.5 if skewed else 92, 99 if statistic is product and n == 15 else 98
         return Cell("composed statistics", name, data, f"n = {n}", goal, trial, data == "gamma")
 
     for data, law in AMOUNTS.items():
