@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ def level_name(level: Any) -> str:
     """A level as text. A whole number is written alike whether its column holds ints or floats."""
     if isinstance(level, tuple | list):
         return ", ".join(map(level_name, level))
+    if isinstance(level, np.datetime64 | datetime):
+        return str(pd.Timestamp(level)).removesuffix(" 00:00:00")
     whole = isinstance(level, float | np.floating) and float(level).is_integer()
     return str(int(level)) if whole else str(level)
 

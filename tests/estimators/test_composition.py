@@ -255,3 +255,21 @@ def test_a_composed_statistic_keeps_the_note_of_weak_instruments(compose, rng):
     data = dict(zip("xyz", rng.normal(size=(3, 80)))) | {"g": np.arange(80) % 2}
     result = rs.bootstrap(data, compose(rp.iv("y ~ x", instruments="z")), n_resamples=19, seed=1)
     assert any("instruments are weak" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("options", [{"scheme": "residual"}, {"scheme": "wild", "groups": "user"}])
+def test_a_function_of_one_regression_takes_its_new_responses(options):
+    model, given = rp.ols("y ~ x + m"), {"n_resamples": 40, "seed": 1, **options}
+    result = rs.bootstrap(TABLE, rp.derive(lambda b: b["x"] / b["m"], model), **given)
+    alone = rs.bootstrap(TABLE, model, **given).distribution
+    assert result.route == "responses"
+    assert_allclose(result.distribution, alone[:, 1] / alone[:, 2])
+    refitted = slopes(result.resample(3), "y ~ x + m")
+    assert_allclose(result.distribution[3], refitted["x"] / refitted["m"])
+
+
+def test_days_are_named_and_chosen_as_they_are_written():
+    table = {"day": pd.to_datetime(["2024-03-01", "2024-03-02"]), "y": [1, 4]}
+    for control in "2024-03-01", pd.Timestamp("2024-03-01"):
+        found = rs.evaluate(table, rp.contrast(rp.mean("y"), by="day", control=control))
+        assert found.to_dict() == {"2024-03-02 vs 2024-03-01": 3}
