@@ -55,6 +55,20 @@ class Withheld(Rule):
 
 
 @dataclass(frozen=True)
+class Declared(Rule):
+    """The percentile, basic or normal interval, which a part of a composed statistic asks for."""
+
+    method: str
+    resamples = True
+
+    def ends(self, value: Replicates, level: float) -> Ends:
+        return getattr(value, self.method)(level)  # type: ignore[no-any-return]
+
+    def refusal(self, value: Replicates) -> str | None:
+        return "failed" if value.failed > MOST_FAILED * len(value.values) else None
+
+
+@dataclass(frozen=True)
 class Expanded(Rule):
     """The outer ends of the percentile and BCa intervals, at a z widened for the sample's size.
 
@@ -293,6 +307,7 @@ def smallest_tail(excludes: Callable[[float], bool]) -> float:
 # A saved result names each rule's class, so these names must not change.
 _STORED = {
     "withheld": Withheld,
+    "declared": Declared,
     "expanded": Expanded,
     "variance": Variance,
     "student": Student,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ from ..contract.forms import Form
 from ..draws.schemes import Scheme, as_scheme
 from ..engine.influence import standard_error
 from ..engine.replicate import replicate
-from ..errors import check_choice
+from ..errors import InputError, check_choice
+from ..estimators.base import Estimator
+from ..estimators.items import items_of
+from ..estimators.lower import lower
 from ..inference.stopping import Precise
 from ..results.bootstrap import METHODS, BootstrapResult
 from ..scheduler import Runner
@@ -149,8 +153,7 @@ def bootstrap_run(call: Call, scheme: Scheme, method: str | None = None) -> Run:
                     replicate(problem.with_standard_errors)(runner, 0, len(rows))
                 )
             )
-        remark = estimator.form.remark
-        own = [remark(estimator.dataset.table.view(), rows[:, :k])] if remark else []
+        own = _remarks(estimator, rows[:, :k])
         return BootstrapResult(
             **call.fields(str(scheme), notes=[*notes, *filter(None, own)]),
             **intervals,
@@ -166,6 +169,23 @@ def bootstrap_run(call: Call, scheme: Scheme, method: str | None = None) -> Run:
     width = k * (1 + studentized)
     replicator = replicate(problem.with_standard_errors if studentized else problem)
     return Run(call.runner, replicator, width, build, problem.resample)
+
+
+def _remarks(estimator: Estimator, replicates: np.ndarray) -> list[str | None]:
+    """What the statistic, or each of its parts, has to say of its own replicates."""
+    if remark := estimator.form.remark:
+        return [remark(estimator.dataset.table.view(), replicates)]
+    if not any(part.form.remark for part in getattr(estimator, "parts", ())):
+        return []
+    found, names = [], list(estimator.values.names)
+    for item in items_of(estimator.form, estimator.dataset):
+        with suppress(InputError):  # A level that has too few rows has nothing to say.
+            own = lower(item.form, item.dataset, estimator.key)
+            if own.form.remark and set(own_names := item.names(own.values)) <= set(names):
+                columns = [names.index(str(name)) for name in own_names]
+                said = _remarks(own, replicates[:, columns])
+                found += [f"{item.naming(None)}: {text}" for text in said if text]
+    return [*found]
 
 
 def _mismatch(scheme: Scheme, form: Form) -> list[str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..contract.forms import Form, Quantile
 from ..draws.units import units_of
 from ..engine.jackknife import LeaveOneOut
 from ..errors import InputError
@@ -15,8 +16,9 @@ from ..estimators.base import Estimator
 from ..estimators.items import Item, items_of
 from ..estimators.lower import lower
 from ..inference.defaults import choose
-from ..inference.rules import Rule, Student
+from ..inference.rules import Declared, Rule, Student
 from ..inference.spread import Spread
+from ..results.bootstrap import METHODS
 from ..scheduler import Runner
 from .evidence import gather
 
@@ -47,9 +49,12 @@ def default_rules(
         rules = [choose(evidence, j) for j in range(len(evidence.estimates))]
         return Chosen(rules, evidence.spread, notes)
 
-    estimator, found, notes = deletions.estimator, {}, dict[str, None]()
+    estimator, found, notes = deletions.estimator, dict[int, Rule](), dict[str, None]()
     whole_rows = estimator.dataset.n if estimator.has_all_rows else estimator.source.n
     for item, own, places in _items(estimator, by_level=not series):
+        if (method := declared_method(own.estimator.form)) in ("percentile", "basic", "normal"):
+            found |= dict.fromkeys(places.values(), Declared(method))
+            continue
         chosen = of_whole(own, saturates=item.compared or own.estimator.is_composed)
         notes |= dict.fromkeys(chosen.notes)
         # A standard error from a level's rows alone would ignore the rest of their strata.
@@ -62,6 +67,12 @@ def default_rules(
     whole = of_whole(deletions, saturates=estimator.is_composed)
     rules = [found.get(j, rule) for j, rule in enumerate(whole.rules)]
     return Chosen(rules, whole.spread, [*(notes | dict.fromkeys(whole.notes))])
+
+
+def declared_method(form: Form) -> str | None:
+    """The method that the form asks for. That of a `Quantile` only says that BCa does not suit."""
+    implied = isinstance(form, Quantile) and form.interval == "percentile"
+    return form.interval if form.interval in METHODS and not implied else None
 
 
 def _items(

@@ -8,16 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..contract.forms import Form, Quantile
 from ..draws.schemes import Parametric, Scheme
 from ..draws.units import units_of
 from ..engine.jackknife import BUNDLES, LeaveOneOut
 from ..errors import InputError, ReplicateError
 from ..inference.defaults import for_another_scheme
 from ..inference.spread import Spread
-from ..results.bootstrap import METHODS
 from .call import Call
-from .default_rules import default_rules
+from .default_rules import declared_method, default_rules
 from .resampling import Resampling
 
 
@@ -34,7 +32,7 @@ def interval_fields(
             f"method={named!r} needs {lack}, so it does not fit {call.estimator.form.name} with "
             f"the scheme '{scheme}'. Leave out method=."
         )
-    declared = _declared(resampling.problem.estimator.form)
+    declared = declared_method(resampling.problem.estimator.form)
     method = named or (declared if declared and _offers(scheme, resampling, declared) else None)
     fields: dict[str, Any] = {"method": method or "percentile", "named": named is not None}
     if isinstance(scheme, Parametric):
@@ -72,12 +70,6 @@ def interval_fields(
         )
     find = call.later(lambda runner: deletions.spread(runner, key))
     return fields | _shape_fields(spread, find, deletions.units.stratified), notes
-
-
-def _declared(form: Form) -> str | None:
-    """The method that the form asks for. That of a `Quantile` only says that BCa does not suit."""
-    implied = isinstance(form, Quantile) and form.interval == "percentile"
-    return form.interval if form.interval in METHODS and not implied else None
 
 
 def _offers(scheme: Scheme, resampling: Resampling, method: str) -> bool:

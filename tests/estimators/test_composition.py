@@ -273,3 +273,13 @@ def test_days_are_named_and_chosen_as_they_are_written():
     for control in "2024-03-01", pd.Timestamp("2024-03-01"):
         found = rs.evaluate(table, rp.contrast(rp.mean("y"), by="day", control=control))
         assert found.to_dict() == {"2024-03-02 vs 2024-03-01": 3}
+
+
+def test_a_part_keeps_its_own_interval_and_remark(tmp_path):
+    chosen, given = rp.stepwise("y ~ x + m + clicks"), {"n_resamples": 60, "seed": 1}
+    alone = rs.bootstrap(TABLE, chosen, **given)
+    rs.bootstrap(TABLE, {"fit": chosen, "mean": rp.mean("y")}, **given).save(tmp_path / "both")
+    both = rs.open_result(tmp_path / "both")
+    columns = ["low", "high", "method"]
+    pd.testing.assert_frame_equal(both.to_frame()[columns][:-1], alone.to_frame()[columns])
+    assert any(f"fit: {note}" in both.notes for note in alone.notes)
