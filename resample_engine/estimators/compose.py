@@ -290,7 +290,9 @@ class _Planner:
         narrowing = narrowing_for(form, self.dataset, view)
         dataset, pooled = narrowing.dataset(self.dataset), None
         check_groups(form, dataset.by)
-        if not form.needs_all_rows:
+        if count == 1 and levels.min() == 0 and form.needs_all_rows:
+            pooled = self.lower(form, dataset)  # Its own rows are all the rows.
+        elif not form.needs_all_rows:
             form = form.prepared(dataset.table.view(), dataset.table.measured)
             if not (getattr(form, "statistic", None) or form).needs_all_rows:
                 pooled = self.lower(form, dataset)

@@ -22,6 +22,7 @@ from ..data.table import Draw, Table
 from ..draws.responses import NewResponses
 from ..draws.units import Units
 from ..errors import InputError
+from ..tiles import tile_size
 from .base import AS_GIVEN, Batched, Estimator
 from .reducer import Reducer
 from .values import Arguments, Outputs, Values
@@ -180,7 +181,8 @@ class Part:
                 chosen = rows
                 if units.clusters is not None:
                     chosen = np.flatnonzero(np.bincount(units.clusters.codes[rows]))
-            if (batched := self._giving(estimator).of_weights(own)) is None:
+            estimator = self._giving(estimator)
+            if (batched := estimator.of_weights(own) or _through_sums(estimator, own)) is None:
                 return None
             ways.append((level, self._places(estimator), chosen, batched))
         return together([way[-1] for way in ways], partial(_of_weights, self.shape, ways))
@@ -264,6 +266,23 @@ def together(each: list[Batched], outputs: Callable[..., np.ndarray]) -> Batched
         sum(known) if len(known) == len(each) else None,
         vectorised=any(way.vectorised for way in each),
         checked=any(way.checked for way in each),
+    )
+
+
+def _through_sums(estimator: Estimator, units: Units) -> Batched | None:
+    """The way from a tile of weights, for a function of sums that was prepared on one level."""
+    reducer, outputs = estimator.output_reducer, estimator.outputs
+    if reducer is None or estimator.n_groups > 1 or estimator.gives_standard_errors:
+        return None
+    rows = reducer.features(estimator.matrix_for(reducer))
+    features = units.add_up(np.column_stack([rows, np.ones(len(rows))]))
+
+    def of_tile(weights: np.ndarray) -> np.ndarray:
+        sums = (weights @ features)[:, None]
+        return reducer.evaluate(outputs, sums[..., :-1], sums[..., -1])
+
+    return Batched(
+        of_tile, tile_size(units.count), 1e-10 * features.size, checked=estimator.cancels
     )
 
 

@@ -175,7 +175,7 @@ def _remarks(estimator: Estimator, replicates: np.ndarray) -> list[str | None]:
     """What the statistic, or each of its parts, has to say of its own replicates."""
     if remark := estimator.form.remark:
         return [remark(estimator.dataset.table.view(), replicates)]
-    if not any(part.form.remark for part in getattr(estimator, "parts", ())):
+    if not any(part.example.form.remark for part in getattr(estimator, "parts", ())):
         return []
     found, names = [], list(estimator.values.names)
     for item in items_of(estimator.form, estimator.dataset):

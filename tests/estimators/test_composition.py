@@ -9,6 +9,7 @@ import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.metrics import f1_score, matthews_corrcoef
 
 import resample_engine as rs
 import resample_plugins as rp
@@ -283,3 +284,15 @@ def test_a_part_keeps_its_own_interval_and_remark(tmp_path):
     columns = ["low", "high", "method"]
     pd.testing.assert_frame_equal(both.to_frame()[columns][:-1], alone.to_frame()[columns])
     assert any(f"fit: {note}" in both.notes for note in alone.notes)
+
+
+@pytest.mark.parametrize("design", [{}, {"groups": "user"}])
+def test_metrics_that_learn_their_classes_keep_a_fast_route(design):
+    table = TABLE.assign(true=(TABLE.y > 5) * 1, said=(TABLE.m > 0) * 1)
+    scores = {name: rp.metric(name, "true", "said") for name in ("f1", "mcc")}
+    given = {"n_resamples": 20, "seed": 1, **design}
+    assert "rows" not in rs.bootstrap(table, scores, **given).route.replace("distinct rows", "")
+    result = rs.bootstrap(table, rp.each(scores, by="device"), **given)
+    assert "rows" not in result.route.replace("distinct rows", "")
+    plain = by_level(lambda d: [f(d.true, d.said) for f in (f1_score, matthews_corrcoef)], "device")
+    assert_allclose(result.distribution[7], plain(result.resample(7)).ravel())
