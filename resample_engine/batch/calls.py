@@ -91,7 +91,9 @@ def calls_of(name: str, job: Job, data: Any, seed: int) -> list[PlannedCall]:
     notes = _unlabelled(by, int((codes < 0).sum()), options.get("nan_policy"))
     keys = [Key(name, tuple(labels), level) for level in levels]
     if not keys or len(set(map(str, keys))) < len(keys):
-        raise InputError(f"{by} must have labels, and different labels must read differently.")
+        raise InputError(
+            f"{by} must have at least one label, and no two labels may be the same as text."
+        )
     split = {
         key: _split(key, value, codes)
         for key, value in options.items()

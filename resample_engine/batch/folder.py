@@ -61,7 +61,10 @@ class Folder:
             path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
-            raise InputError(f"Another batch is writing to {str(out)!r}. Let it finish.") from None
+            raise InputError(
+                f"Another batch is writing to {str(out)!r}. Wait for it to finish, or choose "
+                "another folder."
+            ) from None
         except OSError as error:
             raise InputError(
                 f"Cannot write to the folder {str(out)!r}: {error.strerror}."

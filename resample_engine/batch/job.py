@@ -67,7 +67,10 @@ class Job:
     def __init__(self, call: Callable[..., Any], /, *args: Any, by: Any = None, **options: Any):
         name = getattr(call, "__name__", repr(call))
         if call is not getattr(rs, check_choice("call", name, CALLS)):
-            raise InputError(f"A job makes the engine's own call, rs.{name}, and no other {name}.")
+            raise InputError(
+                f"A job takes the engine's own rs.{name}, and this is another function named "
+                f"{name}."
+            )
         for key in options:
             if key not in signature_of(call).parameters:
                 raise unknown(f"option of {name}", key, options_of(call))
@@ -78,7 +81,10 @@ class Job:
         if by is not None and name == "power":
             raise InputError("by= splits data, and rs.power has none. Make a job for each case.")
         if by is not None and options.get("checkpoint"):
-            raise InputError("The levels of by= cannot share a checkpoint. Give rs.run an out=.")
+            raise InputError(
+                "The levels of by= cannot share a checkpoint. Pass out= to rs.run instead, which "
+                "keeps one for each level."
+            )
         self.__dict__.update(call=call, args=bound.args, by=by, options=bound.kwargs)
 
     def __repr__(self) -> str:

@@ -41,8 +41,9 @@ def statistic(call: WrittenCall, *, compare: bool = False, factory: Any = None) 
     made = _make(call, factory, compare)
     if len(made) > 1 and not compare:
         raise InputError(
-            f"{call.name} was given several values for a parameter that takes one. "
-            "Only cross-validation and tuned() compare models."
+            f"{call.name} was given several values for a parameter that takes one. Only "
+            "cross-validation and tuned() make a model for each value. Elsewhere, pass a dict "
+            "with one statistic for each."
         )
     return made if len(made) > 1 else made[0]
 

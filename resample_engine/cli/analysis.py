@@ -52,7 +52,7 @@ def analyse(
         )
     if by and report.simultaneous:
         raise InputError(
-            "--simultaneous does not reach across the runs of --by. Use each(STATISTIC, by=COLUMN)."
+            "--simultaneous cannot cover the separate runs of --by. Use each(STATISTIC, by=COLUMN)."
         )
     where = {key: options.pop(key) for key in _WHERE if key in options}
     by = list(dict.fromkeys(by)) if by else None
@@ -114,7 +114,9 @@ def _column_sets(text: str) -> list[tuple[str, list[str]]]:
 def _statistic(plugin: str, words: Sequence[str], *, compare: bool) -> Any:
     if plugin.lstrip().startswith("{") or plugin.rstrip().endswith(")"):
         if words:
-            raise InputError(f"{plugin} has its arguments inside it, so it takes no more.")
+            raise InputError(
+                f"{plugin} already has its arguments in brackets. Put all of them there."
+            )
         written = parse(plugin)
         if isinstance(written, WrittenCall):
             return objects.statistic(written, compare=compare)

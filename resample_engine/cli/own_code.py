@@ -38,5 +38,5 @@ def own_module(where: str) -> ModuleType:
     except Exception as error:
         raise InputError(f"Cannot import {where}: {type(error).__name__}: {error}") from error
     if file and not file.samefile(getattr(module, "__file__", None) or os.devnull):
-        raise InputError(f"Another module is called {file.stem!r} already. Rename {where}.")
+        raise InputError(f"A module named {file.stem!r} is already imported. Rename {where}.")
     return module

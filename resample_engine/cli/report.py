@@ -90,7 +90,10 @@ class Report:
         for note in batch.notes:
             remark(f"Note: {in_flags(note)}")
         if batch.reused:
-            remark(f"Note: {len(batch.reused):,} finished and unchanged, and not run again.")
+            remark(
+                f"Note: {len(batch.reused):,} of the results were finished and unchanged, so they "
+                "were not run again."
+            )
         for name, error in batch.errors.items():
             kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
             remark(f"Failed: {name}: {kind}{error if job_column else in_flags(str(error))}")

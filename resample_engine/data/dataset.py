@@ -342,8 +342,8 @@ class Dataset(Source):
         """
         if not self.can_change_groups(change):
             raise InputError(
-                "This test changes each group's values to suit its null hypothesis, in a way that "
-                "cannot take weights=. Use the interval of rs.bootstrap."
+                "This test cannot take weights=, because its null hypothesis cannot be imposed on "
+                "weighted rows. Use the interval of rs.bootstrap."
             )
         values = self.table.numbers(self.responses).copy()
         by = self.by

@@ -52,9 +52,9 @@ def _in_order(dataset: Dataset, by: Labels) -> np.ndarray:
     """Return the rows of each level, 2 × pairs."""
     if dataset.notes or dataset.strata is not None or by.sizes[0] != by.sizes[1]:
         raise InputError(
-            "Rows are paired in their order within two groups, which needs groups of one size "
-            f"(here {by.sizes.tolist()}), no missing values and no strata. Otherwise, pass the "
-            "column that identifies each pair as groups=."
+            "Pass the column that identifies each pair as groups=. Without it, rows are paired in "
+            f"their order, which needs two levels of equal size (here {by.sizes.tolist()}), no "
+            "missing values and no strata."
         )
     return np.array([np.flatnonzero(by.codes == level) for level in range(2)])
 

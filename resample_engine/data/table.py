@@ -149,7 +149,10 @@ class Table:
     def numbers(self, labels: Sequence[Hashable]) -> np.ndarray:
         """Return the columns as an n × len(labels) matrix of float64."""
         if not labels:
-            raise InputError("The data have no column to measure, only strata and groups.")
+            raise InputError(
+                "The data have no column to measure: every column names strata, groups, weights "
+                "or counts."
+            )
         if absent := [label for label in labels if label not in self.columns]:
             raise unknown("column", absent[0], self.shown)
         if len(labels) == 1:

@@ -88,9 +88,10 @@ class Relabel(RowDraws):
         labels = by.codes if clusters is None else clusters.shared(by.codes)
         if labels is None:
             raise InputError(
-                "Some of the groups= have rows in several of the compared samples, so they cannot "
-                "change sample whole. Use rs.bootstrap_test with the same groups=. Pass them as "
-                "strata= only if the samples were assigned at random, row by row, within each."
+                "Some of the groups= have rows in several of the compared samples, so a whole "
+                "group cannot move to another sample. Use rs.bootstrap_test with the same "
+                "groups=. If rows were assigned at random within each group, pass the groups as "
+                "strata= instead."
             )
         counts = source.counts if clusters is None else None
         orders = Orders.of(key, units, most, labels, counts)
@@ -219,7 +220,7 @@ def equal_clusters(clusters: Labels, reason: str) -> np.ndarray:
     sizes = clusters.sizes
     if sizes.min() < sizes.max():
         raise InputError(
-            f"As {reason}, whole groups can swap only if they have one size, but they have from "
+            f"The groups= must all have the same size, because {reason}. They have from "
             f"{sizes.min()} to {sizes.max()} rows. Use the interval of rs.bootstrap with the same "
             "groups=, which keeps each group's rows together."
         )

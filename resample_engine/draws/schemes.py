@@ -120,7 +120,7 @@ class Subsample(Reweighting):
         shares = self._shares(units)
         if not shares.all():
             raise InputError(
-                f"size={self.size} leaves some stratum or sample with nothing. Use at least "
+                f"size={self.size} would draw nothing from some stratum or sample. Use at least "
                 f"{math.ceil(n / units.sizes.min())}."
             )
         return Weights(SUBSET, key, units, shares)

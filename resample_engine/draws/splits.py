@@ -279,7 +279,9 @@ class Listed(Splits):
         seen = np.zeros(self._n, bool)
         seen[test] = True
         if not len(train) or not len(test) or seen[train].any():
-            raise InputError("Each split needs training rows, and other rows to test on.")
+            raise InputError(
+                "Each split needs some rows to train on, and some other rows to test on."
+            )
         self._tests.append(np.flatnonzero(seen))
         seen[train] = True
         whole = seen.all() and len(train) + len(self._tests[-1]) == self._n

@@ -71,10 +71,10 @@ class Units:
             strata = clusters.shared(strata)
             if strata is None:
                 raise InputError(
-                    "Some group has rows in several strata, so it cannot move whole while the "
-                    "strata keep their sizes. If groups are numbered afresh in each stratum, give "
-                    "groups= both columns, as in ['stratum', 'group']. If they do span "
-                    "strata, keep groups= and leave out strata=."
+                    "Some group has rows in several strata, but each group must lie within one. "
+                    "If the groups are numbered afresh in each stratum, give groups= both "
+                    "columns, as in ['stratum', 'group']. If they do span strata, keep groups= "
+                    "and leave out strata=."
                 )
         if strata is None:
             return cls(np.array([n if clusters is None else clusters.count]), None, clusters)
@@ -115,9 +115,9 @@ class Units:
         unit = "row" if self.clusters is None else "group"
         strata = "One stratum has" if self.merged == 1 else f"{self.merged:,} strata have"
         return [
-            f"{strata} a single {unit} (in a compared sample), which shows no variance. Such "
-            "strata are merged with each other or with a neighbour, so the standard error may be "
-            "somewhat too large."
+            f"{strata} a single {unit}, in all or in one of the compared samples, and so no "
+            "variance. Such strata are merged with each other or with a neighbour, which may make "
+            "the standard error somewhat too large."
         ]
 
     @cached_property
@@ -235,7 +235,7 @@ def units_of(source: Source) -> Units:
     if units.sizes.max() < 2:
         kind = "rows" if clusters is None else "groups"
         where = "" if len(units.sizes) == 1 else " in some stratum or sample"
-        raise InputError(f"There is nothing to resample: that takes at least 2 {kind}{where}.")
+        raise InputError(f"There is nothing to resample. At least 2 {kind} are needed{where}.")
     if source.strata is not None and source.strata.count > 1:
         units = units.as_design(groups if nested else None)
     if source.request.splitters and source.domains is not None:

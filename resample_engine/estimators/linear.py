@@ -301,15 +301,15 @@ class LinearEstimator(Estimator):
             return [], False
         if self.dataset.clusters is None:
             note = (
-                f"{lone:,} of the rows are fitted exactly whatever their response, as the one "
-                "member of a category is. This scheme leaves their error out, and so that of any "
-                "value that rests on them. Merge rare categories."
+                f"{lone:,} of the rows are fitted exactly, as the only member of a category is. "
+                "This scheme cannot show the error of a value that rests on such a row. Merge "
+                "rare categories."
             )
         else:
             note = (
-                f"{lone:,} of the groups have a part that is fitted exactly whatever their "
-                "response, as a group with a dummy of its own does. This scheme leaves that error "
-                "out, and so that of any value that rests on it."
+                f"{lone:,} of the groups are fitted exactly by some term, such as a group's own "
+                "dummy. This scheme cannot show the error of such a term, or of a value that "
+                "rests on it."
             )
         return [note], self.of_coefficients and self.fit.design.rests_on_lone
 
@@ -325,8 +325,9 @@ class LinearEstimator(Estimator):
             return
         if clusters.count < 2 or not (fit.robust_errors > 1e-10 * fit.classical_errors).any():
             raise InputError(
-                f"{self.form.name} fits each of the {clusters.count} groups= on its own, so they "
-                "cannot show its errors. Use more groups, or no term that tells them all apart."
+                f"{self.form.name} fits each of the {clusters.count} groups= on its own, so no "
+                "variation between groups is left to estimate its errors from. Use more groups, "
+                "or drop the terms that tell them apart."
             )
 
     def _from_sums(self, function: Callable[[Any], Any]) -> bool:

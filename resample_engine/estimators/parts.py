@@ -98,7 +98,8 @@ class Part:
         each = [estimator.values for estimator in self.estimators if estimator is not None]
         if not each:
             raise InputError(
-                f"{self.form.name} has no value in any level: none has all its groups."
+                f"{self.form.name} has no value in any level, because each level lacks one of the "
+                "groups that it compares."
             )
         names = tuple(dict.fromkeys(name for values in each for name in values.names))
         return each[0] if names == each[0].names else Values(names, False)

@@ -142,7 +142,8 @@ class ProjectedEstimator(LinearEstimator):
         if effects is not None and units.clusters is None and n < SHORT_PANEL * effects.sizes[0]:
             notes.append(
                 f"The panel is short, with {n / effects.sizes[0]:.1f} rows for each absorbed "
-                "level, so drawing single rows misjudges the error. Name its units with groups=."
+                "level, so drawing single rows misjudges the standard error. Pass the column of "
+                "the panel's units, such as its firms, as groups=."
             )
         if (
             self.rows.z is not None
@@ -150,8 +151,8 @@ class ProjectedEstimator(LinearEstimator):
             and (f := strength(self.design)) < WEAK
         ):
             notes.append(
-                f"The instruments are weak, with a first-stage F of {f:.2g}, so the estimate's "
-                "replicates misjudge its error. Use the interval of rs.bootstrap_test instead."
+                f"The instruments are weak, with a first-stage F of {f:.2g}, so this interval and "
+                "standard error are unreliable. Use the interval of rs.bootstrap_test instead."
             )
         return notes
 

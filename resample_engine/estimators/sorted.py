@@ -154,7 +154,7 @@ class SortedEstimator(SamplesEstimator):
         width = self.matrix.shape[1] - self.form.marked
         if not width:
             raise InputError(
-                f"{self.form.name} is marked, so it needs a second feature to sort by."
+                f"{self.form.name} has marked=True, so it needs a second feature to sort by."
             )
         return width
 

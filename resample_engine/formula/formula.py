@@ -64,8 +64,8 @@ class Formula:
         left, right, absorbed = parse_formula(self.text)
         if absorbed.terms and not self.absorbs:
             raise InputError(
-                f"Effects after a bar, as in {self.text!r}, are absorbed by ols, iv and Poisson "
-                "glm, and not here. Make a term of each, as in 'y ~ x + C(g)'."
+                f"{self.text!r} has effects after a bar, which are absorbed only by ols, iv and "
+                "Poisson glm. Make a term of each effect, as in 'y ~ x + C(g)'."
             )
         object.__setattr__(self, "_absorbed", absorbed)
         object.__setattr__(self, "_left", left)

@@ -106,12 +106,13 @@ class Decided:
         """The sentence that says how the run ended."""
         if not self.met(result):
             return (
-                f"After all {result.n_resamples:,} resamples a p-value is still too near "
-                f"{self.alpha:g} to be sure of its side; raise n_resamples to settle it."
+                f"After all {result.n_resamples:,} resamples, a p-value is still too near "
+                f"{self.alpha:g} to tell whether it is above or below. Raise n_resamples to settle "
+                "it."
             )
         return (
-            f"Stopped after {result.n_resamples:,} resamples: the risk that endless resampling "
-            f"would put a p-value on the other side of {self.alpha:g} is at most {self.risk:g}."
+            f"Stopped after {result.n_resamples:,} resamples. The risk that more resamples would "
+            f"put a p-value on the other side of {self.alpha:g} is at most {self.risk:g}."
         )
 
 

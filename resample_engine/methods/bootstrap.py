@@ -197,6 +197,6 @@ def _mismatch(scheme: Scheme, form: Form) -> list[str]:
     else:
         return []
     return [
-        f"The statistic {form.name} {fault}, which the scheme '{scheme}' does not keep. "
-        f"Use scheme={instead}."
+        f"The statistic {form.name} {fault}, and the scheme '{scheme}' changes that. Use "
+        f"scheme={instead}."
     ]

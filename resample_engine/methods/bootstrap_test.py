@@ -199,15 +199,16 @@ def _needs_every_row(call: Call, options: Options) -> bool:
 def _scheme_for(form: Form, given: str | Scheme | None, **options: Any) -> Scheme:
     tested = tested_by(form)
     if tested == "normality" and given is not None:
-        raise InputError(f"{form.name} is tested by new normal errors. Leave out scheme=.")
+        raise InputError(f"{form.name} is tested by simulating normal errors. Leave out scheme=.")
     usual = {None: "iid", "residuals": "residual"}.get(tested, "wild")
     if usual == "wild" and options["strata"] is not None:
         usual = "iid"  # Wild weights know nothing of strata.
     scheme = as_scheme(usual if given is None else given, **options)
     if isinstance(scheme, Subsample | Parametric):
         raise InputError(
-            f"The scheme '{scheme}' does not give a null distribution at the data's own size. "
-            "Use another, or rs.monte_carlo_test to simulate under the null."
+            f"A bootstrap test cannot use the scheme '{scheme}', which gives no null distribution "
+            "for data of this size. Use another scheme, or simulate under the null hypothesis "
+            "with rs.monte_carlo_test."
         )
     return scheme
 

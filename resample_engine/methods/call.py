@@ -257,8 +257,8 @@ def check_room(n_resamples: int, width: int) -> None:
 def require_plain_responses(form: Form) -> None:
     if isinstance(form.by, Formula) and form.by.responses != form.by.response_columns:
         raise InputError(
-            f"{form.name} has to shift its response here, which it cannot do inside a transform. "
-            "Put the transformed response in a column of its own."
+            f"This test of {form.name} has to change the response, which it cannot do inside a "
+            "transform. Put the transformed response in a column of its own."
         )
 
 

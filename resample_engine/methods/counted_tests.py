@@ -67,7 +67,7 @@ def counted_test(
     permutes &= all(score.exchangeable for score in scores)
     draws = _permutations(source, call.key()) if permutes else _signs(source, call.key())
     how = "permuting residuals" if permutes else "flipping the signs of residuals"
-    words = f"the coefficient is {nulls_in_words(nulls)}, whatever the other terms' are"
+    words = f"the coefficient is {nulls_in_words(nulls)}, whatever the other coefficients are"
     hypothesis = replace(
         hypothesis,
         values=Values(hypothesis.values.names, whole.values.scalar),

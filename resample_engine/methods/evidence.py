@@ -62,8 +62,8 @@ def gather(
         evidence = _with_jackknife(evidence, deletions, runner, key, expands)
     except ReplicateError as error:  # If it fails on resamples too, they will say so.
         return evidence, [
-            "The statistic fails when some rows are left out, so the default interval has no "
-            f"jackknife to go by. {str(error).rstrip('. ')}."
+            "The statistic fails when some rows are left out, so the default interval is found "
+            f"without the jackknife's corrections. {str(error).rstrip('. ')}."
         ]
     return _with_kinds(evidence, deletions), []
 

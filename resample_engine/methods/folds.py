@@ -44,8 +44,8 @@ class SplitRule:
             )
         if rule.repeats > 1 and not rule.streams:
             raise InputError(
-                f"repeats={repeats} needs a number of folds or rs.Holdout(...). With this cv, "
-                "either the splits would be the same each time, or it says itself how many to make."
+                f"repeats={repeats} needs a number of folds or rs.Holdout(...) as cv. Any other cv "
+                "has fixed splits or sets their number itself, so leave out repeats=."
             )
         return cls(cv, cv.n_resamples) if isinstance(cv, OutOfBag) else rule
 

@@ -97,8 +97,8 @@ def _shape_fields(
             known[:] = known or [find()]
         except ReplicateError as error:
             raise InputError(
-                "This interval needs the statistic without each row, and there it fails. Leave out "
-                f"method=. {str(error).rstrip('. ')}."
+                "This interval needs the jackknife, but the statistic fails when a row is left "
+                f"out. Leave out method=. {str(error).rstrip('. ')}."
             ) from error
         return np.array(known[0].shape(bootknife=bootknife))[rows]
 

@@ -68,7 +68,9 @@ class MultivariateTest(RegressionTest):
             nulls=nulls,
         )
         if nulls.any():
-            words = f"the coefficient is {nulls_in_words(nulls)}, whatever the other terms' are"
+            words = (
+                f"the coefficient is {nulls_in_words(nulls)}, whatever the other coefficients are"
+            )
             classical, pvalue = None, model.form.classical_pvalue
             if hypothesis.classical is not None and pvalue is not None:
                 shifted = fit.only(chosen.tolist(), nulls.reshape(len(fit.n), -1))

@@ -160,8 +160,8 @@ def _run(
         return run
     if isinstance(call.estimator.form, Derived) and permute is None and call.source.by is None:
         raise InputError(
-            f"No rearrangement is known to test {call.estimator.form.name}. Use rs.bootstrap_test, "
-            "or say what moves with permute=."
+            f"{call.estimator.form.name} has no default permutation test. Use rs.bootstrap_test, "
+            "or name the column to shuffle with permute=."
         )
     if isinstance(call.estimator, MultivariateEstimator):
         many = MultivariateTest.of_call(call, alternative, permute, null_value)
@@ -188,7 +188,9 @@ def _run(
         _check_own_null(call, null_value)
     if tested == "normality":
         if permute is not None:
-            raise InputError(f"{form.name} is tested by new normal errors. Leave out permute=.")
+            raise InputError(
+                f"{form.name} is tested by simulating normal errors. Leave out permute=."
+            )
         return test.normal_errors()
     if shuffles:
         return rearrange(test.as_statistic(), form, permute, most)

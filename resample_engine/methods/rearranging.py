@@ -163,7 +163,10 @@ def rearranging_of(call: Call, permute: Any, most: int) -> tuple[Problem[Any], s
         if by == (column,):
             return relabelled(), "labels"
         if column in by:
-            raise InputError(f"The groups depend on {list(by)} together. Use permute='labels'.")
+            raise InputError(
+                f"The compared groups are made from the columns {list(by)} together, so one of "
+                "those cannot be shuffled alone. Use permute='labels'."
+            )
         return shuffled((column,)), f"the column {column}"
     if permute == "signs":
         table.numbers(responses)  # Only numbers have signs.
@@ -203,8 +206,8 @@ def _check_useful(form: Form, kind: str) -> None:
     if kind in form.refuses:
         what = "Shuffling a column or sample" if kind == "pairings" else f"permute={kind!r}"
         raise InputError(
-            f"{what} tests nothing about {form.name}. Keep to a plugin's default `permute` where "
-            "it has a test, or use the interval of rs.bootstrap."
+            f"{what} tests nothing about {form.name}. Use rs.bootstrap_test or the interval of "
+            "rs.bootstrap. If you passed permute=, try leaving it out."
         )
 
 
@@ -215,6 +218,6 @@ def _check_shuffle(form: Form, dataset: Dataset) -> None:
     uneven = dataset.clusters is not None and np.ptp(dataset.clusters.sizes) > 0
     if uneven and form.permuted and form.permuted.needs_all_rows:
         raise InputError(
-            f"{form.name} scores the values once, so groups= of unequal sizes cannot swap them. "
-            "Leave out permute=."
+            f"{form.name} ranks or scores the values once, and swapping groups= of unequal sizes "
+            "would change those scores. Leave out permute=."
         )

@@ -108,7 +108,7 @@ class RegressionTest:
             classical = np.ravel(
                 pvalue(fit.only(self.places, nulls), side_of(hypothesis.alternative))
             )
-        words = f"the coefficient is {nulls_in_words(nulls)}, whatever the other terms' are"
+        words = f"the coefficient is {nulls_in_words(nulls)}, whatever the other coefficients are"
         fields: dict[str, Any] = {"observed": observed, "classical": classical}
         return replace(self, hypothesis=replace(hypothesis, nulls=nulls, words=words, **fields))
 
@@ -155,7 +155,8 @@ class RegressionTest:
         if flip or of_level or (data.clusters is not None and bases[0].removed.size):
             flips = Flips.of(key, Units.of(data.n, None, data.clusters), most)
             note = (
-                "The residuals of each group change sign together, which suits groups of any sizes."
+                "The test flips the signs of each group's residuals together, which is valid for "
+                "groups of any sizes."
             )
             noise, notes = (
                 Noise(flips.signs, flips.units, flips.count),
@@ -273,7 +274,7 @@ class RegressionTest:
     def _null(self) -> str:
         form = self.estimator.form
         if self.chosen is not None:
-            usual_null = "the coefficient is 0, whatever the other terms' are"
+            usual_null = "the coefficient is 0, whatever the other coefficients are"
             return self.hypothesis.in_words(form.null) or usual_null
         usual = {"residuals": "the errors are exchangeable", "normality": "the errors are normal"}
         return self.hypothesis.in_words(form.null) or usual.get(
@@ -316,8 +317,8 @@ def wild_noise(scheme: Wild, call: Call, most: int) -> Noise:
 
 def lone_note(names: list[str]) -> list[str]:
     note = (
-        f"No p-value is given for {listing(names)}: each rests on a single one of the groups, as "
-        "a group's own dummy or the only treated group does, so the others cannot show its error."
+        f"No p-value is given for {listing(names)}. Each rests on a single one of the groups, as a "
+        "group's own dummy or the only treated group does, so its error cannot be estimated."
     )
     return [note] if names else []
 

@@ -30,12 +30,15 @@ from .run import Run
 from .shifts import Location, shifted_to
 
 # Notes for a named alternative, which counts the null distribution as it is.
-_INSTEAD = "A bootstrap test with no alternative= holds its level, and so does a default interval."
+_INSTEAD = (
+    "A bootstrap test holds its level if you leave out alternative=, and so does the default "
+    "interval."
+)
 _FEW_GROUPS = [f"With few or very unequal groups, this test rejects too often. {_INSTEAD}"]
 _BLOCKS = [f"On a short or persistent series, this test rejects too often. {_INSTEAD}"]
 _NOT_STUDENTIZED = [
-    "The statistic is not divided by its standard error, so with this few rows the test rejects "
-    "too often. A studentized one, such as t_stat, holds its level better."
+    "With so few rows this test rejects too often, because the statistic is not divided by its "
+    "standard error. A studentized statistic, such as t_stat, holds its level better."
 ]
 
 

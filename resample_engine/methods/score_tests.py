@@ -181,7 +181,7 @@ class ScoreTest:
 
     @property
     def _null(self) -> str:
-        others = ", whatever the other terms' are" * (len(self.estimator.root.theta) > 1)
+        others = ", whatever the other coefficients are" * (len(self.estimator.root.theta) > 1)
         return f"the coefficient is {nulls_in_words(self._nulls[self.places])}{others}"
 
     def _rests_on_few_clusters(self) -> np.ndarray | bool:

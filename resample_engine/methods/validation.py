@@ -126,7 +126,10 @@ class _Validation:
         study, models = self.fitters.study, len(self.fitters.models)
         repeats = range(len(self.fits), len(self.fits) + count)
         if (splits := study.splits.folds * repeats.stop) * models * 8 > MOST_VALUES:
-            raise InputError(f"{splits:,} splits of {models} models are too many. Use fewer.")
+            raise InputError(
+                f"{splits:,} splits of {models} models are too many scores to hold. Use fewer "
+                "splits, repeats or models."
+            )
         grown = replace(self, fits=self.fits + self.fitters.fit(runner, repeats))
         by_metric = [self._scores(response, grown.fits) for response in study.responses]
         first, metrics = by_metric[0], [response.metric for response in study.responses]

@@ -175,8 +175,8 @@ class Result(ABC):
     def _origin(self, action: str) -> Origin:
         if self.origin is None:
             raise InputError(
-                f"This result has no data, as it was opened from a file or unpickled without its "
-                f"plugin, so it cannot {action}. Run the call again with seed={self.seed}."
+                f"This result has no data, so it cannot {action}. It was opened from a file, or "
+                f"unpickled without its plugin. Run the call again with seed={self.seed}."
             )
         return self.origin
 
@@ -269,7 +269,8 @@ class ReplicatedResult(Result):
             failing = self._listing(self._failing & ~self._undefined)
             notes.append(
                 f"In {self.n_failed:,} of {self.n_resamples:,} replicates a value could not be "
-                f"computed ({failing}); each value's summary uses the replicates in which it could."
+                f"computed ({failing}). Each value's results use only the replicates in which it "
+                "was computed."
             )
         return notes
 

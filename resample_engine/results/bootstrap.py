@@ -272,27 +272,30 @@ class BootstrapResult(EstimateResult):
             notes.append(f"{reason}, so the {other} interval is given.")
         if few := self._listing(methods == "jackknife"):
             notes.append(
-                f"Too few rows or groups bear on {few} for a bootstrap to show the error, so the "
-                "interval is a jackknife's t interval, and the standard error may be too small."
+                f"Too few rows or groups bear on {few} for a bootstrap to show the error. The "
+                "interval is a jackknife's t interval instead, and the standard error may be too "
+                "small."
             )
         constant = np.array([summary.standard_error == 0 for summary in self._summaries])
         if eventless := self._listing(constant & (methods == "mid-p")):
             notes.append(
                 f"All rows have the same outcome for {eventless}, so the interval is that of a "
-                "proportion. It does not bound a mean of amounts, such as revenue."
+                "proportion. If the outcome is an amount, such as revenue, the interval does not "
+                "bound its mean."
             )
         ends = np.array([[low.value, high.value] for low, high, _ in self._usual])
         if unbounded := self._listing(~own & np.isinf(ends).any(axis=1)):
             notes.append(f"The data are too few to bound {unbounded}, so an end is infinite.")
         if unsteady := self._listing(self._unsteady):
             notes.append(
-                f"Too few resamples for a steady 95% interval of {unsteady}: an end lies among "
-                f"the {FEWEST_BEYOND} most extreme replicates. Raise n_resamples, or extend()."
+                f"Too few resamples were run for a steady 95% interval of {unsteady}: an end lies "
+                f"among the {FEWEST_BEYOND} most extreme replicates. Raise n_resamples, or call "
+                "extend()."
             )
         if self.scale != 1.0 and (missed := self._listing(self._missed)):
             notes.append(
-                f"The interval of {missed} misses the estimate, so the statistic seems to change "
-                "with the number of rows, and subsamples do not show its error. Use scheme='iid'."
+                f"The interval of {missed} misses the estimate. The statistic seems to change with "
+                "the number of rows, so subsamples do not show its error. Use scheme='iid'."
             )
         if infinite := self._listing([s.standard_error == math.inf for s in self._summaries]):
             notes.append(
@@ -305,7 +308,7 @@ class BootstrapResult(EstimateResult):
         notes = []
         if withheld := self._listing(self._withheld):
             verdict = "The interval does not hold" if self.named else "No interval is given"
-            notes.append(f"{verdict} for {withheld}, nor does the standard error apply.")
+            notes.append(f"{verdict} for {withheld}, and the standard error does not apply either.")
         missing = np.array([bounds.method == "none" for bounds in self._usual]) | self.named
         missing &= ~self._withheld & ~self._undefined
         reasons = [flag and self._refusal(self._value(j), j) for j, flag in enumerate(missing)]

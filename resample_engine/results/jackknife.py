@@ -97,8 +97,8 @@ class JackknifeResult(EstimateResult):
             np.array([b is NO_BOUNDS for b in self._usual]) & ~self._undefined
         ):
             notes.append(
-                f"No interval is given for {withheld}: the value rests on a single row or group, "
-                "such as the one member of a category, whose error the jackknife cannot see. "
+                f"No interval is given for {withheld}. The value rests on a single row or group, "
+                "such as the only member of a category, so the jackknife cannot show its error. "
                 "The other values are not affected."
             )
         return notes

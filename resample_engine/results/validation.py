@@ -231,7 +231,7 @@ class ValidationResult(Result):
         if not self.random:
             return "The splits are fixed: there is no Monte Carlo error."
         if len(self.repeat_scores) == 1:
-            return "The Monte Carlo error of one repeat is unknown; repeats= measures it."
+            return "One repeat cannot show the Monte Carlo error; use repeats=5 to measure it."
         return MONTE_CARLO
 
     def _plots(self) -> dict[str, Callable[[Axes], None]]:
@@ -274,7 +274,7 @@ def unpredicted_note(count: int) -> list[str]:
     """Return the note on held-out rows that got no prediction, if there are any."""
     rows = "1 held-out row" if count == 1 else f"{count:,} held-out rows"
     note = (
-        f"{rows} got no prediction, as when a category or bin is absent from the training "
-        "rows or a fit fails. All scores leave them out."
+        f"{rows} got no prediction, and no model is scored on them. The usual causes are a "
+        "category or bin that the training rows lack, and a fit that fails."
     )
     return [note] if count else []

@@ -27,14 +27,15 @@ def check_model(model: Any) -> Linear | Model:
         hint = " Pass (X, y) as the data, or wrap it: rp.estimator(model, 'y ~ x')."
         hint *= hasattr(model, "get_params")
         raise InputError(
-            f"{getattr(model, 'name', None) or repr(model)[:60]} is not a model. Pass one such as "
-            f"rp.ols('y ~ x'), an rs.Model with fit and predict, or a list of them.{hint}"
+            f"{getattr(model, 'name', None) or repr(model)[:60]} is not a model that makes "
+            "predictions. Pass one such as rp.ols('y ~ x'), an rs.Model with fit and predict, or "
+            f"a list of them.{hint}"
         )
     name = model.name or type(model).__name__
     if not model.predicts:
         raise InputError(
-            f"{name} makes no predictions, as it has absorbed effects or instruments. Use "
-            "rp.ols, with a term for each effect, as in 'y ~ x + C(g)'."
+            f"{name} makes no predictions, because it has absorbed effects or instruments. Use "
+            "rp.ols instead, with a term for each effect, as in 'y ~ x + C(g)'."
         )
     if model.target is None:
         raise InputError(f"{name} has no formula, so it takes the data as (X, y).")

@@ -225,8 +225,9 @@ class Response:
                 better = "higher" if metric.higher_is_better else "lower"
                 return [f"A {better} {metric.name} is better."] * metric.pooled
             return [
-                f"Perfect predictions give neither the highest {metric.name} nor the lowest, so a "
-                "lower one is taken to be better. Set its attribute higher_is_better to say which."
+                f"A lower {metric.name} is taken to be better. This is a guess, because perfect "
+                "predictions give neither its highest value nor its lowest. Set the function's "
+                "attribute higher_is_better to say which."
             ]
         if classes is not None and metric.takes == "numbers":
             return [f"The {metric.name} is that of the predicted probability of {classes[1]}."]
@@ -278,9 +279,9 @@ def _check_numbers_of_classes(
     numeric = classes.dtype.kind in "iuf"
     if numeric and not all(classifiers) and abs(classes[1] - classes[0]) != 1:
         raise InputError(
-            f"The {metric.name} of a classifier is that of its probabilities, and that of a "
-            f"regression is in the units of {_name(model)}, whose values are {classes[0]} and "
-            f"{classes[1]}. To compare the two, recode the response as 0 and 1."
+            f"A classifier's {metric.name} is measured on probabilities, and a regression's in the "
+            f"units of {_name(model)}, whose values are {classes[0]} and {classes[1]}. To compare "
+            "the two, recode the response as 0 and 1."
         )
 
 

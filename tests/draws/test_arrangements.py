@@ -88,7 +88,7 @@ def test_clusters_swap_a_varying_column_row_for_row_if_they_have_one_size():
     test = rs.permutation_test(frame, lambda d: d["y"].to_numpy(), permute="y", groups="c")
     expected = [[*order, *(8 * v for v in order)] for order in permutations([1, 2, 4])]
     assert sorted(test.null_distribution.tolist()) == expected
-    with pytest.raises(rs.InputError, match="one size"):
+    with pytest.raises(rs.InputError, match="same size"):
         rs.permutation_test(frame[1:], lambda d: d["y"].iloc[0], permute="y", groups="c")
 
 

@@ -178,7 +178,7 @@ def test_a_scheme_that_changes_what_a_statistic_depends_on_gives_no_interval(
 ):
     result = rs.bootstrap(TABLE, statistic, scheme=unsuited, n_resamples=199, seed=1)
     assert result.confidence_interval().method == "none"
-    assert any("does not keep" in note for note in result.notes)
+    assert any("changes that" in note for note in result.notes)
     result = rs.bootstrap(TABLE, statistic, scheme=suited, n_resamples=199, seed=1)
     assert np.isfinite([*result.confidence_interval()]).all()
 

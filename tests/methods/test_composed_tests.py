@@ -152,10 +152,10 @@ def test_a_rising_function_of_coefficients_has_their_permutation_test():
 @pytest.mark.parametrize(
     ("statistic", "options", "message"),
     [
-        (rp.derive(np.divide, rp.std("y"), rp.mean("y")), {}, "No rearrangement"),
+        (rp.derive(np.divide, rp.std("y"), rp.mean("y")), {}, "no default permutation test"),
         (versus_a(rp.contrast(rp.mean("y"), by="g")), {}, "contrast of contrasts"),
         (versus_a(rp.mean("y"), kind="lift"), {"null_value": 0.1}, "takes no null_value"),
-        (versus_a(rp.mean("y")), {"groups": "g"}, "cannot change sample whole"),
+        (versus_a(rp.mean("y")), {"groups": "g"}, "cannot move to another sample"),
         ({"m": rp.mean("y"), "v": rp.variance("y")}, {}, "tests nothing about variance"),
     ],
 )

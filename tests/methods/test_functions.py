@@ -134,7 +134,7 @@ def test_an_exception_names_its_replicate_and_keeps_its_cause(batched):
 def test_a_function_that_needs_every_row_does_without_the_jackknife():
     result = bootstrap(X, lambda x: x @ Y)
     assert result.confidence_interval().method == "expanded"
-    with pytest.raises(rs.InputError, match="without each row"):
+    with pytest.raises(rs.InputError, match="when a row is left out"):
         result.confidence_interval(method="bca")
     assert "left out" in result.notes[0]
 

@@ -292,7 +292,7 @@ def test_extreme_probits_keep_their_digits(rng):
         (lambda: rp.glm("k ~ x", "poisson", offset=[1, 2]), "column's name"),
         (lambda: rp.glm("k ~ x", "poisson", terms=["w"]), "'w'"),
         (lambda: rp.glm("I(x + z / 9 > 1) ~ x", "binomial", "log"), "leaves its range"),
-        (lambda: rp.marginal_effects(rp.ridge("t ~ x")), "none of these"),
+        (lambda: rp.marginal_effects(rp.ridge("t ~ x")), "marginal_effects cannot take"),
         (lambda: rp.marginal_effects(rp.logistic("b ~ I(x > 1)")), "in steps"),
         (lambda: rp.marginal_effects(rp.logistic("b ~ m + I(m > 3)")), "in steps"),
         (lambda: rp.marginal_effects(rp.logistic("b ~ 1")), "no predictor"),

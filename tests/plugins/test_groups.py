@@ -181,7 +181,7 @@ def test_a_difference_of_regressions_follows_the_levels_order():
         (lambda: rp.levene(center="mode"), "center='mode'"),
         (lambda: rp.difference("anova"), "already compares"),
         (lambda: rp.difference(rp.mean("y")), "another column"),
-        (lambda: rs.evaluate([1, 2], rp.t_stat(sigma=(1, 2))), "two independent samples"),
+        (lambda: rs.evaluate([1, 2], rp.t_stat(sigma=(1, 2))), "independent samples"),
         (lambda: rs.evaluate([1, 2], rp.t_stat(paired=True)), "two columns"),
         (lambda: rs.evaluate({"y": [1, 2], "g": [0, 0]}, rp.t_stat("y ~ g")), "takes 2 groups"),
         (lambda: rs.permutation_test(([1, 2], [3, 5]), "levene", permute="signs"), "nothing"),

@@ -45,7 +45,10 @@ class Contrast:
     def _variances(self, groups: Any) -> list[np.ndarray]:
         """Of each group's mean."""
         if len(self.sigma) > len(groups):
-            raise rs.InputError(f"sigma={self.sigma} is for two independent samples. Give one.")
+            raise rs.InputError(
+                f"sigma={self.sigma} has several values, which is for independent samples. Give "
+                "one number."
+            )
         if self.sigma:
             return [sigma**2 / group.n for sigma, group in zip(2 * self.sigma, groups)]
         if self.pooled:

@@ -99,7 +99,10 @@ def difference(statistic: Any, by: Hashable = None) -> rs.Form:
     check_column("by", by)
     part = rs.as_form(statistic, one_sample=True)
     if part.by is not None or (part.n_groups is not None and 1 not in part.n_groups):
-        raise rs.InputError(f"{part.name} already compares groups. Pass a statistic of one.")
+        raise rs.InputError(
+            f"{part.name} already compares groups. Pass a statistic of a single group, such as "
+            "'median'."
+        )
     if part.columns is not None and (by is None or is_formula(by) or by in part.columns):
         raise rs.InputError(
             f"{part.name} uses the columns {list(part.columns)}, so by={by!r} must be the name "

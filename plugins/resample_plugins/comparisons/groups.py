@@ -100,7 +100,10 @@ def t_stat(
     trim, mu = check_number("trim", trim, 0, 0.5), check_number("mu", mu)
     contrast = Contrast(equal_var, _sigmas(sigma))
     if trim and contrast.sigma:
-        raise rs.InputError("sigma= does not give a trimmed mean's error. Leave out trim or sigma.")
+        raise rs.InputError(
+            "sigma= cannot be combined with trim=, because it does not give a trimmed mean's "
+            "standard error. Leave out one of them."
+        )
     words = partial(_null, mu, trim, bool(paired))
     # Only a statistic that estimates each group's variance tests the means alone when permuted.
     robust = not (equal_var or contrast.sigma)

@@ -106,7 +106,10 @@ class _Pair:
         codes, labels = _factorized(rows[column])
         places = self.classes.get_indexer(labels)
         if (places < 0).any():
-            raise rs.InputError(f"{column} has {labels[places < 0][0]!r}, which is no class.")
+            raise rs.InputError(
+                f"{column} has the label {labels[places < 0][0]!r}, which is not one of the "
+                "classes."
+            )
         return places.astype(float)[codes]
 
 

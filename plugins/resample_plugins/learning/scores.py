@@ -39,7 +39,9 @@ def cv_score(model: str | rs.Linear | rs.Model, cv: Any = 5, metric: Any = "mse"
     base: Any = ols(model) if isinstance(model, str) else model
     if not is_model(base):
         raise rs.InputError(
-            "cv_score takes one model, such as rp.ols('y ~ x') or rp.estimator(SVC(), 'y ~ x')."
+            "cv_score takes one model of a table's columns, such as rp.ols('y ~ x'). For a "
+            "scikit-learn estimator, put X and y in one table and pass rp.estimator(SVC(), 'y ~ "
+            ".')."
         )
     if isinstance(metric, list | tuple | dict):
         raise rs.InputError("cv_score takes one metric.")

@@ -82,7 +82,7 @@ def f_stat(formula: str | rs.Linear, *, reduced: str | rs.Linear | None = None) 
     used, reused = set(full.columns or ()), set(small.columns or ())
     if not same or not (reused <= used or rs.Formula.DOT in used | reused):
         raise rs.InputError(
-            f"reduced={small.name} must have the response and any weights of {full.name}, and "
+            f"reduced={small.name} must have the same response and weights as {full.name}, and use "
             "no other columns."
         )
 

@@ -36,8 +36,8 @@ def marginal_effects(model: str | rs.Linear | rs.Model) -> rs.Equations:
     """
     if isinstance(model, rs.Form) and not isinstance(model, Glm | rs.Linear):
         raise rs.InputError(
-            f"marginal_effects takes logistic, glm or a least-squares model, and {model.name} is "
-            "none of these, or it absorbs effects. For predictions at given points, use prediction."
+            f"marginal_effects cannot take {model.name}. It takes logistic, glm or a least-squares "
+            "model, without absorbed effects. For predictions at given points, use prediction."
         )
     base = model if isinstance(model, Glm) else least_squares(model)
     if not base.predicts:

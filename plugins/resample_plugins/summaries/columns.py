@@ -23,7 +23,9 @@ def _of_paired(*named: Columns) -> dict[str, Any]:
     columns = [c for given in named for c in (given if is_list(given) else [given])]
     columns = [column for column in columns if column is not None]
     if len(columns) == 1:
-        raise rs.InputError(f"Name a second column besides {columns[0]!r}, or none for bare data.")
+        raise rs.InputError(
+            f"Name a second column besides {columns[0]!r}. For a tuple of samples, name no column."
+        )
     return of_columns(columns or None) | {"names": None, "paired": True}
 
 
@@ -174,8 +176,8 @@ def _uncorrelated(values: np.ndarray) -> list[np.ndarray]:
     left = np.diag(triangle)
     if len(left) < varying.sum() or (left**2 < ROUNDING * (deviations**2).sum(axis=0)).any():
         raise rs.InputError(
-            "The columns are perfectly correlated, so without their correlation nothing is left "
-            "to resample. Use rs.permutation_test."
+            "The columns are perfectly correlated, so nothing is left to resample once their "
+            "correlation is removed. Use rs.permutation_test."
         )
     imposed = values.copy()
     imposed[:, varying] = values[:, varying].mean(axis=0) + basis * left
