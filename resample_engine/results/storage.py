@@ -16,7 +16,7 @@ from ..atomic import replacing
 from ..errors import InputError
 
 FORMAT = "resample-engine result"
-VERSION = 1
+VERSION = 2
 MANIFEST = "result.json"
 
 KINDS = {

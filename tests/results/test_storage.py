@@ -2,12 +2,14 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import resample_engine as rs
 from resample_engine.results import storage
 
 VERSION_1 = Path(__file__).parent / "version1"
+VERSION_2 = Path(__file__).parent / "version2"
 
 
 def examples():
@@ -67,8 +69,15 @@ def test_a_damaged_file_is_refused_or_reads_the_same(rng, tmp_path):
 def test_foreign_and_newer_files_are_refused(tmp_path, monkeypatch):
     np.savez(tmp_path / "other.npz", x=[1])
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "VERSION", 2)
+        patch.setattr(storage, "VERSION", storage.VERSION + 1)
         examples()["power"].save(tmp_path / "newer")
     for name, words in {"other.npz": "not written by", "newer": "Upgrade", "x": "no file"}.items():
         with pytest.raises(rs.InputError, match=words):
             rs.open_result(tmp_path / name)
+
+
+@pytest.mark.parametrize("path", sorted(VERSION_2.glob("*.result")), ids=lambda path: path.stem)
+def test_files_of_version_2_give_the_tables_that_they_gave_when_saved(path):
+    saved = pd.read_csv(path.with_suffix(".csv"))
+    opened = rs.open_result(path).to_frame()[saved.columns]
+    pd.testing.assert_frame_equal(opened, saved, check_dtype=False)
