@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Sized
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 from numbers import Integral, Real
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from ..data.columns import Labels
 from ..errors import InputError
 from .forms import Form
+from .models import Linear, Model
 
 Rule = tuple[Callable[[Any], bool], str]
 """A test of a field's value, and what the value must be, in words."""
@@ -138,3 +139,35 @@ _RULES: dict[str, Rule] = {
     "report": (lambda value: np.ndim(value) == 2, "a matrix"),
     "tested": (_is_tested, "'slopes', 'residuals', 'normality' or a list of positions"),
 }
+
+
+def check_model(model: Any) -> Linear | Model:
+    """Return `model`, named and with its target among its columns. Refuse anything else."""
+    if not _predicts(model):
+        hint = " Pass (X, y) as the data, or wrap it: rp.estimator(model, 'y ~ x')."
+        hint *= hasattr(model, "get_params")
+        raise InputError(
+            f"{getattr(model, 'name', None) or repr(model)[:60]} is not a model that makes "
+            "predictions. Pass one such as rp.ols('y ~ x'), an rs.Model with fit and predict, or "
+            f"a list of them.{hint}"
+        )
+    name = model.name or type(model).__name__
+    if not model.predicts:
+        raise InputError(
+            f"{name} makes no predictions, because it has absorbed effects or instruments. Use "
+            "rp.ols instead, with a term for each effect, as in 'y ~ x + C(g)'."
+        )
+    if model.target is None:
+        raise InputError(f"{name} has no formula, so it takes the data as (X, y).")
+    if model.target in (model.predictors or ()):
+        raise InputError(
+            f"The response {model.target!r} is among the predictors of {name}. Remove it there."
+        )
+    columns = None if model.columns is None else list(dict.fromkeys([*model.columns, model.target]))
+    return replace(model, name=name, columns=columns)
+
+
+def _predicts(model: Any) -> bool:
+    if isinstance(model, Model):
+        return bool(model.prepare or (model.predict and (model.fit or model.statistic)))
+    return isinstance(model, Linear) and model.finish is None

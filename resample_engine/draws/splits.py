@@ -12,9 +12,12 @@ from typing import Any
 import numpy as np
 
 from ..caching import cached_property
+from ..data.source import Chunk
+from ..data.table import Draw
 from ..errors import InputError, check_count, check_fraction
 from ..kernels.folds import balanced_folds, of_others, sorted_by_label
 from ..kernels.orders import dealt
+from .base import Draws
 from .schemes import IID
 from .streams import library_seed
 from .units import Units
@@ -26,8 +29,8 @@ SumRuns = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From a list of rows, and where each run of them starts and the last ends, to each run's sums."""
 
 
-class Splits:
-    """The base of all kinds of split.
+class Splits(Draws):
+    """The base of all kinds of split. Draw i is the training set of fold i % folds of a repeat.
 
     Attributes
     ----------
@@ -49,6 +52,18 @@ class Splits:
     def labels(self, repeat: int) -> np.ndarray:
         """Return the fold that holds out each row."""
         raise NotImplementedError
+
+    def labels_in(self, chunk: Chunk, repeat: int) -> np.ndarray:
+        """Return the fold of each of a chunk's rows. Only random splits leave rows on disk."""
+        raise NotImplementedError
+
+    @property
+    def segments(self) -> np.ndarray | None:
+        """The codes that a chunk of rows must count, for `labels_in` to find its place."""
+        return None
+
+    def draw(self, i: int) -> Draw:
+        return Draw(rows=self.train(*divmod(i, self.folds)))
 
     def train(self, repeat: int, fold: int) -> np.ndarray:
         return np.flatnonzero(self.labels(repeat) != fold)
@@ -103,6 +118,15 @@ class Random(Splits):
                 self._recent.clear()
             self._recent[repeat] = labels
         return labels
+
+    def labels_in(self, chunk: Chunk, repeat: int) -> np.ndarray:
+        if chunk.clusters is None:
+            return self.of_units(repeat, self.units.within(chunk))
+        return self.of_units(repeat, self.units)[chunk.clusters]
+
+    @property
+    def segments(self) -> np.ndarray | None:
+        return self.units.segments
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_recent": {}}

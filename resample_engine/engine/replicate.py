@@ -78,7 +78,7 @@ def _with_row_fallback(
     problem: Problem[Any], runner: Runner, rows: np.ndarray, start: int
 ) -> np.ndarray:
     """`rows`, with the replicates that a fast route left all NaN found again from their rows."""
-    width = problem.estimator.outputs.width
+    width = problem.estimator.width
     again = np.isnan(rows[:, 0]).nonzero()[0]
     if len(again):
         again = again[np.isnan(rows[again, :width]).all(axis=1)]

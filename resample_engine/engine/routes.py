@@ -14,7 +14,9 @@ from ..draws.responses import NewResponses, SharedNoise
 from ..draws.scores import NewScores
 from ..draws.simulations import Simulations
 from ..draws.sorted import SortedCounts
+from ..draws.splits import Splits
 from .distinct import by_distinct_rows
+from .folds import by_leverages, by_refitting_models, by_training_sums
 from .influence import by_influence, by_influence_of_responses
 from .plans import Computation
 from .problem import Problem
@@ -61,6 +63,8 @@ ROUTES = (
     Route("distinct rows", CountDraws, by_distinct_rows, streams=True),
     Route("sums", Draws, by_sums, streams=True),
     Route("sums", Deletions, by_subtraction, streams=True),
+    Route("deletions", Splits, by_leverages, streams=True),
+    Route("sums", Splits, by_training_sums, streams=True),
     Route("influence", WeightDraws, by_influence, streams=True),
     Route("rows", Simulations, by_simulation, streams=True),
     Route("order statistics", OrderStatistics, by_order_statistics),
@@ -75,5 +79,6 @@ ROUTES = (
     Route("weights", WeightDraws, by_weights),
     Route("rows", ColumnDraws, by_changed_columns),
     Route("rows", RowDraws, by_drawn_rows),
+    Route("rows", Splits, by_refitting_models),
     Route("rows", Draws, by_reference),
 )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from ..data.source import Part
+from ..data.source import Chunk, Part
 from ..draws.base import Summation, WeightDraws
 from ..draws.weights import tile_shape
 from ..scheduler import Plan, Runner
@@ -93,36 +94,40 @@ def _by_parts(
     for low, high in spans(start, stop, tile_size(layout.width * layout.n_groups, 2**16, 2**21)):
         cuts = min(tasks, -(-(high - low) // REPLICATES_PER_READ))
         step = -(-(high - low) // (cuts * height)) * height
-        cuts = -(-(high - low) // step)
-        compute = partial(_part_sums, layout, summation, parts, low, step, cuts)
+        each = [partial(_of_chunk, layout, summation, a, a + step) for a in range(low, high, step)]
         seconds = summation.seconds(layout.width) * step / len(parts)
-        plan = Plan(f"{name}, {low} to {high} by {step}", compute, seconds=seconds, unit="parts")
-        totals: list[Any] = [0.0] * cuts
-        streamed = (sums for chunk in runner.stream(plan, 0, len(parts) * cuts) for sums in chunk)
-        for task, sums in enumerate(streamed):
-            totals[task % cuts] += sums
+        stage = f"{name}, {low} to {high} by {step}"
+        totals = totals_over_parts(runner, stage, parts, each, seconds)
         found.append(layout.finish(name, np.concatenate(totals)[: high - low], low))
     return joined(found)
 
 
-def _part_sums(
-    layout: SumsLayout,
-    summation: Summation,
-    parts: list[Part],
-    low: int,
-    step: int,
-    cuts: int,
-    start: int,
-    stop: int,
+def _of_chunk(
+    layout: SumsLayout, summation: Summation, start: int, stop: int, chunk: Chunk
 ) -> np.ndarray:
-    """Task t sums part t // cuts, for the `step` replicates of its own cut."""
-    found = []
-    for task in range(start, stop):
-        first, total = low + task % cuts * step, 0.0
-        for chunk in parts[task // cuts].chunks():
-            own = summation.within(chunk)
-            arranged = own.arrange(layout.features(chunk.table, chunk.groups))
-            batches = _batches(layout, own, first, first + step)
-            total += joined([own.sums(arranged, a, b) for a, b in batches])
-        found.append(total)
-    return np.array(found)
+    own = summation.within(chunk)
+    arranged = own.arrange(layout.features(chunk.table, chunk.groups))
+    return joined([own.sums(arranged, a, b) for a, b in _batches(layout, own, start, stop)])
+
+
+def totals_over_parts(
+    runner: Runner,
+    name: str,
+    parts: list[Part],
+    functions: Sequence[Callable[[Chunk], np.ndarray]],
+    seconds: float | None = None,
+) -> list[np.ndarray]:
+    """Add up each function over all chunks, in order. A task takes one function and one part."""
+    plan = Plan(name, partial(_part_sums, parts, functions), seconds=seconds, unit="parts")
+    count = len(functions)
+    totals: list[Any] = [0.0] * count
+    for task, sums in enumerate(chain.from_iterable(runner.stream(plan, 0, len(parts) * count))):
+        totals[task % count] += sums
+    return totals
+
+
+def _part_sums(
+    parts: list[Part], functions: Sequence[Callable[[Chunk], np.ndarray]], start: int, stop: int
+) -> np.ndarray:
+    places = (divmod(task, len(functions)) for task in range(start, stop))
+    return np.array([sum(map(functions[f], parts[p].chunks())) for p, f in places])

@@ -298,6 +298,11 @@ class Estimator:
         return Outputs(self.functions, self.values)
 
     @property
+    def width(self) -> int:
+        """The number of outputs of each resample."""
+        return self.outputs.width
+
+    @property
     def takes_weights(self) -> bool:
         """Whether a draw may have fractional weights."""
         return True
@@ -349,7 +354,7 @@ class Estimator:
         return self.values.many(output, 1)[0] if self.batched else self.values.one(output)
 
     def failed(self) -> np.ndarray:
-        return np.full(self.outputs.width, np.nan)
+        return np.full(self.width, np.nan)
 
     def is_empty(self, draw: Draw) -> bool:
         """Whether the resample lacks all rows, or a sample of a tuple, as a Poisson draw may."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..contract.checks import check_model
 from ..contract.models import Linear, Model, Predictive
 from ..data.dataset import Request
 from ..data.reading import read
@@ -18,7 +19,6 @@ from ..estimators.lower import lower
 from ..estimators.reducer import read_features
 from ..estimators.values import Values
 from ..signatures import call_with
-from ..validation.models import check_model
 from ..validation.response import raw_response
 from .dots import without_dots
 

@@ -14,7 +14,7 @@ import pandas as pd
 from ..data.columns import Labels
 from ..data.dataset import Dataset
 from ..data.layouts import Frame
-from ..data.stored import Stored
+from ..data.source import Source
 from ..draws.splits import Holdout, Labelled, Listed, OutOfBag, Random, Rolling, Splits
 from ..draws.units import Units, ranks_within
 from ..errors import InputError, check_count
@@ -73,7 +73,7 @@ class SplitRule:
             raise InputError(f"cv has {len(self.cv)} fold labels for the {len(data)} rows.")
         return self.cv
 
-    def notes(self, responses: Sequence[Response], data: Dataset | Stored) -> list[str]:
+    def notes(self, responses: Sequence[Response], data: Source) -> list[str]:
         by_class = self._random and data.strata is None and _of_classes(responses) is not None
         return ["The splits are stratified by class."] if by_class else []
 
@@ -82,7 +82,7 @@ class SplitRule:
         key: int,
         responses: Sequence[Response],
         predictors: Predictors,
-        data: Dataset | Stored,
+        data: Source,
     ) -> Splits:
         """Return the splits of `data`. A splitter is shown `predictors(data)` as its X."""
         if isinstance(self.cv, Real):
@@ -93,8 +93,7 @@ class SplitRule:
         elif self._random:
             splits = self.cv.splits(key, _units(responses, data))
         else:
-            assert isinstance(data, Dataset)
-            splits = self._fixed(key, responses, predictors, data)
+            splits = self._fixed(key, responses, predictors, data.sample)
             if data.clusters is not None and not self._loo:
                 _check_apart(splits, data.clusters)
         for metric in (response.metric for response in responses):
@@ -184,12 +183,12 @@ def _of_classes(responses: Sequence[Response]) -> Response | None:
     return next((response for response in responses if response.classes is not None), None)
 
 
-def _units(responses: Sequence[Response], data: Dataset | Stored) -> Units:
+def _units(responses: Sequence[Response], data: Source) -> Units:
     """Return the rows or groups that are dealt out. Unless given, their strata are the classes."""
     strata, clusters = None if data.strata is None else data.strata.codes, data.clusters
     response = _of_classes(responses)
-    if strata is None and response is not None and isinstance(data, Dataset):
-        strata = response.observed(data.table).astype(np.int64)
+    if strata is None and response is not None and data.in_memory:
+        strata = response.observed(data.sample.table).astype(np.int64)
     if strata is not None and clusters is not None:
         strata = Labels.of(_commonest(strata, clusters, data.counts)).codes[clusters.codes]
     return Units.of(data.n, strata, clusters, data.counts)

@@ -128,7 +128,9 @@ def _chosen(
 ) -> tuple[list[Hashable], list[list[Any]]]:
     """Return each set's name and its columns: labels in a table, and positions in an X."""
     is_table = study.x is None
-    labels = predictor_labels(call.models, study.dataset) if is_table else column_labels(study.x)
+    labels = (
+        predictor_labels(call.models, study.source.sample) if is_table else column_labels(study.x)
+    )
     columns = labels if is_table else range(len(labels))
     if not labels:
         raise InputError(f"{call.names[0]} has no predictors to shuffle.")

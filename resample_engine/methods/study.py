@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..contract.checks import check_model
 from ..contract.dots import has_dot
 from ..contract.functions import as_form
 from ..contract.metrics import Metric
@@ -19,16 +20,16 @@ from ..data.counted import Counted
 from ..data.dataset import CLUSTERS, Dataset, Request, crossed_labels
 from ..data.layouts import Frame
 from ..data.matrices import as_matrix, count_rows, incomplete_rows, take_rows
-from ..data.stored import Stored
+from ..data.source import Source
 from ..draws.streams import key_of
 from ..errors import InputError
+from ..estimators.training import CachingTable
 from ..frames import as_column
 from ..names import find_column
 from ..scheduler import Runner
-from ..validation.models import caching_responses, check_model
 from ..validation.response import Response
 from ..validation.scorers import metrics_of
-from ..validation.study import Study, rows_in_memory
+from ..validation.study import Study
 from .call import describe, given_options, open_data
 from .dots import without_dots
 from .folds import SplitRule
@@ -106,8 +107,8 @@ class StudyCall:
 
     def open(self, runner: Runner, seed: Any, **options: Any) -> tuple[Study, dict[str, Any]]:
         """Read and split the data. Return the study, and the fields that any result of it has."""
-        data = open_data(self.data, self.request, runner)
-        _check_table(self.models, rows_in_memory(data))
+        data: Source = open_data(self.data, self.request, runner)
+        _check_table(self.models, data.sample)
 
         def job() -> dict[str, Any]:
             identity = data.identity() if self.x is None else (data.identity(), self.x)
@@ -118,32 +119,32 @@ class StudyCall:
             data = Counted(data.sample).load("each copy of a row has a fold of its own")
         study = self._study(data, seed)
         # Fold labels were read as strata, which they are not.
-        sizes = [s for s in describe(study.data) if not (self.rule.is_labels and "strata" in s)]
+        sizes = [s for s in describe(study.source) if not (self.rule.is_labels and "strata" in s)]
         notes = [note for response in study.responses for note in response.notes()]
         return study, {
             "details": ", ".join([*sizes, study.splits.words]),
             "seed": seed,
             "remarks": (
-                *study.data.notes,
-                *self.rule.notes(study.responses, study.data),
+                *study.source.notes,
+                *self.rule.notes(study.responses, study.source),
                 *dict.fromkeys(notes),
             ),
         }
 
-    def _study(self, data: Dataset | Stored, seed: int) -> Study:
+    def _study(self, data: Source, seed: int) -> Study:
         """Data on disk are loaded unless both the splits and the metrics allow streaming."""
         models, x = self.models, self.x
-        if isinstance(data, Stored):
+        if not data.in_memory:
             classifier = any(isinstance(model, Model) and model.classifier for model in models)
             if not self.rule.streams:
                 data = data.load("a cv other than a number or rs.Holdout needs all rows at once")
             elif classifier or any(m.takes != "numbers" or not m.loss for m in self.metrics):
                 data = data.load("a classifier, or a metric of your own, needs all rows at once")
-        if isinstance(data, Dataset):
-            data = replace(data, table=caching_responses(data.table))
+        if data.in_memory:
+            data = replace(data.sample, table=CachingTable.of(data.sample.table))
             if x is not None and (kept := layout_of(data).kept) is not None:
                 x = take_rows(x, kept)
-        table = rows_in_memory(data).table
+        table = data.sample.table
         responses = tuple(Response.of(models, metric, table) for metric in self.metrics)
         if x is not None:
             responses = tuple(response.ranked_as_by_scorers() for response in responses)

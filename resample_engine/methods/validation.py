@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..caching import cached_property
-from ..data.stored import Stored
 from ..draws.splits import Bagged, OutOfBag
 from ..errors import InputError
 from ..results.validation import ValidationResult
 from ..scheduler import Runner, check_unchanged
-from ..validation.fitters import Fitters
+from ..validation.fits import Fits
+from ..validation.fitting import Fitting
 from ..validation.response import Response
-from ..validation.study import Fits, Study
+from ..validation.study import Study
 from ..validation.summary import Scores, mean_of_known, summarise
 from .call import MOST_VALUES
 from .study import StudyCall, distinct, layout_of
@@ -105,7 +105,7 @@ def cross_validate(
             "names": call.names,
             "scalar": not isinstance(model, list | tuple | Mapping),
         }
-        validation = _Validation(Fitters.of(call.models, study), runner, fields, [])
+        validation = _Validation(Fitting.of(call.models, study), runner, fields, [])
         return validation.adding(runner, study.splits.repeats or call.rule.repeats)
 
 
@@ -116,21 +116,22 @@ class _Validation:
     `fits` holds each repeat's fits, by model.
     """
 
-    fitters: Fitters
+    fitting: Fitting
     runner: Runner
     fields: dict[str, Any]
     fits: list[list[Fits]]
 
     def adding(self, runner: Runner, count: int) -> ValidationResult:
         """Return the result with `count` more repeats."""
-        study, models = self.fitters.study, len(self.fitters.models)
+        study, models = self.fitting.study, len(self.fitting.models)
         repeats = range(len(self.fits), len(self.fits) + count)
         if (splits := study.splits.folds * repeats.stop) * models * 8 > MOST_VALUES:
             raise InputError(
                 f"{splits:,} splits of {models} models are too many scores to hold. Use fewer "
                 "splits, repeats or models."
             )
-        grown = replace(self, fits=self.fits + self.fitters.fit(runner, repeats))
+        fits, route = self.fitting.fit(runner, repeats)
+        grown = replace(self, fits=self.fits + fits)
         by_metric = [self._scores(response, grown.fits) for response in study.responses]
         first, metrics = by_metric[0], [response.metric for response in study.responses]
         training: Any = first.apparent
@@ -142,7 +143,7 @@ class _Validation:
         return ValidationResult(
             **fields,
             origin=grown,
-            route=self.fitters.route,
+            route=route,
             metric=metrics[0].name,
             higher_is_better=metrics[0].higher_is_better,
             scores=first.scores,
@@ -161,11 +162,11 @@ class _Validation:
         )
 
     def extend(self, result: Any, n: int) -> ValidationResult:
-        study = self.fitters.study
+        study = self.fitting.study
         with self.runner.again() as runner:
 
             def first_repeat() -> np.ndarray:
-                fits = self.fitters.fit(runner, range(1))
+                fits, _ = self.fitting.fit(runner, range(1))
                 return self._scores(study.responses[0], fits).split_scores
 
             check_unchanged(result.split_scores[: study.splits.folds], first_repeat, "be extended")
@@ -177,49 +178,49 @@ class _Validation:
         return self._positions[splits.train(*split)], self._positions[splits.test(*split)]
 
     def _scores(self, response: Response, fits: list[list[Fits]]) -> Scores:
-        study = self.fitters.study
-        bagged = self.fitters.models if isinstance(study.splits, Bagged) else None
+        study = self.fitting.study
+        bagged = self.fitting.models if isinstance(study.splits, Bagged) else None
         return summarise(study, response, fits, bagged)
 
     def _training_scores(self) -> np.ndarray:
-        return mean_of_known(self.fitters.training_scores(self.runner, self.fits), (0, 2))
+        return mean_of_known(self.fitting.training_scores(self.runner, self.fits), (0, 2))
 
     def _predictions(self) -> np.ndarray:
         """Return repeats × models × the rows that were passed, with NaN for dropped rows."""
         study = self._loaded
         response, all_fits = study.responses[0].reported(), self.fits
-        shape = len(self.fits), len(self.fitters.models), self._passed, *response.shape
+        shape = len(self.fits), len(self.fitting.models), self._passed, *response.shape
         if np.prod(shape) > MOST_VALUES:
             raise InputError(f"{np.prod(shape):,} predictions are too many to hold.")
         if response is not study.responses[0]:
             # Predictions of that kind were not needed for the score, so the models are refitted.
-            fitters = Fitters.of(self.fitters.models, replace(study, responses=(response,)))
+            fitting = Fitting.of(self.fitting.models, replace(study, responses=(response,)))
             with self.runner.again() as runner:
-                all_fits = fitters.fit(runner, range(len(self.fits)))
+                all_fits, _ = fitting.fit(runner, range(len(self.fits)))
         found = np.full(shape, np.nan)
         for repeat, fits in enumerate(all_fits):
             labels = study.splits.labels(repeat)
             for m, each in enumerate(fits):
-                found[repeat, m, self._positions] = each.held_out(study.rows, labels, response)
+                found[repeat, m, self._positions] = each.held_out(study.table, labels, response)
         return response.decoded(found)
 
     @property
     def _loaded(self) -> Study:
-        return self.fitters.study.loaded("listing rows or their predictions needs them all")
+        return self.fitting.study.loaded("listing rows or their predictions needs them all")
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled table forgets which rows were dropped from it, so that is found first."""
-        if isinstance(self.fitters.study.data, Stored):
+        if not self.fitting.study.source.in_memory:
             return vars(self)
         return vars(self) | {"_positions": self._positions, "_passed": self._passed}
 
     @cached_property
     def _positions(self) -> np.ndarray:
         """Where the rows that were used are among those that were passed."""
-        kept = layout_of(self._loaded.dataset).kept
-        return np.arange(self._loaded.data.n) if kept is None else kept
+        kept = layout_of(self._loaded.source.sample).kept
+        return np.arange(self._loaded.source.n) if kept is None else kept
 
     @cached_property
     def _passed(self) -> int:
-        source = layout_of(self._loaded.dataset).source
-        return self._loaded.data.n if source is None else len(source)
+        source = layout_of(self._loaded.source.sample).source
+        return self._loaded.source.n if source is None else len(source)

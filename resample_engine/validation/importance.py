@@ -10,21 +10,21 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..contract.models import Linear, Model
 from ..data.matrices import spliced
+from ..data.table import Draw
 from ..draws.splits import Splits
 from ..draws.streams import library_seed
-from ..scheduler import Plan, Runner, check_cancelled
+from ..scheduler import Runner, check_cancelled
 from ..tiles import spans
+from .fits import Fits, Predictions
 from .learner import Learner, Trained
-from .refitting import Predictions, by_row, largest_fold, naming_the_split, padded
-from .response import Response
-from .study import Fits, Study
+from .refitting import HeldOut, by_row, largest_fold, padded
+from .study import Study
 from .summary import Scores, summarise
 
 MOST_PREDICTIONS = 2**26
@@ -45,7 +45,7 @@ class Shuffling:
 
     def donors(self, shuffle: int) -> np.ndarray:
         """Return the row that each row takes its values from, in one shuffle."""
-        return np.random.default_rng([self.key % 2**64, shuffle]).permutation(self.study.data.n)
+        return np.random.default_rng([self.key % 2**64, shuffle]).permutation(self.study.source.n)
 
     def scores(self, runner: Runner, repeats: int, sets: list[list[Hashable]]) -> list[Scores]:
         """Score the model with each of the `sets` of columns shuffled, in one or more passes.
@@ -56,15 +56,13 @@ class Shuffling:
         longest = largest_fold(splits, range(repeats))
         each = repeats * splits.folds * longest * math.prod(response.shape) * self.count
         size = min(max(1, MOST_PREDICTIONS // each), MOST_PER_PASS)
-        task = _Task(Learner.of(self.model, self.study), splits, response, self.study.key, longest)
         donors = [self.donors(shuffle) for shuffle in range(self.count)]
         study, found = replace(self.study, splits=_EachRepeated(splits, self.count)), []
         for first, last in spans(0, len(sets), size):
             name = f"permutation importance of predictors {first + 1} to {last}"
-            compute = partial(task.units, donors, sets[first:last])
-            plan = Plan(name, compute, holds_gil=True, unit="splits")
-            numbers = runner.collect(plan, 0, repeats * splits.folds)
-            by_repeat = numbers.reshape(repeats, splits.folds, *numbers.shape[1:])
+            estimator = _Shuffled(self.model, self.study, donors, sets[first:last])
+            numbers, _ = self.study.replicated(name, estimator, runner, range(repeats))
+            by_repeat = numbers.reshape(repeats, splits.folds, 1 + (last - first) * self.count, -1)
             fits = [row for r in range(repeats) for row in self._as_fits(r, by_repeat[r])]
             found.append(summarise(study, response, fits))
         return found
@@ -79,46 +77,36 @@ class Shuffling:
         return [[plain, *shuffled[shuffle :: self.count]] for shuffle in range(self.count)]
 
 
-@dataclass(frozen=True, eq=False)
-class _Task:
-    """What a worker needs. A unit of work is one split: one fit, and all its predictions."""
+class _Shuffled(HeldOut):
+    """Its outputs are the padded predictions as given, and then for each set and each shuffle."""
 
-    learner: Learner
-    splits: Splits
-    response: Response
-    key: int
-    longest: int
+    task = "permutation importance"
 
-    def units(
-        self, donors: list[np.ndarray], sets: list[list[Hashable]], start: int, stop: int
-    ) -> np.ndarray:
-        found = []
-        for split, _ in spans(start, stop, 1):
-            with naming_the_split(f"permutation importance of {self.learner.model.name}", split):
-                found.append(self._of_split(split, donors, sets))
-        return np.array(found)
+    def __init__(
+        self, model: Linear | Model, study: Study, donors: list[np.ndarray], sets: list[list[Any]]
+    ) -> None:
+        super().__init__([model], study)
+        self.response, self.donors, self.sets = study.responses[0], donors, sets
 
-    def _of_split(self, split: int, donors: list[np.ndarray], sets: list[list[Hashable]]) -> Any:
-        """Return the padded predictions as given, and then for each set and each shuffle."""
-        place = divmod(split, self.splits.folds)
-        trained = self.learner.fit(self.splits.train(*place), library_seed(self.key, split))
-        test = self.splits.test(*place)
-        found = self.learner.predict(trained, test, [self.response])
+    def of_split(self, longest: int, learner: Learner, draw: Draw, split: int) -> np.ndarray:
+        trained = learner.fit(np.asarray(draw.rows), library_seed(self.key, split))
+        test, donors = self.test(split), self.donors
+        found = learner.predict(trained, test, [self.response])
         # One call predicts all the shuffles of a set, unless the metric is to score each call.
         together = 1 if self.response.metric.takes == "estimator" else len(donors)
-        for columns in sets:
+        for columns in self.sets:
             check_cancelled()
             for first in range(0, len(donors), together):
                 sources = np.concatenate([each[test] for each in donors[first : first + together]])
                 predicted = self._shuffled(trained, np.tile(test, together), sources, columns)
                 found += np.split(predicted, together)
-        return [padded(each, self.longest) for each in found]
+        return np.array([padded(each, longest) for each in found])
 
     def _shuffled(
         self, trained: Trained, rows: np.ndarray, donors: np.ndarray, columns: Sequence[Any]
     ) -> np.ndarray:
         """Predict those rows, with their values in `columns` taken from `donors`."""
-        learner, table = self.learner, self.learner.table.take(rows)
+        learner, table = self.learners[0], self.learners[0].table.take(rows)
         if not len(rows):
             return self.response.blank(0)
         if learner.x is None:

@@ -4,27 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..arrays import read_only
 from ..caching import cached_property
+from ..contract.forms import Form
 from ..contract.models import Linear, Model, Predictive
 from ..data.columns import Column
 from ..data.dataset import Dataset, Request
 from ..data.matrices import take_rows
-from ..data.table import Table
+from ..data.table import Draw, Table
 from ..errors import InputError
 from ..estimators.lower import lower
+from ..estimators.nested import LeastSquaresFits
 from ..estimators.reducer import read_features
+from ..estimators.training import shown_to
 from ..linalg.qr import estimable
 from ..signatures import call_with, parameters
 from .fold_scores import weights_at
-from .models import is_least_squares, learns, prepared, shown_to
 from .response import Output, Response, raw_response
-from .solving import Basis
-from .study import CachedRows, Study
+from .study import Study
+
+SomeModel = TypeVar("SomeModel", bound=Predictive)
+
+
+def learns(form: Form) -> bool:
+    """Return whether `form` has to be prepared anew on each training set."""
+    return form.prepare is not None and form.learns
+
+
+def is_least_squares(model: Linear | Model) -> bool:
+    """Return whether the prepared model is fitted by least squares, with or without a penalty."""
+    return isinstance(model, Linear) or model.penalty is not None
+
+
+def prepared(model: SomeModel, table: Table) -> SomeModel:
+    if model.prepare is None:
+        return model
+    table = shown_to(model, table)
+    return model.prepared(table.view(), table.measured)
 
 
 class Trained(NamedTuple):
@@ -63,7 +83,7 @@ class Learner:
 
     @classmethod
     def of(cls, model: Linear | Model, study: Study) -> Learner:
-        table, clusters = shown_to(model, study.dataset.table), study.dataset.clusters
+        table, clusters = shown_to(model, study.table), study.source.clusters
         model = model if learns(model) else prepared(model, table)
         return cls(model, table, None if clusters is None else clusters.codes, study.x)
 
@@ -175,16 +195,15 @@ class Learner:
 
 def _least_squares(model: Linear | Model, table: Table) -> Trained:
     """Fit least squares to all of `table`, and return a model that predicts like any other."""
-    rows = CachedRows(table)
-    basis = Basis.of(model, rows)
-    solved, coordinates = basis.solve(model, rows), basis.coordinates
-    null = solved.nulls.get(0, np.empty((basis.width, 0)))
+    estimator = LeastSquaresFits(model, Dataset(table, Request()), {})
+    [solved] = estimator.solutions(estimator.evaluate(Draw())[None])
+    coordinates, null = estimator.basis.coordinates, solved.nulls.T
 
     def predict(solution: np.ndarray, features: np.ndarray) -> np.ndarray:
         x = coordinates.design(features)
         values = x @ solution + coordinates.level
-        return np.where(estimable(x, null), values, np.nan) if null.size else values
+        return np.where(estimable(x, null), values, np.nan) if null.any() else values
 
     fitted = Model(name=model.name, target=model.target, features=model.features, predict=predict)
-    complexity = basis.width - null.shape[1] if model.complexity is None else model.complexity
-    return Trained(fitted, solved.solutions[0], complexity)
+    complexity = solved.rank[0] if model.complexity is None else model.complexity
+    return Trained(fitted, solved.coefficients[0], complexity)

@@ -16,8 +16,8 @@ from ..data.columns import Column, Labels, as_column, as_numbers
 from ..data.table import Table
 from ..errors import InputError
 from ..estimators.reducer import checked_matrix
+from ..estimators.training import shown_to
 from ..linalg.conditioning import check_magnitude, typical
-from .models import shown_to
 from .scorers import UsersMetric, as_labels, one_number, weighting
 
 _SOURCES = {

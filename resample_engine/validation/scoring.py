@@ -7,20 +7,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..caching import cached_property
-from ..data.dataset import Dataset
-from ..data.source import Part
-from ..draws.splits import Random, Splits
+from ..data.source import Chunk
+from ..draws.splits import Splits
+from ..estimators.training import CachingTable
 from ..kernels.folds import average_losses
 from ..linalg.packed import unpack
 from ..scheduler import check_cancelled, map_on_threads
+from .fits import Fits, add_squared_errors
 from .fold_scores import Folds, by_fold, pseudo_values, weights_at, with_pooled
 from .response import Response
-from .study import CachedRows, Fits, Study, labels_of
+from .study import Study
 
 MOST_TRAINING_ROWS = 10**7
 """Past this many rows in a repeat's training sets, only some, and at least ten, are scored."""
@@ -120,11 +121,10 @@ class HeldOutSums:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _Rows:
+class _Rows(NamedTuple):
     """Some of the data's rows, with their response, their clusters and each repeat's folds."""
 
-    cached: CachedRows
+    table: CachingTable
     observed: np.ndarray
     labels_in: Callable[[int], np.ndarray]
     clusters: Folds | None
@@ -138,8 +138,8 @@ def held_out_sums(study: Study, response: Response, fits: list[list[Fits]]) -> H
 
 
 def training_scores(study: Study, response: Response, fits: list[list[Fits]]) -> np.ndarray:
-    """Return repeats × models × folds scores on the training rows, for fits that have `by`."""
-    step = max(1, study.splits.folds // max(10, MOST_TRAINING_ROWS // study.data.n))
+    """Return repeats × models × folds scores on the training rows, for fits that were kept."""
+    step = max(1, study.splits.folds // max(10, MOST_TRAINING_ROWS // study.source.n))
     of_rows = partial(_training, response, study.splits, fits, step)
     return response.metric.score(_sum_over_rows(study, response, len(fits[0]), of_rows))
 
@@ -150,73 +150,60 @@ def jackknifed_losses(study: Study, response: Response, fits: list[list[Fits]]) 
     Each row, or cluster, is left out alone if the calls are few and quick. Otherwise they go in
     at least 20 bundles, which are the same for any seed.
     """
-    metric, n, clusters, count = (
-        response.metric,
-        study.data.n,
-        study.data.clusters,
-        study.splits.folds,
-    )
+    metric, count = response.metric, study.splits.folds
+    n, clusters = study.source.n, study.source.clusters
     calls = len(fits) * len(fits[0])
     most = max(20, min(2000, 2 * 10**7 // n) // calls)
     if not metric.pooled and most < n:  # A bundle then takes a call in each fold.
         most = max(20, most // count)
     units = np.arange(n) if clusters is None else clusters.codes
     bundles = np.random.default_rng(0).permutation(units.max() + 1)[units] % most
-    totals = _RowTotals.of(response, study.rows, study.observed(response), len(fits[0]))
+    totals = _RowTotals.of(response, study.table, study.observed(response), len(fits[0]))
     for repeat, each in enumerate(fits):
         labels = study.splits.labels(repeat)
         used, predictions = totals.predict(each, Folds(labels, count))
         rows, values = np.arange(n)[used], np.empty((len(each), len(predictions[0])))
         for part in [slice(None)] if metric.pooled else Folds(labels[used], count).members:
             observed, own = totals.observed[rows[part]], bundles[rows[part]]
-            weights = weights_at(study.rows.table.weights, rows[part])
+            weights = weights_at(study.table.weights, rows[part])
             values[:, part] = [
                 pseudo_values(metric, observed, p[part], own, weights) for p in predictions
             ]
         if len(rows):
             totals.add(used, list(values))
-    return Losses.of(
-        totals.totals,
-        Folds(bundles, int(bundles.max()) + 1),
-        response.unit,
-        study.rows.table.weights,
-    )
+    by_bundle = Folds(bundles, int(bundles.max()) + 1)
+    return Losses.of(totals.totals, by_bundle, response.unit, study.table.weights)
 
 
 def _sum_over_rows(
     study: Study, response: Response, models: int, of_rows: Callable[[_Rows], Total]
 ) -> Total:
-    """Return `of_rows` of all the data. For data on disk, it is added up over their pieces."""
-    data, splits = study.data, study.splits
-    if isinstance(data, Dataset):
-        groups = data.clusters
-        clusters = None if groups is None else Folds(groups.codes, groups.count)
-        return of_rows(_Rows(study.rows, study.observed(response), splits.labels, clusters))
-    assert isinstance(splits, Random)
-    parts = data.parts(4 * (models + len(data.sample.table.shown)), splits.units.segments)
-    return reduce(
-        operator.add, data.map("scoring", partial(_of_part, of_rows, response, splits), parts)
-    )
+    """Return `of_rows` of all the data. For data on disk, it is added up over their chunks."""
+    source, splits = study.source, study.splits
+    count = 0 if source.clusters is None else source.clusters.count
+    if source.in_memory:  # The rows stay whole, since a metric such as AUC is not a sum.
+        clusters = None if source.clusters is None else Folds(source.clusters.codes, count)
+        return of_rows(_Rows(study.table, study.observed(response), splits.labels, clusters))
+    of_chunk = partial(_of_chunk, of_rows, response, splits, count)
+    width = 4 * (models + len(study.table.shown))
+    return reduce(operator.add, source.reduce("scoring", of_chunk, width, splits.segments))
 
 
-def _of_part(
-    of_rows: Callable[[_Rows], Any], response: Response, splits: Random, part: Part
-) -> Any:
-    def of_piece(chunk: Any) -> Any:
-        clusters = None if chunk.clusters is None else Folds(chunk.clusters, splits.units.count)
-        observed, labels_in = response.observed(chunk.table), partial(labels_of, chunk, splits)
-        return of_rows(_Rows(CachedRows(chunk.table), observed, labels_in, clusters))
-
-    return reduce(operator.add, (of_piece(chunk) for chunk in part.chunks()))
+def _of_chunk(
+    of_rows: Callable[[_Rows], Total], response: Response, splits: Splits, count: int, chunk: Chunk
+) -> Total:
+    clusters = None if chunk.clusters is None else Folds(chunk.clusters, count)
+    table, labels_in = CachingTable.of(chunk.table), partial(splits.labels_in, chunk)
+    return of_rows(_Rows(table, response.observed(table), labels_in, clusters))
 
 
 def _held_out(
     response: Response, splits: Splits, fits: list[list[Fits]], rows: _Rows
 ) -> HeldOutSums:
-    weights = rows.cached.table.weights
+    weights = rows.table.weights
 
     def of_some(first: int) -> tuple[_RowTotals, list[np.ndarray]]:
-        totals, sums = _RowTotals.of(response, rows.cached, rows.observed, len(fits[0])), []
+        totals, sums = _RowTotals.of(response, rows.table, rows.observed, len(fits[0])), []
         for repeat, each in enumerate(fits[first : first + REPEATS_PER_THREAD], first):
             check_cancelled()
             sums.append(totals.score(each, Folds(rows.labels_in(repeat), splits.folds, weights)))
@@ -243,9 +230,9 @@ def _training(
             check_cancelled()
             others = splits.complementary
             train = np.flatnonzero(labels != fold) if others else splits.train(repeat, fold)
-            weights = weights_at(rows.cached.table.weights, train)
+            weights = weights_at(rows.table.weights, train)
             for m, own in enumerate(each):
-                predicted = own.by(fold, rows.cached, response)[train]
+                predicted = own.held_out(rows.table, np.full(len(labels), fold), response)[train]
                 if not np.isnan(predicted).any():
                     sums[repeat, m, fold] = response.metric.sums(
                         rows.observed[train], predicted, weights
@@ -266,17 +253,17 @@ class _RowTotals:
     """
 
     response: Response
-    rows: CachedRows
+    table: CachingTable
     observed: np.ndarray
     totals: np.ndarray
     failed: np.ndarray
 
     @classmethod
     def of(
-        cls, response: Response, rows: CachedRows, observed: np.ndarray, models: int
+        cls, response: Response, table: CachingTable, observed: np.ndarray, models: int
     ) -> _RowTotals:
         n = len(observed)
-        return cls(response, rows, observed, np.zeros((models + 1, n)), np.zeros(n, bool))
+        return cls(response, table, observed, np.zeros((models + 1, n)), np.zeros(n, bool))
 
     def __add__(self, other: _RowTotals) -> _RowTotals:
         return replace(self, totals=self.totals + other.totals, failed=self.failed | other.failed)
@@ -298,7 +285,7 @@ class _RowTotals:
 
     def predict(self, fits: list[Fits], folds: Folds) -> tuple[Chosen, list[np.ndarray]]:
         """Return the held-out rows that all models predict, and each model's predictions."""
-        predictions = [each.held_out(self.rows, folds.labels, self.response) for each in fits]
+        predictions = [each.held_out(self.table, folds.labels, self.response) for each in fits]
         held = usable = folds.labels < folds.count
         for values in predictions:
             if np.isnan(values.min()):
@@ -324,9 +311,7 @@ class _RowTotals:
         for _, members in groupby(fits, lambda each: each.design):
             shared = list(members)
             totals = self.totals[len(losses) : len(losses) + len(shared)]
-            losses.extend(
-                shared[0].add_errors(shared, self.rows, folds.labels, self.observed, totals)
-            )
+            losses += [*add_squared_errors(shared, self.table, folds.labels, self.observed, totals)]
         features = [folds.sums(column) for column in self._features]
         return np.array([with_pooled([each, *features], folds) for each in losses])
 

@@ -1,42 +1,27 @@
-"""What all models of a cross-validation share, and what fitting one of them gives."""
+"""What all models of a cross-validation share: the rows, their splits, and what is predicted."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self, TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..caching import cached_property
-from ..data.dataset import Dataset
-from ..data.source import Chunk
-from ..data.stored import Stored
-from ..data.table import Table
-from ..draws.splits import Random, Splits
+from ..data.source import Source
+from ..draws.splits import Splits
+from ..engine.problem import Problem
+from ..engine.replicate import replicate
+from ..estimators.base import Estimator
+from ..estimators.training import CachingTable
 from ..scheduler import Runner
 from .response import Response
-
-Made = TypeVar("Made")
-
-
-@dataclass(frozen=True, eq=False)
-class CachedRows:
-    """A table, and what has been made from it, such as a design that serves many fits."""
-
-    table: Table
-    _made: dict[Hashable, Any] = field(default_factory=dict, init=False)
-
-    def once(self, owner: Hashable, make: Callable[[Table], Made]) -> Made:
-        """Return `make(table)`, which is computed only the first time that `owner` asks."""
-        if owner not in self._made:
-            self._made[owner] = make(self.table)
-        return self._made[owner]
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The `splits` of `data`, and what is predicted of them.
+    """The `splits` of `source`, and what is predicted of them.
 
     Attributes
     ----------
@@ -50,94 +35,42 @@ class Study:
         The X of data that were passed as (X, y).
     """
 
-    data: Dataset | Stored
+    source: Source
     splits: Splits
     responses: tuple[Response, ...]
     key: int
-    split: Callable[[Dataset], Splits]
+    split: Callable[[Source], Splits]
     x: Any = None
 
-    @property
-    def dataset(self) -> Dataset:
-        return rows_in_memory(self.data)
-
     @cached_property
-    def rows(self) -> CachedRows:
-        return CachedRows(self.dataset.table)
+    def table(self) -> CachingTable:
+        """All rows, or for data on disk, their sample."""
+        return CachingTable.of(self.source.sample.table)
 
     def observed(self, response: Response) -> np.ndarray:
-        return self.rows.once(response, response.observed)
+        return self.table.once(response, response.observed)
+
+    def replicated(
+        self, name: str, estimator: Estimator, runner: Runner, repeats: range
+    ) -> tuple[np.ndarray, str]:
+        """Return the estimator's outputs, repeats × folds × numbers, and the route's name."""
+        splits, folds = self.splits, self.splits.folds
+        replicator = replicate(Problem(name, estimator, splits, lambda _: self.loaded("").splits))
+        outputs = replicator(runner, repeats.start * folds, repeats.stop * folds)
+        if estimator.cancels and np.isnan(outputs[np.isnan(outputs[:, 0])]).all(axis=1).any():
+            # The driver lets a replicate fail if its rows do not fit, but a whole fold must not.
+            self.source.load("some fold's sums cancel, so it needs the rows")
+        return outputs.reshape(len(repeats), folds, -1), replicator.route
 
     def loaded(self, reason: str) -> Study:
         """Return the study with all rows in memory. If they do not fit, an error gives `reason`."""
-        if isinstance(self.data, Dataset):
+        if self.source.in_memory:
             return self
-        self.data.load(reason)
+        self.source.load(reason)
         return self._loaded
 
     @cached_property
     def _loaded(self) -> Study:
-        assert isinstance(self.data, Stored)
-        dataset = self.data.load("")
-        return replace(self, data=dataset, splits=self.split(dataset))
-
-
-def rows_in_memory(data: Dataset | Stored) -> Dataset:
-    """Return all rows, or for data on disk, their sample."""
-    return data.sample if isinstance(data, Stored) else data
-
-
-def labels_of(chunk: Chunk, splits: Random, repeat: int) -> np.ndarray:
-    """Return the fold of each of a chunk's rows."""
-    if chunk.clusters is None:
-        return splits.of_units(repeat, splits.units.within(chunk))
-    return splits.of_units(repeat, splits.units)[chunk.clusters]
-
-
-@dataclass(frozen=True, eq=False)
-class Fits:
-    """One model, fitted to each training set of one repeat.
-
-    Attributes
-    ----------
-    training
-        The first metric's sums on each fold's training rows, if the fit gave them for nothing.
-    """
-
-    complexity: float | None
-    training: np.ndarray | None = field(default=None, kw_only=True)
-
-    def held_out(self, rows: CachedRows, labels: np.ndarray, response: Response) -> np.ndarray:
-        """Return each row's prediction by the fit of the fold that is its label, or NaN."""
-        raise NotImplementedError
-
-    def by(self, fold: int, rows: CachedRows, response: Response) -> np.ndarray:
-        """Return every row's prediction by one fold's fit. Only fits from sums are asked."""
-        raise NotImplementedError
-
-    @property
-    def design(self) -> Hashable | None:
-        """The design that linear fits share, so that `add_errors` can take them together.
-
-        It is None for other fits, and wherever some held-out row may have no prediction.
-        """
-        return None
-
-    @classmethod
-    def add_errors(
-        cls,
-        fits: Sequence[Self],
-        rows: CachedRows,
-        labels: np.ndarray,
-        observed: np.ndarray,
-        totals: np.ndarray,
-    ) -> np.ndarray:
-        """Add each held-out row's squared errors to its `totals`, and return their sums by fold."""
-        raise NotImplementedError
-
-
-class Fitter(Protocol):
-    """One way of fitting some of the models to all their training sets."""
-
-    def fit(self, runner: Runner, repeats: range) -> list[list[Fits]]:
-        """Return the fits of each of this fitter's models, for each of the repeats."""
+        dataset = self.source.load("")
+        dataset = replace(dataset, table=CachingTable.of(dataset.table))
+        return replace(self, source=dataset, splits=self.split(dataset))

@@ -11,11 +11,12 @@ import numpy as np
 from ..contract.models import Linear, Model
 from ..draws.streams import library_seed
 from ..errors import NoScore
+from .fits import Fits
 from .fold_scores import no_information_loss, point_632_plus, slope_in_loss
 from .learner import Learner
 from .response import Response
 from .scoring import held_out_sums, jackknifed_losses, paired_errors
-from .study import Fits, Study
+from .study import Study
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,13 +94,13 @@ def _corrected(
     study: Study, response: Response, model: Linear | Model, out_of_bag: float
 ) -> tuple[float, ...]:
     """Return the .632+ score, the apparent score, and the slope in the out-of-bag loss."""
-    metric, observed, rows = response.metric, study.observed(response), np.arange(study.data.n)
+    metric, observed, rows = response.metric, study.observed(response), np.arange(study.source.n)
     learner = Learner.of(model, study)
     trained = learner.fit(rows, library_seed(study.key, -1))
     if trained.fitted is None:
         raise NoScore(f"{model.name} cannot be fitted to all rows, which the .632+ estimate needs.")
     [predicted] = learner.predict(trained, rows, [response])
-    weights = study.dataset.table.weights
+    weights = study.table.weights
     apparent = metric.sums(observed, predicted, weights)
     chance = no_information_loss(metric, observed, predicted, weights)
     loss, weight = point_632_plus(apparent[0] / apparent[-1], out_of_bag, chance)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import resample_engine as rs
 import resample_plugins as rp
+from resample_engine.engine import folds
 from resample_engine.engine.routes import ROUTES
 
 RNG = np.random.default_rng(3)
@@ -30,6 +31,13 @@ JOBS = {
     "three groups": ("sums", rs.permutation_test, rp.anova("y ~ three"), FEW),
     "signs": ("sums", rs.permutation_test, rp.mean("y"), FEW),
     "cross-validation": ("sums", rs.cross_validate, rp.polynomial("y ~ x", degree=3), {}),
+    "leave-one-out": ("deletions", rs.cross_validate, LINE, {"cv": "loo"}),
+    "mixed models": (
+        "sums and rows",
+        rs.cross_validate,
+        [LINE, rp.quantile_regression("y ~ x")],
+        {},
+    ),
     "counts": ("distinct rows", rs.bootstrap, rp.mean("y"), FEW | {"counts": "site"}),
     "median": ("order statistics", rs.bootstrap, rp.median("y"), FEW),
     "cluster errors": (
@@ -71,6 +79,18 @@ def test_a_job_takes_its_route(name, tmp_path):
 def test_a_wide_design_is_multiplied_out_for_each_resample():
     model = rp.ols("c70 ~ " + " + ".join(WIDE.columns[:70]))
     assert rs.bootstrap(WIDE, model, method="percentile", **FEW).route == "weights"
+
+
+@pytest.mark.parametrize("cv", [4, rs.Rolling(3)])
+def test_folds_with_too_many_sums_get_the_same_fits_from_their_rows(cv, monkeypatch):
+    # Each rare level is held out once with no training row, and its row then has no prediction.
+    data = DATA.assign(level=np.minimum(np.arange(len(DATA))[::-1], 5))
+    models = [LINE, rp.ols("y ~ x + C(level)"), rp.ridge("y ~ x", 3), rp.stepwise("y ~ x + z")]
+    summed = rs.cross_validate(data, models, cv=cv, seed=1)
+    monkeypatch.setattr(folds, "MOST_SUMS", 1)
+    built = rs.cross_validate(data, models, cv=cv, seed=1)
+    assert built.route == "rows" and built.n_failed == summed.n_failed == 5
+    pd.testing.assert_frame_equal(built.to_frame(), summed.to_frame(), rtol=1e-9)
 
 
 def test_the_reference_route_comes_last():

@@ -497,8 +497,8 @@ def test_ridge_on_collinear_columns_needs_no_rows(rng, tmp_path):
     data.to_parquet(path := tmp_path / "data.parquet")
     models = [rp.ridge("y ~ x + z + total", alpha) for alpha in (1, 1e9)]
     result = rs.cross_validate(path, models, cv=3, seed=1)
-    study = result.origin.fitters.study
-    assert not isinstance(study.data, Dataset) and "_loaded" not in vars(study)
+    study = result.origin.fitting.study
+    assert not isinstance(study.source, Dataset) and "_loaded" not in vars(study)
     options = {"cv": splits_of(result), "scoring": "neg_mean_squared_error"}
     for m, alpha in enumerate((1, 1e9)):
         ridge, columns = Ridge(alpha, solver="svd"), data.drop(columns="y")
