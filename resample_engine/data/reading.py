@@ -171,6 +171,10 @@ def _from_frame(frame: pd.DataFrame, request: Request, *, array: bool) -> Table:
     places = dict(zip(labels, range(len(labels))))
     named = [label for label in used if not isinstance(label, Role)]
     exact = len(places) == len(labels) and all(label in places for label in named)
+    if not exact and (in_index := [c for c in frame.index.names if c in set(named) - {*places}]):
+        raise InputError(
+            f"{in_index[0]!r} is in the index, and is not a column. Pass data.reset_index()."
+        )
     spelt = dict(zip(named, named if exact else find_columns(named, labels)))
     aside = {spelt[label] for label in request.by_columns}
     if request.columns is None:

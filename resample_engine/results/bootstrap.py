@@ -44,8 +44,8 @@ _WHY_NONE = {
     "values matter. If rows are matched in small sets, name the sets with groups=, not strata=",
     "lone": "the value rests on a single row, group or stretch of the series, such as the one "
     "treated group, so the data cannot show its error",
-    "extreme": "no resample can go beyond the estimate on one side, as with a maximum or a "
-    "minimum, so the bootstrap cannot show its error",
+    "extreme": "no resample can go beyond the estimate on one side, as with a maximum, a "
+    "minimum or a quantile of many tied values, so the bootstrap cannot show its error",
     "saturated": "the value is the same in every resample, as at the end of its range, so the "
     "bootstrap cannot show its error",
     "short": "the series is too short to show how its rows depend on each other",

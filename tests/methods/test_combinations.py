@@ -89,3 +89,32 @@ def test_a_dot_among_the_instruments_is_the_formulas_terms(data):
     for formula in "y ~ e + `a . b`", "y ~ . - w":
         found = rs.evaluate(table, rp.iv(formula, instruments=". - e + w"))
         pd.testing.assert_series_equal(found, wanted)
+
+
+@pytest.mark.parametrize(
+    ("model", "formula"), [(rp.logistic, "sick ~ x + g + z"), (rp.ols, "y ~ x + g + z")]
+)
+def test_marginal_effects_keep_to_the_models_terms(data, model, formula):
+    every = rs.evaluate(data, rp.marginal_effects(model(formula)))
+    some = rs.evaluate(data, rp.marginal_effects(model(formula, terms=["g", "z"])))
+    pd.testing.assert_series_equal(some, every.drop("x"))
+
+
+@pytest.mark.parametrize(
+    "statistic", [rp.kaplan_meier("time", at=3), rp.metric("mse", "time", "x")]
+)
+def test_durations_are_not_read_as_numbers_of_some_unit(data, statistic):
+    with pytest.raises(rs.InputError, match="'time' holds dates or times"):
+        rs.evaluate(data.assign(time=pd.to_timedelta(data.time, "D")), statistic)
+
+
+def test_a_metric_names_its_positive_class_unless_that_is_1(data):
+    table = pd.DataFrame({"truth": data.sick * 1, "guess": (data.x > 0) * 1})
+    statistic = rp.metric("recall", "truth", "guess")
+    assert rs.bootstrap(table, statistic, **RUN).notes == []
+    assert rs.bootstrap(table + 1, statistic, **RUN).notes == ["The positive class is 2."]
+
+
+def test_a_panel_whose_units_are_in_its_index_is_told_so(data):
+    with pytest.raises(rs.InputError, match=r"'site' is in the index.*reset_index"):
+        rs.evaluate(data.set_index("site"), rp.ols("y ~ x | site"))

@@ -44,6 +44,13 @@ def is_list(columns: Columns) -> TypeGuard[Sequence[Hashable]]:
 
 def matrix_of(data: Any, columns: Sequence[Any]) -> np.ndarray:
     """The `columns` of a table, or all of bare samples, as n × m floats."""
+    # NumPy would turn times into numbers of whatever unit they are stored in.
+    for column in () if isinstance(data, tuple | np.ndarray) else columns:
+        if getattr(data[column], "dtype", np.dtype(float)).kind in "mM":
+            raise rs.InputError(
+                f"{column!r} holds dates or times, which are not numbers. Convert it to a number "
+                "of days or seconds first."
+            )
     try:
         if isinstance(data, tuple):
             return np.column_stack(data).astype(float, copy=False)

@@ -13,6 +13,9 @@ import resample_engine as rs
 
 from ..common.inputs import Columns, check_column, matrix_of, of_columns
 
+_SIDED = "precision", "recall", "f1", "auc", "average_precision", "log_loss", "brier"
+"""The metrics whose value depends on which of two classes is the positive one."""
+
 
 @rs.statistic
 def metric(name: str | rs.Metric, observed: Hashable, predicted: Columns) -> rs.Form:
@@ -48,13 +51,19 @@ def metric(name: str | rs.Metric, observed: Hashable, predicted: Columns) -> rs.
         )
     columns = fields.pop("columns")
     form, fields_of = _form_for(name)
+
+    def prepare(data: Any) -> dict[str, Any]:
+        pairs = [_Pair.of(name, data, observed, column) for column in columns]
+        found, classes = fields_of(name, pairs, data), pairs[0].classes
+        if classes is not None and len(classes) == 2 and classes[1] != 1 and name.name in _SIDED:
+            found["remark"] = lambda data, values: f"The positive class is {classes[1]}."
+        return found
+
     return form(
         **fields,
         name=name.name,
         columns=[observed, *columns],
-        prepare=lambda data: fields_of(
-            name, [_Pair.of(name, data, observed, c) for c in columns], data
-        ),
+        prepare=prepare,
         learns=name.takes != "numbers",
         null_value=name.by_chance,
         permute=observed,

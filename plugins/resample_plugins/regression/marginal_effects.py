@@ -25,7 +25,8 @@ def marginal_effects(model: str | rs.Linear | rs.Model) -> rs.Equations:
     Parameters
     ----------
     model
-        A `logistic` or `glm` model, a least-squares model, or a formula for `ols`.
+        A `logistic` or `glm` model, a least-squares model, or a formula for `ols`. If it has
+        `terms`, only the predictors in those are reported.
 
     Examples
     --------
@@ -42,8 +43,8 @@ def marginal_effects(model: str | rs.Linear | rs.Model) -> rs.Equations:
     base = model if isinstance(model, Glm) else least_squares(model)
     if not base.predicts:
         raise rs.InputError(
-            "marginal_effects needs the model's predictions, so it takes no absorbed effects. "
-            "Make a term of each effect, as in 'y ~ x + C(g)'."
+            "marginal_effects needs the model's predictions, so it takes neither absorbed effects "
+            "nor instruments. Make a term of each effect, as in 'y ~ x + C(g)'."
         )
 
     def prepare(data: Any) -> dict[str, Any]:
@@ -64,6 +65,10 @@ def marginal_effects(model: str | rs.Linear | rs.Model) -> rs.Equations:
             for column in ready.predictors or ()
             for effect in effects_of(specification.design, data, column, optional=column in known)
         ]
+        names = getattr(specification.design, "names", ())
+        if ready.names and set(ready.names) < set(names):
+            chosen = np.isin(names, ready.names)
+            effects = [effect for effect in effects if chosen[effect.columns].any()]
         if not effects:
             raise rs.InputError(f"{base.name} has no predictor that varies, so it has no effects.")
         return {
