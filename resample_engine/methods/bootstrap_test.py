@@ -11,6 +11,7 @@ import numpy as np
 
 from ..contract.composites import Derived
 from ..contract.forms import Form
+from ..contract.models import Projected
 from ..draws.schemes import (
     IID,
     Blocks,
@@ -29,7 +30,7 @@ from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, draws_distinct_rows, form_of, together_of
-from .composed_tests import by_items, count_contrasts, has_items
+from .composed_tests import by_items, count_contrasts, has_items, of_transformed
 from .counted_tests import counted_test
 from .hypotheses import alternative_of, asked_alternative, check_null_value, nulls_of
 from .inversion import inverted, rests_on_few_clusters
@@ -167,7 +168,10 @@ def _of_composed(call: Call, null_value: Any, options: Options) -> Run:
     estimator: Any = call.estimator
     own = estimator.null_values()
     forms = [part.example.form for part in estimator.parts]
-    apart = isinstance(options.scheme, NewResponse)
+    instrumented = not options.chosen and any(map(_has_instruments, forms))
+    if instrumented and (run := of_transformed(call, null_value, partial(_of_part, options))):
+        return run
+    apart = instrumented or isinstance(options.scheme, NewResponse)
     apart |= any(form.t_of or form.alternative != "two-sided" for form in forms)
     apart |= null_value is None and bool((np.isnan(own) & ~np.isnan(estimator.estimate)).any())
     if apart and has_items(call) and not count_contrasts(estimator.form):
@@ -175,10 +179,17 @@ def _of_composed(call: Call, null_value: Any, options: Options) -> Run:
     return by_interval(call, nulls_of(null_value, estimator.values.names, own), options)
 
 
+def _has_instruments(form: Form) -> bool:
+    """Whether the form needs its wild test, since no other holds if its instruments are weak."""
+    return isinstance(form, Projected) and form.instruments is not None
+
+
 def _of_part(options: Options, call: Call, null_value: Any) -> Run:
     """Return the test of a part of a composed statistic, which has its own defaults."""
     form = call.estimator.form
-    scheme = _scheme_for(form, options.scheme if options.chosen else None)
+    scheme = _scheme_for(
+        form, options.scheme if options.chosen else None, strata=call.source.strata
+    )
     alternative = asked_alternative(form, options.alternative)
     return _run(call, null_value, options._replace(scheme=scheme, alternative=alternative))
 
@@ -217,6 +228,8 @@ def _of_regression(call: Call, null_value: Any, options: Options) -> Run:
     """Return the test of a linear form."""
     scheme, chosen, alternative, most = options
     form, dataset = call.estimator.form, call.estimator.dataset
+    if not chosen and _has_instruments(form):
+        scheme = Wild()  # It ignores strata, which can only make the test more cautious.
     stand_in = call.with_data(dataset, form.permuted) if form.permuted else None
     test = RegressionTest.of(call, None if alternative == "interval" else alternative, stand_in)
     drawn = scheme if chosen else IID

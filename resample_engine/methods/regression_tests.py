@@ -220,7 +220,7 @@ class RegressionTest:
         if self.estimator.score_statistics(self._bases) is not None:
             notes.append(
                 f"With the scheme '{scheme}', this test holds its size only if the instruments "
-                "are strong. scheme='wild', which takes no strata, holds it however weak they are."
+                "are strong. The default scheme holds it however weak they are."
             )
         run = self._hypothesis.run(replicator, rebuild, str(scheme), null=self._null, notes=notes)
         return replace(run, profile=partial(self.profile, None))

@@ -118,3 +118,20 @@ def test_a_metric_names_its_positive_class_unless_that_is_1(data):
 def test_a_panel_whose_units_are_in_its_index_is_told_so(data):
     with pytest.raises(rs.InputError, match=r"'site' is in the index.*reset_index"):
         rs.evaluate(data.set_index("site"), rp.ols("y ~ x | site"))
+
+
+def test_instruments_keep_their_own_test_with_strata_and_inside_other_statistics(data):
+    model = rp.iv("y ~ x + e", instruments="x + noise", terms="e")
+    wanted = rs.bootstrap_test(data, model, **RUN)
+    for statistic, strata in (model, "g"), ({"a": model}, "g"), (rp.derive(np.exp, model), None):
+        found = rs.bootstrap_test(data, statistic, strata=strata, **RUN)
+        np.testing.assert_allclose(found.statistic, wanted.statistic)
+        np.testing.assert_allclose(found.pvalue, wanted.pvalue, atol=0.15)
+
+
+@pytest.mark.parametrize("strata", [None, "g"])
+def test_a_regression_is_tested_beside_a_test_statistic(data, strata):
+    both = {"a": rp.ols("y ~ x"), "b": rp.t_stat("y")}
+    found = rs.bootstrap_test(data, both, strata=strata, **RUN).statistic
+    assert found["b"] == pytest.approx(stats.ttest_1samp(data.y, 0).statistic, rel=0.05)
+    assert found["a: x"] > 5
