@@ -60,12 +60,14 @@ class Tilting:
         basis = _basis(tilted, None if free else strata)
         # The kernel's rule is nearest to the tilted law if the last units have similar odds.
         order = np.lexsort((-np.vecdot(basis, basis), strata))
-        if not free:
+        if free:
+            sizes[:] = 1
+        else:
             few = len(counts) <= MOST_DUMMIES
             dummies = np.eye(len(counts))[strata] if few else np.ones((len(strata), 1))
             basis = np.hstack([basis, dummies])
         bounds = np.append(0, counts.cumsum())
-        return cls(features[order], basis[order], labels[order], bounds, sizes + free, free)
+        return cls(features[order], basis[order], labels[order], bounds, sizes, free)
 
     def as_given(self) -> tuple[np.ndarray, np.ndarray]:
         """Return what `draw` would for the data's own labels, less the weight."""

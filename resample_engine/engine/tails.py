@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..draws.tilted import Tilting
+from ..kernels.tilted import LANES
 from ..scheduler import check_cancelled
 
 PRECISION = 0.025
@@ -25,13 +26,17 @@ PRECISION = 0.025
 SMALLEST = 1e-100
 """The search stops at a tail with about this probability, which then bounds the one wanted."""
 
-LAWS = 32, 128, 512
-"""The sizes of the mixture in successive attempts. With many units, the first has a quarter."""
+LAWS = 16, 64, 512
+"""The sizes of the mixture in successive attempts. With many units, one of 4 comes first."""
 
 MOST_ODDS = 2**21
 """An attempt is made only if its units × labels × laws are at most this many."""
 
-DRAWS_PER_LAW, KEPT_SHARE, BATCH, MOST_BATCHES = 24, 0.08, 2048, 48
+KEPT_SHARE = 0.08
+"""A round keeps this share of its draws, the most extreme, to centre the next round's laws on."""
+
+BATCH, MOST_BATCHES = 2048, 48
+"""An estimate is given up if it would take more batches of draws than this."""
 
 
 class Tail(NamedTuple):
@@ -67,7 +72,7 @@ class TailSampler:
         `beside` is a probability that this one will be added to, which lowers the precision needed.
         """
         size = self.tilting.sizes.shape[1] * len(self.tilting.labels)
-        for laws in (LAWS[0] // 4, *LAWS) if size > 4096 else LAWS:
+        for laws in (4, *LAWS) if size > 2**15 else LAWS:
             if size * laws > MOST_ODDS:
                 break
             last, level = self._climb(laws, threshold, max(SMALLEST, 1e-4 * beside))
@@ -87,7 +92,7 @@ class TailSampler:
 
     def _climb(self, laws: int, threshold: float, negligible: float) -> tuple[_Round, float]:
         """Return the last round and the level that it reached, which is at most `threshold`."""
-        count, odds = max(512, DRAWS_PER_LAW * laws), self.tilting.equal_odds()
+        count, odds = max(1024, LANES * laws), self.tilting.equal_odds()
         level, stalls = -np.inf, 0
         for _ in range(200):
             last = self._round(odds, count)
@@ -113,7 +118,7 @@ class TailSampler:
             targets = _chosen(last.sums, shares, laws) if shares.any() else given.repeat(laws, 0)
             targets[: len(given)] = given  # The data show one part of the tail for certain.
             odds = self.tilting.odds_for(targets)
-            count = max(BATCH, DRAWS_PER_LAW * laws)
+            count = max(BATCH, LANES * laws)
             rounds = [last := self._round(odds, count)]
             if not fits:
                 continue

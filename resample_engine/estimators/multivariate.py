@@ -32,7 +32,7 @@ class MultivariateEstimator(Estimator):
     """
 
     form: Multivariate
-    sees_clusters = True
+    sees_clusters = reads_weights = True
 
     def __init__(self, form: Multivariate, dataset: Dataset, key: int = 0) -> None:
         model = replace(form.model, response=_zeros)
