@@ -20,7 +20,7 @@ from ..draws.tilted import Tilting
 from ..kernels.tilted import LANES
 from ..scheduler import check_cancelled
 
-PRECISION = 0.025
+PRECISION = 0.02
 """The relative standard error at which an estimate is accepted."""
 
 SMALLEST = 1e-100
@@ -32,10 +32,13 @@ LAWS = 16, 64, 512
 MOST_ODDS = 2**21
 """An attempt is made only if its units × labels × laws are at most this many."""
 
+MOST_UNITS = MOST_ODDS // 8
+"""The most units that two labels and four laws allow."""
+
 KEPT_SHARE = 0.08
 """A round keeps this share of its draws, the most extreme, to centre the next round's laws on."""
 
-BATCH, MOST_BATCHES = 2048, 48
+BATCH, MOST_BATCHES = 2048, 64
 """An estimate is given up if it would take more batches of draws than this."""
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from ..compiling import IntegerMatrix, Integers, Matrix, Stack, helper, kernel
 from .random import open_stream, uniform
 
-
 LANES = 32
 """The draws that are made side by side, all from one law."""
 

@@ -119,6 +119,7 @@ class _Together:
             self._rebuild,
             max(counts) if all(counts) else None,
             limits=self._limits,
+            by_parts=self._build,
         )
 
     def _compute(self, runner: Runner, start: int, stop: int) -> np.ndarray:
@@ -148,8 +149,8 @@ class _Together:
         padded = np.concatenate([*each, each[0][..., :1] * np.nan], axis=-1)
         return padded[..., [places.get(name, -1) for name in self.shown]].copy()
 
-    def _build(self, rows: np.ndarray, **run: Any) -> TestResult:
-        results = [result for _, result in self._finished(rows)]
+    def _build(self, rows: np.ndarray, change: Any = None, **run: Any) -> TestResult:
+        results = [change(*each) if change else each[1] for each in self._finished(rows)]
 
         def field(name: str, usual: Callable[[TestResult], Any]) -> np.ndarray | None:
             each = [getattr(result, name) for result in results]

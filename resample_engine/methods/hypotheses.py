@@ -21,8 +21,8 @@ from ..linalg.conditioning import typical
 from ..results.hypothesis import TestResult
 from ..results.table import listing
 from .call import Call
-from .counting import Candidates, counted
 from .run import Run
+from .tail_counts import Candidates, keeping_counts
 
 
 def alternative_of(form: Form, given: str | None, known: Sequence[str] = ALTERNATIVES) -> str:
@@ -208,7 +208,9 @@ class Hypothesis:
 
         centre = self.centre if self.offset is None else self.offset
         compare = partial(_compared, self.offset, self.columns, centre)
-        counting = partial(counted, compare if pivot is None else lambda r: r[:, k:], candidates)
+        counting = partial(
+            keeping_counts, compare if pivot is None else lambda r: r[:, k:], candidates
+        )
         width = k * (1 + (pivot is not None))
         run = Run(self.call.runner, replicator, width, build, rebuild, count, counting=counting)
         return replace(run, names=self.values.names, how=", ".join(details))

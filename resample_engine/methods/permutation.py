@@ -137,7 +137,7 @@ def permutation_test(
         test = partial(_run, alternative=asked, permute=permute, most=n_resamples)
         run = invertible(test, call, nulls.get("null_value"))
         if refine:
-            run = replace(run, refine=partial(refined, run.problem, call.key("refinement")))
+            run = replace(run, refine=partial(refined, run, call.key("refinement"), call.source))
         return run.start(n_resamples, until)
 
 

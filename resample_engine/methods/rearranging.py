@@ -99,6 +99,11 @@ def rearrange(
     how = f"permuting {kind.replace('_', ' ') if kind in _NULLS else kind}"
     null = (hypothesis.in_words(form.null) if intended else None) or null
     run = rearranged(hypothesis, problem, how, null, location)
+    if not hypothesis.call.source.in_memory:  # Its draws may be counts of distinct rows.
+        call, reason = hypothesis.call, "refine=True needs every row"
+        run = replace(
+            run, rearrangement=lambda: rearranging_of(call.in_memory(reason), permute, most)[0]
+        )
     rebuild = partial(problem.resample, altered=form.exchangeable is not None)
     return replace(run, rebuild=rebuild, profile=run.profile if kind in _MOVES_VALUES else None)
 
@@ -114,7 +119,7 @@ def rearranged(
 
     options: Any = {"count": problem.draws.count, "candidates": partial(of_means, problem)}
     run = hypothesis.run(replicate(problem), problem.resample, how, null=null, **options)
-    return replace(run, profile=profile, problem=problem)
+    return replace(run, profile=profile, rearrangement=lambda: problem)
 
 
 def _usual(dataset: Dataset, form: Form) -> Hashable:

@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from ..data.source import Source
 from ..draws.permutations import Flip, Relabel
 from ..draws.tilted import Tilting
 from ..engine.layout import SumsLayout, unit_features
 from ..engine.plans import one_by_one
 from ..engine.problem import Problem
-from ..engine.tails import SMALLEST, Tail, TailSampler
+from ..engine.tails import MOST_UNITS, SMALLEST, Tail, TailSampler
 from ..errors import InputError
 from ..estimators.values import Values
 from ..results.hypothesis import TestResult
 from ..results.table import listing
 from ..scheduler import Runner
+from .run import Run
 
 FEW_HITS, SMALL_SHARE = 100, 0.01
 """A p-value is refined if fewer replicates than both of these are as extreme as the data."""
@@ -36,18 +38,26 @@ def check_refine(refine: object) -> dict[str, bool]:
     return {"refine": True} if refine else {}
 
 
-def refined(problem: Problem[Any] | None, key: int, runner: Runner, test: TestResult) -> TestResult:
-    """Return `test` with its small p-values estimated anew. `problem` made its replicates."""
+def refined(run: Run, key: int, source: Source, runner: Runner, test: TestResult) -> TestResult:
+    """Return the `test` that `run` made of `source`, with its small p-values estimated anew."""
+    if run.by_parts is not None:
+        origin: Any = test.origin
+        new = run.by_parts(origin.rows, lambda part, own: refined(part, key, source, runner, own))
+        remarks = tuple(dict.fromkeys([*test.remarks, *new.remarks]))
+        return replace(test, inversion=new.inversion, remarks=remarks)
     tails = test.tails
     hits = tails.counts.min(axis=0)
     small = np.flatnonzero((hits < FEW_HITS) & (hits < SMALL_SHARE * tails.totals))
     if test.exact or not len(small):
         return test
-    sums = None if problem is None else _Sums.of(problem, len(test.names))
+    units, sums = source.n if source.clusters is None else source.clusters.count, None
+    if run.rearrangement is not None and units <= MOST_UNITS:
+        sums = _Sums.of(run.rearrangement(), len(test.names))
     if sums is None:
         note = (
-            "The p-values are not refined. That takes a statistic of sums, such as a mean, a t "
-            "or a rank sum, whose test permutes labels or signs."
+            "The p-values are not refined. That takes a statistic of sums, such as a mean, a t or "
+            f"a rank sum, whose test permutes the labels or signs of at most {MOST_UNITS:,} rows "
+            "or groups."
         )
         return replace(test, remarks=(*test.remarks, note))
     signs = np.full(len(hits), -1 if test.alternative == "less" else 1)
@@ -114,8 +124,8 @@ class _Sums:
     def of(cls, problem: Problem[Any], count: int) -> _Sums | None:
         if not isinstance(problem.draws, Flip | Relabel) or problem.estimator.reducer is None:
             return None
-        problem = problem.in_memory("refine=True needs all rows at once")
         estimator, draws, summation = problem.estimator, problem.draws, problem.draws.summation
+        assert summation is not None  # Only signs that are enumerated have none.
         units = summation.units
         layout = SumsLayout.of(
             estimator,
@@ -130,6 +140,7 @@ class _Sums:
         if isinstance(draws, Flip):
             return cls(layout, features, zeros, None, estimator.estimate)
         strata = zeros if units.strata is None else units.strata
+        assert isinstance(draws, Relabel) and draws.orders.labels is not None
         return cls(layout, features, draws.orders.labels, strata, estimator.estimate)
 
     def of_value(self, j: int) -> _Sums | None:

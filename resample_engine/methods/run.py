@@ -52,8 +52,11 @@ class Run:
         `limits(run, result, level)` gives a test's confidence interval in the same form.
     counting
         `counting(run, n)` gives the run that keeps only counts, if n replicates are too many.
-    problem
-        What a test that rearranges the data draws.
+    rearrangement
+        For a test that rearranges the data, it gives the problem that does so row by row.
+    by_parts
+        For a test of several parts, `by_parts(rows, change)` gives its result once each part's has
+        been replaced by `change(run, result)`.
     refine
         `refine(runner, result)` gives the final result from that of the replicates.
     """
@@ -71,7 +74,8 @@ class Run:
     bounds: Callable[[np.ndarray, float], np.ndarray] | None = None
     limits: Callable[[Run, Any, float], np.ndarray] | None = None
     counting: Callable[[Run, int], Run | None] | None = None
-    problem: Problem[Any] | None = None
+    rearrangement: Callable[[], Problem[Any]] | None = None
+    by_parts: Callable[..., Any] | None = None
     refine: Callable[[Runner, Any], Any] | None = None
 
     def start(self, n: int, until: Decided | Precise | None = None) -> Any:

@@ -7,11 +7,11 @@ from typing import Any
 
 from . import storage
 from .bootstrap import BootstrapResult
-from .counted import CountedTestResult
 from .hypothesis import TestResult
 from .importance import ImportanceResult
 from .jackknife import JackknifeResult
 from .power import PowerResult
+from .tail_counts import TailCountsResult
 from .validation import ValidationResult
 
 # A file names its kind, never a module or class, so nothing else can be loaded through it.
@@ -21,7 +21,7 @@ _CLASSES: dict[str, Any] = {
         BootstrapResult,
         JackknifeResult,
         TestResult,
-        CountedTestResult,
+        TailCountsResult,
         PowerResult,
         ValidationResult,
         ImportanceResult,

@@ -23,7 +23,7 @@ KINDS = {
     "BootstrapResult": "bootstrap",
     "JackknifeResult": "jackknife",
     "TestResult": "test",
-    "CountedTestResult": "counted test",
+    "TailCountsResult": "tail counts",
     "PowerResult": "power",
     "ValidationResult": "validation",
     "ImportanceResult": "importance",

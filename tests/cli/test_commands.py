@@ -72,6 +72,11 @@ SAME = {
         rp.mean("y"),
         {"scheme": rs.Subsample(9), "strata": "g"},
     ),
+    'permute d.csv t_stat "y ~ I(x > 0)" --refine': (
+        rs.permutation_test,
+        rp.t_stat("y ~ I(x > 0)"),
+        {"refine": True},
+    ),
     'permute d.csv t_stat "y ~ g" --alternative less --until decided': (
         rs.permutation_test,
         rp.t_stat("y ~ g"),

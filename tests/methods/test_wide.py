@@ -9,16 +9,16 @@ from scipy import stats
 
 import resample_engine as rs
 import resample_plugins as rp
-from resample_engine.methods import counting
+from resample_engine.methods import tail_counts
 
 ONE = {"seed": 3, "workers": 1}
 
 
 @pytest.fixture
 def counts_early(monkeypatch):
-    monkeypatch.setattr(counting, "MANY_VALUES", 2)
-    monkeypatch.setattr(counting, "MOST_KEPT", 1000)
-    monkeypatch.setattr(counting, "MOST_KEPT_OF_MANY", 1000)
+    monkeypatch.setattr(tail_counts, "MANY_VALUES", 2)
+    monkeypatch.setattr(tail_counts, "MOST_KEPT", 1000)
+    monkeypatch.setattr(tail_counts, "MOST_KEPT_OF_MANY", 1000)
 
 
 def columns(n, k=300, seed=0):
@@ -66,7 +66,7 @@ def test_counts_of_t_are_those_of_the_null_distribution(
     x, statistic = columns(40), rp.t_stat(equal_var=equal_var)
     options = ONE | {"n_resamples": 700, "alternative": alternative}
     test = rs.permutation_test((x[:first], x[first:]), statistic, **options)
-    assert test.route == "counts"
+    assert test.route == "studentized sums"
     check_counts(test)
     expected = stats.ttest_ind(x[:first, :40], x[first:, :40], equal_var=equal_var)
     np.testing.assert_allclose(test.statistic[:40], expected.statistic, atol=1e-12)
@@ -75,7 +75,7 @@ def test_counts_of_t_are_those_of_the_null_distribution(
 def test_differences_of_means_are_adjusted_on_their_own_scales(counts_early):
     x = columns(40)
     test = rs.permutation_test((x[:15], x[15:]), "mean_difference", n_resamples=700, **ONE)
-    assert test.route == "counts"
+    assert test.route == "studentized sums"
     check_counts(test, np.where(np.ptp(x, axis=0), x.std(axis=0), 1))
 
 
@@ -85,7 +85,7 @@ def test_signs_and_pairs_are_counted(counts_early, n):
     one = rs.permutation_test(x, rp.t_stat(), n_resamples=700, **ONE)
     pairs = rs.permutation_test((x, y), rp.t_stat(paired=True), n_resamples=700, **ONE)
     for test in one, pairs:
-        assert (test.route, test.exact) == ("counts", n == 9)
+        assert (test.route, test.exact) == ("studentized sums", n == 9)
     check_counts(pairs)
     np.testing.assert_array_equal(one.pvalue, one.origin.whole().pvalue)
     expected = stats.ttest_rel(x[:, :10], y[:, :10]).statistic
@@ -96,7 +96,7 @@ def test_groups_that_are_wholly_apart_keep_their_own_arrangement(counts_early):
     x = columns(10, 80)
     x[:, 0], x[:, 1] = np.arange(10) < 4, x[:, 1] + 1e7 * (np.arange(10) < 4)
     test = rs.permutation_test((x[:4], x[4:]), rp.t_stat(), **ONE)
-    assert test.route == "counts"
+    assert test.route == "studentized sums"
     assert test.pvalue[:2].tolist() == [1 / 210] * 2
 
 
@@ -105,7 +105,7 @@ def test_groups_that_are_wholly_apart_keep_their_own_arrangement(counts_early):
     [
         (rp.anova(". ~ h"), {}, "sums"),
         (rp.t_stat(". ~ g"), {"groups": "h"}, "sums"),
-        (rp.t_stat(". ~ g"), {"strata": "s"}, "counts"),
+        (rp.t_stat(". ~ g"), {"strata": "s"}, "studentized sums"),
         (rp.t_stat(". ~ g", trim=0.2), {}, "sorted"),
     ],
 )
@@ -217,6 +217,7 @@ def trial(k):
         ("g + age", {}, {}),
         ("g + age", {"weights": "w"}, {"strata": "site", "null_value": 0.5}),
         ("g + age", {}, {"groups": "site"}),
+        ("g + age", {}, {"weights": "w"}),
         ("g + age | site", {}, {"permute": "signs"}),
     ],
 )
@@ -235,9 +236,10 @@ def test_ols_tests_each_response_as_it_would_alone(right, model, options):
     )
 
 
+@pytest.mark.parametrize("weights", [None, np.arange(36) % 4])
 @pytest.mark.parametrize("scheme", ["iid", "bayesian"])
-def test_ols_bootstraps_each_response_as_it_would_alone(scheme):
-    options = ONE | {"n_resamples": 50, "scheme": scheme}
+def test_ols_bootstraps_each_response_as_it_would_alone(scheme, weights):
+    options = ONE | {"n_resamples": 50, "scheme": scheme, "weights": weights}
     fit = rs.bootstrap(trial(2), rp.ols(". ~ g + age"), **options)
     alone = rs.bootstrap(trial(2), rp.ols("y1 ~ g + age"), **options)
     np.testing.assert_allclose(fit.distribution[:, 3:], alone.distribution)
@@ -249,6 +251,6 @@ def test_ols_of_many_responses_is_counted(counts_early, terms, permute):
     data = trial(280).assign(y3=1.0)
     statistic = rp.ols(". ~ g + age", terms=terms)
     test = rs.permutation_test(data, statistic, permute=permute, n_resamples=300, **ONE)
-    assert test.route == "counts"
+    assert test.route == "studentized sums"
     assert test.names[0] == ("y0" if terms else "y0: g")
     check_counts(test)

@@ -18,7 +18,7 @@ PLOTTED = 999
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CountedTestResult(TestResult):
+class TailCountsResult(TestResult):
     """A `TestResult` that keeps counts. Its `replicates` are empty.
 
     Attributes
@@ -80,7 +80,7 @@ class CountedTestResult(TestResult):
     @classmethod
     def like(
         cls, test: TestResult, counted: Mapping[str, Any], first: Callable[[int, Any], np.ndarray]
-    ) -> CountedTestResult:
+    ) -> TailCountsResult:
         """Return `test` with counts in place of its replicates.
 
         `first(n, places)` gives the first n replicates of the values at those places.

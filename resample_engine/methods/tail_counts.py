@@ -13,8 +13,8 @@ from ..engine.replicate import Replicator
 from ..engine.studentized import StudentizedSums
 from ..errors import InputError
 from ..inference.pvalues import NullMoments, StepDown, Tails, count_tails
-from ..results.counted import CountedTestResult
 from ..results.hypothesis import TestResult
+from ..results.tail_counts import TailCountsResult
 from ..scheduler import Plan, Runner
 from ..tiles import joined, spans, tile_size
 from .call import FIRST_REPLICATES, MOST_VALUES
@@ -42,7 +42,9 @@ Compare = Callable[[np.ndarray], np.ndarray]
 Candidates = Callable[[], Iterable[StudentizedSums]]
 
 
-def counted(compare: Compare, candidates: Candidates, run: Run, n: int) -> CountedRun | None:
+def keeping_counts(
+    compare: Compare, candidates: Candidates, run: Run, n: int
+) -> TailCountsRun | None:
     """Return `run` as one that keeps only counts, if its `n` replicates are too many to keep."""
     size, many = n * run.width, run.width >= MANY_VALUES
     if n <= FIRST_REPLICATES or run.bounds or size <= (MOST_KEPT_OF_MANY if many else MOST_KEPT):
@@ -56,7 +58,7 @@ def counted(compare: Compare, candidates: Candidates, run: Run, n: int) -> Count
         return None
     given = {field.name: getattr(run, field.name) for field in fields(run)}
     given |= {"rows": rows, "counting": None}
-    return CountedRun(**given, compare=compare, first=first, match=found)
+    return TailCountsRun(**given, compare=compare, first=first, match=found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +122,7 @@ class _Match:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CountedRun(Run):
+class TailCountsRun(Run):
     """A run whose `rows` are only its first few.
 
     Attributes
@@ -156,10 +158,10 @@ class CountedRun(Run):
             rows = self.replicator(runner, 0, self.reached)
         return self.build(rows, origin=None, route=self.replicator.route)  # type: ignore[no-any-return]
 
-    def _fit_for(self, n: int) -> CountedRun:
+    def _fit_for(self, n: int) -> TailCountsRun:
         return self
 
-    def _reaching(self, runner: Runner, count: int) -> CountedRun:
+    def _reaching(self, runner: Runner, count: int) -> TailCountsRun:
         run = self
         if self.counter is None or self._standardising(count) != self._standardising(self.reached):
             run = self._prepared(runner, self._standardising(count))
@@ -174,7 +176,7 @@ class CountedRun(Run):
             return 0
         return count if self.count else min(count, STANDARDISING)
 
-    def _prepared(self, runner: Runner, standardising: int) -> CountedRun:
+    def _prepared(self, runner: Runner, standardising: int) -> TailCountsRun:
         """Return the run with nothing counted yet, and with the means to count."""
         first, match, moments = self.first, self.match, None
         (observed, replicates), alternative = first.compared, first.alternative
@@ -197,7 +199,7 @@ class CountedRun(Run):
             counter = partial(_counts, partial(count_tails, observed, **options), steps, blocks)
         return replace(self, reached=0, counts=0.0, steps=steps, counter=counter)
 
-    def _built(self) -> CountedTestResult:
+    def _built(self) -> TailCountsResult:
         assert self.steps is not None
         *tails, totals, hits, failed = self.counts.astype(np.int64)
         plain = Tails(counts=np.array(tails), totals=totals, exact=self.first.exact)
@@ -208,9 +210,9 @@ class CountedRun(Run):
             "run": self.reached,
             "failed": int(failed[0]),
         }
-        route = "counts" if self.match else self.first.route
+        route = "studentized sums" if self.match else self.first.route
         test = replace(self.first, origin=self, route=route)
-        return CountedTestResult.like(test, counts, self._first_of)
+        return TailCountsResult.like(test, counts, self._first_of)
 
     def _first_of(self, n: int, places: np.ndarray) -> np.ndarray:
         def chosen(rows: np.ndarray) -> np.ndarray:
