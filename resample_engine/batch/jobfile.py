@@ -193,6 +193,11 @@ class _NoData:
     def to_pandas(self) -> NoReturn:
         raise _Accepted
 
+    @property
+    def columns(self) -> NoReturn:
+        """A formula with a dot asks for these first."""
+        raise _Accepted
+
 
 def _checked(call: Any, statistic: Any, key: str, value: Any) -> Any:
     """`value`, if `call` has no objection to it. A call checks its options before its data."""

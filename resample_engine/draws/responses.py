@@ -194,14 +194,15 @@ class SharedNoise(Draws):
     ----------
     design
         It reports the T tested coefficients.
-    residuals
-        Responses × T × n.
+    residuals, scales
+        Responses × T × n, and the T × n factors that adjust them for their leverage.
     names, responses
         The names of the tested values, response by response, and the n × r responses as given.
     """
 
     design: FixedDesign
     residuals: np.ndarray
+    scales: np.ndarray
     noise: Noise
     names: Sequence[str]
     responses: np.ndarray
@@ -215,7 +216,7 @@ class SharedNoise(Draws):
         count, terms, n = self.residuals.shape
         out = np.empty((len(tile), count, terms))
         for term in range(terms):
-            errors = self.noise.of(tile, self.residuals[:, term]).reshape(-1, n)
+            errors = self.noise.of(tile, self.residuals[:, term] * self.scales[term]).reshape(-1, n)
             fit = FixedFit(self._designs[term], errors)
             out[..., term] = (fit.coefficients / fit.robust_errors).reshape(count, -1).T
         return out.reshape(len(tile), -1)
@@ -229,8 +230,9 @@ class SharedNoise(Draws):
                 "A resample of several responses cannot be rebuilt through a transform. Put the "
                 "transformed responses in columns of their own."
             )
-        own = self.residuals[:, 0 if name is None else self.names.index(name) % terms]
-        change, root = self.noise.of(self.noise.tile(i, i + 1), own)[:, 0] - own, self.design.ones
+        term = 0 if name is None else self.names.index(name) % terms
+        own, root = self.residuals[:, term], self.design.ones
+        change = self.noise.of(self.noise.tile(i, i + 1), own * self.scales[term])[:, 0] - own
         change = np.divide(change, root, out=np.zeros_like(change), where=root > 0)
         return dataset.with_responses(self.responses + change.T).rebuild(Draw(), altered=True)
 

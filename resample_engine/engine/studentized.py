@@ -104,7 +104,7 @@ class StudentizedSums:
         def count(start: int, stop: int) -> np.ndarray:
             found = np.zeros((5, len(order)))
             for low, high in spans(start, stop, kernels.HEIGHT):
-                kernels.count_extremes(np.ascontiguousarray(tile(low, high), float), *fixed, found)
+                kernels.count_extremes(found, np.ascontiguousarray(tile(low, high), float), *fixed)
             out = np.zeros((len(sides) + 3, k))
             out[:-2, order] = [*found[sides], stop - start - found[kernels.UNDEFINED]]
             out[-2:, : len(order)] = found[[kernels.HITS, kernels.FAILED]]
@@ -206,7 +206,7 @@ def of_coefficients(draws: SharedNoise) -> Iterator[StudentizedSums]:
     With an orthonormal design q and noise e, a coefficient is its direction · e, and its variance
     is hc3 · (e - qq'e)². That is hc3 · e² plus a quadratic form of at most twice the design's rank.
     """
-    design, residuals, tile = draws.design, draws.residuals, draws.noise.tile
+    design, residuals, tile = draws.design, draws.residuals * draws.scales, draws.noise.tile
     q, flips = design.q, draws.noise.units is not None
     directions, hc3 = np.nan_to_num(design.directions), np.nan_to_num(design.hc3)
     count, n = directions.shape

@@ -58,6 +58,10 @@ class SampledReducer(Reducer):
     def extended(self) -> Reducer:
         return self.of(self.inner.extended())
 
+    def of_column(self, j: int, count: int) -> tuple[Reducer, np.ndarray] | None:
+        own = self.inner.of_column(j, count)
+        return own and (self.of(own[0]), np.append([0, 1], 2 + own[1]))
+
     def read(self, table: Table) -> np.ndarray:
         return np.column_stack([self.inner.read(table), table.columns[WEIGHTS]])
 

@@ -25,7 +25,7 @@ def by_columns(form: Form, table: Table) -> Form:
     layout: Any = table.layout
     if isinstance(form, Function):
         assert form.finish is not None
-        plain = {field.name: getattr(form, field.name) for field in fields(Function)}
+        plain: Any = {field.name: getattr(form, field.name) for field in fields(Function)}
         return Function(**plain | {"finish": partial(_each_column, form.finish, layout.labels)})
     if not isinstance(layout, PairedTables):
         return form

@@ -10,7 +10,7 @@ from typing import Annotated
 import numba
 import numpy as np
 
-from ..compiling import IntegerMatrix, Integers, Matrix, Stack, helper, kernel, summing
+from ..compiling import IntegerMatrix, Integers, Matrix, Output, Stack, helper, kernel, summing
 
 Singles = Annotated[np.ndarray, numba.types.Array(numba.float32, 2, "C", readonly=True)]
 
@@ -103,6 +103,7 @@ def _screen(
 
 @kernel
 def count_extremes(
+    out: Output,
     tile: Matrix,
     flips: bool,
     weights: Stack,
@@ -117,7 +118,6 @@ def count_extremes(
     limits: Matrix,
     absolute: bool,
     folded: bool,
-    out: Annotated[np.ndarray, numba.float64[:, ::1]],
 ) -> None:
     """Add the counts of a tile of up to `HEIGHT` replicates to `out`.
 

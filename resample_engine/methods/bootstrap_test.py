@@ -25,6 +25,7 @@ from ..draws.schemes import (
 )
 from ..engine.distinct import MOST_EXPANDED
 from ..errors import InputError
+from ..estimators.multivariate import MultivariateEstimator
 from ..inference.pvalues import ALTERNATIVES
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
@@ -34,6 +35,7 @@ from .composed_tests import by_items, count_contrasts, has_items, of_transformed
 from .counted_tests import counted_test
 from .hypotheses import alternative_of, asked_alternative, check_null_value, nulls_of
 from .inversion import inverted, rests_on_few_clusters
+from .multivariate_tests import MultivariateTest
 from .profiles import Profile, invertible
 from .regression_tests import RegressionTest, tested_by
 from .run import Run, check_rule
@@ -140,6 +142,8 @@ def _run(call: Call, null_value: Any, options: Options) -> Run:
             return run
         if _needs_every_row(call, options):
             call = call.in_memory(_IMPOSING)
+    if isinstance(call.estimator, MultivariateEstimator):
+        return _of_responses(call, null_value, options)
     if scores := ScoreTest.of(call, options.alternative, null_value):
         return scores.bootstrap(options.scheme if options.chosen else None, options.most)
     if has_items(call) or isinstance(call.estimator.form, Derived):
@@ -222,6 +226,17 @@ def _scheme_for(form: Form, given: str | Scheme | None, **options: Any) -> Schem
             "with rs.monte_carlo_test."
         )
     return scheme
+
+
+def _of_responses(call: Call, null_value: Any, options: Options) -> Run:
+    """Return the wild test of several responses, or where that does not serve, their intervals'."""
+    scheme, chosen, alternative, most = options
+    if isinstance(scheme, Wild) and alternative != "interval":
+        test = MultivariateTest.of_call(call, alternative, None, null_value)
+        if chosen or alternative or not rests_on_few_clusters(test.of_design()).any():
+            return test.bootstrap(scheme, most)
+    nulls = nulls_of(null_value, call.estimator.values.names, 0.0)
+    return by_interval(call, nulls, options._replace(scheme=scheme if chosen else IID))
 
 
 def _of_regression(call: Call, null_value: Any, options: Options) -> Run:

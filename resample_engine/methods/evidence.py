@@ -14,6 +14,7 @@ from ..draws.units import stable_order
 from ..engine.jackknife import LeaveOneOut
 from ..errors import ReplicateError
 from ..estimators.linear import LinearEstimator
+from ..estimators.multivariate import MultivariateEstimator
 from ..inference.clusters import FEWEST_CLUSTERS, ClusterDesign
 from ..inference.defaults import Evidence, has_few_clusters
 from ..inference.series import FEWEST_RUNS
@@ -112,16 +113,24 @@ def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
 def _of_coefficients(deletions: LeaveOneOut) -> ClusterDesign | None:
     """The clusters' design, if the values are the coefficients of a fit."""
     estimator, clusters = deletions.estimator, deletions.units.clusters
+    if isinstance(estimator, MultivariateEstimator):
+        return _of_rows(estimator.model, clusters, len(estimator.responses))
     if not isinstance(estimator, LinearEstimator) or not estimator.of_coefficients:
         return estimator.cluster_design
     if estimator.whitening is not None and (sums := deletions.unit_sums) is not None:
         report = estimator.whitening.report
         return ClusterDesign(partial(_unpacked, sums, report.shape[1]), report)
+    return _of_rows(estimator, clusters)
+
+
+def _of_rows(
+    estimator: LinearEstimator, clusters: Labels | None, responses: int = 1
+) -> ClusterDesign:
     assert clusters is not None
     design = estimator.fit.design
     basis = design.across_clusters
     loadings = np.pad(design.loadings, ((0, 0), (0, basis.shape[1] - design.q.shape[1])))
-    return ClusterDesign(partial(_by_cluster, basis, clusters), loadings)
+    return ClusterDesign(partial(_by_cluster, basis, clusters), np.tile(loadings, (responses, 1)))
 
 
 def _by_cluster(basis: np.ndarray, clusters: Labels) -> Iterator[np.ndarray]:

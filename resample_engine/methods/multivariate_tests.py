@@ -1,4 +1,4 @@
-"""Freedman-Lane tests of many responses, whose residuals all move together."""
+"""Freedman-Lane and wild bootstrap tests of many responses, whose residuals all move together."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from ..engine.replicate import replicate
 from ..engine.studentized import of_coefficients
 from ..errors import InputError
 from ..estimators.multivariate import MultivariateEstimator
+from ..estimators.values import Values
 from .call import Call
 from .hypotheses import Hypothesis, nulls_in_words, nulls_of, side_of
 from .profiles import Profile
@@ -78,11 +79,18 @@ class MultivariateTest(RegressionTest):
             hypothesis = replace(hypothesis, words=words, classical=classical)
         return cls(hypothesis, model, chosen.tolist())
 
+    def of_design(self) -> RegressionTest:
+        """Return the test of the chosen terms alone, for questions about the design."""
+        names = tuple(self.estimator.values.names[j] for j in self.chosen or ())
+        terms = replace(self.hypothesis, values=Values(names, False), observed=np.zeros(len(names)))
+        return RegressionTest(terms, self.estimator, self.chosen)
+
     @cached_property
     def _bases(self) -> list[BaseFit]:
-        """The null fits of the design's own response, which show what each null removes."""
-        estimable = np.isfinite(self.estimator.estimate)
-        return [self.estimator.under_null(j) for j in self.chosen or () if estimable[j]]
+        """The design's null fits. Their residuals are 1, to show how a scheme would scale any."""
+        model, ones = self.estimator, np.ones(self.estimator.dataset.n)
+        estimable = [j for j in self.chosen or () if np.isfinite(model.estimate[j])]
+        return [replace(model.under_null(j), residuals=ones) for j in estimable]
 
     def _run(self, noise: Noise, bases: list[BaseFit], how: str, notes: Sequence[str] = ()) -> Run:
         hypothesis, many = self._hypothesis, self._call.estimator
@@ -93,7 +101,9 @@ class MultivariateTest(RegressionTest):
         shares = np.nan_to_num(hypothesis.estimates - hypothesis.nulls).reshape(-1, len(directions))
         shares /= np.fmax(np.vecdot(directions, directions), 1e-300)
         residuals = many.fit.residuals[:, None] + shares[..., None] * directions
-        draws = SharedNoise(design, residuals, noise, names, many.matrix)
+        scales = np.ones(directions.shape)
+        scales[np.isfinite(self.estimator.estimate[self.chosen])] = [b.residuals for b in bases]
+        draws = SharedNoise(design, residuals, scales, noise, names, many.matrix)
         tested = many.giving(hypothesis.values, *many.functions)
         problem = Problem.fixed(self._call.title, tested, draws)
         run = hypothesis.run(

@@ -93,8 +93,8 @@ def _notes(names: np.ndarray, small: np.ndarray, used: np.ndarray, bounds: np.nd
         f"The p-value of {{}} is below {SMALLEST:g}, so only an upper bound is given.": names[
             bounds
         ],
-        "The p-value of {} is not refined, because no estimate of it was precise enough. It is "
-        "the plain count, which is never below 1 / (n_resamples + 1).": names[small[~used[small]]],
+        "The p-value of {} is not refined, because no estimate of it could be made precise "
+        "enough. It is the plain count.": names[small[~used[small]]],
     }
     return [text.format(listing(own.tolist())) for text, own in sentences.items() if len(own)]
 

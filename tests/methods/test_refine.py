@@ -132,6 +132,16 @@ def test_benjamini_hochberg_finds_ten_true_genes_among_5000(tmp_path):
     )
 
 
+def test_each_weighted_column_is_refined_as_it_would_be_alone():
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(40, 40)), rng.uniform(1, 2, 40)
+    x[:, 3] += 1.5
+    test = rs.permutation_test(x, "t_stat", weights=weights, n_resamples=99, **ONE)
+    alone = rs.permutation_test(x[:, 3], "t_stat", weights=weights, n_resamples=99, **ONE)
+    assert test.pvalue["3"] == pytest.approx(alone.pvalue, rel=0.1, abs=0)
+    assert alone.pvalue < 1e-6
+
+
 APART = np.arange(30.0) + 20, np.arange(30.0)
 
 

@@ -236,6 +236,32 @@ def test_ols_tests_each_response_as_it_would_alone(right, model, options):
     )
 
 
+@pytest.mark.parametrize("groups", [None, np.arange(36) % 12])
+def test_ols_gives_each_response_the_wild_test_that_it_would_have_alone(groups):
+    options = ONE | {"n_resamples": 99, "groups": groups}
+    test = rs.bootstrap_test(trial(2), rp.ols(". ~ g + age"), **options)
+    alone = rs.bootstrap_test(trial(2), rp.ols("y1 ~ g + age"), **options)
+    np.testing.assert_allclose(test.null_distribution[:, 2:], alone.null_distribution)
+    np.testing.assert_allclose(test.pvalue[2:], alone.pvalue)
+    np.testing.assert_allclose(test.resample(5, "y1: g")["y1"], alone.resample(5, "g")["y1"])
+
+
+def test_ols_on_few_clusters_tests_each_response_by_its_own_interval():
+    options = ONE | {"n_resamples": 99, "groups": np.arange(36) % 5}
+    test = rs.bootstrap_test(trial(2), rp.ols(". ~ g + age", terms=["g"]), **options)
+    alone = rs.bootstrap_test(trial(2), rp.ols("y1 ~ g + age", terms=["g"]), **options)
+    assert test.pvalue["y1"] == pytest.approx(alone.pvalue["g"])
+
+
+def test_a_job_file_takes_a_dot_and_options(tmp_path):
+    trial(3).to_csv(tmp_path / "trial.csv", index=False)
+    (tmp_path / "jobs.toml").write_text(
+        'data = "trial.csv"\n[jobs.all]\nrun = "permutation_test"\nplugin = "t_stat"\n'
+        'args = [". ~ g"]\noptions = { refine = true, n_resamples = 99 }\n'
+    )
+    assert rs.run(tmp_path / "jobs.toml", workers=1)["all"].names == ("age", "y0", "y1", "y2")
+
+
 @pytest.mark.parametrize("weights", [None, np.arange(36) % 4])
 @pytest.mark.parametrize("scheme", ["iid", "bayesian"])
 def test_ols_bootstraps_each_response_as_it_would_alone(scheme, weights):
