@@ -115,7 +115,9 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("decision", "coefficients", "instruments", "compare"), _FUNCTION),
     "levels": (lambda value: callable(value) or _is_list(value), "a function or a list"),
     **dict.fromkeys(("keys", "within"), _LIST),
-    **dict.fromkeys(("paired", "learns", "grows", "ordered", "cross", "classifier"), _FLAG),
+    **dict.fromkeys(
+        ("paired", "learns", "learns_frequencies", "grows", "ordered", "cross", "classifier"), _FLAG
+    ),
     **dict.fromkeys(("pooled", "marked"), _FLAG),
     **dict.fromkeys(("left_out", "trials"), _FUNCTION),
     "bounds": (_are_bounds, "two finite numbers, the lower one first"),

@@ -54,6 +54,9 @@ class Form:
     learns
         `False` promises that the values do not depend on which rows `prepare` sees, as long as they
         include every level. It then runs only once, on a sample if the data are on disk.
+    learns_frequencies
+        `False` promises that `prepare` depends on which distinct rows there are, and not on how
+        often each occurs. It then sees each row of a counted table only once.
     standard_error
         Called like `finish`. It makes studentized intervals available.
     classical_pvalue
@@ -122,6 +125,7 @@ class Form:
 
     prepare: Callable[..., Mapping[str, Any]] | None = None
     learns: bool = True
+    learns_frequencies: bool = True
 
     standard_error: Callable[..., Any] | None = None
     classical_pvalue: Callable[..., Any] | None = None
@@ -168,6 +172,11 @@ class Form:
     def needs_all_rows(self) -> bool:
         """Whether `prepare` has yet to learn something that depends on which rows it sees."""
         return self.prepare is not None and self.learns
+
+    @property
+    def needs_every_copy(self) -> bool:
+        """Whether `prepare` has yet to learn something that depends on the rows' counts."""
+        return self.needs_all_rows and self.learns_frequencies
 
     def prepared(self, data: Data, measured: Sequence[Hashable] = ()) -> Self:
         """This form with the fields that `prepare` finds in `data`."""

@@ -75,8 +75,8 @@ def gains_from_counting(form: Form) -> bool:
     if isinstance(form, Traced):
         return True
     if isinstance(form, Model):
-        return not form.needs_all_rows and (form.prepare or form.statistic) is not None
-    return not (form.needs_all_rows or isinstance(form, Weighted)) and _kind(form).may_count
+        return not form.needs_every_copy and (form.prepare or form.statistic) is not None
+    return not (form.needs_every_copy or isinstance(form, Weighted)) and _kind(form).may_count
 
 
 class _RowsNeeded(Exception):
@@ -112,7 +112,7 @@ def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> E
     """The estimator, or None if `dataset` is only a sample and the form needs all rows."""
     if is_sample and form.needs_all_rows:
         return None
-    if dataset.counts is not None and form.needs_all_rows:
+    if dataset.counts is not None and form.needs_every_copy:
         raise _RowsNeeded
     if dataset.is_wide_tuple and not isinstance(form, Composite):
         form = by_columns(form, dataset.table)

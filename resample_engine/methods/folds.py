@@ -89,9 +89,9 @@ class SplitRule:
             sizes = None
             if data.clusters is not None:
                 sizes = np.bincount(data.clusters.codes, data.counts).astype(np.int64)
-            splits: Splits = Random.of(self.cv, key, _units(responses, data), sizes)
+            splits: Splits = Random.of(self.cv, key, units_to_deal(responses, data), sizes)
         elif self._random:
-            splits = self.cv.splits(key, _units(responses, data))
+            splits = self.cv.splits(key, units_to_deal(responses, data))
         else:
             splits = self._fixed(key, responses, predictors, data.sample)
             if data.clusters is not None and not self._loo:
@@ -183,7 +183,7 @@ def _of_classes(responses: Sequence[Response]) -> Response | None:
     return next((response for response in responses if response.classes is not None), None)
 
 
-def _units(responses: Sequence[Response], data: Source) -> Units:
+def units_to_deal(responses: Sequence[Response], data: Source) -> Units:
     """Return the rows or groups that are dealt out. Unless given, their strata are the classes."""
     strata, clusters = None if data.strata is None else data.strata.codes, data.clusters
     response = _of_classes(responses)
@@ -191,7 +191,8 @@ def _units(responses: Sequence[Response], data: Source) -> Units:
         strata = response.observed(data.sample.table).astype(np.int64)
     if strata is not None and clusters is not None:
         strata = Labels.of(_commonest(strata, clusters, data.counts)).codes[clusters.codes]
-    return Units.of(data.n, strata, clusters, data.counts)
+    n = data.n if data.counts is None else int(data.counts.sum())
+    return Units.of(n, strata, clusters, data.counts)
 
 
 def _commonest(strata: np.ndarray, clusters: Labels, counts: np.ndarray | None) -> np.ndarray:

@@ -13,6 +13,7 @@ from ..contract.composites import Derived
 from ..contract.forms import Form, Sums
 from ..data.reading import is_samples
 from ..data.source import Source
+from ..engine.distinct import MOST_EXPANDED
 from ..engine.jackknife import MOST_DELETIONS
 from ..errors import InputError
 from ..estimators.items import Item
@@ -126,13 +127,15 @@ def permutation_test(
             },
             together=together,
             stacked=stacked,
-            distinct=True,
+            distinct=not refine,
             strata=strata,
             groups=groups,
             weights=weights,
             counts=counts,
             nan_policy=nan_policy,
         )
+        if refine and counts is not None and call.source.n <= MOST_EXPANDED:
+            call = call.in_memory("refine=True tilts the odds of single rows")
         asked = asked or asked_alternative(call.estimator.form, None)  # It may be learned.
         test = partial(_run, alternative=asked, permute=permute, most=n_resamples)
         run = invertible(test, call, nulls.get("null_value"))
@@ -174,6 +177,8 @@ def _run(
         _check_own_null(call, null_value if shuffles else None)
         return scores.permutation(permute, most)
     form, stand_in = call.estimator.given, _stand_in(call)
+    if stand_in is None and form.permuted and form.permuted.studentized:
+        form = replace(form, null=None)  # The plain statistic tests only what is rearranged.
     tested = tested_by((stand_in or call).estimator.form)
     if tested is None:
         if null_value is not None and stand_in is None and (location := Location.of(call)):
@@ -267,7 +272,8 @@ def _check_own_null(call: Call, null_value: Any) -> None:
 
 def _loses_amounts(tested: Form, data: Source) -> bool:
     """Whether a stand-in would score the rows without their weights or counts, or refuse them."""
-    if data.is_weighted and not gains_from_counting(tested):
+    too_large = data.request.counts is not None and data.n > MOST_EXPANDED
+    if (data.is_weighted or too_large) and not gains_from_counting(tested):
         return True
     return tested.needs_all_rows and isinstance(tested, Sums) and data.sample.counts is not None
 

@@ -31,8 +31,9 @@ from ..validation.response import Response
 from ..validation.scorers import metrics_of
 from ..validation.study import Study
 from .call import describe, given_options, open_data
+from .counted_folds import MOST_EXPANDED, dealt_to_folds, fits_copies_by_weight
 from .dots import without_dots
-from .folds import SplitRule
+from .folds import SplitRule, units_to_deal
 
 Y = "y"
 """The label of the response, for data that are passed as (X, y)."""
@@ -115,11 +116,14 @@ class StudyCall:
             return {"data": identity, "plugin": self.models, "options": self.options | options}
 
         seed = runner.begin(seed, job)
-        if data.sample.counts is not None:
-            data = Counted(data.sample).load("each copy of a row has a fold of its own")
-        study = self._study(data, seed)
+        described: Source = data
+        if data.sample.counts is None:
+            study = self._study(data, seed)
+        else:
+            described = Counted(data.sample)
+            study = self._study_of_counts(described, seed, shuffles=bool(options))
         # Fold labels were read as strata, which they are not.
-        sizes = [s for s in describe(study.source) if not (self.rule.is_labels and "strata" in s)]
+        sizes = [s for s in describe(described) if not (self.rule.is_labels and "strata" in s)]
         notes = [note for response in study.responses for note in response.notes()]
         return study, {
             "details": ", ".join([*sizes, study.splits.words]),
@@ -130,6 +134,21 @@ class StudyCall:
                 *dict.fromkeys(notes),
             ),
         }
+
+    def _study_of_counts(self, counted: Counted, seed: int, *, shuffles: bool) -> Study:
+        """A large table stays counted for one set of folds, if weights stand in for its copies."""
+        data, folds = counted.sample, self.rule.cv
+        plain = isinstance(folds, int) and self.rule.repeats == 1 and data.clusters is None
+        plain = plain and 1 < folds < counted.n // data.n and counted.n > MOST_EXPANDED
+        plain = plain and not shuffles and all(m.from_sums or m.influence for m in self.metrics)
+        if not (plain and all(fits_copies_by_weight(model, data.table) for model in self.models)):
+            return self._study(counted.load("each copy of a row has a fold of its own"), seed)
+        table = CachingTable.of(data.table)
+        responses = tuple(Response.of(self.models, metric, table) for metric in self.metrics)
+        units = units_to_deal(responses, data)
+        data, splits = dealt_to_folds(data, units, folds, key_of(seed, "folds"))
+        data = replace(data, table=CachingTable.of(data.table))
+        return Study(data, splits, responses, key_of(seed, "plugin"), lambda data: splits)
 
     def _study(self, data: Source, seed: int) -> Study:
         """Data on disk are loaded unless both the splits and the metrics allow streaming."""

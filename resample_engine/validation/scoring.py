@@ -12,7 +12,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..caching import cached_property
+from ..data.columns import Role
 from ..data.source import Chunk
+from ..data.table import Table
 from ..draws.splits import Splits
 from ..estimators.training import CachingTable
 from ..kernels.folds import average_losses
@@ -27,6 +29,9 @@ MOST_TRAINING_ROWS = 10**7
 """Past this many rows in a repeat's training sets, only some, and at least ten, are scored."""
 
 REPEATS_PER_THREAD = 10
+
+COPIES = Role("copies")
+"""The column that says how many independent rows share a row's weight, if there is one."""
 
 Chosen = np.ndarray | slice
 Total = TypeVar("Total")
@@ -52,19 +57,17 @@ class Losses:
     totals: np.ndarray | None
 
     @classmethod
-    def of(
-        cls, totals: np.ndarray, clusters: Folds | None, unit: float, weights: np.ndarray | None
-    ) -> Losses:
+    def of(cls, totals: np.ndarray, clusters: Folds | None, unit: float, table: Table) -> Losses:
         """Average the (M + 1) × rows `totals`, whose last row counts repeats, in place."""
         products = average_losses(totals, 1 / unit)
-        if weights is not None:
+        if (weights := table.weights) is not None:
             totals *= weights
         if clusters is not None:
             return cls(np.column_stack([clusters.sums(row) for row in totals]), None)
         if weights is not None:
-            return cls(
-                totals @ totals.T, np.append(totals.sum(axis=1), np.count_nonzero(totals[-1]))
-            )
+            copies = table.columns.get(COPIES, np.ones(len(weights)))
+            count = copies @ (totals[-1] > 0)
+            return cls(totals / copies @ totals.T, np.append(totals.sum(axis=1), count))
         sums = unpack(products, len(totals))
         return cls(sums, np.append(sums[-1], sums[-1, -1]))
 
@@ -172,7 +175,7 @@ def jackknifed_losses(study: Study, response: Response, fits: list[list[Fits]]) 
         if len(rows):
             totals.add(used, list(values))
     by_bundle = Folds(bundles, int(bundles.max()) + 1)
-    return Losses.of(totals.totals, by_bundle, response.unit, study.table.weights)
+    return Losses.of(totals.totals, by_bundle, response.unit, study.table)
 
 
 def _sum_over_rows(
@@ -214,7 +217,7 @@ def _held_out(
     seconds = 5e-9 * n * len(fits) if n > 30_000 else 0
     found = map_on_threads(of_some, range(0, len(fits), REPEATS_PER_THREAD), seconds)
     totals, sums = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), found)
-    losses = Losses.of(totals.totals, rows.clusters, response.unit, weights)
+    losses = Losses.of(totals.totals, rows.clusters, response.unit, rows.cached.table)
     return HeldOutSums(np.array(sums), losses, int(totals.failed.sum()))
 
 

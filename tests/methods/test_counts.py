@@ -225,6 +225,24 @@ def test_a_billion_rows_are_never_built(never_expanded):
     assert jack.standard_error == pytest.approx(error, rel=1e-3)
 
 
+def test_a_billion_rows_are_cross_validated_and_scored(never_expanded):
+    share = np.average(BILLION.y, weights=BILLION.n)
+    error = np.sqrt(share * (1 - share) / 1e9)
+    result = rs.cross_validate(BILLION, rp.ols("y ~ arm"), counts="n", seed=1)
+    assert result.score == pytest.approx(share * (1 - share))
+    assert result.standard_error == pytest.approx((1 - 2 * share) * error, rel=1e-4)
+    result = rs.cross_validate(BILLION, rp.logistic("y ~ arm"), counts="n", metric="accuracy")
+    assert (result.score, result.standard_error) == pytest.approx((1 - share, error))
+    test = rs.permutation_test(BILLION, rp.chi_square("y ~ arm"), counts="n", seed=1)
+    expected = stats.chi2_contingency(BILLION.n.to_numpy().reshape(2, 2), correction=False)
+    assert test.pvalue == pytest.approx(expected.pvalue, abs=0.006)
+    scored = BILLION.assign(guess=[0, 0, 1, 1])
+    recall = rs.bootstrap(scored, rp.metric("recall", "y", "guess"), counts="n", seed=1)
+    assert recall.standard_error == pytest.approx(0.5 / 1e4, rel=0.03)
+    r = rs.permutation_test(scored, rp.correlation("y", "guess"), counts="n", seed=1)
+    assert r.pvalue == pytest.approx(expected.pvalue, abs=0.008)
+
+
 @pytest.mark.parametrize("statistic", [rp.ratio("y", "x"), rp.ols("y ~ x"), rp.median("y")])
 def test_clusters_are_drawn_with_all_their_copies(statistic):
     data = table().assign(school=lambda d: d.index % 12)

@@ -131,6 +131,7 @@ def chi_square(formula: str) -> rs.Sums:
         by=parsed,
         responses=parsed.response_columns,
         prepare=prepare,
+        learns_frequencies=False,
         finish=_pearson,
         classical_pvalue=_pearson_pvalue,
         n_groups=SEVERAL,

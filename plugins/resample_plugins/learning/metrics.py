@@ -65,6 +65,7 @@ def metric(name: str | rs.Metric, observed: Hashable, predicted: Columns) -> rs.
         columns=[observed, *columns],
         prepare=prepare,
         learns=name.takes != "numbers",
+        learns_frequencies=False,
         null_value=name.by_chance,
         permute=observed,
         refuses={"signs", "within_pairs"},

@@ -121,7 +121,9 @@ def glm(
 
     fields = of_response(parsed, *columns.values(), labels=classifier)
     if parsed.absorbed:
-        return rs.Equations(columns=fields["columns"], prepare=prepare)
+        return rs.Equations(
+            columns=fields["columns"], prepare=prepare, learns_frequencies=parsed.learns
+        )
     known = [*parsed.predictor_columns, *(c for c in (offset, exposure) if c is not None)]
     fields["predictors"] = list(dict.fromkeys(known))
     return Glm(

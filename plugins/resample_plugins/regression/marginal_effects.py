@@ -78,4 +78,6 @@ def marginal_effects(model: str | rs.Linear | rs.Model) -> rs.Equations:
             "unsolved": specification.unsolved(base.name),
         }
 
-    return rs.Equations(columns=base.columns, prepare=prepare)
+    return rs.Equations(
+        columns=base.columns, prepare=prepare, learns_frequencies=base.needs_all_rows
+    )
