@@ -1,5 +1,7 @@
 """Counting the rows that repeat, and drawing new counts for them with one variate each."""
 
+import math
+
 import numpy as np
 
 from ..compiling import Integers, Matrix, Vector, helper, kernel
@@ -11,10 +13,31 @@ HEAVY = SHORT
 
 
 @helper
+def _hash(value: int, code: int) -> np.uint64:
+    """A word whose high bits depend on all of the key's."""
+    bits = np.uint64(value) + np.uint64(code) * GOLDEN
+    return (bits ^ (bits >> np.uint64(32))) * GOLDEN
+
+
+@helper
+def _surely_more(values: np.ndarray, codes: np.ndarray, most: int) -> bool:
+    """Whether more than `most` keys hash to different bits, of a set that stays in the cache."""
+    width = 9 + int(math.log2(most // 64 + 2))
+    seen, count = np.zeros(1 << (width - 6), np.uint64), np.uint64(0)
+    for i in range(len(values)):
+        bit = _hash(values[i], codes[i] if len(codes) else 0) >> np.uint64(64 - width)
+        at, place = bit >> np.uint64(6), bit & np.uint64(63)
+        count += ~(seen[at] >> place) & np.uint64(1)
+        seen[at] |= np.uint64(1) << place
+        if count > most:
+            return True
+    return False
+
+
+@helper
 def _slot(slots: np.ndarray, shift: np.uint64, value: int, code: int) -> np.uint64:
     """The place in the hash table that has this key, or else the empty one where it belongs."""
-    bits = np.uint64(value) + np.uint64(code) * GOLDEN
-    at = ((bits ^ (bits >> np.uint64(32))) * GOLDEN) >> shift
+    at = _hash(value, code) >> shift
     while slots[at, 3] and (slots[at, 0] != value or slots[at, 1] != code):
         at = (at + np.uint64(1)) & np.uint64(len(slots) - 1)
     return at
@@ -31,7 +54,7 @@ def tally(values: Integers, codes: Integers, most: int, recode: bool) -> tuple[n
     slots = np.zeros((1024, 4), np.int64)  # The value, the code, the first row and the count.
     recoded = np.empty(len(values) * recode, np.int64)
     while True:
-        room = len(slots) // 4
+        room = len(slots) // (4 if len(slots) < 2**14 else 2)
         while i < len(values) and size < room and cost <= most:
             code = codes[i] if len(codes) else 0
             at = _slot(slots, shift, values[i], code)
@@ -44,6 +67,8 @@ def tally(values: Integers, codes: Integers, most: int, recode: bool) -> tuple[n
             if recode:
                 recoded[i] = slots[at, 2]
             i += 1
+        if len(slots) == 1024 and i < len(values) and _surely_more(values, codes, most):
+            cost = most + 1
         if i == len(values) or cost > most:
             break
         old, slots, shift = slots, np.zeros((4 * len(slots), 4), np.int64), shift - np.uint64(2)
