@@ -217,7 +217,7 @@ def _held_out(
     seconds = 5e-9 * n * len(fits) if n > 30_000 else 0
     found = map_on_threads(of_some, range(0, len(fits), REPEATS_PER_THREAD), seconds)
     totals, sums = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), found)
-    losses = Losses.of(totals.totals, rows.clusters, response.unit, rows.cached.table)
+    losses = Losses.of(totals.totals, rows.clusters, response.unit, rows.table)
     return HeldOutSums(np.array(sums), losses, int(totals.failed.sum()))
 
 

@@ -372,3 +372,12 @@ def test_rows_without_enough_ties_and_functions_of_rows_are_not_counted():
     assert rs.bootstrap(data, rp.ratio("id", "rating"), n_resamples=9).route == "sums"
     assert rs.bootstrap(data.rating, lambda x: x.mean(), n_resamples=9).route == "rows"
     assert rs.bootstrap(data, rp.mean("rating"), groups="id", n_resamples=9).route == "sums"
+
+
+def test_a_tiny_pvalue_of_counted_or_tied_rows_is_refined():
+    data = pd.DataFrame({"g": list("aabb"), "y": [1, 0, 1, 0], "n": [200, 800, 100, 900]})
+    exact = stats.fisher_exact([[200, 800], [100, 900]], "greater").pvalue
+    options = {"alternative": "greater", "refine": True, "seed": 1}
+    for rows, counts in (data, "n"), (expand(data), None):
+        test = rs.permutation_test(rows, rp.mean_difference("y ~ g"), counts=counts, **options)
+        assert test.pvalue == pytest.approx(exact, rel=0.1, abs=0)
