@@ -127,15 +127,13 @@ def permutation_test(
             },
             together=together,
             stacked=stacked,
-            distinct=not refine,
+            distinct=True,
             strata=strata,
             groups=groups,
             weights=weights,
             counts=counts,
             nan_policy=nan_policy,
         )
-        if refine and counts is not None and call.source.n <= MOST_EXPANDED:
-            call = call.in_memory("refine=True tilts the odds of single rows")
         asked = asked or asked_alternative(call.estimator.form, None)  # It may be learned.
         test = partial(_run, alternative=asked, permute=permute, most=n_resamples)
         run = invertible(test, call, nulls.get("null_value"))
