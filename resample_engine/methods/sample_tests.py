@@ -35,6 +35,10 @@ _INSTEAD = (
     "interval."
 )
 _FEW_GROUPS = [f"With few or very unequal groups, this test rejects too often. {_INSTEAD}"]
+_FEW_GROUPS_UPPER_TAIL = [
+    "With few or very unequal groups, this test rejects too often. If each group lies within one "
+    "of the compared samples, rs.permutation_test with the same groups= holds its level."
+]
 _BLOCKS = [f"On a short or persistent series, this test rejects too often. {_INSTEAD}"]
 _NOT_STUDENTIZED = [
     "With so few rows this test rejects too often, because the statistic is not divided by its "
@@ -248,7 +252,8 @@ def _drawn(
     hypothesis = hypothesis.by_default("balanced" if counts else "interval")
     notes = [*resampling.notes]
     if data.clusters is not None and hypothesis.alternative != "interval":
-        notes += _FEW_GROUPS * (data.clusters.count < 50 or data.clusters.uneven())
+        few = _FEW_GROUPS_UPPER_TAIL if form.alternative == "greater" else _FEW_GROUPS
+        notes += few * (data.clusters.count < 50 or data.clusters.uneven())
     elif hypothesis.alternative in ALTERNATIVES and not form.studentized:
         notes += _NOT_STUDENTIZED * bool(
             resampling.has_standard_errors and call.estimator.sizes.min() < 50

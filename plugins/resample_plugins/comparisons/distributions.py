@@ -17,13 +17,16 @@ MOST_CATEGORIES = 1000
 
 
 def with_pooled_rows(*groups: np.ndarray) -> list[np.ndarray]:
-    """Each group's rows replaced, rank for rank, by evenly spaced ones of all the groups."""
+    """Each group's rows replaced, rank for rank, by evenly spaced ones of all the groups.
+
+    Rows are ranked by their first column, so that a cluster's long times stay long.
+    """
     pooled = np.vstack(groups)
-    pooled = pooled[np.lexsort(pooled.T)]
+    pooled = pooled[np.lexsort(pooled.T[::-1])]
     found = []
     for group in groups:
         places = (2 * np.arange(len(group)) + 1) * len(pooled) // (2 * len(group))
-        found.append(pooled[places[np.lexsort(group.T).argsort()]])
+        found.append(pooled[places[np.lexsort(group.T[::-1]).argsort()]])
     return found
 
 
