@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import hashlib
 import inspect
 import sys
@@ -99,10 +101,22 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
             "compiling for this run, as no cache folder is writable. "
             "Set NUMBA_CACHE_DIR to one that is, to compile once only."
         )
-    with event.install_listener("numba:compile", announcer):
+    with event.install_listener("numba:compile", announcer), _garbage_kept():
         compiled.compile(signature)
     compiled.disable_compile()
     return compiled
+
+
+@contextlib.contextmanager
+def _garbage_kept() -> Iterator[None]:
+    """Pause the garbage collector, which otherwise takes an eighth of the time of compiling."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _stamp(function: Callable[..., Any]) -> bytes:

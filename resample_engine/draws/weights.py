@@ -13,6 +13,7 @@ from ..kernels.orders import shuffled
 from ..kernels.subsets import subset_sums
 from ..kernels.sums import gather_sums, split_sums, tile_sums
 from ..kernels.weights import (
+    BLOCK,
     COIN,
     DIRICHLET,
     EXTENT,
@@ -21,6 +22,7 @@ from ..kernels.weights import (
     PLACE,
     POISSON,
     SHORT,
+    STRATUM,
     SUBSET,
     block_totals,
     drawn_rows,
@@ -239,6 +241,10 @@ class Weights(WeightDraws, Summation):
         blocks = self._blocks if blocks is None else blocks
         if self.totals is None:
             return np.zeros((len(blocks), stop - start))
-        return block_totals(
-            self.law, self.key, start, stop, blocks, self.stratum_totals(start, stop)
-        )
+        totals = self.stratum_totals(start, stop)
+        if blocks[:, EXTENT].max() > BLOCK:
+            return block_totals(self.law, self.key, start, stop, blocks, totals)
+        # Each stratum is one block, so small data never wait for that kernel to be compiled.
+        out = np.empty((len(blocks), stop - start))
+        out[:] = totals[blocks[:, STRATUM]]
+        return out
