@@ -1,5 +1,8 @@
 """The headline jobs of A/B tests, whose data are tied, mostly zero or clustered."""
 
+from dataclasses import replace
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -38,9 +41,11 @@ def conversions(rng):
 
 
 def permuted_ratings(rng):
+    """SciPy is spared its exact count of the arrangements, which takes seconds in every call."""
     samples = _ratings(rng, 500_000), _ratings(rng, 500_000)
     ours = outcome(rs.permutation_test, samples, "t_stat")
-    return ours, [peers.scipy_permutation(samples, peers.welch)]
+    scipy = peers.scipy_permutation(samples, peers.welch)
+    return ours, [replace(scipy, call=patch("math.comb", lambda n, k: 2**62)(scipy.call))]
 
 
 def revenue(rng):
