@@ -1,6 +1,7 @@
 """The same jobs in other libraries, each at the best settings that we found for one core."""
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from .agreement import Outcome, same_interval
@@ -310,14 +311,10 @@ def wildboottest_all(frame, formula):
     def call(count):
         from wildboottest.wildboottest import wildboottest
 
-        found = wildboottest(
-            smf.ols(formula, frame),
-            B=count,
-            cluster=frame["cluster"],
-            seed=1,
-            show=False,
-            parallel=False,
-        )
+        model = smf.ols(formula, frame)
+        options = {"B": count, "cluster": frame["cluster"], "seed": 1, "parallel": False}
+        slopes = model.exog_names[1:]
+        found = pd.concat(wildboottest(model, param=x, show=False, **options) for x in slopes)
         return Outcome(found["statistic"].to_numpy(float), found["p-value"].to_numpy(float))
 
     return Peer("wildboottest", call, least=9999)
