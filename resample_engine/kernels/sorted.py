@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..compiling import IntegerMatrix, Matrix, kernel
+from ..compiling import IntegerMatrix, Matrix, helper, kernel
 
 
 @kernel
@@ -16,25 +16,50 @@ def gathered(tile: Matrix, places: IntegerMatrix) -> np.ndarray:
     return out
 
 
-@kernel
-def area_under_curve(scores: Matrix, weights: Matrix, positive: Matrix) -> np.ndarray:
-    """The share of pairs in which the positive row has the higher score, with ties as half.
+@helper
+def _lead(s: np.ndarray, w: np.ndarray, p: np.ndarray) -> float:
+    """The share of pairs that are ordered rightly, less that of those ordered wrongly.
 
     The loop has no branches, since ties that come at random would make them hard to predict.
     """
-    out = np.empty(len(weights))
+    ones = zeros = ones_below = zeros_below = lead = 0.0
+    previous = s[0]
+    for i in range(len(w)):
+        new, previous = s[i] != previous, s[i]
+        ones_below = ones if new else ones_below
+        zeros_below = zeros if new else zeros_below
+        one = w[i] * p[i]
+        lead += one * zeros_below - (w[i] - one) * ones_below
+        ones, zeros = ones + one, zeros + (w[i] - one)
+    return lead / (ones * zeros)
+
+
+@helper
+def _untied_lead(w: np.ndarray, p: np.ndarray) -> float:
+    """`_lead` where no scores tie. Taking two rows at a time halves each chain of additions."""
+    ones = zeros = won = 0.0
+    for i in range(len(w) // 2):
+        one, next_one = w[2 * i] * p[2 * i], w[2 * i + 1] * p[2 * i + 1]
+        zero, both = w[2 * i] - one, one + next_one
+        won += both * zeros + next_one * zero
+        ones, zeros = ones + both, zeros + (zero + (w[2 * i + 1] - next_one))
+    if len(w) % 2:
+        one = w[-1] * p[-1]
+        won, ones, zeros = won + one * zeros, ones + one, zeros + (w[-1] - one)
+    return 2 * won / (ones * zeros) - 1
+
+
+@kernel
+def area_under_curve(scores: Matrix, weights: Matrix, positive: Matrix) -> np.ndarray:
+    """The share of pairs in which the positive row has the higher score, with ties as half."""
+    out, ties = np.empty(len(weights)), 0
     for b in range(len(out)):
         s, w, p = scores[b % len(scores)], weights[b], positive[b % len(positive)]
-        ones = zeros = ones_below = zeros_below = lead = 0.0
-        previous = s[0]
-        for i in range(len(w)):
-            new, previous = s[i] != previous, s[i]
-            ones_below = ones if new else ones_below
-            zeros_below = zeros if new else zeros_below
-            one = w[i] * p[i]
-            lead += one * zeros_below - (w[i] - one) * ones_below
-            ones, zeros = ones + one, zeros + (w[i] - one)
-        share = lead / (ones * zeros)
+        if b == 0 or len(scores) > 1:
+            ties = 0
+            for i in range(len(s) - 1):
+                ties += s[i] == s[i + 1]
+        share = _lead(s, w, p) if ties else _untied_lead(w, p)
         # Under fractional weights, a perfect ranking may miss its end by rounding.
         out[b] = (1 + (np.sign(share) if abs(share) > 1 - 1e-13 else share)) / 2
     return out
