@@ -2,14 +2,12 @@
 
 The file's first and last lines go through the careful route, which finds the header, the footnotes
 and each column's type. One pass over the bytes shows that no row in between needs care, and pandas
-then parses only the wanted columns, or Arrow does if they are all floats. At any doubt the route
-gives up, and the file is read whole.
+then parses only the wanted columns. At any doubt the route gives up, and the file is read whole.
 """
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from itertools import islice
@@ -138,8 +136,6 @@ def _read_rows(path: Path, sample: _Sample, selection: Selection) -> pd.DataFram
         )
         for place in selection.places
     }
-    if bare and set(ways.values()) == {_Parse.FLOATS}:
-        return selection.frame(_floats(path, sample, selection.places, rows), rows)
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         parsed = pd.read_csv(
             path,
@@ -168,30 +164,6 @@ def _read_rows(path: Path, sample: _Sample, selection: Selection) -> pd.DataFram
         elif way in (_Parse.LEVELS, _Parse.CELLS):
             values[place] = _converted(values[place], place, selection, bare)
     return selection.frame([values[place] for place in selection.places], rows)
-
-
-def _floats(path: Path, sample: _Sample, places: Sequence[int], rows: int) -> list[np.ndarray]:
-    """Arrow parses floats exactly, and passes over the other columns sooner than pandas does."""
-    from pyarrow import csv
-
-    wanted, names = [str(place) for place in places], map(str, range(len(sample.table)))
-    table = csv.read_csv(
-        pa.BufferReader(pa.py_buffer(np.memmap(path, np.uint8, "r")[sample.data_bytes])),
-        csv.ReadOptions(use_threads=False, column_names=list(names)),
-        csv.ParseOptions(delimiter=sample.separator),
-        csv.ConvertOptions(
-            include_columns=wanted,
-            column_types=dict.fromkeys(wanted, pa.float64()),
-            null_values=list(MISSING_NUMBER),
-        ),
-    )
-    values = [np.require(column.to_numpy(), requirements="W") for column in table.columns]
-    # Arrow takes some words for NaN that are no marks of a missing value.
-    if len(table) != rows or any(
-        np.isnan(v).sum() > c.null_count for v, c in zip(values, table.columns)
-    ):
-        raise _NeedsCare
-    return values
 
 
 def _how_to_parse(sample: Cells, is_label: bool, has_leading_zeros: bool, bare: bool) -> _Parse:

@@ -64,7 +64,6 @@ def test_files_that_programs_write_take_the_quick_route(tmp_path, frame, style):
     (path := tmp_path / "a.csv").write_bytes(STYLES[style](frame).encode())
     assert assert_routes_agree(path)
     assert assert_routes_agree(path, columns=["G", "x", "n"], labels=["g", "n"])
-    assert assert_routes_agree(path, columns=["gappy", "x"][style == "padded" :])
 
 
 CELLS = [
@@ -111,22 +110,6 @@ def test_one_odd_cell_in_the_middle_is_read_as_the_careful_route_reads_it(tmp_pa
             for options in ({}, {"columns": ["n"]}, {"columns": [column], "labels": [column]})
         ]
         assert cell != "NA" or taken[:2] == [True, True]
-
-
-@pytest.mark.parametrize("cell", [*CELLS, "", "NAN", "nAn", "-nan", "nan(1)", "+.5", "1e999", "1e"])
-def test_one_odd_cell_among_floats_is_read_as_the_careful_route_reads_it(tmp_path, frame, cell):
-    marked = frame[["x", "n", "gappy"]].astype({"gappy": object})
-    marked.loc[N // 2, "gappy"] = "@"
-    (path := tmp_path / "a.csv").write_bytes(marked.to_csv(index=False).replace("@", cell).encode())
-    taken = assert_routes_agree(path, columns=["gappy", "x"])
-    assert taken or cell not in ("", "NA", "1.5")
-
-
-def test_a_large_table_of_floats_can_be_changed(tmp_path, frame):
-    frame[["x"]].to_csv(path := tmp_path / "a.csv", index=False)
-    table = large.read_large(path, None, [], None)
-    table.loc[0, "x"] = 7.0
-    assert table["x"].tolist() == [7.0, *frame["x"][1:]]
 
 
 @pytest.mark.parametrize("rows", ["\n", ",,\n", "1,2\n1,2,3,4\n", " , ,\n", "9,Total,9\n"])
