@@ -126,6 +126,16 @@ def formulaic_transform(name: str, x: np.ndarray, state: dict[str, Any], **optio
     return getattr(values, "__wrapped__", values)
 
 
+def scorer_parts(scorer: Any) -> tuple[Any, tuple[str, ...], bool]:
+    """Return a scikit-learn scorer's function, the methods that it asks, and whether it negates.
+
+    They only save work. Any other object gives None, no methods and False.
+    """
+    methods = getattr(scorer, "_response_method", ())
+    methods = (methods,) if isinstance(methods, str) else tuple(methods)
+    return getattr(scorer, "_score_func", None), methods, getattr(scorer, "_sign", 1) < 0
+
+
 def dask_task_is_cancelled(worker: Any) -> Callable[[], bool]:
     """Return a test of whether the task that this thread runs for `worker` has been cancelled."""
     task = worker.state.tasks.get(worker.get_current_task())

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 
 def parameters(function: Callable[..., Any]) -> set[str]:
     """The names of a function's parameters, if it has a signature."""
-    if type(function) is FunctionType and not vars(function):  # `signature` takes 20 times as long.
-        code = function.__code__
-        return set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
     try:
         return set(inspect.signature(function).parameters)
     except (TypeError, ValueError):

@@ -89,3 +89,12 @@ def test_the_private_names_of_pandas_and_formulaic_still_work():
     state = {}
     assert compat.formulaic_transform("center", x, state).tolist() == [-2, -1, 3]
     assert compat.formulaic_transform("center", x[:1], state).tolist() == [-2]
+
+
+def test_a_scorer_shows_its_function_methods_and_sign():
+    from sklearn.metrics import get_scorer, log_loss, roc_auc_score
+
+    assert compat.scorer_parts(get_scorer("neg_log_loss")) == (log_loss, ("predict_proba",), True)
+    function, methods, negated = compat.scorer_parts(get_scorer("roc_auc"))
+    assert function is roc_auc_score and "decision_function" in methods and not negated
+    assert compat.scorer_parts(twice) == (None, (), False)

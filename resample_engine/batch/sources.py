@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.partitions import Source, is_stored
+from ..data.partitions import Partitioned, is_stored
 from ..data.stored import stacked
 from ..errors import InputError
 from ..hashing import fingerprint
@@ -45,7 +45,7 @@ class Files:
                 self._converted[id(data)] = data, as_pandas(data)
             return self._converted[id(data)][1]
         if is_stored(data) and sheet is None:
-            _spelt(job.named_columns, Source.of(data).columns)
+            _spelt(job.named_columns, Partitioned.of(data).columns)
             return data
         key = Path(data), sheet
         labels, table = job.columns_of_labels, None
@@ -97,7 +97,7 @@ def identity(data: Any, columns: Columns) -> Any:
 
 
 def _partitions(data: Any, columns: Columns) -> Iterator[pd.DataFrame]:
-    source = Source.of(data)
+    source = Partitioned.of(data)
     chosen = source.columns if columns is None else _spelt(columns, source.columns)
     return (frame for partition in source.partitions(chosen) for frame in partition.frames())
 

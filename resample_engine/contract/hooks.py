@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -76,8 +77,8 @@ def statistic(factory: Callable[Arguments, AnyForm]) -> Callable[Arguments, AnyF
             )
         words = [*map(_brief, args), *(f"{key}={_brief(value)}" for key, value in kwargs.items())]
         call = f"({', '.join(words)})" if words else ""
-        renamed = object.__new__(type(form))  # `replace` would take longer than the plugin did.
-        vars(renamed).update(vars(form), name=factory.__name__ + call)
+        renamed = copy.copy(form)
+        vars(renamed)["name"] = factory.__name__ + call
         remember(renamed, named, args, kwargs)
         return renamed
 

@@ -13,7 +13,7 @@ from ..frames import Column
 from .amounts import expanded
 from .columns import Labels
 from .dataset import Dataset, Request
-from .source import Batches, Part, Source
+from .source import Batches, Shard, Source
 from .table import COUNTS, Draw
 
 
@@ -78,8 +78,8 @@ class Counted(Source):
     def runs(self, rows: int) -> list[tuple[Batches, slice]]:
         return self.sample.runs(rows)
 
-    def map(self, name: str, function: Callable[[Any], Any], parts: list[Part]) -> Iterator[Any]:
-        return self.sample.map(name, function, parts)
+    def map(self, name: str, function: Callable[[Any], Any], shards: list[Shard]) -> Iterator[Any]:
+        return self.sample.map(name, function, shards)
 
     def load(self, reason: str) -> Dataset:
         if self.original is not None:

@@ -19,7 +19,7 @@ from ..scheduler import map_on_threads
 from ..signatures import call_with, parameters
 from .columns import Labels, Role
 from .layouts import SAMPLE, Frame, PairedTables, Sample, Stacked, StackedTables
-from .source import Batches, Part, Source
+from .source import Batches, Shard, Source
 from .table import COUNTS, WEIGHTS, Draw, Table
 
 # A role is named after its argument, and users pass their clusters as groups=.
@@ -247,9 +247,9 @@ class Dataset(Source):
         runs = [slice(start, min(start + rows, self.n)) for start in range(0, self.n, rows)]
         return [(partial(_at_hand, self.table.take(run)), run) for run in runs]
 
-    def map(self, name: str, function: Callable[[Any], Any], parts: list[Part]) -> Iterator[Any]:
+    def map(self, name: str, function: Callable[[Any], Any], shards: list[Shard]) -> Iterator[Any]:
         """A pass over rows in memory is too quick to be worth sending anywhere."""
-        return map_on_threads(function, parts, 0.01 * len(parts))
+        return map_on_threads(function, shards, 0.01 * len(shards))
 
     @cached_property
     def by(self) -> Labels | None:

@@ -39,7 +39,7 @@ class Partition:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Partitioned:
     """The columns on offer, and `partitions(columns)`, in the order of their rows."""
 
     columns: list[Hashable]
@@ -47,16 +47,16 @@ class Source:
     series: bool = False
 
     @classmethod
-    def of(cls, data: Any) -> Source:
+    def of(cls, data: Any) -> Partitioned:
         if isinstance(data, str | os.PathLike):
-            return _parquet_source(Path(data).expanduser().resolve())
+            return _of_parquet(Path(data).expanduser().resolve())
         frame = data.to_frame() if data.ndim == 1 else data
         return cls(list(frame.columns), partial(_dask_partitions, frame), data.ndim == 1)
 
 
-def _parquet_source(path: Path) -> Source:
+def _of_parquet(path: Path) -> Partitioned:
     table = ParquetTable.open(path)
-    return Source(table.columns, partial(_parquet_partitions, table))
+    return Partitioned(table.columns, partial(_parquet_partitions, table))
 
 
 def _parquet_partitions(table: ParquetTable, columns: Sequence[Hashable]) -> list[Partition]:

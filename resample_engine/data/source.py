@@ -89,8 +89,8 @@ class Source:
         """The rows in runs that one task can read, of about `rows` each, with their cells."""
         raise NotImplementedError
 
-    def map(self, name: str, function: Callable[[Any], Any], parts: list[Part]) -> Iterator[Any]:
-        """`function` of each part, in order, computed wherever its rows are cheapest to reach."""
+    def map(self, name: str, function: Callable[[Any], Any], shards: list[Shard]) -> Iterator[Any]:
+        """`function` of each shard, in order, computed wherever its rows are cheapest to reach."""
         raise NotImplementedError
 
     def reduce(
@@ -100,27 +100,27 @@ class Source:
         width: int,
         segments: np.ndarray | None = None,
     ) -> Iterator[Found]:
-        """One pass over the rows: `function` of each chunk, in order. See `parts`."""
-        for found in self.map(name, partial(_of_chunks, function), self.parts(width, segments)):
+        """One pass over the rows: `function` of each chunk, in order. See `shards`."""
+        for found in self.map(name, partial(_of_chunks, function), self.shards(width, segments)):
             yield from found
 
-    def parts(self, width: int, segments: np.ndarray | None = None) -> list[Part]:
+    def shards(self, width: int, segments: np.ndarray | None = None) -> list[Shard]:
         """Each task's rows, in chunks that leave room for `width` numbers for each row.
 
         `segments` gives each cell a code, such as its stratum. A chunk then knows how many rows of
         each code come before it.
         """
         count = 1 if segments is None else int(segments.max()) + 1
-        rows, before, parts = _chunk_rows(width, count), np.zeros(count, np.int64), []
+        rows, before, shards = _chunk_rows(width, count), np.zeros(count, np.int64), []
         labels = [None if each is None else each.codes for each in (self.domains, self.clusters)]
         for batches, cells in self.runs(rows):
             groups, clusters, own, counts = (
                 _at(codes, cells) for codes in (*labels, segments, self.counts)
             )
-            parts.append(Part(batches, groups, clusters, own, before, rows))
+            shards.append(Shard(batches, groups, clusters, own, before, rows))
             n = cells.stop - cells.start if counts is None else counts.sum()
             before = before + _sizes(own, counts, n, count)
-        return parts
+        return shards
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,7 @@ class Chunk:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Shard:
     """The rows that one task reads, with the codes of their cells. A chunk has at most `rows`."""
 
     batches: Batches
@@ -167,8 +167,8 @@ class Part:
                 before = before + held
 
 
-def _of_chunks(function: Callable[[Chunk], Found], part: Part) -> list[Found]:
-    return [function(chunk) for chunk in part.chunks()]
+def _of_chunks(function: Callable[[Chunk], Found], shard: Shard) -> list[Found]:
+    return [function(chunk) for chunk in shard.chunks()]
 
 
 def _chunk_rows(width: int, segments: int) -> int:

@@ -129,7 +129,7 @@ class Stored(Source):
         ]
 
     def map(self, name: str, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-        """Make one pass over the parts, on the workers."""
+        """Make one pass over the shards, on the workers."""
         with self.runner.again() as runner:
             yield from runner.map(name, function, items)
 

@@ -20,7 +20,7 @@ from .amounts import amounts, mean_weight, with_weights
 from .columns import Labels, Role, report_gaps
 from .dataset import CLUSTERS, DESIGN, STRATA, Dataset, Request, crossed_labels
 from .layouts import Frame
-from .partitions import Source
+from .partitions import Partitioned
 from .reading import as_table, drop_gaps
 from .sampling import first_rows, telling_rows
 from .stored import BY, Reader, Stored, cells_of, checksum, numbered, stacked
@@ -63,7 +63,7 @@ def survey(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
 
 def _survey(data: Any, request: Request, runner: Runner) -> Stored:
     with runner.on_own_cluster():
-        readers = _readers(Source.of(data), request)
+        readers = _readers(Partitioned.of(data), request)
     wanted = max(16, SAMPLE_ROWS // max(1, sum(r.partition.batches for r in readers)))
     found = list(runner.map("survey of the data", partial(_look_through, wanted), readers))
     batches = [batch for each in found for batch in each]
@@ -97,7 +97,7 @@ def _survey(data: Any, request: Request, runner: Runner) -> Stored:
     )
 
 
-def _readers(source: Source, request: Request) -> list[Reader]:
+def _readers(source: Partitioned, request: Request) -> list[Reader]:
     named = request.named_columns
     columns = source.columns if named is None else find_columns(named, source.columns)
     partitions = source.partitions(list(dict.fromkeys(columns)))

@@ -12,20 +12,17 @@ from ..data.columns import Labels
 from ..data.counted import Counted
 from ..data.table import COUNTS
 from ..draws.arrangements import Orders
-from ..draws.counts import CountDraws, CountedDeletions, Counts
+from ..draws.counts import CountDraws, Counts
 from ..draws.permutations import Flip, Relabel, movable
 from ..draws.rearranged import Halves, ScoredCounts, Tables
 from ..draws.units import Units
 from ..draws.weights import SUBSET, Weights
 from ..estimators.base import Batched, Estimator
 from ..frames import Column, joined
-from ..kernels.sums import group_sums
-from ..scheduler import Runner
 from ..tiles import tile_size
-from .layout import SumsLayout, unit_features
+from .layout import SumsLayout
 from .plans import Computation, in_tiles
 from .problem import Problem
-from .subtraction import Totals, deletion_layout
 from .sums import held_sums
 from .tiled import by_reference
 
@@ -39,11 +36,6 @@ MOST_EXPANDED = 2**24
 def by_distinct_rows(problem: Problem[CountDraws]) -> Computation:
     """The counts multiply the rows' features, or else the estimator takes them as weights."""
     estimator, draws, summation = problem.estimator, problem.draws, problem.draws.summation
-    if isinstance(draws, ScoredCounts):
-        size = tile_size(draws.tile(0, 1).size, 1024, 2**17)
-        return in_tiles(problem, Batched(draws.z, size), draws.tile)
-    if isinstance(draws, CountedDeletions) and (layout := deletion_layout(estimator, draws.units)):
-        return Computation(_subtracted(estimator, layout, draws), problem)
     if summation is not None:
         layout = SumsLayout.of(
             estimator,
@@ -57,19 +49,11 @@ def by_distinct_rows(problem: Problem[CountDraws]) -> Computation:
     return in_tiles(problem, batched, draws.tile) if batched else by_reference(problem)
 
 
-def _subtracted(estimator: Estimator, layout: SumsLayout, draws: CountedDeletions) -> Any:
-    units, groups = draws.units, estimator.groups
-    features = unit_features(estimator, layout, units)
-
-    def compute(runner: Runner, start: int, stop: int) -> np.ndarray:
-        all_copies = features * draws.source.counts[:, None]
-        strata = group_sums(all_copies, units.strata, len(units.sizes)) if draws.weighted else None
-        totals = Totals(
-            layout, group_sums(all_copies, groups, layout.n_groups), estimator.sizes, strata
-        )
-        return totals.less_each(features, groups, units)[start:stop]
-
-    return compute
+def by_scored_counts(problem: Problem[ScoredCounts]) -> Computation:
+    """A score test of a counted table, whose scores are linear in the counts."""
+    draws = problem.draws
+    size = tile_size(draws.tile(0, 1).size, 1024, 2**17)
+    return in_tiles(problem, Batched(draws.z, size), draws.tile)
 
 
 def counted(problem: Problem[Any]) -> Problem[Any]:

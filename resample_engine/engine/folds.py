@@ -17,7 +17,7 @@ from ..scheduler import Plan, Runner
 from ..tiles import joined, spans
 from .plans import Computation, naming_failures
 from .problem import Problem
-from .sums import totals_over_parts
+from .sums import totals_over_shards
 
 MOST_SUMS = 2**23
 """How many sums are held at once: repeats × folds × features. One repeat may have 4 times that."""
@@ -96,9 +96,9 @@ def _training_sums(
         compute = partial(_held, splits, partial(of_runs, way.read(_estimator(problem).table)))
         plan = Plan(name, compute, seconds=1e-9 * source.n * (3 + way.width / 4), unit="repeats")
         return runner.collect(plan, start, stop)
-    parts = source.parts(4 * len(source.sample.table.shown) + way.width, splits.segments)
+    shards = source.shards(4 * len(source.sample.table.shown) + way.width, splits.segments)
     of_chunk = partial(_of_chunk, splits, way.read, of_runs, range(start, stop))
-    [total] = totals_over_parts(runner, f"{name}, repeats {start} to {stop}", parts, [of_chunk])
+    [total] = totals_over_shards(runner, f"{name}, repeats {start} to {stop}", shards, [of_chunk])
     return np.array([of_others(sums) for sums in total])
 
 

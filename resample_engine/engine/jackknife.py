@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,14 +15,13 @@ from ..draws.counts import CountedDeletions, Counts
 from ..draws.deletions import Deletions, Replacements, WeightedDeletions, random_bundles
 from ..draws.units import Units, units_of
 from ..draws.weights import SUBSET, Weights
-from ..errors import InputError
 from ..estimators.base import Estimator
 from ..inference.jackknife import from_replacements
 from ..inference.spread import Spread, merged
 from ..scheduler import Runner
 from .layout import SumsLayout, can_hold, unit_features
 from .problem import Problem
-from .replicate import replicate
+from .replicate import from_rows, replicate
 from .subtraction import Totals, deletion_layout
 
 MOST_DELETIONS = 1000
@@ -112,7 +110,7 @@ class LeaveOneOut:
             return Spread.of(self.without(runner, draws), samples)
         if layout is None or self.counts is not None or can_hold(estimator, layout, units):
             return Spread.of(self.values(runner), units.strata, self.counts)
-        return self._spread_by_chunks(layout)
+        return self._spread_by_chunks(runner, layout)
 
     @property
     def unit_sums(self) -> np.ndarray | None:
@@ -147,7 +145,7 @@ class LeaveOneOut:
     def _name(self) -> str:
         return f"jackknife of {self.estimator.form.name}"
 
-    def _spread_by_chunks(self, layout: SumsLayout) -> Spread:
+    def _spread_by_chunks(self, runner: Runner, layout: SumsLayout) -> Spread:
         """`spread` for rows that are on disk, or too many to hold the features of."""
         estimator, units = self.estimator, self.units
         sums = np.ascontiguousarray(estimator.totals[:, : layout.width])
@@ -158,14 +156,10 @@ class LeaveOneOut:
             spreads.append(spread)
             unknown += (first + rows).tolist()
             first += count
-        if unknown:
-            with suppress(InputError):  # The rows do not fit in memory, so these count as failed.
-                loaded = self.problem.in_memory("these rows' sums cancel")
-                values = [loaded.estimator.evaluate(loaded.draws.draw(i), i) for i in unknown]
-                strata = loaded.draws.units.strata
-                spreads.append(
-                    Spread.of(np.array(values), None if strata is None else strata[unknown])
-                )
+        problem, again = self.problem, np.array(unknown)
+        if unknown and (values := from_rows(problem, runner, "by chunks", again)) is not None:
+            strata = problem.in_memory("").draws.units.strata
+            spreads.append(Spread.of(values, None if strata is None else strata[again]))
         return merged(spreads)
 
 

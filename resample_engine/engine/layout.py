@@ -11,7 +11,7 @@ from ..caching import cached_property
 from ..data.columns import Labels
 from ..data.source import Chunk
 from ..data.table import Table
-from ..draws.base import Mirror
+from ..draws.base import Mirror, Summation
 from ..draws.units import Units
 from ..estimators.base import MANY_GROUPS, Estimator
 from ..estimators.reducer import Reducer
@@ -64,6 +64,14 @@ class SumsLayout:
             layout.spread and count > MANY_GROUPS and units.count * layout.width > HELD_NUMBERS
         )
         return None if too_many else layout
+
+    @classmethod
+    def of_draws(cls, estimator: Estimator, sums: Summation) -> SumsLayout | None:
+        """The layout that suits the way in which some draws sum their units."""
+        apart, sized = sums.separates_groups, sums.keeps_sizes
+        return cls.of(
+            estimator, sums.units, keeps_sizes=sized, separates_groups=apart, mirror=sums.mirror
+        )
 
     @property
     def width(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,14 @@ def _tiles(
                 _each(name, lambda i: outputs(Tile(i, i + 1, i, i + 1)), tile.start, tile.stop)
             raise
     return joined(found)
+
+
+def added(runner: Runner, plan: Plan, units: int, count: int = 1) -> list[np.ndarray]:
+    """Return `count` totals, to which the plan's units are added in turn and always in order."""
+    totals: list[Any] = [0.0] * count
+    for unit, values in enumerate(chain.from_iterable(runner.stream(plan, 0, units))):
+        totals[unit % count] += values
+    return totals
 
 
 def one_by_one(name: str, replicate: Callable[[int], np.ndarray]) -> Plan:

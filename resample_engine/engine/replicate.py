@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -56,7 +56,7 @@ def replicate(problem: Problem[Any]) -> Replicator:
             replicate(replace(problem, name=f"{problem.name}, part {j}", estimator=estimator))
             for j, estimator in enumerate(apart[0])
         )
-        names = " and ".join(dict.fromkeys(each.route for each in (first, *others)))
+        names = joined_routes(each.route for each in (first, *others))
         return replace(first.then(apart[1], *others), route=names)
     for route in ROUTES:
         if not isinstance(problem.draws, route.draws):
@@ -66,6 +66,11 @@ def replicate(problem: Problem[Any]) -> Replicator:
         if computation := route.computation(problem):
             return Replicator(route.name, partial(_drive, computation))
     raise AssertionError("The last route serves every problem.")
+
+
+def joined_routes(names: Iterable[str]) -> str:
+    """Return what `result.route` shows where the parts of one job took these routes."""
+    return " and ".join(dict.fromkeys(name for each in names for name in each.split(" and ")))
 
 
 def _drive(computation: Computation, runner: Runner, start: int, stop: int) -> np.ndarray:
@@ -84,15 +89,24 @@ def _with_row_fallback(
         again = again[np.isnan(rows[again, :width]).all(axis=1)]
     if not len(again):
         return rows
+    found = from_rows(problem, runner, f"{start} to {start + len(rows)}", start + again)
+    if found is not None:
+        rows = rows if rows.flags.writeable else rows.copy()
+        rows[again, :width] = found
+    return rows
+
+
+def from_rows(
+    problem: Problem[Any], runner: Runner, stage: str, replicates: np.ndarray
+) -> np.ndarray | None:
+    """Those replicates by the reference computation, or None if the rows do not fit in memory."""
     try:
         loaded = problem.in_memory("this needs the rows of a resample")
-    except InputError:  # The rows do not fit in memory, so these replicates count as failed.
-        return rows
-    name = f"{problem.name}, from rows, {start} to {start + len(rows)}"
-    plan = one_by_one(name, partial(_reference, loaded.estimator, loaded.draws, start + again))
-    rows = rows if rows.flags.writeable else rows.copy()
-    rows[again, :width] = runner.collect(plan, 0, len(again))
-    return rows
+    except InputError:
+        return None
+    compute = partial(_reference, loaded.estimator, loaded.draws, replicates)
+    plan = one_by_one(f"{problem.name}, from rows, {stage}", compute)
+    return runner.collect(plan, 0, len(replicates))
 
 
 def _reference(estimator: Estimator, draws: Draws, replicates: np.ndarray, j: int) -> np.ndarray:

@@ -6,22 +6,23 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..draws.base import ColumnDraws, Draws, RowDraws, WeightDraws
-from ..draws.counts import CountDraws
+from ..draws.counts import CountDraws, CountedDeletions
 from ..draws.deletions import Deletions
 from ..draws.permutations import Relabel, Shuffle
 from ..draws.quantiles import OrderStatistics
+from ..draws.rearranged import ScoredCounts
 from ..draws.responses import NewResponses, SharedNoise
 from ..draws.scores import NewScores
 from ..draws.simulations import Simulations
 from ..draws.sorted import SortedCounts
 from ..draws.splits import Splits
-from .distinct import by_distinct_rows
+from .distinct import by_distinct_rows, by_scored_counts
 from .folds import by_leverages, by_refitting_models, by_training_sums
 from .influence import by_influence, by_influence_of_responses
 from .plans import Computation
 from .problem import Problem
 from .simulated import by_simulation
-from .subtraction import by_subtraction
+from .subtraction import by_subtracting_a_copy, by_subtraction
 from .sums import by_sums
 from .tiled import (
     by_changed_columns,
@@ -60,6 +61,8 @@ class Route(NamedTuple):
 
 
 ROUTES = (
+    Route("distinct rows", ScoredCounts, by_scored_counts, streams=True),
+    Route("distinct rows", CountedDeletions, by_subtracting_a_copy, streams=True),
     Route("distinct rows", CountDraws, by_distinct_rows, streams=True),
     Route("sums", Draws, by_sums, streams=True),
     Route("sums", Deletions, by_subtraction, streams=True),

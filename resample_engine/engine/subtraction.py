@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from ..draws.counts import CountedDeletions
 from ..draws.deletions import Deletions
 from ..draws.units import Units
 from ..estimators.base import Estimator
 from ..kernels.deletions import ONE_GROUP, dominant_sizes, rows_over, sums_without
+from ..kernels.folds import of_others
 from ..kernels.sums import group_sums
 from ..linalg.tolerances import CANCELLATION
 from ..scheduler import Runner, map_on_threads
@@ -34,21 +37,42 @@ def by_subtraction(problem: Problem[Deletions]) -> Computation | None:
     features = unit_features(estimator, layout, units)
     groups = None if layout.spread else estimator.groups
 
-    def of_units(runner: Runner, start: int, stop: int) -> np.ndarray:
-        strata = group_sums(features, units.strata, len(units.sizes)) if draws.fractional else None
-        totals = Totals(
-            layout, group_sums(features, groups, layout.n_groups), estimator.sizes, strata
-        )
-        return totals.less_each(features, groups, units)[start:stop]
-
     def of_bundles(runner: Runner, start: int, stop: int) -> np.ndarray:
         count = 1 if groups is None else layout.n_groups
         codes, size = draws.bundles * count + (0 if groups is None else groups), draws.count * count
         sums = group_sums(features, codes, size).reshape(draws.count, -1)
         lost = np.bincount(codes, minlength=size).reshape(draws.count, count)
-        return layout.evaluate(_sums_of_the_others(sums), estimator.sizes - lost)[start:stop]
+        others = of_others(np.vstack([sums, np.zeros_like(sums[0])]))
+        return layout.evaluate(others, estimator.sizes - lost)[start:stop]
 
-    return Computation(of_units if draws.one_by_one else of_bundles, problem)
+    if draws.one_by_one:
+        return _one_by_one(problem, layout, features, features, draws.fractional)
+    return Computation(of_bundles, problem)
+
+
+def by_subtracting_a_copy(problem: Problem[CountedDeletions]) -> Computation | None:
+    """The same for a counted table, of whose rows one copy is left out."""
+    estimator, draws = problem.estimator, problem.draws
+    if (layout := deletion_layout(estimator, draws.units)) is None:
+        return None
+    features = unit_features(estimator, layout, draws.units)
+    all_copies = features * draws.source.counts[:, None]
+    return _one_by_one(problem, layout, features, all_copies, draws.weighted)
+
+
+def _one_by_one(
+    problem: Problem[Any], layout: SumsLayout, taken: np.ndarray, terms: np.ndarray, weighted: bool
+) -> Computation:
+    """Each row of `taken` is subtracted in turn from the sums of `terms`."""
+    estimator, units = problem.estimator, problem.draws.units
+    groups = None if layout.spread else estimator.groups
+
+    def compute(runner: Runner, start: int, stop: int) -> np.ndarray:
+        strata = group_sums(terms, units.strata, len(units.sizes)) if weighted else None
+        totals = Totals(layout, group_sums(terms, groups, layout.n_groups), estimator.sizes, strata)
+        return totals.less_each(taken, groups, units)[start:stop]
+
+    return Computation(compute, problem)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +112,3 @@ class Totals:
 
         firsts = range(0, len(features), size)
         return joined(list(map_on_threads(tile, firsts, 1e-8 * len(features) * self.sums.size)))
-
-
-def _sums_of_the_others(sums: np.ndarray) -> np.ndarray:
-    """For each row, the sum of all the other rows, without a subtraction that could cancel."""
-    out = np.zeros_like(sums)
-    out[1:] += np.cumsum(sums[:-1], axis=0)
-    out[:-1] += np.cumsum(sums[:0:-1], axis=0)[::-1]
-    return out

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from ..data.source import Chunk, Part
+from ..data.source import Chunk, Shard
 from ..draws.base import Summation, WeightDraws
 from ..draws.weights import tile_shape
 from ..scheduler import Plan, Runner
 from ..tiles import joined, spans, tile_size
 from .layout import SumsLayout, can_hold, unit_features
-from .plans import Computation
+from .plans import Computation, added
 from .problem import Problem
 
 REPLICATES_PER_READ = 512
-"""A task that reads a part and makes its features sums them for about this many replicates."""
+"""A task that reads a shard and makes its features sums them for about this many replicates."""
 
 
 def by_sums(problem: Problem[Any]) -> Computation | None:
@@ -31,20 +30,13 @@ def by_sums(problem: Problem[Any]) -> Computation | None:
     weighted = isinstance(problem.draws, WeightDraws) and problem.source.is_weighted
     if estimator.gives_standard_errors and (units.clusters is not None or weighted):
         return None  # The form's own standard errors would ignore the clusters or the weights.
-    layout = SumsLayout.of(
-        estimator,
-        units,
-        keeps_sizes=summation.keeps_sizes,
-        separates_groups=summation.separates_groups,
-        mirror=summation.mirror,
-    )
-    if layout is None:
+    if (layout := SumsLayout.of_draws(estimator, summation)) is None:
         return None
     if summation.streams and not can_hold(estimator, layout, units):
-        parts = problem.source.parts(layout.width, summation.segments)
-        # A part on disk may be costly to read, so it is shared among fewer tasks.
-        tasks = -(-(96 if problem.source.in_memory else 8) // len(parts))
-        compute = partial(_by_parts, problem.name, layout, summation, parts, tasks)
+        shards = problem.source.shards(layout.width, summation.segments)
+        # A shard on disk may be costly to read, so it is shared among fewer tasks.
+        tasks = -(-(96 if problem.source.in_memory else 8) // len(shards))
+        compute = partial(_by_shards, problem.name, layout, summation, shards, tasks)
         return Computation(compute, problem if estimator.cancels else None)
     if units.clusters is None and not problem.source.in_memory:
         return None
@@ -79,25 +71,25 @@ def _held(
     return joined([layout.finish(name, summation.sums(arranged, a, b), a) for a, b in batches])
 
 
-def _by_parts(
+def _by_shards(
     name: str,
     layout: SumsLayout,
     summation: Summation,
-    parts: list[Part],
+    shards: list[Shard],
     tasks: int,
     runner: Runner,
     start: int,
     stop: int,
 ) -> np.ndarray:
-    """Up to `tasks` tasks read each part, and sum it for many replicates. Parts add in order."""
+    """Up to `tasks` tasks read each shard, and sum it for many replicates. Shards add in order."""
     found, height = [], tile_shape(layout.width)[0]
     for low, high in spans(start, stop, tile_size(layout.width * layout.n_groups, 2**16, 2**21)):
         cuts = min(tasks, -(-(high - low) // REPLICATES_PER_READ))
         step = -(-(high - low) // (cuts * height)) * height
         each = [partial(_of_chunk, layout, summation, a, a + step) for a in range(low, high, step)]
-        seconds = summation.seconds(layout.width) * step / len(parts)
+        seconds = summation.seconds(layout.width) * step / len(shards)
         stage = f"{name}, {low} to {high} by {step}"
-        totals = totals_over_parts(runner, stage, parts, each, seconds)
+        totals = totals_over_shards(runner, stage, shards, each, seconds)
         found.append(layout.finish(name, np.concatenate(totals)[: high - low], low))
     return joined(found)
 
@@ -110,24 +102,20 @@ def _of_chunk(
     return joined([own.sums(arranged, a, b) for a, b in _batches(layout, own, start, stop)])
 
 
-def totals_over_parts(
+def totals_over_shards(
     runner: Runner,
     name: str,
-    parts: list[Part],
+    shards: list[Shard],
     functions: Sequence[Callable[[Chunk], np.ndarray]],
     seconds: float | None = None,
 ) -> list[np.ndarray]:
-    """Add up each function over all chunks, in order. A task takes one function and one part."""
-    plan = Plan(name, partial(_part_sums, parts, functions), seconds=seconds, unit="parts")
-    count = len(functions)
-    totals: list[Any] = [0.0] * count
-    for task, sums in enumerate(chain.from_iterable(runner.stream(plan, 0, len(parts) * count))):
-        totals[task % count] += sums
-    return totals
+    """Add up each function over all chunks, in order. A task takes one function and one shard."""
+    plan = Plan(name, partial(_shard_sums, shards, functions), seconds=seconds, unit="shards")
+    return added(runner, plan, len(shards) * len(functions), len(functions))
 
 
-def _part_sums(
-    parts: list[Part], functions: Sequence[Callable[[Chunk], np.ndarray]], start: int, stop: int
+def _shard_sums(
+    shards: list[Shard], functions: Sequence[Callable[[Chunk], np.ndarray]], start: int, stop: int
 ) -> np.ndarray:
     places = (divmod(task, len(functions)) for task in range(start, stop))
-    return np.array([sum(map(functions[f], parts[p].chunks())) for p, f in places])
+    return np.array([sum(map(functions[f], shards[p].chunks())) for p, f in places])

@@ -15,7 +15,7 @@ from ..errors import InputError, check_fraction
 from .pvalues import Tails, combine_tails
 
 
-class Counted(Protocol):
+class HasTails(Protocol):
     """The result of a test."""
 
     @property
@@ -84,7 +84,7 @@ class Decided:
                 "Use until=rs.Precise(tolerance) for a bootstrap or a power."
             )
 
-    def met(self, result: Counted) -> bool:
+    def met(self, result: HasTails) -> bool:
         """Whether every p-value is decided."""
         tails = result.tails
         if tails.exact:
@@ -102,7 +102,7 @@ class Decided:
             decided = np.where(tails.inversion["used"], ~near, decided)
         return bool(decided.all())
 
-    def note(self, result: Counted) -> str:
+    def note(self, result: HasTails) -> str:
         """The sentence that says how the run ended."""
         if not self.met(result):
             return (

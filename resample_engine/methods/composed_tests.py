@@ -12,7 +12,7 @@ import numpy as np
 
 from ..contract.composites import Derived, Subgroups
 from ..contract.forms import Form
-from ..engine.replicate import Replicator
+from ..engine.replicate import Replicator, joined_routes
 from ..errors import InputError
 from ..estimators.composition import Applied, called
 from ..estimators.items import Item, items_of
@@ -109,7 +109,7 @@ class _Together:
 
     def run(self) -> Run:
         runs = [part.run for part in self.parts]
-        route = ", ".join(dict.fromkeys(run.replicator.route for run in runs))
+        route = joined_routes(run.replicator.route for run in runs)
         counts = [run.count or 0 for run in runs]
         return Run(
             self.call.runner,

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..contract.dots import has_dot, spelt_out
 from ..data.dataset import Request
-from ..data.partitions import Source, is_stored
+from ..data.partitions import Partitioned, is_stored
 from ..errors import InputError
 
 
@@ -25,7 +25,7 @@ def without_dots(statistic: Any, data: Any, **design: Any) -> Any:
 
 def _labels(data: Any, taken: list[Any]) -> list[Hashable]:
     if is_stored(data):
-        return Source.of(data).columns
+        return Partitioned.of(data).columns
     if isinstance(data, str | os.PathLike):
         from ..io.files import load
 

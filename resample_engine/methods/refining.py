@@ -126,14 +126,7 @@ class _Sums:
             return None
         estimator, draws, summation = problem.estimator, problem.draws, problem.draws.summation
         assert summation is not None  # Only signs that are enumerated have none.
-        units = summation.units
-        layout = SumsLayout.of(
-            estimator,
-            units,
-            keeps_sizes=summation.keeps_sizes,
-            separates_groups=summation.separates_groups,
-            mirror=summation.mirror,
-        )
+        units, layout = summation.units, SumsLayout.of_draws(estimator, summation)
         if layout is None or len(estimator.estimate) != count:
             return None
         features, zeros = unit_features(estimator, layout, units), np.zeros(units.count, np.int64)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.plans import added
 from ..engine.replicate import Replicator
 from ..engine.studentized import StudentizedSums
 from ..errors import InputError
@@ -263,11 +264,7 @@ def _added(runner: Runner, name: str, counts: Counts, start: int, stop: int) -> 
     size = 256 << ((stop - start - 1) // (256 * MOST_UNITS)).bit_length()
     parts = partial(_parts, counts, start, stop, size)
     plan = Plan(f"{name}, {start} to {stop}", parts, holds_gil=True, unit="parts")
-    total: Any = 0.0
-    for chunk in runner.stream(plan, 0, -(-(stop - start) // size)):
-        for part in chunk:
-            total += part
-    return total  # type: ignore[no-any-return]
+    return added(runner, plan, -(-(stop - start) // size))[0]
 
 
 def _parts(counts: Counts, start: int, stop: int, size: int, first: int, end: int) -> np.ndarray:

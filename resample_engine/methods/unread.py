@@ -17,7 +17,7 @@ import pandas as pd
 from ..contract.forms import Form
 from ..contract.functions import Traced
 from ..data.dataset import Dataset, Request
-from ..data.partitions import Source, is_stored
+from ..data.partitions import Partitioned, is_stored
 from ..data.reading import as_table
 from ..estimators.callback import FunctionEstimator
 
@@ -45,7 +45,7 @@ def without_unread_columns(form: Form, data: Any) -> Form:
 def _rows_to_trace(data: Any) -> pd.DataFrame | None:
     """The first rows of a table on disk, or all those of any other that has missing values."""
     if is_stored(data):
-        source = Source.of(data)
+        source = Partitioned.of(data)
         return None if source.series else next(source.partitions(source.columns)[0].frames())
     if isinstance(data, str | os.PathLike):
         from ..io.files import load

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..contract.forms import Moments, Sums
 from ..contract.models import Linear, Model
+from ..engine.replicate import joined_routes
 from ..estimators.nested import LeastSquaresFits
 from ..estimators.training import FoldEstimator, StatisticFits
 from ..scheduler import Runner
@@ -83,7 +84,7 @@ class Fitting:
             for by_model, own in zip(found, fits(estimator, outputs, repeats), strict=True):
                 by_model.update(zip(members, own, strict=True))
         listed = [[by_model[m] for m in range(len(self.models))] for by_model in found]
-        return listed, " and ".join(dict.fromkeys(routes))
+        return listed, joined_routes(routes)
 
     def training_scores(self, runner: Runner, fits: list[list[Fits]]) -> np.ndarray:
         """Return the first metric on each split's training rows, repeats × models × folds."""

@@ -153,10 +153,9 @@ class Learner:
         given = [self._inputs(model, train)]
         if model.features is not None or self.x is not None:
             given.append(np.asarray(self._raw_response[train]))
-        groups = self._groups(train) if "groups" in parameters(model.fit) else None
-        if (
-            weights := weights_at(self.table.weights, train)
-        ) is not None and "weights" not in parameters(model.fit):
+        wanted, weights = parameters(model.fit), weights_at(self.table.weights, train)
+        groups = self._groups(train) if "groups" in wanted else None
+        if weights is not None and "weights" not in wanted:
             raise InputError(
                 f"{model.name} cannot take weights=, since its fit has no parameter of that name. "
                 "Least squares, generalized linear models and most estimators can."

@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 
+from ..compat import scorer_parts
 from ..contract.functions import name_of
 from ..contract.metrics import METRICS, Metric, Takes
 from ..contract.registry import REGISTRY
@@ -87,7 +88,7 @@ def _metric_of(given: Any) -> Metric:
         raise InputError(f"metric={given!r:.60} must be a name such as 'mse', or a function.")
     parameters = _positional_parameters(given)
     required = [p for p in parameters if p.default is p.empty]
-    if hasattr(given, "_score_func") or len(required) == 3:
+    if scorer_parts(given)[0] is not None or len(required) == 3:
         return _of_scorer(given)
     name, higher = name_of(given), getattr(given, "higher_is_better", None)
     takes = _BY_PARAMETER.get(parameters[1].name if len(parameters) > 1 else "", "labels")
@@ -125,14 +126,13 @@ def _by_name(name: str) -> Metric:
 
 
 def _of_scorer(scorer: Any) -> UsersMetric:
-    """These private names only save work: any scorer without them is given the estimator."""
-    methods = np.atleast_1d(getattr(scorer, "_response_method", ""))
-    takes = _BY_METHOD.get(methods[0], "estimator")
+    """A scorer that does not say which predictions it takes is given the estimator."""
+    function, methods, negated = scorer_parts(scorer)
+    takes = _BY_METHOD.get(methods[0] if methods else "", "estimator")
     if takes == "probabilities" and "decision_function" in methods:
         takes = "scores"
-    negated = getattr(scorer, "_sign", 1) < 0
     return UsersMetric(
-        name="neg_" * negated + name_of(getattr(scorer, "_score_func", scorer)),
+        name="neg_" * negated + name_of(function or scorer),
         takes=takes,
         higher_is_better=True,
         function=_shared_value,
