@@ -53,7 +53,7 @@ def check_groups(form: Form, by: Labels | None) -> None:
 
 
 @cache
-def _defaults(kind: type[Form]) -> dict[str, object]:
+def _defaults(kind: Any) -> dict[str, object]:
     return {field.name: field.default for field in fields(kind)}
 
 
