@@ -144,10 +144,11 @@ class BootstrapResult(EstimateResult):
             low, high, _ = self._bounds_of(value, j, abs(1 - 2 * pvalue), None)
             side, step = ("greater", low.error) if null < value.estimate else ("less", high.error)
             step = step if math.isfinite(step) else 0.0  # The null is beyond every replicate.
-            change = self._inverted(j, null + step, side) - self._inverted(j, null - step, side)
+            # An error needs few digits, so these searches are short.
+            above, below = (self._inverted(j, null + d, side, halvings=16) for d in (step, -step))
             count = len(value.ordered)
             errors[j] = tails * np.fmax(
-                abs(change) / 2, proportion_error(int(pvalue * count), count)
+                abs(above - below) / 2, proportion_error(int(pvalue * count), count)
             )
         return errors
 
@@ -156,7 +157,7 @@ class BootstrapResult(EstimateResult):
         """Whether the ends of each value's default interval come from the replicates."""
         return np.array([rule is None or rule.resamples for rule in self._rules])
 
-    def _inverted(self, j: int, null: float, alternative: str) -> float:
+    def _inverted(self, j: int, null: float, alternative: str, halvings: int = 40) -> float:
         if self._usual[j].method == "none" or math.isnan(null):
             return math.nan
         value, rule = self._value(j), self._rules[j]
@@ -169,8 +170,11 @@ class BootstrapResult(EstimateResult):
             distances = {"greater": value.estimate - null, "less": null - value.estimate}
             return min(1.0, len(sides) * min(rule.tail(distances[side]) for side in sides))
         least = 1 / (len(value.ordered) + 1) if rule is None or rule.resamples else 0
-        tail = max(min(smallest_tail(excludes[side]) for side in sides), least)
-        return min(1.0, len(sides) * tail)
+        tail = 1.0
+        for side in sorted(sides, reverse=null > value.estimate):  # The likelier side comes first.
+            if tail > 0.45:  # Once one end excludes the null, the other cannot.
+                tail = min(tail, smallest_tail(excludes[side], halvings))
+        return min(1.0, len(sides) * max(tail, least))
 
     @cached_property
     def _rules(self) -> Sequence[Rule | None]:
