@@ -21,7 +21,7 @@ Rule = tuple[Callable[[Any], bool], str]
 
 def check_form(form: Form) -> None:
     """Refuse a form that has a field of the wrong kind, or one that would be ignored."""
-    defaults = _defaults(type(form))
+    defaults = _defaults(type(form))  # type: ignore[arg-type]
     stated = {field for field, value in vars(form).items() if value is not defaults.get(field)}
     stated = {
         field for field in stated if not _same_text(getattr(form, field), defaults.get(field))
@@ -53,7 +53,7 @@ def check_groups(form: Form, by: Labels | None) -> None:
 
 
 @cache
-def _defaults(kind: Any) -> dict[str, object]:
+def _defaults(kind: type[Form]) -> dict[str, object]:
     return {field.name: field.default for field in fields(kind)}
 
 

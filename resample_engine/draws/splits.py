@@ -116,8 +116,9 @@ class Random(Splits):
             labels = self.units.on_rows(self.of_units(repeat, self.units))
             if len(self._recent) * len(labels) > REMEMBERED_LABELS:
                 self._recent.clear()
-            self._recent[repeat] = labels
-        return labels
+            # Narrow labels leave room in the cache for the design.
+            self._recent[repeat] = labels.astype(np.min_scalar_type(self.folds))
+        return labels.astype(np.int64, copy=False)
 
     def labels_in(self, chunk: Chunk, repeat: int) -> np.ndarray:
         if chunk.clusters is None:
