@@ -122,3 +122,18 @@ def test_offsets_and_units_do_no_harm(rng):
 def test_bad_input_is_refused(rng, formula, event, message):
     with pytest.raises(rs.InputError, match=message):
         rs.bootstrap(survivors(rng, 40, 1e-3).assign(never=0), rp.cox(formula, event), **FEW)
+
+
+def test_many_ties_are_added_as_they_would_be_one_by_one(rng):
+    table = survivors(rng, 30, 1).assign(died=True, n=rng.integers(5_000, 50_000, 30))
+    x, n = design(table), table.n.to_numpy()
+    beta = rs.evaluate(table, MODEL, counts="n").to_numpy()
+    risk, score = n * np.exp(x @ beta), n @ x
+    for moment in np.unique(table.time):
+        dead, at_risk = table.time == moment, table.time >= moment
+        shares = np.arange(n[dead].sum())[:, None] / n[dead].sum()
+        sums = risk[at_risk] @ x[at_risk] - shares * (risk[dead] @ x[dead])
+        score = score - (sums / (risk[at_risk].sum() - shares * risk[dead].sum())).sum(axis=0)
+    assert_allclose(score / n.sum(), 0, atol=1e-9)
+    many = rs.bootstrap(table.assign(n=n * 10**5), MODEL, counts="n", **FEW)
+    assert_allclose(many.estimate, beta, atol=1e-3)

@@ -16,6 +16,9 @@ kernel, helper = rs.compiling.kernel, rs.compiling.helper
 _IN_STEP = 4
 """The first terms of all event times are added in step, which is quicker than time by time."""
 
+_RUNS = 512
+"""A run of terms is added as one if it is at most one part in this many of the terms to come."""
+
 _SMALL_RISK_SET = 500
 """The jackknife refits without each of this many last rows, which weigh most in their risk sets."""
 
@@ -107,19 +110,43 @@ def _risk_sets(
 
 
 @helper
-def _efron(first: int, stop: int, ties: float, at_risk: float, dying: float) -> tuple:
-    """The sums of 1 / s, f / s, 1 / s², f / s² and f² / s² over some of a time's terms.
+def _efron(first: float, count: int, ties: float, at_risk: float, dying: float) -> tuple:
+    """The sums of 1 / s, f / s, 1 / s², f / s² and f² / s² over `count` of a time's terms.
 
     s is the risk that a term leaves in the risk set. Terms past the last count for nothing.
     """
     h = g = a = b = c = 0.0
     each = 1 / max(ties, 1.0)
-    for term in range(first, stop):
+    for i in range(count):
+        term = first + i
         inverse = (term < ties) / max(at_risk - term * each * dying, 1e-300)
         share = term * each * inverse
         h, g = h + inverse, g + share
         a, b, c = a + inverse * inverse, b + inverse * share, c + share * share
     return h * each, g * each, a * each, b * each, c * each
+
+
+@helper
+def _add_later_terms(
+    deaths: float, ties: float, at_risk: float, dying: float, terms: np.ndarray, t: int
+) -> None:
+    """Add the terms of time `t` that follow those in step.
+
+    Among many ties the terms change slowly, so Gauss's two-point rule for sums adds a run of them
+    to about twelve digits. The work then grows only with the logarithm of the number of ties.
+    """
+    first = float(_IN_STEP)
+    while ties - first >= 16 * _RUNS:
+        run = (ties - first) // _RUNS
+        centre, reach = first + (run - 1) / 2, np.sqrt((run * run - 1) / 12)
+        low = _efron(centre - reach, 1, ties, at_risk, dying)
+        high = _efron(centre + reach, 1, ties, at_risk, dying)
+        for m in range(5):
+            terms[m, t] += deaths * run / 2 * (low[m] + high[m])
+        first += run
+    found = _efron(first, int(ties - first), ties, at_risk, dying)
+    for m in range(5):
+        terms[m, t] += deaths * found[m]
 
 
 @helper
@@ -137,16 +164,14 @@ def _set_terms(
         terms[4],
     )
     for t in range(len(ties)):
-        found = _efron(0, _IN_STEP, ties[t], at_risk[t], dying[t])
+        found = _efron(0.0, _IN_STEP, ties[t], at_risk[t], dying[t])
         h[t], g[t] = deaths[t] * found[0], deaths[t] * found[1]
     for t in range(len(ties) * squares):
-        found = _efron(0, _IN_STEP, ties[t], at_risk[t], dying[t])
+        found = _efron(0.0, _IN_STEP, ties[t], at_risk[t], dying[t])
         a[t], b[t], c[t] = deaths[t] * found[2], deaths[t] * found[3], deaths[t] * found[4]
     for t in range(len(ties)):
         if ties[t] > _IN_STEP:
-            found = _efron(_IN_STEP, int(ties[t]), ties[t], at_risk[t], dying[t])
-            for m in range(5):
-                terms[m, t] += deaths[t] * found[m]
+            _add_later_terms(deaths[t], ties[t], at_risk[t], dying[t], terms, t)
 
 
 @kernel
