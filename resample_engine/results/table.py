@@ -122,6 +122,8 @@ def probability(value: float, error: float = 0.0) -> str:
     """A p-value or a power, with its Monte Carlo error if it has one."""
     if value < 1e-4 and not error > 0:
         return f"{value:.1e}" if value else "0"
+    if 0 < value < 5e-5 and error < math.inf:
+        return f"{value:.{max(_exponent(value) - _exponent(error), 1)}e} ±{error:.0e}"
     last = min(_exponent(error), -4) if error > 0 else -4
     return with_error(value, error, 10.0 ** (last + 2))
 
