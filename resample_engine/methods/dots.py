@@ -35,6 +35,8 @@ def _labels(data: Any, taken: list[Any]) -> list[Hashable]:
         return list(fields or data)
     if hasattr(data, "column_names") and not hasattr(data, "iloc"):  # Arrow's columns are arrays.
         return list(data.column_names)
+    if hasattr(type(data), "collect_schema"):  # A lazy polars table warns if asked for its columns.
+        return list(data.collect_schema())
     if not hasattr(data, "columns"):
         raise InputError("A dot in a formula means a table's other columns. Pass a DataFrame.")
     return list(data.columns)

@@ -194,3 +194,9 @@ def test_a_design_that_cannot_fit_in_memory_is_refused_before_it_is_built(monkey
         rs.InputError, match=r"1,000,000 rows and 1,00[01] columns.*16\.0 GB is free"
     ):
         rs.bootstrap(data, model)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_dot_stands_for_the_columns_of_a_lazy_table_without_a_warning():
+    table = pl.LazyFrame({"x": [0.0, 1, 2, 3], "y": [1.0, 3, 5, 7]})
+    assert_allclose(rs.evaluate(table, rp.ols("y ~ .")), [1, 2])
