@@ -34,7 +34,13 @@ from .call import Call, check_resamples, draws_distinct_rows, form_of, together_
 from .composed_tests import by_items, count_contrasts, has_items, of_transformed
 from .counted_tests import counted_test
 from .hypotheses import alternative_of, asked_alternative, check_null_value, nulls_of
-from .inversion import inverted, rests_on_few_clusters
+from .inversion import (
+    few_clusters_note,
+    inverted,
+    noting,
+    rests_on_few_clusters,
+    uneven_clusters_note,
+)
 from .multivariate_tests import MultivariateTest
 from .profiles import Profile, invertible
 from .regression_tests import RegressionTest, tested_by
@@ -264,11 +270,13 @@ def _of_regression(call: Call, null_value: Any, options: Options) -> Run:
     if test.chosen is None:
         return replace(run, profile=partial(Profile, call.estimator.estimate, own))
     if alternative == "interval" or (alternative is None and series):
-        used = ~np.isnan(hypothesis.observed)
+        used, notes = ~np.isnan(hypothesis.observed), []
     elif alternative is None and not (chosen and isinstance(scheme, Wild)):
         used = rests_on_few_clusters(test)
+        notes = few_clusters_note(hypothesis.values.names, used) + uneven_clusters_note(test, ~used)
     else:
         return run
+    run = noting(run, notes)
     if not used.any():
         return run
     nulls = np.zeros(len(test.estimator.estimate))

@@ -7,6 +7,7 @@ data imposes the null hypothesis.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from ..draws.schemes import Scheme
 from ..inference.clusters import FEWEST_IN_A_SAMPLE
 from ..results.bootstrap import BootstrapResult
 from ..results.hypothesis import TestResult
+from ..results.table import listing
 from .bootstrap import bootstrap_run
 from .call import Call
 from .hypotheses import Hypothesis, side_of
@@ -143,6 +145,45 @@ class _Intervals:
         least = (1 + (self.side == "two-sided")) / (fit.n_resamples + 1)
         ends[:2, fit.uses_replicates & (least > 1 - level + 1e-12)] = [[-np.inf], [np.inf]]
         return ends[:, self.places]
+
+
+def noting(test: Run, notes: Sequence[str]) -> Run:
+    """Return `test` with `notes` added to its result."""
+
+    def build(rows: np.ndarray, **run: Any) -> Any:
+        result = test.build(rows, **run)
+        return replace(result, remarks=(*result.remarks, *notes))
+
+    return replace(test, build=build) if notes else test
+
+
+def few_clusters_note(names: Sequence[str], few: np.ndarray) -> list[str]:
+    """Say which p-values do not come from the replicates that the result's heading names."""
+    note = (
+        f"Too few groups bear on {listing([names[j] for j in np.flatnonzero(few)])} for the "
+        "test's own replicates to be trusted. Each such p-value comes from the default interval of "
+        "rs.bootstrap instead."
+    )
+    return [note] if few.any() else []
+
+
+def uneven_clusters_note(test: RegressionTest, counted: np.ndarray) -> list[str]:
+    """Say which of the `counted` coefficients rest mostly on a few clusters."""
+    clusters, design = test.estimator.dataset.clusters, test.estimator.fit.design
+    places = np.flatnonzero(counted & ~np.isnan(test.hypothesis.observed))
+    if clusters is None or not len(places):
+        return []
+    loadings = design.loadings[np.array(test.places)[places]]
+    effects = loadings / np.abs(loadings).max(axis=1, keepdims=True) @ design.q.T
+    shares = np.array([np.bincount(clusters.codes, row**2) for row in effects])
+    uneven = shares.sum(axis=1) ** 2 / (shares**2).sum(axis=1) < FEWEST_IN_A_SAMPLE
+    note = (
+        f"Fewer than {FEWEST_IN_A_SAMPLE} groups carry most of the information on "
+        f"{listing([test.hypothesis.values.names[j] for j in places[uneven]])}, so this test may "
+        "reject where the more cautious interval of rs.bootstrap does not. To test by that "
+        "interval, pass alternative='interval'."
+    )
+    return [note] if uneven.any() else []
 
 
 def rests_on_few_clusters(test: RegressionTest) -> np.ndarray:

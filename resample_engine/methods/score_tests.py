@@ -26,7 +26,7 @@ from ..linalg.roots import Root
 from ..linalg.scores import Score
 from .call import Call
 from .hypotheses import Hypothesis, nulls_in_words, nulls_of
-from .inversion import inverted
+from .inversion import few_clusters_note, inverted, noting
 from .profiles import Profile
 from .rearranging import rearrange
 from .regression_tests import lone_note, wild_noise
@@ -96,7 +96,9 @@ class ScoreTest:
         if asked == "interval" or (asked is None and isinstance(scheme, Blocks)):
             used[:] = True
         elif asked is None and not isinstance(scheme, Wild):
-            used |= self._rests_on_few_clusters()
+            used |= self._rests_on_few_clusters() & ~np.isnan(self.estimator.estimate[self.places])
+            names = [self.estimator.values.names[j] for j in self.places]
+            run = noting(run, few_clusters_note(names, used))
         if not (used := used & ~np.isnan(self.estimator.estimate[self.places])).any():
             return run
         drawn = IID if scheme is None or isinstance(scheme, Wild) else scheme
