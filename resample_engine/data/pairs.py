@@ -1,4 +1,4 @@
-"""Turning a long table, with a response and a column of two levels, into pairs."""
+"""Turning a long table, with responses and a column of two levels, into pairs."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError
 from .columns import Labels, Role, report_gaps
 from .dataset import STRATA, Dataset
-from .layouts import Long, Sample
+from .layouts import Long, Matrix, Paired, PairedTables, Sample
 from .table import WEIGHTS, Table
 
 
@@ -18,19 +18,27 @@ def as_pairs(dataset: Dataset) -> Dataset:
     """Return a row for each pair. Rows are paired by their `groups` label, or else in order."""
     by, table, request = dataset.by, dataset.table, dataset.request
     assert by is not None
-    if by.count != 2 or len(table.measured) != 1:
+    if by.count != 2:
         raise InputError(
-            f"Pairs need one response and two levels, but the data have {len(table.measured)} and "
-            f"{by.count}. Keep the rows of the two levels that you want to compare."
+            f"Pairs need two levels, but the data have {by.count}. Keep the rows of the two levels "
+            "that you want to compare."
         )
-    response, group = table.measured[0], request.by_columns[0]
+    responses, group = tuple(table.measured), request.by_columns[0]
     if dataset.clusters is None:
         rows = _in_order(dataset, by)
         notes = [f"Rows were paired in their order within each level of {group}."]
     else:
         rows, notes = _by_id(dataset, by, dataset.clusters)
-    labels: tuple[Hashable, ...] = tuple(Role(str(level)) for level in by.levels)
-    columns = {label: table.columns[response][own] for label, own in zip(labels, rows)}
+    layout: Paired
+    if len(responses) == 1:
+        layout = Long((Sample(),) * 2, responses[0], group, table.columns[group][rows[:, 0]])
+        names = [str(level) for level in by.levels]
+    else:
+        layout = PairedTables((Matrix(True, responses),) * 2, responses)
+        names = [f"{response} of {level}" for level in by.levels for response in responses]
+    labels: tuple[Hashable, ...] = tuple(map(Role, names))
+    values = (table.columns[response][own] for own in rows for response in responses)
+    columns = dict(zip(labels, values))
     if dataset.strata is not None:
         if np.ptp(dataset.strata.codes[rows], axis=0).any():
             raise InputError("The two rows of some pair are in different strata.")
@@ -41,7 +49,6 @@ def as_pairs(dataset: Dataset) -> Dataset:
                 "The two rows of some pair have different weights. Give each pair one."
             )
         columns[WEIGHTS] = table.weights[rows[0]]
-    layout = Long((Sample(),) * 2, response, group, table.columns[group][rows[:, 0]])
     paired = Table(columns, layout, labels, labels)
     return Dataset(
         paired, replace(request, by=None, groups=None, counts=None), (*dataset.notes, *notes)

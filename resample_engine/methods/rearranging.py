@@ -181,6 +181,12 @@ def rearranging_of(call: Call, permute: Any, most: int) -> tuple[Problem[Any], s
     relabelling = "labels" if dataset.pairs is None else "within_pairs"
     if permute == relabelling and dataset.by is not None:
         return relabelled(), permute
+    if permute == "within_pairs" and dataset.by is not None and dataset.is_table:
+        raise InputError(
+            "permute='within_pairs' does not fit a table whose rows are compared by their labels. "
+            "To swap the labels within each pair of rows, leave it out and pass the column that "
+            "identifies each pair as strata=."
+        )
     if permute == "within_pairs" and dataset.n_paired == 2:
         return flipped(partial(swapped, responses)), permute
     if permute == "pairings" and len(responses) > 1:
