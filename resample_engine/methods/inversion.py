@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -160,7 +161,7 @@ def noting(test: Run, notes: Sequence[str]) -> Run:
 def few_clusters_note(names: Sequence[str], few: np.ndarray) -> list[str]:
     """Say which p-values do not come from the replicates that the result's heading names."""
     note = (
-        f"Too few groups bear on {listing([names[j] for j in np.flatnonzero(few)])} for the "
+        f"Too few groups bear on {listing(list(compress(names, few)))} for the "
         "test's own replicates to be trusted. Each such p-value comes from the default interval of "
         "rs.bootstrap instead."
     )
