@@ -141,7 +141,7 @@ def test_slopes_are_the_derivatives(unit):
 
 def test_pseudo_values_of_a_mean_are_the_losses(rng):
     observed, predicted = sample("mae", rng, 30)
-    values = pseudo_values(METRICS["mae"], observed, predicted, np.arange(30))
+    values = pseudo_values(METRICS["mae"], observed, predicted, np.arange(30), None)
     assert values == pytest.approx(np.abs(observed - predicted))
 
 
@@ -149,7 +149,7 @@ def test_pseudo_values_of_a_mean_are_the_losses(rng):
 def test_no_information_loss_is_the_mean_over_all_pairs(name, rng):
     metric, (observed, predicted) = METRICS[name], sample(name, rng)
     pairs = metric.loss(observed.repeat(90), np.tile(predicted, 90))
-    assert no_information_loss(metric, observed, predicted) == pytest.approx(pairs.mean())
+    assert no_information_loss(metric, observed, predicted, None) == pytest.approx(pairs.mean())
 
 
 def test_point_632_plus_runs_from_point_632_to_the_out_of_bag_loss():

@@ -189,7 +189,7 @@ def test_a_function_cannot_change_the_data():
 )
 def test_a_design_that_cannot_fit_in_memory_is_refused_before_it_is_built(monkeypatch, model):
     monkeypatch.setattr(memory, "free_memory", lambda: 16 * 10**9)
-    data = pd.DataFrame({"k": np.arange(10**6) % 1000, "y": 1.0})
+    data = pd.DataFrame({"k": np.arange(10**6) % 1000, "y": np.arange(1e6)})
     with pytest.raises(
         rs.InputError, match=r"1,000,000 rows and 1,00[01] columns.*16\.0 GB is free"
     ):

@@ -3,14 +3,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from resample_engine.estimators.quantile import _Search
+from resample_engine.estimators.quantile import Search
 from resample_engine.kernels.quantiles import uniform_order_statistics
 
 LEVELS = np.array([0, 0.1, 0.25, 0.5, 0.9, 1])
 
 
 def weighted_quantiles(values, units, weights, levels):
-    return _Search.of(values, units, levels).quantiles(weights)
+    return Search.of(values, units, levels).quantiles(weights)
 
 
 @pytest.mark.parametrize(
