@@ -1,5 +1,7 @@
 """The headline jobs of models that solve estimating equations, and their peers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -36,7 +38,7 @@ def statsmodels_cox(x, time, died):
         rows = rng.integers(len(x), size=len(x))
         return PHReg(time[rows], x[rows], died[rows], ties="efron").fit(start_params=start).params
 
-    return peers.loop("statsmodels loop", replicate)
+    return replace(peers.loop("statsmodels loop", replicate), least=1)  # A fit takes a second.
 
 
 def _predictors(rng, count):

@@ -35,7 +35,7 @@ def workers():
         "mean, n = 10⁶": partial(bootstrap, rng.normal(size=10**6), "mean"),
         "OLS, n = 10⁵": partial(bootstrap, frame, rp.ols(formula)),
         "Welch t permutation, n = 10⁵, 49,999 resamples": partial(
-            test, np.split(y, 2), "t_stat", n_resamples=49_999
+            test, tuple(np.split(y, 2)), "t_stat", n_resamples=49_999
         ),
         "Freedman-Lane, n = 10⁴": partial(test, frame[: 10**4], rp.ols(formula)),
         "a plain Python function, n = 5,000": partial(
