@@ -377,7 +377,7 @@ def test_pictures_hold_the_fit(data):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: rp.ols("y + z ~ x"), "one response"),
+        (lambda: rp.polynomial("y + z ~ x", degree=2), "one response"),
         (lambda: rp.ols("y ~ x", weights=[1, 2]), "column's name"),
         (lambda: rp.polynomial("y ~ x", degree=31), "from 0 to 30"),
         (lambda: rp.polynomial("y ~ x + z + w", degree=30), "5,456 terms"),
