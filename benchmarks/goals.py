@@ -223,7 +223,8 @@ def loading(columns):
             return f"{folder.name}/table.csv"
 
         frame.to_csv(path(), index=False)
-        theirs = Peer("pandas.read_csv", lambda _: pd.read_csv(path(), usecols=columns), 1, 1)
+        given = {"usecols": columns} if columns else {"parse_dates": ["day"]}  # We read dates.
+        theirs = Peer("pandas.read_csv", lambda _: pd.read_csv(path(), **given), 1, 1)
         return lambda: rs.load(path(), columns=columns), [theirs]
 
     return make

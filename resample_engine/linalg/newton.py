@@ -70,7 +70,7 @@ def newton(
         if first and (doubtful := np.isnan(inverse[:, 0, 0])).any():
             exact = system.linearize(theta[doubtful], weights[doubtful])[1]
             information[doubtful], inverse[doubtful] = exact, inverses(exact, limit)
-        step = np.matvec(inverse, total)
+        step = _times(inverse, total)
         reach = system.reach(step)
         # Convergence is quadratic, so the error after this step is about the square of its reach.
         solved = (reach**2 < tolerance) | (np.maximum(reach, before) < ROUNDING)
@@ -111,7 +111,7 @@ def _bent(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Chebyshev's third-order steps, and the inverse Jacobians to expect at their ends."""
     change = np.tensordot(step, bend, (1, 2))
-    correction = np.matvec(inverse, np.matvec(change, step)) / 2
+    correction = _times(inverse, _times(change, step)) / 2
     ahead = inverses(information + change)
     sound = near & (_length(correction) < _length(step) / 4) & np.isfinite(ahead[:, 0, 0])
     step = np.where(sound[:, None], step - correction, step)
@@ -140,7 +140,7 @@ def _damped(
             break
         these = _index(trying)
         moved = system.totals(theta[these] + share[these, None] * step[these], weights[these])
-        following[these] = np.matvec(inverse[these], moved)
+        following[these] = _times(inverse[these], moved)
         short = share[these] * reach[these] <= (1 if system.concave else 10 * ROUNDING)
         if system.concave:
             better = np.vecdot(moved + 0.1 * total[these], step[these]) >= 0
@@ -175,7 +175,7 @@ def _chord(
         if not going.any():
             return solved
         these, before = _index(going), length
-        step[these] = np.matvec(inverse[these], system.totals(theta[these], weights[these]))
+        step[these] = _times(inverse[these], system.totals(theta[these], weights[these]))
 
 
 def inverses(matrices: np.ndarray, limit: float = SINGULAR) -> np.ndarray:
@@ -204,3 +204,8 @@ def _length(steps: np.ndarray) -> np.ndarray:
 def _index(chosen: np.ndarray) -> np.ndarray | slice:
     """An index of the `chosen` rows that does not copy an array if they are all of them."""
     return slice(None) if chosen.all() else np.flatnonzero(chosen)
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Each matrix times its vector. NumPy has this as `matvec` only from version 2.2."""
+    return (matrices @ vectors[..., None])[..., 0]

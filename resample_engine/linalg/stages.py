@@ -126,7 +126,8 @@ class StagedFit:
         stages, lead = self.stages, self.stages.dummies
         residual = np.zeros((len(self.first), stages.width))
         residual[:, lead:-1], residual[:, -1] = -self.change @ stages.regressors, 1
-        residual[:, :lead] = -back_solve(self.first, np.vecmat(residual, self.first[:, :, :lead]))
+        products = (residual[:, None] @ self.first[:, :, :lead])[:, 0]
+        residual[:, :lead] = -back_solve(self.first, products)
         return residual
 
     @cached_property
