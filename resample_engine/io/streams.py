@@ -52,7 +52,9 @@ def _decoded(table: pa.Table) -> pa.Table:
     """Turn unordered dictionaries into their values, since the order of their levels is chance."""
     columns = table.columns
     for position, column in enumerate(columns):
-        if pa.types.is_dictionary(column.type) and not column.type.ordered:
+        # Earlier versions of polars mark an Enum in its field's metadata, and not as ordered.
+        is_enum = "ENUM" in str(table.field(position).metadata)
+        if pa.types.is_dictionary(column.type) and not (column.type.ordered or is_enum):
             kind = plain_type(column.type)
             columns[position] = column.cast(kind).cast(kind.value_type)
     return pa.table(columns, names=table.column_names)
