@@ -14,7 +14,7 @@ import resample_engine as rs
 from ..contract.dots import has_dot
 from ..contract.forms import Form
 from ..contract.registry import build
-from ..data.dataset import Request
+from ..data.request import Request
 from ..errors import InputError, check_choice, unknown
 from ..names import DOT
 

@@ -9,8 +9,8 @@ import numpy as np
 from ..errors import InputError
 from ..memory import check_room_for_rows
 from .columns import Role, as_numbers
-from .dataset import Request
 from .layouts import Frame
+from .request import Request
 from .table import COUNTS, WEIGHTS, Table
 
 MOST_ROWS = 10**12

@@ -12,7 +12,8 @@ from ..arrays import positions_by_code
 from ..frames import Column
 from .amounts import expanded
 from .columns import Labels
-from .dataset import Dataset, Request
+from .dataset import Dataset
+from .request import Request
 from .source import Batches, Shard, Source
 from .table import COUNTS, Draw
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from ..errors import InputError
 from ..formula import Formula
 from ..names import find_column
-from .dataset import Dataset, Request
+from .dataset import Dataset
 from .layouts import SAMPLE, VALUES, Frame, Sample, Stacked, StackedTables
+from .request import Request
 from .table import COUNTS, WEIGHTS, Table
 
 

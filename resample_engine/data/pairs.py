@@ -9,8 +9,9 @@ import numpy as np
 
 from ..errors import InputError
 from .columns import Labels, Role, report_gaps
-from .dataset import STRATA, Dataset
+from .dataset import Dataset
 from .layouts import Long, Matrix, Paired, PairedTables, Sample
+from .request import STRATA
 from .table import WEIGHTS, Table
 
 

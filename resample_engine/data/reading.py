@@ -18,7 +18,7 @@ from ..io.streams import as_pandas
 from ..names import find_columns
 from .amounts import amounts, expanded, kept_rows, with_counts, with_own_weights
 from .columns import Role, as_numbers, gaps, report_gaps
-from .dataset import CLUSTERS, DESIGN, Dataset, Request
+from .dataset import Dataset
 from .layouts import (
     SAMPLE,
     VALUES,
@@ -31,6 +31,7 @@ from .layouts import (
     StackedTables,
 )
 from .pairs import as_pairs
+from .request import CLUSTERS, DESIGN, Request
 from .table import COUNTS, ROW, WEIGHTS, Table
 
 

@@ -11,9 +11,10 @@ import pandas as pd
 
 from ..errors import InputError
 from ..frames import Column, as_column, column_at
-from .dataset import Dataset, Request
+from .dataset import Dataset
 from .layouts import Frame
 from .reading import as_table, checked, is_one_sample, is_samples
+from .request import Request
 from .table import Table
 
 

@@ -15,7 +15,8 @@ from .columns import Labels
 from .table import Table
 
 if TYPE_CHECKING:
-    from .dataset import Dataset, Request
+    from .dataset import Dataset
+    from .request import Request
 
 Found = TypeVar("Found")
 

@@ -18,9 +18,10 @@ from ..memory import check_room_for_rows
 from ..scheduler import Runner
 from .amounts import with_weights
 from .columns import Labels, Role
-from .dataset import CLUSTERS, STRATA, Dataset, Request, labels_in
+from .dataset import Dataset
 from .partitions import Partition
 from .reading import as_table, drop_gaps, read
+from .request import CLUSTERS, STRATA, Request, labels_in
 from .source import Batches, Source
 from .table import Table
 

@@ -18,10 +18,11 @@ from ..names import find_columns
 from ..scheduler import Runner, check_cancelled
 from .amounts import amounts, mean_weight, with_weights
 from .columns import Labels, Role, report_gaps
-from .dataset import CLUSTERS, DESIGN, STRATA, Dataset, Request, crossed_labels
+from .dataset import Dataset
 from .layouts import Frame
 from .partitions import Partitioned
 from .reading import as_table, drop_gaps
+from .request import CLUSTERS, DESIGN, STRATA, Request, crossed_labels
 from .sampling import first_rows, telling_rows
 from .stored import BY, Reader, Stored, cells_of, checksum, numbered, stacked
 from .table import WEIGHTS, Table

@@ -13,8 +13,9 @@ import numpy as np
 from ..caching import cached_property
 from ..contract.models import Model, Predictive
 from ..data.columns import Column, as_column
-from ..data.dataset import Dataset, Request
+from ..data.dataset import Dataset
 from ..data.layouts import Frame
+from ..data.request import Request
 from ..data.sampling import telling_rows
 from ..data.source import Source
 from ..data.table import Draw, Table

@@ -16,10 +16,11 @@ from ..contract.composites import Composite
 from ..contract.forms import Form, Quantile, Rows, Samples, Weighted
 from ..contract.functions import Function, as_form
 from ..data.counted import Counted
-from ..data.dataset import Dataset, Request
+from ..data.dataset import Dataset
 from ..data.distinct import counted_if_tied
 from ..data.partitions import is_stored
 from ..data.reading import is_one_sample, is_samples, read
+from ..data.request import Request
 from ..data.source import Source
 from ..data.stored import Stored
 from ..data.survey import survey

@@ -21,8 +21,9 @@ from ..contract.composites import Subgroups, columns_of
 from ..contract.forms import Moments, Quantile
 from ..contract.fusion import by_name, fused
 from ..data.counted import Counted
-from ..data.dataset import Dataset, Request
+from ..data.dataset import Dataset
 from ..data.reading import read
+from ..data.request import Request
 from ..data.source import Source
 from ..data.table import Draw
 from ..draws.counts import CountDraws

@@ -26,8 +26,8 @@ MOST_ROWS = 2**20
 """Beyond this many rows, a composed function of sums is not taken apart to choose its rules. That
 would need the rows at hand, and its intervals must be the same on disk as in memory."""
 
-MOST_ITEMS = 200
-"""Nor is one with more items than this, since each takes about a millisecond."""
+MOST_DOMAINS = 200
+"""Nor is one with more domains than this, since each item takes about a millisecond."""
 
 
 class Chosen(NamedTuple):
@@ -83,7 +83,7 @@ def _items(
     counted = estimator.dataset.counts is not None
     if not estimator.is_composed or (of_sums and not counted and estimator.source.n > MOST_ROWS):
         return
-    if of_sums and estimator.n_groups > MOST_ITEMS:
+    if of_sums and estimator.n_groups > MOST_DOMAINS:
         return
     if not counted:
         estimator = estimator.in_memory("choosing the intervals needs all rows at once")

@@ -7,8 +7,8 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from ..contract.dots import has_dot, spelt_out
-from ..data.dataset import Request
 from ..data.partitions import Partitioned, is_stored
+from ..data.request import Request
 from ..errors import InputError
 
 

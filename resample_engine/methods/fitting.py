@@ -12,8 +12,8 @@ import pandas as pd
 
 from ..contract.checks import check_model
 from ..contract.models import Linear, Model, Predictive
-from ..data.dataset import Request
 from ..data.reading import read
+from ..data.request import Request
 from ..estimators.linear import LinearEstimator
 from ..estimators.lower import lower
 from ..estimators.reducer import read_features

@@ -14,8 +14,9 @@ import pandas as pd
 
 from ..contract.forms import Form, Rows, Weighted
 from ..contract.functions import Traced
-from ..data.dataset import Dataset, Request
+from ..data.dataset import Dataset
 from ..data.reading import read
+from ..data.request import Request
 from ..estimators.lower import lower
 
 

@@ -17,9 +17,10 @@ from ..contract.metrics import Metric
 from ..contract.models import Linear, Model
 from ..contract.registry import build
 from ..data.counted import Counted
-from ..data.dataset import CLUSTERS, Dataset, Request, crossed_labels
+from ..data.dataset import Dataset
 from ..data.layouts import Frame
 from ..data.matrices import as_matrix, count_rows, incomplete_rows, take_rows
+from ..data.request import CLUSTERS, Request, crossed_labels
 from ..data.source import Source
 from ..draws.streams import key_of
 from ..errors import InputError

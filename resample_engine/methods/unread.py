@@ -16,9 +16,10 @@ import pandas as pd
 
 from ..contract.forms import Form
 from ..contract.functions import Traced
-from ..data.dataset import Dataset, Request
+from ..data.dataset import Dataset
 from ..data.partitions import Partitioned, is_stored
 from ..data.reading import as_table
+from ..data.request import Request
 from ..estimators.callback import FunctionEstimator
 
 

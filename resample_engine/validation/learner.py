@@ -13,8 +13,9 @@ from ..caching import cached_property
 from ..contract.forms import Form
 from ..contract.models import Linear, Model, Predictive
 from ..data.columns import Column
-from ..data.dataset import Dataset, Request
+from ..data.dataset import Dataset
 from ..data.matrices import take_rows
+from ..data.request import Request
 from ..data.table import Draw, Table
 from ..errors import InputError
 from ..estimators.lower import lower

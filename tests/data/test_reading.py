@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import resample_engine as rs
-from resample_engine.data.dataset import Request
 from resample_engine.data.reading import read
+from resample_engine.data.request import Request
 from resample_engine.data.table import Draw
 
 FRAME = pd.DataFrame({"x": [1.0, 2, 3, 4], "y": [5, 6, 7, 8], "g": list("baba"), "gap": np.nan})

@@ -274,7 +274,7 @@ def test_only_the_needed_columns_are_read_in_a_few_passes(table, tmp_path, monke
 
 
 def test_the_sample_stays_small_with_many_small_partitions(rng):
-    from resample_engine.data.dataset import Request
+    from resample_engine.data.request import Request
     from resample_engine.data.survey import survey
     from resample_engine.scheduler import Runner
 

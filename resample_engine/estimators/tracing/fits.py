@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...contract.models import Linear
-from ...data.dataset import Request
 from ...data.reading import read
+from ...data.request import Request
 from ...kernels.least_squares import products
 from ...linalg.conditioning import Regression
 from ...linalg.summed import Whitening
