@@ -29,8 +29,6 @@ from .weights import (
     draw_together,
     fill_counts,
     fill_shares,
-    is_counted,
-    omit_together,
     scratch,
 )
 
@@ -50,16 +48,20 @@ def _load(features: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
 
 
 @helper
-def _gather(column: np.ndarray, indices: np.ndarray, draws: int) -> float:
+def _add_pair(total: float, column: np.ndarray, pair: np.uint64) -> float:
+    """Add the two rows whose indices are the halves of `pair`. One load serves both."""
+    return total + column[np.uint32(pair)] + column[pair >> np.uint64(32)]
+
+
+@helper
+def _gather(column: np.ndarray, pairs: np.ndarray, draws: int) -> float:
     """Four chains of plain additions, which are faster than SIMD gathers."""
     a = b = c = d = 0.0
-    for i in range(draws // 4):
-        a += column[indices[4 * i]]
-        b += column[indices[4 * i + 1]]
-        c += column[indices[4 * i + 2]]
-        d += column[indices[4 * i + 3]]
-    for i in range(draws % 4):
-        a += column[indices[draws - 1 - i]]
+    for i in range(draws // 8):
+        a, b = _add_pair(a, column, pairs[4 * i]), _add_pair(b, column, pairs[4 * i + 1])
+        c, d = _add_pair(c, column, pairs[4 * i + 2]), _add_pair(d, column, pairs[4 * i + 3])
+    for i in range(draws // 8 * 8, draws):
+        a += column[np.uint32(pairs[np.uint64(i // 2)] >> np.uint64(i % 2 * 32))]
     return (a + b) + (c + d)
 
 
@@ -72,15 +74,17 @@ def _weighted(counts: np.ndarray, column: np.ndarray, size: int) -> float:
 
 
 @helper
-def _gather_together(column: np.ndarray, indices: np.ndarray, draws: int, out: np.ndarray) -> None:
+def _gather_together(column: np.ndarray, pairs: np.ndarray, draws: int, out: np.ndarray) -> None:
     """Adds to `out` the draws of each of the replicates that `draw_together` served."""
     for t in range(0, LANES, 4):
         a = b = c = d = 0.0
-        for i in range(draws):
-            a += column[indices[i, t]]
-            b += column[indices[i, t + 1]]
-            c += column[indices[i, t + 2]]
-            d += column[indices[i, t + 3]]
+        for i in range(draws // 2):
+            a, b = _add_pair(a, column, pairs[i, t]), _add_pair(b, column, pairs[i, t + 1])
+            c, d = _add_pair(c, column, pairs[i, t + 2]), _add_pair(d, column, pairs[i, t + 3])
+        if draws % 2:
+            last = pairs[draws // 2]
+            a, b = a + column[np.uint32(last[t])], b + column[np.uint32(last[t + 1])]
+            c, d = c + column[np.uint32(last[t + 2])], d + column[np.uint32(last[t + 3])]
         out[t] += a
         out[t + 1] += b
         out[t + 2] += c
@@ -95,26 +99,26 @@ def gather_sums(
     width, count = features.shape[1], totals.shape[1]
     out = np.zeros((slots, width, count + LANES))
     words, columns, counts = scratch(), _columns(width), aligned(BLOCK // 8).view(np.uint8)
-    together = words.view(np.uint32).reshape(-1, LANES)
+    together = words.reshape(-1, LANES)
     for j in range(len(blocks)):
         _load(features, blocks[j], columns)
         sums, place, size = out[blocks[j, SLOT]], blocks[j, PLACE], blocks[j, SIZE]
         if blocks[j, EXTENT] < SHORT:  # Its total is fixed, so replicates can fill the SIMD lanes.
             for b in range(0, count, LANES):
-                if blocks[j, OMIT]:
-                    omit_together(key, start + b, place, int(totals[j, b]), size, together)
-                else:
-                    draw_together(key, start + b, place, int(totals[j, b]), size, together)
+                draw_together(key, start + b, int(totals[j, b]), blocks[j], together)
                 for c in range(width):
                     _gather_together(columns[c], together, int(totals[j, b]), sums[c, b:])
             continue
+        if (
+            width == 1 and blocks[j, EXTENT] <= BLOCK
+        ):  # One column does not repay counting the draws.
+            column, total = columns[0], sums[0]
+            for b in range(count):
+                draw_indices(open_stream(key, start + b, place), int(totals[j, b]), size, 0, words)
+                total[b] += _gather(column, words, int(totals[j, b]))
+            continue
         for b in range(count):
             draws, stream = int(totals[j, b]), open_stream(key, start + b, place)
-            if width == 1 and not is_counted(draws, blocks[j]):
-                sums[0, b] += _gather(
-                    columns[0], draw_indices(stream, draws, size, 0, words), draws
-                )
-                continue
             fill_counts(MULTINOMIAL, stream, draws, blocks[j], words, counts[:size])
             for c in range(width):
                 sums[c, b] += _weighted(counts, columns[c], size)

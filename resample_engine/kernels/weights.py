@@ -39,6 +39,7 @@ MULTINOMIAL, SUBSET, DIRICHLET, POISSON, COIN = range(5)
 # leaves out one random row in each replicate, and 0 otherwise.
 STRATUM, ORIGIN, EXTENT, PLACE, SIZE, LOW, HIGH, ROW, SLOT, OMIT = range(10)
 
+_NO_ROW = np.uint64(2**32)
 _POISSON_STEPS = np.cumsum([2**32 / math.e / math.factorial(k) for k in range(12)]).astype("u4")
 
 
@@ -154,40 +155,33 @@ def _omitted_row(stream: Stream, size: int) -> np.uint64:
 
 
 @helper
+def _index_pair(bits: np.uint64, size: int, omitted: np.uint64) -> np.uint64:
+    """Two indices as the halves of one word. Each is below `size`, before it skips `omitted`."""
+    size32, half = np.uint32(size), np.uint64(32)
+    low, high = short_index(np.uint32(bits), size32), short_index(np.uint32(bits >> half), size32)
+    return (low + np.uint64(low >= omitted)) | (high + np.uint64(high >= omitted)) << half
+
+
+@helper
 def draw_indices(stream: Stream, draws: int, size: int, omit: int, words: np.ndarray) -> np.ndarray:
     """`draws` indices below `size`, in the memory of `words`. With `omit`, one is never drawn."""
-    fill_words(stream, words, (draws + 1) // 2)
-    indices = words.view(np.uint32)
-    for i in range(draws):
-        indices[i] = short_index(indices[i], size - omit)
-    if omit:
-        omitted = _omitted_row(stream, size)
-        for i in range(draws):
-            indices[i] += np.uint32(indices[i] >= omitted)
-    return indices
+    omitted = _omitted_row(stream, size) if omit else _NO_ROW
+    for i in range(-(-draws // (2 * LANES)) * LANES):  # Whole SIMD vectors leave no slow remainder.
+        words[i] = _index_pair(word(stream, i), size - omit, omitted)
+    return words.view(np.uint32)
 
 
 @helper
-def draw_together(key: int, first: int, place: int, draws: int, size: int, out: np.ndarray) -> None:
-    """`draw_indices` for the replicates from `first`, each in a column of `out`."""
-    for i in range((draws + 1) // 2):
-        for t in range(LANES):
-            bits = word(open_stream(key, first + t, place), i)
-            out[2 * i, t] = short_index(np.uint32(bits), size)
-            out[2 * i + 1, t] = short_index(np.uint32(bits >> np.uint64(32)), size)
-
-
-@helper
-def omit_together(key: int, first: int, place: int, draws: int, size: int, out: np.ndarray) -> None:
-    """`draw_together` for the bootknife, in which each replicate skips one of the `size` rows."""
+def draw_together(key: int, first: int, draws: int, block: np.ndarray, out: np.ndarray) -> None:
+    """The words of `draw_indices` for the replicates from `first`, each in a column of `out`."""
+    place, size, omit = block[PLACE], block[SIZE], block[OMIT]
     for i in range((draws + 1) // 2):
         for t in range(LANES):
             stream = open_stream(key, first + t, place)
-            bits, omitted = word(stream, i), _omitted_row(stream, size)
-            one = short_index(np.uint32(bits), size - 1)
-            other = short_index(np.uint32(bits >> np.uint64(32)), size - 1)
-            out[2 * i, t] = one + np.uint64(one >= omitted)
-            out[2 * i + 1, t] = other + np.uint64(other >= omitted)
+            if omit:
+                out[i, t] = _index_pair(word(stream, i), size - 1, _omitted_row(stream, size))
+            else:
+                out[i, t] = _index_pair(word(stream, i), size, _NO_ROW)
 
 
 @helper
