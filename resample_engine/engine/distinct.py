@@ -21,10 +21,9 @@ from ..estimators.base import Batched, Estimator
 from ..frames import Column, joined
 from ..tiles import tile_size
 from .layout import SumsLayout
-from .plans import Computation, in_tiles
+from .plans import Computation, by_reference, in_tiles
 from .problem import Problem
 from .sums import held_sums
-from .tiled import by_reference
 
 ROWS_PER_VARIATE = 32
 """Shuffling or refitting this many rows takes about as long as drawing one count."""

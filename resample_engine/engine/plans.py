@@ -12,12 +12,15 @@ import numpy as np
 
 from ..errors import ReplicateError
 from ..estimators.base import Batched
-from ..scheduler import Plan, Runner
-from ..tiles import DrawnAhead, Tile, joined, spans, tiles
+from ..scheduler import Plan, Runner, check_cancelled
+from ..tiles import DrawnAhead, Tile, joined, tiles
 from .problem import Problem
 
 Compute = Callable[[Runner, int, int], np.ndarray]
 """`compute(runner, start, stop)` gives a row of outputs for each of those replicates."""
+
+Inputs = Callable[[int, int], Any]
+"""`inputs(start, stop)` gives what a `Batched` takes for those replicates."""
 
 FIRST_TILE = 128
 """The first tile has at most this many replicates, so that a short run computes few too many."""
@@ -41,9 +44,7 @@ class Computation:
         return cls(lambda runner, start, stop: runner.advance(plan, start, stop), reference)
 
 
-def in_tiles(
-    problem: Problem[Any], batched: Batched, inputs: Callable[[int, int], Any]
-) -> Computation:
+def in_tiles(problem: Problem[Any], batched: Batched, inputs: Inputs) -> Computation:
     """The computation that gives `batched` the `inputs` of one tile of replicates at a time."""
     compute = partial(_tiles, problem.name, batched, inputs, problem.draws.count)
     # A function that is called on each resample may be slow, so its tasks must be free to be short.
@@ -53,12 +54,7 @@ def in_tiles(
 
 
 def _tiles(
-    name: str,
-    batched: Batched,
-    inputs: Callable[[int, int], Any],
-    count: int | None,
-    start: int,
-    stop: int,
+    name: str, batched: Batched, inputs: Inputs, count: int | None, start: int, stop: int
 ) -> np.ndarray:
     """A vectorised function always gets the whole of a tile, even if only a part is wanted."""
 
@@ -84,6 +80,11 @@ def _tiles(
     return joined(found)
 
 
+def by_reference(problem: Problem[Any]) -> Computation:
+    """Each resample is built and evaluated on its own."""
+    return Computation.of(one_by_one(problem.name, problem.reference))
+
+
 def added(runner: Runner, plan: Plan, units: int, count: int = 1) -> list[np.ndarray]:
     """Return `count` totals, to which the plan's units are added in turn and always in order."""
     totals: list[Any] = [0.0] * count
@@ -99,13 +100,14 @@ def one_by_one(name: str, replicate: Callable[[int], np.ndarray]) -> Plan:
 
 def _each(name: str, replicate: Callable[[int], np.ndarray], start: int, stop: int) -> np.ndarray:
     rows = []
-    for i, _ in spans(start, stop, 1):
+    for i in range(start, stop):
+        check_cancelled()
         with naming_failures(name, i, i + 1):
             rows.append(replicate(i))
     return np.array(rows)
 
 
-@dataclass(frozen=True)
+@dataclass
 class naming_failures:
     """Turns a plugin's exception into one that says in which replicates it arose.
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from ..caching import cached_property
 from ..data.source import Source
 from ..draws.base import Draws
@@ -66,6 +68,12 @@ class Problem(Generic[SomeDraws]):
             return self
         self.source.load(reason)
         return self._loaded
+
+    @property
+    def reference(self) -> Callable[[int], np.ndarray]:
+        """The reference computation, which builds any one replicate and evaluates it."""
+        estimator, draws = self.estimator, self.draws
+        return lambda i: estimator.evaluate(draws.draw(i), i)
 
     def resample(self, i: int, name: str | None = None, *, altered: bool = False) -> Any:
         """Replicate i in the user's form. `altered` says that the responses are not the user's."""

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..data.counted import Counted
-from ..draws.base import Draws
 from ..draws.counts import CountDraws
 from ..draws.units import Units
 from ..errors import InputError
-from ..estimators.base import Estimator
 from ..scheduler import Runner
 from .plans import Computation, Compute, one_by_one
 from .problem import Problem
@@ -49,8 +47,7 @@ def replicate(problem: Problem[Any]) -> Replicator:
     if isinstance(problem.draws, CountDraws):
         units = Units.of(problem.estimator.dataset.n)
     elif isinstance(problem.source, Counted) and problem.source.clusters is None:
-        problem = problem.in_memory(f"the {problem.name} needs every row")
-        return replicate(problem)
+        return replicate(problem.in_memory(f"the {problem.name} needs every row"))
     if apart := problem.estimator.apart(units):
         first, *others = (
             replicate(replace(problem, name=f"{problem.name}, part {j}", estimator=estimator))
@@ -74,23 +71,14 @@ def joined_routes(names: Iterable[str]) -> str:
 
 
 def _drive(computation: Computation, runner: Runner, start: int, stop: int) -> np.ndarray:
-    rows = computation.compute(runner, start, stop)
-    reference = computation.reference
-    return rows if reference is None else _with_row_fallback(reference, runner, rows, start)
-
-
-def _with_row_fallback(
-    problem: Problem[Any], runner: Runner, rows: np.ndarray, start: int
-) -> np.ndarray:
-    """`rows`, with the replicates that a fast route left all NaN found again from their rows."""
-    width = problem.estimator.width
-    again = np.isnan(rows[:, 0]).nonzero()[0]
-    if len(again):
-        again = again[np.isnan(rows[again, :width]).all(axis=1)]
-    if not len(again):
+    """Any replicate that a fast route leaves all NaN is found again from its rows."""
+    rows, problem = computation.compute(runner, start, stop), computation.reference
+    if problem is None or not len(again := np.isnan(rows[:, 0]).nonzero()[0]):
         return rows
-    found = from_rows(problem, runner, f"{start} to {start + len(rows)}", start + again)
-    if found is not None:
+    width = problem.estimator.width
+    again = again[np.isnan(rows[again, :width]).all(axis=1)]
+    stage = f"{start} to {start + len(rows)}"
+    if len(again) and (found := from_rows(problem, runner, stage, start + again)) is not None:
         rows = rows if rows.flags.writeable else rows.copy()
         rows[again, :width] = found
     return rows
@@ -101,13 +89,9 @@ def from_rows(
 ) -> np.ndarray | None:
     """Those replicates by the reference computation, or None if the rows do not fit in memory."""
     try:
-        loaded = problem.in_memory("this needs the rows of a resample")
+        reference = problem.in_memory("this needs the rows of a resample").reference
     except InputError:
         return None
-    compute = partial(_reference, loaded.estimator, loaded.draws, replicates)
-    plan = one_by_one(f"{problem.name}, from rows, {stage}", compute)
+    name = f"{problem.name}, from rows, {stage}"
+    plan = one_by_one(name, lambda j: reference(int(replicates[j])))
     return runner.collect(plan, 0, len(replicates))
-
-
-def _reference(estimator: Estimator, draws: Draws, replicates: np.ndarray, j: int) -> np.ndarray:
-    return estimator.evaluate(draws.draw(i := int(replicates[j])), i)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..draws.base import ColumnDraws, Draws, RowDraws, WeightDraws
 from ..draws.counts import CountDraws, CountedDeletions
@@ -16,27 +19,16 @@ from ..draws.scores import NewScores
 from ..draws.simulations import Simulations
 from ..draws.sorted import SortedCounts
 from ..draws.splits import Splits
+from ..estimators.base import Batched, Estimator
+from ..tiles import tile_size
 from .distinct import by_distinct_rows, by_scored_counts
 from .folds import by_leverages, by_refitting_models, by_training_sums
 from .influence import by_influence, by_influence_of_responses
-from .plans import Computation
+from .plans import Computation, Inputs, by_reference, in_tiles
 from .problem import Problem
 from .simulated import by_simulation
 from .subtraction import by_subtracting_a_copy, by_subtraction
 from .sums import by_sums
-from .tiled import (
-    by_changed_columns,
-    by_deleting,
-    by_drawn_rows,
-    by_labels,
-    by_order_statistics,
-    by_reference,
-    by_refitting,
-    by_scores,
-    by_shuffled_products,
-    by_sorted_counts,
-    by_weights,
-)
 
 
 class Route(NamedTuple):
@@ -60,6 +52,46 @@ class Route(NamedTuple):
     streams: bool = False
 
 
+def tiled(
+    name: str, kind: type[Draws], offer: Callable[[Estimator, Any], tuple[Batched | None, Inputs]]
+) -> Route:
+    """The route that hands tiles of the draws to one of the estimator's faster computations.
+
+    `offer(estimator, draws)` picks that computation, and the method that makes its tiles.
+    """
+
+    def computation(problem: Problem[Any]) -> Computation | None:
+        batched, inputs = offer(problem.estimator, problem.draws)
+        return in_tiles(problem, batched, inputs) if batched else None
+
+    return Route(name, kind, computation)
+
+
+def by_drawn_rows(problem: Problem[RowDraws]) -> Computation | None:
+    """The estimator takes the rows of a tile of resamples, if their groups have the same sizes."""
+    estimator, draws, dataset = problem.estimator, problem.draws, problem.estimator.dataset
+    batched = None if draws.fractional else estimator.of_rows()
+    if batched is None or dataset.table.relabelled in dataset.table.shown:
+        return None  # A function that sees the clusters' labels must get a new one for each copy.
+
+    def of_range(replicates: range) -> np.ndarray:
+        out = np.full((len(replicates), estimator.outputs.width), np.nan)
+        for places, tile in draws.row_tiles(replicates.start, replicates.stop, dataset):
+            out[places] = batched.outputs(tile)
+        return out
+
+    # If the sizes vary, a larger tile has more resamples of each.
+    size = batched.size if draws.keeps_places else min(1024, 8 * batched.size)
+    return in_tiles(problem, replace(batched, outputs=of_range, size=size), range)
+
+
+def by_scores(problem: Problem[NewScores]) -> Computation:
+    """A score test needs no refits, since its scores are linear in the noise."""
+    draws = problem.draws
+    size = tile_size(problem.estimator.dataset.n, 1024, 2**17)
+    return in_tiles(problem, Batched(draws.z, size), draws.noise.tile)
+
+
 ROUTES = (
     Route("distinct rows", ScoredCounts, by_scored_counts, streams=True),
     Route("distinct rows", CountedDeletions, by_subtracting_a_copy, streams=True),
@@ -70,17 +102,17 @@ ROUTES = (
     Route("sums", Splits, by_training_sums, streams=True),
     Route("influence", WeightDraws, by_influence, streams=True),
     Route("rows", Simulations, by_simulation, streams=True),
-    Route("order statistics", OrderStatistics, by_order_statistics),
-    Route("responses", NewResponses, by_refitting),
-    Route("responses", SharedNoise, by_refitting),
+    tiled("order statistics", OrderStatistics, lambda e, d: (e.of_quantiles(), d.quantiles)),
+    tiled("responses", NewResponses, lambda e, d: (e.of_responses(d), d.noise.tile)),
+    tiled("responses", SharedNoise, lambda e, d: (e.of_responses(d), d.noise.tile)),
     Route("influence", NewResponses, by_influence_of_responses),
-    Route("products", Shuffle, by_shuffled_products),
-    Route("deletions", Deletions, by_deleting),
+    tiled("products", Shuffle, lambda e, d: (e.of_orders(d.columns), lambda *r: d.sources(*r)[0])),
+    tiled("deletions", Deletions, lambda e, d: (d.one_by_one and e.of_deletions(d), np.arange)),
     Route("scores", NewScores, by_scores),
-    Route("sorted", SortedCounts, by_sorted_counts),
-    Route("sorted", Relabel, by_labels),
-    Route("weights", WeightDraws, by_weights),
-    Route("rows", ColumnDraws, by_changed_columns),
+    tiled("sorted", SortedCounts, lambda e, d: (e.of_sorted_counts(), d.by_place.tile)),
+    tiled("sorted", Relabel, lambda e, d: (e.of_labels(), d.labels)),
+    tiled("weights", WeightDraws, lambda e, d: (e.of_weights(d.units), d.tile)),
+    tiled("rows", ColumnDraws, lambda e, d: (d.has_tiles and e.of_columns(), d.tile)),
     Route("rows", RowDraws, by_drawn_rows),
     Route("rows", Splits, by_refitting_models),
     Route("rows", Draws, by_reference),

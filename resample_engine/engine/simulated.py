@@ -16,13 +16,13 @@ from ..data.dataset import Dataset
 from ..data.layouts import SAMPLE
 from ..data.table import Draw, Table
 from ..draws.simulations import Simulations
-from ..estimators.base import AS_GIVEN, Batched, Estimator, Pending
+from ..estimators.base import AS_GIVEN, Batched, Estimator
 from ..estimators.lower import lower
 from ..frames import Column
+from ..scheduler import check_cancelled
 from ..tiles import tile_size
 from .plans import Computation, in_tiles
 from .problem import Problem
-from .tiled import evaluated
 
 Changes = dict[Hashable, np.ndarray]
 
@@ -50,8 +50,9 @@ def _outputs(
         rows = np.array([*alike]) - start
         out[rows] = _in_a_tile(batched, size, alike)
         left[rows] = batched.checked & np.isnan(out[rows]).all(axis=1)
-    if alone := (start + left.nonzero()[0]).tolist():
-        out[left] = evaluated([_pending(estimator, relearns, datasets[i], i) for i in alone])
+    for i in (start + left.nonzero()[0]).tolist():
+        check_cancelled()
+        out[i - start] = _alone(estimator, relearns, datasets[i], i)
     return out
 
 
@@ -92,27 +93,19 @@ def _in_a_tile(batched: Batched, size: int, alike: dict[int, Changes]) -> np.nda
     return batched.outputs(Draw(tile))[list(at)]
 
 
-def _pending(estimator: Estimator, relearns: bool, dataset: Dataset, i: int) -> Pending:
+def _alone(estimator: Estimator, relearns: bool, dataset: Dataset, i: int) -> np.ndarray:
+    """The outputs of one data set. They are matched by name if it may have other values."""
     if dataset.by is not None and dataset.by.count < min(2, estimator.n_groups):
-        return estimator.failed
+        return estimator.failed()
     own = lower(estimator.given if relearns else estimator.form, dataset, estimator.key)
-    functions = own.functions
-    if own.is_composed and estimator.gives_standard_errors:
-        own = own.with_standard_errors
-        functions = own.functions
-    elif estimator.gives_standard_errors:
-        functions += (own.adapted(own.form.standard_error),)
-    returned = own.deferred(functions, AS_GIVEN, i)
     if own.form.names == estimator.form.names and not own.is_composed:
-        return partial(estimator.row, returned)
-
-    def by_name() -> np.ndarray:
-        named = [dict(zip(own.values.names, own.shaped(each))) for each in returned()]
-        return np.array(
-            [each.get(name, np.nan) for each in named for name in estimator.values.names]
-        )
-
-    return by_name
+        own.values = estimator.values
+    own = own.with_standard_errors if estimator.gives_standard_errors else own
+    outputs = own.evaluate(AS_GIVEN, i)
+    if own.values is estimator.values:
+        return outputs
+    named = [dict(zip(own.values.names, each)) for each in np.split(outputs, len(own.functions))]
+    return np.array([each.get(name, np.nan) for each in named for name in estimator.values.names])
 
 
 def _same(new: Column, old: Column) -> bool:

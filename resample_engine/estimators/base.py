@@ -33,9 +33,6 @@ AS_GIVEN = Draw()
 MANY_GROUPS = 64
 """With more groups than this, no route holds a column of its own for each group and row."""
 
-Pending = Callable[[], np.ndarray]
-"""Gives the outputs of a resample that has been built."""
-
 
 @dataclass(frozen=True, eq=False)
 class Batched:
@@ -83,8 +80,6 @@ class Estimator:
         Whether it is worth making from a sample of rows on disk, to ask whether it `streams`.
     is_composed
         Whether it is made of other estimators.
-    may_count
-        Whether it is worth making from the rows of a counted table, to ask if it `takes_weights`.
     reads_weights
         Whether it applies the rows' sampling weights itself. If not, `lower` wraps it to do so.
     cancels
@@ -97,7 +92,6 @@ class Estimator:
 
     batched: ClassVar[bool] = True
     may_stream: ClassVar[bool] = False
-    may_count: ClassVar[bool] = True
     reads_weights: bool = False
     is_composed: ClassVar[bool] = False
     cancels: bool = False
@@ -304,7 +298,7 @@ class Estimator:
 
     @property
     def takes_weights(self) -> bool:
-        """Whether a draw may have fractional weights."""
+        """Whether a draw may have fractional weights, or the rows may have counts."""
         return True
 
     @property
@@ -322,32 +316,21 @@ class Estimator:
 
     def evaluate(self, draw: Draw, i: int = -1) -> np.ndarray:
         """The outputs of the resample `draw`, which is replicate `i`."""
-        return self.pending(draw, i)()
-
-    def pending(self, draw: Draw, i: int) -> Pending:
-        """Build the resample, and leave only the call of the form's functions to be done."""
         if self.is_empty(draw):
-            return self.failed
+            return self.failed()
         bound: Estimator = self
         if draw.rows is None and draw.weights is None and self.dataset.counts is not None:
             draw = replace(draw, weights=self.as_given.weights)
         if draw.changed:
             bound = self.on(self.dataset.with_columns(draw.changed))
             draw = replace(draw, changed={})
-        return partial(self.row, bound.deferred(self.functions, draw, i))
+        return np.concatenate([*map(self.shaped, bound.returned(self.functions, draw, i))])
 
-    def deferred(self, functions: tuple[Any, ...], draw: Draw, i: int) -> Callable[[], list[Any]]:
-        """A function that gives what each of `functions` returns for replicate `i`."""
-
-        def call() -> list[Any]:
-            with np.errstate(all="ignore"):
-                arguments = self.arguments(draw)
-                return [function(*arguments) for function in functions]
-
-        return call
-
-    def row(self, returned: Callable[[], list[Any]]) -> np.ndarray:
-        return np.concatenate([self.shaped(output) for output in returned()])
+    @np.errstate(all="ignore")
+    def returned(self, functions: tuple[Any, ...], draw: Draw, i: int) -> list[Any]:
+        """What each of `functions` returns for replicate `i`."""
+        arguments = self.arguments(draw)
+        return [function(*arguments) for function in functions]
 
     def shaped(self, output: Any) -> np.ndarray:
         """The k values in what a function returned for one resample."""
@@ -451,10 +434,9 @@ class Estimator:
         """The way from a tile of counts that `shortcut` has had drawn in sorted order."""
         return None
 
-    def of_quantiles(self) -> Callable[[Arguments], np.ndarray]:
+    def of_quantiles(self) -> Batched | None:
         """The way from each group's quantiles, if `shortcut` draws those."""
-        outputs = self.outputs
-        return lambda groups: outputs(groups, len(groups[0]))
+        return None
 
     def of_responses(self, draws: Any) -> Batched | None:
         """The way from a tile of the noise of `NewResponses`, for a fit that is linear in them."""
@@ -486,7 +468,7 @@ class Estimator:
 
     @cached_property
     def _observed(self) -> Any:
-        return self.deferred(self.functions[:1], self.as_given, -1)()[0]
+        return self.returned(self.functions[:1], self.as_given, -1)[0]
 
     @np.errstate(all="ignore")
     def on_all_rows(self, function: Callable[..., Any], *more: Any) -> Any:

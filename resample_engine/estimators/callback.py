@@ -58,7 +58,7 @@ class WeightedEstimator(Estimator):
         return Batched(of_tile, tile_size(self.matrix.size, 16))
 
     def _unweighted(self, matrix: np.ndarray) -> np.ndarray:
-        return self.row(lambda: [f(matrix, np.ones(len(matrix))) for f in self.functions])
+        return np.hstack([self.shaped(f(matrix, np.ones(len(matrix)))) for f in self.functions])
 
     @cached_property
     def _view(self) -> Any:
@@ -74,11 +74,7 @@ class WeightedEstimator(Estimator):
 
 
 class RowsEstimator(Estimator):
-    batched = may_count = False
-
-    @property
-    def takes_weights(self) -> bool:
-        return False
+    batched = takes_weights = False
 
     @property
     def footprint(self) -> int:
@@ -97,7 +93,7 @@ class RowsEstimator(Estimator):
             return (tuple(drawn.take(rows).copy() for rows in self.members(draw)),)
         return (table.drawn(draw).copy(),)
 
-    def deferred(self, functions: tuple[Any, ...], draw: Draw, i: int) -> Callable[[], list[Any]]:
+    def returned(self, functions: tuple[Any, ...], draw: Draw, i: int) -> list[Any]:
         keywords: dict[str, Any] = {}
         if "seed" in self.keywords:
             keywords["seed"] = library_seed(self.key, i)
@@ -106,9 +102,8 @@ class RowsEstimator(Estimator):
             keywords["groups"] = draw.rows if clusters is None else draw.take(clusters.codes)
         if "weights" in self.keywords:
             keywords["weights"] = np.array(draw.take(self.dataset.table.weights))
-        calls = [partial(functions[0], *self.arguments(draw), **keywords)]
-        calls += [partial(function, *self.arguments(draw)) for function in functions[1:]]
-        return lambda: [call() for call in calls]
+        value = functions[0](*self.arguments(draw), **keywords)
+        return [value, *(function(*self.arguments(draw)) for function in functions[1:])]
 
     @cached_property
     def keywords(self) -> set[str]:

@@ -50,12 +50,9 @@ class PartsEstimator(Estimator):
     def arguments(self, draw: Draw, i: int = -1) -> Arguments:
         return tuple(part.evaluate(draw, i)[None] for part in self.parts)
 
-    def deferred(self, functions: tuple[Any, ...], draw: Draw, i: int) -> Callable[[], list[Any]]:
-        def call() -> list[Any]:
-            arguments = self.arguments(draw, i)
-            return [function(*arguments) for function in functions]
-
-        return call
+    def returned(self, functions: tuple[Any, ...], draw: Draw, i: int) -> list[Any]:
+        arguments = self.arguments(draw, i)
+        return [function(*arguments) for function in functions]
 
     @property
     def takes_weights(self) -> bool:
@@ -226,14 +223,15 @@ class CompositeEstimator(PartsEstimator):
             mixed=not fixed,
         )
 
-    def of_quantiles(self) -> Callable[[Arguments], np.ndarray]:
+    def of_quantiles(self) -> Batched | None:
         of_level, outputs = self.parts[0].example.of_quantiles(), self.outputs
+        assert of_level is not None
 
         def of_tile(levels: Arguments) -> np.ndarray:
-            part = np.stack([of_level((own,)) for own in levels], axis=1)[:, :, None]
+            part = np.stack([of_level.outputs((own,)) for own in levels], axis=1)[:, :, None]
             return outputs((part,), len(part))
 
-        return of_tile
+        return Batched(of_tile, 1024, 2e-7 * self.n_groups)
 
     def apart(
         self, units: Units | None

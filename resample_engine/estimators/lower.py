@@ -76,7 +76,11 @@ def gains_from_counting(form: Form) -> bool:
         return True
     if isinstance(form, Model):
         return not form.needs_every_copy and (form.prepare or form.statistic) is not None
-    return not (form.needs_every_copy or isinstance(form, Weighted)) and _kind(form).may_count
+    return not (form.needs_every_copy or isinstance(form, Weighted)) and _may_count(_kind(form))
+
+
+def _may_count(kind: type[Estimator]) -> bool:
+    return bool(kind.takes_weights)
 
 
 class _RowsNeeded(Exception):
@@ -132,7 +136,7 @@ def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> E
         inner = replace(form.statistic, **{field: v for field, v in said.items() if v is not None})
         return _on_dataset(inner, dataset, key, is_sample=is_sample)
     kind = _kind(form)
-    if dataset.counts is not None and not kind.may_count:
+    if dataset.counts is not None and not _may_count(kind):
         raise _RowsNeeded
     if is_sample and not kind.may_stream:
         return None

@@ -21,7 +21,6 @@ from ..linalg.conditioning import Coordinates, Regression
 from ..linalg.fixed import FixedDesign, FixedFit, squares
 from ..linalg.nested import Penalty, Solutions, cross_products
 from ..linalg.summed import Whitening
-from .base import Pending
 from .linear import read_regression
 from .reducer import read_features
 from .training import PILOT_ROWS, CachingTable, FoldEstimator, TrainingSums, pilot_rows, shown_to
@@ -127,9 +126,9 @@ class LeastSquaresFits(FoldEstimator):
         """Return the rank of that many leading columns, in all the rows at hand."""
         return int(self._kept[:width].sum())
 
-    def pending(self, draw: Draw, i: int) -> Pending:
+    def evaluate(self, draw: Draw, i: int = -1) -> np.ndarray:
         rows = self.basis.scaled(self.table)
-        return partial(self._of_rows, rows if draw.rows is None else rows.take(draw.rows))
+        return self._of_rows(rows if draw.rows is None else rows.take(draw.rows))
 
     def of_training_sums(self) -> Iterator[TrainingSums]:
         yield self._summed(", centred", self.basis.unwhitened, self.basis.scaled)

@@ -25,15 +25,11 @@ from .values import Arguments
 
 class QuantileEstimator(SamplesEstimator):
     form: Quantile
-    may_count = True
+    takes_weights = True
 
     @cached_property
     def levels(self) -> np.ndarray:
         return np.ravel(self.form.q).astype(float)
-
-    @property
-    def takes_weights(self) -> bool:
-        return True
 
     def adapted(self, function: Any) -> Callable[..., Any]:
         return function or _side_by_side  # type: ignore[no-any-return]
@@ -67,6 +63,10 @@ class QuantileEstimator(SamplesEstimator):
             return draws
         central = [columns[0] for columns in self.central]
         return OrderStatistics(draws.key, draws.units, self.levels, central, self._ranked)
+
+    def of_quantiles(self) -> Batched:
+        outputs = self.outputs
+        return Batched(lambda groups: outputs(groups, len(groups[0])), 1024, 2e-7 * self.n_groups)
 
     @cached_property
     def central(self) -> list[np.ndarray]:

@@ -15,11 +15,7 @@ from .values import Arguments
 
 
 class SamplesEstimator(Estimator):
-    may_count = False
-
-    @property
-    def takes_weights(self) -> bool:
-        return False
+    takes_weights = False
 
     def adapted(self, function: Any) -> Callable[..., Any]:
         width = self.matrix.shape[1]

@@ -53,11 +53,7 @@ class SortedEstimator(SamplesEstimator):
     """Columns that are taken one at a time go in as further resamples, as those of `Samples` do."""
 
     form: Sorted
-    may_count = True
-
-    @property
-    def takes_weights(self) -> bool:
-        return True
+    takes_weights = True
 
     def adapted(self, function: Any) -> Callable[..., Any]:
         alone = self._width == 1 or self._joint

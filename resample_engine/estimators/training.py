@@ -24,7 +24,7 @@ from ..linalg.conditioning import Regression
 from ..linalg.nested import cross_products
 from ..linalg.packed import unpack
 from ..tiles import spans
-from .base import Estimator, Pending
+from .base import Estimator
 from .lower import lower
 from .reducer import Reducer
 from .sums import MomentReducer
@@ -111,7 +111,7 @@ class TrainingSums(NamedTuple):
 class FoldEstimator(Estimator):
     """Fits one or more models to the training rows of a split. It has no estimate of its own.
 
-    A subclass offers `of_splits`, or else defines `pending` and may offer faster ways beside it.
+    A subclass offers `of_splits`, or else defines `evaluate` and may offer faster ways beside it.
     """
 
     functions = ()
@@ -154,8 +154,8 @@ class StatisticFits(FoldEstimator):
     def width(self) -> int:
         return self.pilot.width
 
-    def pending(self, draw: Draw, i: int) -> Pending:
-        return self.table.once(self, self._on_table).pending(draw, i)
+    def evaluate(self, draw: Draw, i: int = -1) -> np.ndarray:
+        return self.table.once(self, self._on_table).evaluate(draw, i)
 
     def of_training_sums(self) -> Iterator[TrainingSums]:
         reducer = self.pilot.reducer
