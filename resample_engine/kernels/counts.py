@@ -11,6 +11,8 @@ from .weights import SHORT, left_share
 HEAVY = SHORT
 """One binomial takes about as long as drawing this many rows."""
 
+_FEW, _STRETCH = 16, 1024
+
 
 @helper
 def _hash(value: int, code: int) -> np.uint64:
@@ -43,6 +45,36 @@ def _slot(slots: np.ndarray, shift: np.uint64, value: int, code: int) -> np.uint
     return at
 
 
+@helper
+def _count_known(values: np.ndarray, start: int, slots: np.ndarray) -> tuple[int, int]:
+    """Count whole stretches of rows that hold only keys already in `slots`.
+
+    Comparing every row with each of a few keys runs in SIMD lanes, which hashing does not. The end
+    of those stretches is returned, with the sum of the capped counts.
+    """
+    known, found = np.empty((2, _FEW), np.int64)
+    size = 0
+    for at in range(len(slots)):
+        if slots[at, 3]:
+            known[size], size = at, size + 1
+    while start + _STRETCH <= len(values):
+        rest = _STRETCH
+        for k in range(size):
+            key, count = slots[known[k], 0], 0
+            for i in range(_STRETCH):
+                count += values[np.uint64(start + i)] == key
+            found[k], rest = count, rest - count
+        if rest:
+            break
+        for k in range(size):
+            slots[known[k], 3] += found[k]
+        start += _STRETCH
+    cost = 0
+    for k in range(size):
+        cost += min(slots[known[k], 3], HEAVY)
+    return start, cost
+
+
 @kernel
 def tally(values: Integers, codes: Integers, most: int, recode: bool) -> tuple[np.ndarray, ...]:
     """The first row and the count of each distinct pair of a value and a code, in no order.
@@ -67,6 +99,8 @@ def tally(values: Integers, codes: Integers, most: int, recode: bool) -> tuple[n
             if recode:
                 recoded[i] = slots[at, 2]
             i += 1
+            if not i % _STRETCH and size <= _FEW and not (recode or len(codes)):
+                i, cost = _count_known(values, i, slots)
         if len(slots) == 1024 and i < len(values) and _surely_more(values, codes, most):
             cost = most + 1
         if i == len(values) or cost > most:

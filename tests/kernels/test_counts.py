@@ -28,3 +28,14 @@ def test_contingency_tables_have_the_law_of_a_shuffle():
     expected = stats.random_table(labels, rows).pmf(found)
     assert expected.sum() == pytest.approx(1)
     assert stats.chisquare(counts, expected * 20_000).pvalue > 0.001
+
+
+@pytest.mark.parametrize("levels", [1, 5, 16, 17])
+def test_a_tally_of_few_values_counts_those_that_first_appear_late(levels):
+    values = np.random.default_rng(levels).integers(levels, size=20_480 + levels - 1)
+    values[[3000, 9215, -1]] = -1, -2, -3
+    _, firsts, counts = np.unique(values, return_index=True, return_counts=True)
+    cost, no_codes = int(np.minimum(counts, HEAVY).sum()), np.empty(0, np.int64)
+    found, times, _ = tally(values, no_codes, cost, False)
+    assert sorted(zip(found, times)) == sorted(zip(firsts, counts))
+    assert not len(tally(values, no_codes, cost - 1, False)[0])
