@@ -88,9 +88,11 @@ class Bounded(NamedTuple):
     counted: bool
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Evidence:
     """What the rules need to know of the data, and of each of the statistic's k values.
+
+    It is filled in step by step, as each fact shows which others are worth finding.
 
     Attributes
     ----------
@@ -146,15 +148,18 @@ class Evidence:
         return self.design == "rows" and not (self.stratified or self.weighted)
 
     @cached_property
+    def shape(self) -> np.ndarray | None:
+        """The `Spread.shape` of the values, if they have a jackknife."""
+        return None if self.spread is None else self.spread.shape(bootknife=self.stratified)
+
+    @cached_property
     def expansions(self) -> list[list[float]]:
-        """For each value, its `Shape`."""
-        if self.spread is None:
-            return [self.by_size] * len(self.estimates)
-        return np.transpose(self.spread.shape(bootknife=self.stratified)).tolist()
+        """For each value, its acceleration, degrees of freedom and expansion."""
+        return [self.by_size] * len(self.estimates) if self.shape is None else self.shape.T.tolist()
 
     @cached_property
     def by_size(self) -> list[float]:
-        """The `Shape` of a value that has no jackknife, as if all rows varied alike."""
+        """The constants of a value that has no jackknife, as if all rows varied alike."""
         units = np.maximum(self.units, 2.0)
         if self.design == "clusters" and self.sizes is not None:
             evenness = self.sizes.mean() ** 2 / (self.sizes**2.0).mean()

@@ -62,23 +62,32 @@ class Replicates:
         self.estimate = estimate
         self.scale = scale
         self.values = values if scale == 1 else estimate + scale * (values - estimate)
-        self.ordered = _ordered(self.values)
-        self.failed = len(values) - len(self.ordered)
+
+    @cached_property
+    def ordered(self) -> np.ndarray:
+        """The replicates that did not fail, sorted."""
+        return _ordered(self.values)
+
+    @property
+    def failed(self) -> int:
+        return len(self.values) - len(self.ordered)
 
     @cached_property
     def accuracy(self) -> Accuracy:
         """Computed in units of the range, so that no power overflows or underflows."""
-        count = len(self.ordered)
-        if count < 2:
+        values = np.ascontiguousarray(self.values)
+        if math.isnan(most := float(values.max(initial=-math.inf))):
+            values = self.ordered
+            most = float(values.max(initial=-math.inf))
+        if (count := len(values)) < 2:
             return Accuracy(math.nan, math.nan, math.nan, math.nan)
-        least, most = self.ordered.item(0), self.ordered.item(-1)
-        unit = most - least
-        if not math.isfinite(unit):
+        least = float(values.min())
+        if not math.isfinite(unit := most - least):
             return Accuracy(math.inf, math.nan, least + most - self.estimate, math.nan)
         if unit == 0:
             return Accuracy(0.0, 0.0, self.scale * (least - self.estimate), 0.0)
-        middle = self.ordered.item(count // 2)
-        scaled = (self.ordered - middle) / unit
+        middle = min(max(self.estimate, least), most)
+        scaled = (values - middle) / unit
         mean = float(scaled.sum()) / count
         squares = np.square(scaled - mean)
         second, fourth = float(squares.sum()), float(np.square(squares).sum())
@@ -209,9 +218,9 @@ def _pivot(centre: float, unit: float, ends: Ends) -> Ends:
 def _end(ordered: np.ndarray, p: float, extra_variance: float = 0.0) -> End:
     """The p quantile. Its error is that of its rank, times the slope of the values nearby."""
     count = len(ordered)
-    rank = round(p * (count + 1), 7)  # 0.025 * 10,000 is a whole number
+    rank = (p * (count + 1) * 1e7 + 0.5) // 1 / 1e7  # 0.025 * 10,000 is a whole number
     value, depth = _at_rank(ordered, rank), min(rank, count + 1 - rank)
-    if ordered[0] == ordered[-1]:
+    if ordered.item(0) == ordered.item(-1):
         return End(value, 0.0)
     if depth < 1 or math.isinf(value):
         return End(value, math.inf, depth)

@@ -75,7 +75,7 @@ class Expanded(Rule):
     Attributes
     ----------
     acceleration, df, expansion
-        As in `Shape`. Without an acceleration, the percentile interval alone is widened.
+        As in `Spread.shape`. Without an acceleration, the percentile interval alone is widened.
     all_above, all_below
         For a function of quantiles, the chance that the data miss the true quantile altogether,
         so that they set no lower, or no upper, bound on the value.

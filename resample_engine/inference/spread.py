@@ -13,25 +13,6 @@ from .ties import EPSILON
 _FIRST = np.zeros(1, np.int64)
 
 
-class Shape(NamedTuple):
-    """What the BCa and expanded intervals need of the leave-one-out values, for each of k values.
-
-    Attributes
-    ----------
-    acceleration
-        Efron and Tibshirani's (1993) equation 15.36, with values centred within their strata. It
-        is NaN for a value that does not vary beyond rounding.
-    df
-        The degrees of freedom of the variance: Satterthwaite's, or fewer if the tails are heavy.
-    expansion
-        The jackknife's standard error over the one that the bootstrap sees.
-    """
-
-    acceleration: np.ndarray
-    df: np.ndarray
-    expansion: np.ndarray
-
-
 class Spread(NamedTuple):
     """How values vary within the strata that they come from. NaNs are skipped.
 
@@ -58,9 +39,15 @@ class Spread(NamedTuple):
             present, *central_sums(np.ascontiguousarray(values), codes, len(present), counts)
         )
 
-    def shape(self, *, bootknife: bool = False) -> Shape:
-        """The intervals' constants. The `bootknife` needs no expansion, as it has no bias."""
-        return Shape(*shape_constants(self.sums, self.unit, 16 * EPSILON, bootknife))
+    def shape(self, *, bootknife: bool = False) -> np.ndarray:
+        """Return the three constants that the BCa and expanded intervals need: 3 × k.
+
+        The acceleration is Efron and Tibshirani's (1993) equation 15.36, with values centred within
+        their strata, and is NaN for a value that does not vary beyond rounding. The degrees of
+        freedom are Satterthwaite's, or fewer if the tails are heavy. The expansion is the
+        jackknife's standard error over the bootstrap's, and is 1 for the unbiased `bootknife`.
+        """
+        return shape_constants(self.sums, self.unit, 16 * EPSILON, bootknife)
 
 
 def _present(strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

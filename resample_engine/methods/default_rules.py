@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from ..estimators.items import Item, items_of
 from ..estimators.lower import lower
 from ..inference.defaults import choose
 from ..inference.rules import Declared, Rule, Student
-from ..inference.spread import Spread
 from ..results.bootstrap import METHODS
 from ..scheduler import Runner
 from .evidence import gather
@@ -31,10 +29,10 @@ MOST_DOMAINS = 200
 
 
 class Chosen(NamedTuple):
-    """A rule for each value, the jackknife's moments if they were found for all, and notes."""
+    """A rule for each value, the jackknife's constants if they were found for all, and notes."""
 
     rules: list[Rule]
-    spread: Spread | None
+    shape: np.ndarray | None
     notes: list[str]
 
 
@@ -45,9 +43,9 @@ def default_rules(
 
     def of_whole(deletions: LeaveOneOut, *, saturates: bool) -> Chosen:
         evidence, notes = gather(deletions, runner, key, series=series, expands=expands)
-        evidence = replace(evidence, saturates=True) if saturates else evidence
+        evidence.saturates |= saturates
         rules = [choose(evidence, j) for j in range(len(evidence.estimates))]
-        return Chosen(rules, evidence.spread, notes)
+        return Chosen(rules, evidence.shape, notes)
 
     estimator, found, notes = deletions.estimator, dict[int, Rule](), dict[str, None]()
     whole_rows = estimator.dataset.n if estimator.has_all_rows else estimator.source.n
@@ -66,7 +64,7 @@ def default_rules(
         return Chosen([found[j] for j in range(len(found))], None, [*notes])
     whole = of_whole(deletions, saturates=estimator.is_composed)
     rules = [found.get(j, rule) for j, rule in enumerate(whole.rules)]
-    return Chosen(rules, whole.spread, [*(notes | dict.fromkeys(whole.notes))])
+    return Chosen(rules, whole.shape, [*(notes | dict.fromkeys(whole.notes))])
 
 
 def declared_method(form: Form) -> str | None:

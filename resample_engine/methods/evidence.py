@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..draws.deletions import consecutive_bundles
 from ..draws.units import stable_order
 from ..engine.jackknife import LeaveOneOut
 from ..errors import ReplicateError
+from ..estimators.base import Estimator
 from ..estimators.linear import LinearEstimator
 from ..estimators.multivariate import MultivariateEstimator
 from ..inference.clusters import FEWEST_CLUSTERS, ClusterDesign
@@ -53,20 +53,20 @@ def gather(
     if evidence.few is not None and evidence.few.all() and not units.stratified:
         runs = None if units.clusters is None else units.clusters.codes
     runs = None if evidence.weighted else runs  # Order statistics know nothing of weights.
-    evidence = replace(
-        evidence, quantiles=quantiles_of(estimator, runs), bounded=bounded_of(estimator)
-    )
+    evidence.quantiles, evidence.bounded = quantiles_of(estimator, runs), bounded_of(estimator)
     kinds = evidence.quantiles.values()
     if len(kinds) == len(evidence.estimates) and (not series or all(k.additive for k in kinds)):
         return evidence, []
     try:
-        evidence = _with_jackknife(evidence, deletions, runner, key, expands)
+        evidence.left_out, evidence.spread = _jackknife(evidence, deletions, runner, key, expands)
     except ReplicateError as error:  # If it fails on resamples too, they will say so.
         return evidence, [
             "The statistic fails when some rows are left out, so the default interval is found "
             f"without the jackknife's corrections. {str(error).rstrip('. ')}."
         ]
-    return _with_kinds(evidence, deletions), []
+    if len(evidence.units) == estimator.n_groups <= 2:
+        _add_kinds(evidence, estimator)
+    return evidence, []
 
 
 def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
@@ -154,40 +154,35 @@ def _unpacked(sums: np.ndarray, rank: int) -> Iterator[np.ndarray]:
     return (unpack(sums[first : first + step], rank) for first in range(0, len(sums), step))
 
 
-def _with_jackknife(
+def _jackknife(
     evidence: Evidence, deletions: LeaveOneOut, runner: Runner, key: int, expands: bool
-) -> Evidence:
+) -> tuple[np.ndarray | None, Spread | None]:
+    """Return the leave-one-out values and their spread, or None for what the rules will not use."""
+    left_out = None
     if evidence.design == "series":
         runs = consecutive_bundles(deletions.units)
         if runs.count < FEWEST_RUNS:
-            return evidence
-        left_out = deletions.without(runner, runs)
-        return replace(evidence, left_out=left_out, spread=Spread.of(left_out, None))
+            return None, None
+        return (left_out := deletions.without(runner, runs)), Spread.of(left_out, None)
     if evidence.few is not None and evidence.few.any():
         left_out = deletions.values(runner)
-        evidence = replace(evidence, left_out=left_out)
         if not evidence.stratified:
-            return replace(evidence, spread=Spread.of(left_out, deletions.units.strata))
-    return replace(evidence, spread=deletions.spread(runner, key)) if expands else evidence
+            return left_out, Spread.of(left_out, deletions.units.strata)
+    return left_out, deletions.spread(runner, key) if expands else None
 
 
-def _with_kinds(evidence: Evidence, deletions: LeaveOneOut) -> Evidence:
-    """Add what shows a value to be a variance or a proportion."""
-    estimator, spread, samples = deletions.estimator, evidence.spread, len(evidence.units)
-    if samples > 2 or samples != estimator.n_groups:
-        return evidence
-    if spread is None:
+def _add_kinds(evidence: Evidence, estimator: Estimator) -> None:
+    """Add what shows a value of one or two samples to be a variance or a proportion."""
+    spread, shape, samples = evidence.spread, evidence.shape, len(evidence.units)
+    if spread is None or shape is None:
         constant = (samples == 1) & np.isin(evidence.estimates, (0, 1))[None]
     else:
-        constant = np.isnan(spread.shape().acceleration)[None].repeat(samples, axis=0)
+        evidence.powers = powers_of(estimator)
+        constant = np.isnan(shape[:1]).repeat(samples, axis=0)
         if evidence.independent_rows and len(spread.strata) == samples:
             constant |= spread.sums[2] < 1e-20
-    constant &= np.isfinite(evidence.estimates)
+    if (constant := constant & np.isfinite(evidence.estimates)).any():
+        evidence.eventless = eventless_samples(estimator, constant)
     ranges = [float(column.max() - column.min()) for column in numeric_columns(estimator).values()]
-    return replace(
-        evidence,
-        powers={} if spread is None else powers_of(estimator),
-        steps=(*evidence.steps, *ranges),
-        eventless=eventless_samples(estimator, constant) if constant.any() else {},
-        saturates=estimator.reducer is None and (any(ranges) or not ranges),
-    )
+    evidence.steps = (*evidence.steps, *ranges)
+    evidence.saturates = estimator.reducer is None and (any(ranges) or not ranges)

@@ -13,7 +13,7 @@ from ..draws.units import units_of
 from ..engine.jackknife import BUNDLES, LeaveOneOut
 from ..errors import InputError, ReplicateError
 from ..inference.defaults import for_another_scheme
-from ..inference.spread import Spread
+from ..scheduler import Runner
 from .call import Call
 from .default_rules import declared_method, default_rules
 from .resampling import Resampling
@@ -40,22 +40,26 @@ def interval_fields(
     estimator, key = resampling.problem.estimator, call.key("bundles")
     deletions = LeaveOneOut(estimator, resampling.units or units_of(estimator.source))
     expands, series = scheme.interval == "expanded", scheme.interval == "series"
-    spread: Spread | None = None
+    shape: np.ndarray | None = None
     notes: list[str] = []
+
+    def find_shape(runner: Runner) -> np.ndarray:
+        return deletions.spread(runner, key).shape(bootknife=deletions.units.stratified)
+
     if method is None:
         rules: list[Any]
         rules, found, notes = default_rules(
             deletions, call.runner, key, series=series, expands=expands
         )
         if expands or series:
-            fields["method"], spread = rules[0].method, found
+            fields["method"], shape = rules[0].method, found
         else:
             rules = [for_another_scheme(rule) for rule in rules]
             fields["method"] = _method_of(scheme, resampling)
         fields["rules"] = tuple(rules)
     elif method in ("bca", "expanded"):
         try:
-            spread = deletions.spread(call.runner, key)
+            shape = find_shape(call.runner)
         except ReplicateError as error:  # If it fails on resamples too, they will say so.
             return fields | {"method": "percentile"}, [
                 "The statistic fails when a row is left out, so the percentile interval is given. "
@@ -63,13 +67,14 @@ def interval_fields(
             ]
     if not expands:
         return fields, notes
-    if spread is not None and deletions.bundled:
+    if shape is not None and deletions.bundled:
         notes.append(
             f"The interval's corrections are approximate: they come from leaving out {BUNDLES} "
             "random bundles of the data in turn, instead of single rows."
         )
-    find = call.later(lambda runner: deletions.spread(runner, key))
-    return fields | _shape_fields(spread, find, deletions.units.stratified), notes
+    if shape is None:
+        return fields | _on_request(call.later(find_shape)), notes
+    return fields | {"acceleration": shape[0], "expansion": shape[1:]}, notes
 
 
 def _offers(scheme: Scheme, resampling: Resampling, method: str) -> bool:
@@ -86,21 +91,18 @@ def _method_of(scheme: Scheme, resampling: Resampling) -> str:
     return scheme.interval if _offers(scheme, resampling, scheme.interval) else "percentile"
 
 
-def _shape_fields(
-    spread: Spread | None, find: Callable[[], Spread], bootknife: bool
-) -> dict[str, Any]:
-    """`acceleration` and `expansion`, or without a `spread` functions that `find` one to share."""
-    known = [] if spread is None else [spread]
+def _on_request(find_shape: Callable[[], np.ndarray]) -> dict[str, Any]:
+    """Return `acceleration` and `expansion` as functions, which share one jackknife."""
+    known: list[np.ndarray] = []
 
     def constants(rows: int | slice) -> np.ndarray:
         try:
-            known[:] = known or [find()]
+            known[:] = known or [find_shape()]
         except ReplicateError as error:
             raise InputError(
                 "This interval needs the jackknife, but the statistic fails when a row is left "
                 f"out. Leave out method=. {str(error).rstrip('. ')}."
             ) from error
-        return np.array(known[0].shape(bootknife=bootknife))[rows]
+        return known[0][rows]
 
-    places: dict[str, int | slice] = {"acceleration": 0, "expansion": slice(1, None)}
-    return {name: constants(at) if known else partial(constants, at) for name, at in places.items()}
+    return {"acceleration": partial(constants, 0), "expansion": partial(constants, slice(1, None))}

@@ -7,7 +7,7 @@ from resample_engine.inference.spread import Spread
 
 
 def acceleration(values, strata=None):
-    return Spread.of(values, strata).shape().acceleration
+    return Spread.of(values, strata).shape()[0]
 
 
 def leave_one_out(x):
