@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -161,13 +162,26 @@ def _could_be_names(given: Any, kind: Any) -> bool:
 def crossed_labels(columns: Sequence[Column]) -> Labels:
     """Return a label for each combination of the columns' values, written as "a, b"."""
     each = [Labels.of(values) for values in columns]
-    if len(each) == 1:
-        return each[0]
+    return each[0] if len(each) == 1 else named_crossing(each)
+
+
+def named_crossing(each: Sequence[Labels]) -> Labels:
+    """Return a label for each combination of the given ones that occurs, with its name."""
     crossed = Labels.crossing(each)
     rows = np.empty(crossed.count, np.int64)
     rows[crossed.codes] = np.arange(len(crossed.codes))
-    levels = zip(*(own.levels[own.codes[rows]].tolist() for own in each))
-    return Labels(crossed.codes, np.array([", ".join(map(str, level)) for level in levels], object))
+    names = (np.array([*map(level_name, own.levels)], object)[own.codes[rows]] for own in each)
+    return Labels(crossed.codes, np.array([*map(", ".join, zip(*names))], object))
+
+
+def level_name(level: Any) -> str:
+    """Return a level as text. A whole number is written alike in a column of ints or of floats."""
+    if isinstance(level, tuple | list):
+        return ", ".join(map(level_name, level))
+    if isinstance(level, np.datetime64 | datetime):
+        return str(pd.Timestamp(level)).removesuffix(" 00:00:00")
+    whole = isinstance(level, float | np.floating) and float(level).is_integer()
+    return str(int(level)) if whole else str(level)
 
 
 def labels_in(table: Table, splitter: Any) -> Column:

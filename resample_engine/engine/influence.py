@@ -8,7 +8,6 @@ spread within each stratum. For least squares that is the CR1 sandwich.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,8 +30,6 @@ FEWEST_IN_A_STRATUM = 4
 """A smaller stratum is often redrawn as copies of one unit, which show no variance. The errors that
 studentize then ignore the strata, as a regression's always do. The draws still allow for them."""
 
-_WEIGHTED = "standard errors under weights need all rows at once"
-
 
 def has_standard_errors(estimator: Estimator) -> bool:
     """Whether each replicate can have a standard error."""
@@ -47,35 +44,43 @@ def has_standard_errors(estimator: Estimator) -> bool:
 
 def standard_error(estimator: Estimator) -> np.ndarray:
     """The standard errors on the data as given, by the method that the replicates use."""
-    if _weighted_rows(estimator):
-        estimator = estimator.in_memory(_WEIGHTED)
-    units = units_of(estimator.source)
+    reason, richer = "its standard errors need all rows at once", estimator.with_standard_errors
+    source = estimator.source
+    by_units = bool(source.clusters or source.pairs) or _weighted_rows(estimator)
+    if by_units and not source.in_memory and (_weighted_rows(estimator) or richer.apart(None)):
+        return standard_error(estimator.in_memory(reason))
+    units = units_of(source)
+    if by_units and (apart := richer.apart(units if source.in_memory else None)):
+        each = [own.values_only for own in apart[0]]
+        outputs = apart[1](*(np.hstack([own.estimate, standard_error(own)])[None] for own in each))
+        return outputs[0, len(estimator.estimate) :]
     if (layout := _layout(estimator, units)) is not None:
-        of_weights = _with_errors(estimator, layout, units, unit_features(estimator, layout, units))
+        of_weights = _with_errors(estimator, layout, units)
         return of_weights(np.ones((1, units.count)))[0, layout.outputs.width :]
-    if estimator.with_standard_errors.output_reducer is None and not estimator.has_all_rows:
-        estimator = estimator.in_memory("its standard errors need all rows at once")
+    if richer.output_reducer is None and not estimator.has_all_rows:
+        estimator = estimator.in_memory(reason)
     return estimator.standard_error()
 
 
 def by_influence(problem: Problem[WeightDraws]) -> Computation | None:
     """The values and their standard errors, under weights on the clusters."""
-    if problem.estimator.gives_standard_errors and _weighted_rows(problem.estimator):
-        problem = problem.in_memory(_WEIGHTED)
-    estimator, units = problem.estimator, problem.draws.units
-    if not estimator.gives_standard_errors or (layout := _layout(estimator, units)) is None:
+    if not problem.estimator.gives_standard_errors:
         return None
-    of_weights = _with_errors(estimator, layout, units, unit_features(estimator, layout, units))
+    if _weighted_rows(problem.estimator):
+        problem = problem.in_memory("standard errors under weights need all rows at once")
+    estimator, units = problem.estimator.values_only, problem.draws.units
+    if (layout := _layout(estimator, units)) is None:
+        return None
     # Each tile reads all the clusters' sums, so it has several replicates if memory allows.
     numbers = units.count * layout.outputs.width
     size = max(tile_size(numbers, 1024), tile_size(numbers, 4, 2**21))
-    return _checked(problem, Batched(of_weights, size), problem.draws.tile)
+    return _checked(problem, Batched(_with_errors(estimator, layout, units), size))
 
 
 def by_influence_of_responses(problem: Problem[NewResponses]) -> Computation | None:
     """The values and their standard errors, where every cluster stays and its responses change."""
-    estimator, units = problem.estimator, units_of(problem.source)
-    if not estimator.gives_standard_errors or (layout := _layout(estimator, units)) is None:
+    estimator, units = problem.estimator.values_only, units_of(problem.source)
+    if not problem.estimator.gives_standard_errors or (layout := _layout(estimator, units)) is None:
         return None
 
     def of_tile(tile: Draw) -> np.ndarray:
@@ -85,8 +90,7 @@ def by_influence_of_responses(problem: Problem[NewResponses]) -> Computation | N
         sums = np.array([units.add_up(rows) for rows in features.reshape(*matrix.shape[:2], -1)])
         return _with_errors(estimator, layout, units, sums)(np.ones((tile.count, units.count)))
 
-    batched = Batched(of_tile, tile_size(estimator.dataset.n * estimator.n_groups))
-    return _checked(problem, batched, problem.draws.tile)
+    return _checked(problem, Batched(of_tile, tile_size(estimator.dataset.n * estimator.n_groups)))
 
 
 def _weighted_rows(estimator: Estimator) -> bool:
@@ -99,43 +103,38 @@ def _layout(estimator: Estimator, units: Units) -> SumsLayout | None:
     """The layout of the clusters' sums, if there are clusters and the values are of sums."""
     if units.clusters is None and not _weighted_rows(estimator):
         return None
-    return SumsLayout.of(estimator.values_only, units, keeps_sizes=False, separates_groups=False)
+    return SumsLayout.of(estimator, units, keeps_sizes=False, separates_groups=False)
 
 
-def _checked(problem: Problem[Any], batched: Batched, inputs: Any) -> Computation:
+def _checked(problem: Problem[Any], batched: Batched) -> Computation:
     """Where sums cancel, the rows give the values, and any errors that allow for clusters."""
     reference = problem if problem.estimator.sees_clusters else problem.values_only
-    return Computation(in_tiles(problem, batched, inputs).compute, reference)
+    return Computation(in_tiles(problem, batched, problem.draws.tile).compute, reference)
 
 
 def _with_errors(
-    estimator: Estimator, layout: SumsLayout, units: Units, features: np.ndarray
+    estimator: Estimator, layout: SumsLayout, units: Units, stack: np.ndarray | None = None
 ) -> Callable[[np.ndarray], np.ndarray]:
     """A function from B × clusters weights to the values and their standard errors.
 
-    `features` is clusters × columns, or a stack of B such if the replicates' responses differ.
+    If the replicates' responses differ, `stack` has each one's sums: B × clusters × columns.
     """
+    features = unit_features(estimator, layout, units) if stack is None else stack
     if units.stratified and (estimator.sees_clusters or units.sizes.min() < FEWEST_IN_A_STRATUM):
         units = Units(units.sizes.sum(keepdims=True), None, units.clusters)
     terms = features.reshape(*features.shape[:-1], layout.n_groups, -1)
     influence = layout.reducer.influence(layout.outputs, terms)
-    return partial(_values_and_errors, layout, units, features, influence, estimator.sees_clusters)
+    fail_together = estimator.sees_clusters
 
+    @np.errstate(all="ignore")
+    def outputs(weights: np.ndarray) -> np.ndarray:
+        totals = weights @ features if stack is None else (weights[:, None] @ stack)[:, 0]
+        values, effects = layout.evaluate(totals), influence(*layout.unpack(totals))
+        if units.order is not None:
+            effects, weights = effects.take(units.order, axis=2), weights.take(units.order, axis=1)
+        errors = np.sqrt(variance_of_totals(np.ascontiguousarray(effects), weights, units.bounds))
+        if fail_together:
+            errors[np.isnan(values)] = np.nan
+        return np.hstack([values, errors])
 
-@np.errstate(all="ignore")
-def _values_and_errors(
-    layout: SumsLayout,
-    units: Units,
-    features: np.ndarray,
-    influence: Callable[..., np.ndarray],
-    fail_together: bool,
-    weights: np.ndarray,
-) -> np.ndarray:
-    totals = weights @ features if features.ndim == 2 else (weights[:, None] @ features)[:, 0]
-    values, effects = layout.evaluate(totals), influence(*layout.unpack(totals))
-    if units.order is not None:
-        effects, weights = effects.take(units.order, axis=2), weights.take(units.order, axis=1)
-    errors = np.sqrt(variance_of_totals(np.ascontiguousarray(effects), weights, units.bounds))
-    if fail_together:
-        errors[np.isnan(values)] = np.nan
-    return np.hstack([values, errors])
+    return outputs

@@ -150,8 +150,8 @@ def _unit_features(estimator: Estimator, layout: SumsLayout, units: Units) -> np
     source = estimator.source
     small = source.in_memory and source.n * layout.width <= HELD_NUMBERS
     if small or units.clusters is None or source.clusters is None:
-        table, matrix = estimator.dataset.table, estimator.matrix_for(layout.reducer)
-        return units.add_up(layout.features(table, estimator.groups, matrix))
+        table = estimator.dataset.table
+        return units.add_up(layout.features(table, estimator.groups, estimator.matrix))
     total = None
     for clusters, sums in source.reduce(
         "sums by cluster", partial(_cluster_sums, layout), layout.width

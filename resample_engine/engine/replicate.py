@@ -43,12 +43,14 @@ class Replicator:
 
 def replicate(problem: Problem[Any]) -> Replicator:
     """Choose the route. Rows on disk are loaded only if no route that streams them applies."""
-    units = getattr(problem.draws, "units", None)
+    units, at_hand = getattr(problem.draws, "units", None), problem.source.in_memory
     if isinstance(problem.draws, CountDraws):
-        units = Units.of(problem.estimator.dataset.n)
+        units, at_hand = Units.of(problem.estimator.dataset.n), True
     elif isinstance(problem.source, Counted) and problem.source.clusters is None:
         return replicate(problem.in_memory(f"the {problem.name} needs every row"))
-    if apart := problem.estimator.apart(units):
+    if apart := problem.estimator.apart(units if at_hand else None):
+        if not at_hand:
+            return replicate(problem.in_memory(f"the {problem.name} needs all rows at once"))
         first, *others = (
             replicate(replace(problem, name=f"{problem.name}, part {j}", estimator=estimator))
             for j, estimator in enumerate(apart[0])

@@ -192,10 +192,6 @@ class Estimator:
         """What `read` makes of the rows at hand. It goes by rows, since resamples take those."""
         return np.ascontiguousarray(self.read(self.dataset.table))
 
-    def matrix_for(self, reducer: Reducer) -> np.ndarray:
-        """What one of the estimator's reducers reads of the rows at hand."""
-        return self.matrix
-
     def read(self, table: Table) -> np.ndarray:
         return read_features(self.form, table)
 

@@ -20,7 +20,7 @@ from ..data.source import Source
 from ..errors import InputError
 from .base import Estimator
 from .callback import FunctionEstimator, ModelEstimator, RowsEstimator, WeightedEstimator
-from .compose import CompositeEstimator
+from .compose import composed
 from .equations import EquationsEstimator
 from .linear import LinearEstimator
 from .multivariate import MultivariateEstimator
@@ -124,7 +124,7 @@ def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> E
         form = form.prepared(dataset.table.view(), dataset.table.measured)
     check_form(form)
     if isinstance(form, Composite):
-        return CompositeEstimator(form, dataset, key, partial(_of_part, key))
+        return composed(form, dataset, key, partial(_of_part, key))
     if isinstance(form, Traced):
         from .tracing.estimator import traced_estimator  # Most calls never need the tracer.
 

@@ -6,97 +6,111 @@ Sums are taken by domain, once for all parts, and each part adds up the domains 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import positions_by_code
 from ..caching import cached_property
+from ..contract.checks import check_groups
 from ..contract.forms import Form
 from ..data.dataset import Dataset
 from ..data.narrowing import Narrowing
 from ..data.table import Draw, Table
-from ..draws.responses import NewResponses
 from ..draws.units import Units
 from ..errors import InputError
+from ..kernels.sums import labelled_sums
 from ..tiles import tile_size
-from .base import AS_GIVEN, Batched, Estimator
+from .base import Batched, Estimator
+from .levels import narrowing_for
 from .reducer import Reducer
 from .values import Arguments, Outputs, Values
 
 Lower = Callable[[Form, Dataset], Estimator]
 
 
-@dataclass(frozen=True, eq=False)
+class Level(NamedTuple):
+    """The estimator on one level's `rows`, and the places of its values among the part's."""
+
+    estimator: Estimator
+    rows: np.ndarray
+    places: np.ndarray
+
+
+class Way(NamedTuple):
+    """What gives a part's outputs at `places`, from what `select` takes of a tile of draws."""
+
+    batched: Batched | None
+    places: np.ndarray
+    select: Callable[[Any], Any] = lambda tile: tile
+
+
 class Part:
-    """One statistic within each of `count` levels. Its outputs are levels × outputs × values.
+    """One statistic within each of `count` levels. Its columns are each level's values in turn.
 
     Attributes
     ----------
-    form
-        Prepared on all rows, unless what it learns depends on which rows it sees.
-    levels
-        The level of each row, or -1 for a row that is in none.
-    domains
-        The domain of each row.
+    form, learns
+        The form is prepared on all rows, unless it learns something from the rows that it sees.
+    codes, domains
+        The level of each row, or -1 for a row that is in none, and the domain of each row.
+    is_whole
+        Whether its one level has all the rows.
     pooled
         Its estimator on all rows, if that also serves for the rows of any one level.
-    standard_errors
-        Whether the outputs are the values and then their standard errors.
+    plain
+        If its outputs are the values and then their standard errors, the part without those.
     """
 
-    form: Form
-    narrowing: Narrowing
-    dataset: Dataset
-    levels: np.ndarray
-    count: int
-    domains: np.ndarray
-    pooled: Estimator | None
-    lower: Lower
-    standard_errors: bool = False
+    def __init__(
+        self,
+        form: Form,
+        view: Narrowing,
+        whole: Dataset,
+        codes: np.ndarray,
+        count: int,
+        lower: Lower,
+    ) -> None:
+        self.narrowing, self.codes, self.count = narrowing_for(form, whole, view), codes, count
+        self.dataset, self.lower = self.narrowing.dataset(whole), lower
+        self.domains = np.zeros_like(codes) if whole.domains is None else whole.domains.codes
+        self.is_whole = count == 1 and bool(codes.min() == 0)
+        check_groups(form, self.dataset.by)
+        if not form.needs_all_rows:
+            form = form.prepared(self.dataset.table.view(), self.dataset.table.measured)
+        inner = getattr(form, "statistic", None) or form
+        self.form, self.learns = form, form.needs_all_rows or inner.needs_all_rows
+        self.pooled = lower(form, self.dataset) if self.is_whole or not self.learns else None
+        self.plain: Part | None = None
 
-    @cached_property
-    def is_whole(self) -> bool:
-        """Whether its one level has all the rows."""
-        return self.count == 1 and bool(self.levels.min() == 0)
+    @property
+    def with_standard_errors(self) -> Part:
+        other = copy.copy(self)
+        other.plain, other.pooled = self, self.pooled and self.pooled.with_standard_errors
+        vars(other).pop("levels", None)
+        return other
 
-    @cached_property
-    def rows(self) -> list[np.ndarray]:
-        return positions_by_code(self.levels + 1, self.count + 1)[1:]
+    @property
+    def example(self) -> Estimator:
+        """One of its estimators, which tells what all of them offer."""
+        return self.pooled or self.levels[0].estimator
 
-    @cached_property
-    def estimators(self) -> list[Estimator | None]:
-        """One for each level, on that level's rows. It is None where the rows give no value."""
-        if self.is_whole:
-            return [self.pooled or self.lower(self.form, self.dataset)]
-        found: list[Estimator | None] = []
-        refusal = None
-        for rows in self.rows:
-            found.append(None)
-            own = replace(self.dataset, table=self.dataset.table.take(rows))
-            if not len(rows) or (own.by is not None and own.by.count < self._n_groups):
-                continue
-            try:
-                estimator = self.lower(self.form, own)
-                _ = estimator.values
-                found[-1] = estimator
-            except InputError as error:
-                refusal = error
-        if refusal is not None and not any(found):
-            raise refusal
-        return found
+    @property
+    def summable(self) -> bool:
+        """Whether the outputs follow from the sums by domain."""
+        pooled = self.pooled
+        return pooled is not None and not self.form.mu and pooled.output_reducer is not None
 
     @cached_property
     def values(self) -> Values:
         """The names that the values have in any level."""
         if self.summable:
-            assert self.pooled is not None
-            return self.pooled.values
-        each = [estimator.values for estimator in self.estimators if estimator is not None]
-        if not each:
+            return self.example.values
+        if not (each := [estimator.values for estimator in self._estimators.values()]):
             raise InputError(
                 f"{self.form.name} has no value in any level, because each level lacks one of the "
                 "groups that it compares."
@@ -105,169 +119,123 @@ class Part:
         return each[0] if names == each[0].names else Values(names, False)
 
     @property
-    def example(self) -> Estimator:
-        """One of its estimators, which tells what all of them offer."""
-        return self.pooled or next(filter(None, self.estimators))
+    def width(self) -> int:
+        return self.count * len(self.values.names)
 
     @cached_property
-    def estimate(self) -> np.ndarray:
-        """Its values on the rows at hand."""
-        return self.evaluate(AS_GIVEN, -1)
+    def levels(self) -> list[Level]:
+        """The levels whose rows give a value."""
+        if self.plain is not None:
+            return [Level(own.with_standard_errors, *rest) for own, *rest in self.plain.levels]
+        places = {name: place for place, name in enumerate(self.values.names)}
+        return [
+            Level(
+                own, self._rows[j], j * len(places) + np.array([*map(places.get, own.values.names)])
+            )
+            for j, own in self._estimators.items()
+        ]
+
+    def evaluate(self, draw: Draw, i: int) -> np.ndarray:
+        """The reference computation, for a draw that changes no column: outputs × columns."""
+        out = np.full((1 + (self.plain is not None), self.width), np.nan)
+        for level, own in zip(self.levels, self._draws(draw)):
+            out[:, level.places] = level.estimator.evaluate(own, i).reshape(len(out), -1)
+        return out
 
     def null_values(self) -> np.ndarray:
         """Its values under its own null hypothesis, in each level."""
-        out = np.full(self.shape, np.nan)
-        for level, estimator in enumerate(self.estimators):
-            if estimator is not None:
-                out[level][:, self._places(estimator)] = estimator.null_values()
+        out = np.full(self.width, np.nan)
+        for level in self.levels:
+            out[level.places] = level.estimator.null_values()
         return out
 
-    @property
-    def with_standard_errors(self) -> Part:
-        other = replace(self, standard_errors=True)
-        vars(other).update({k: v for k, v in vars(self).items() if k in ("estimators", "values")})
-        return other
+    def sums(self) -> PartSums:
+        """How its outputs follow from the sums by domain, if it is `summable`."""
+        pooled, targets = self.example, np.empty(self.domains.max() + 1, np.int64)
+        assert pooled.output_reducer is not None
+        groups = self.codes * pooled.n_groups + (0 if pooled.groups is None else pooled.groups)
+        targets[self.domains] = np.where(self.codes < 0, self.count * pooled.n_groups, groups)
+        shape = self.count, pooled.n_groups
+        return PartSums(pooled.output_reducer, pooled.outputs, self.narrowing, targets, shape)
 
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.count, 1 + self.standard_errors, len(self.values.names)
+    def of_weights(self, units: Units) -> Iterator[Way]:
+        """The ways from a tile of weights on the units of all levels."""
+        for estimator, rows, places in self.levels:
+            own = Units.of(len(rows), None, units.clusters and estimator.dataset.clusters)
+            own = units if self.is_whole else own
+            way = Way(estimator.of_weights(own) or _through_sums(estimator, own), places)
+            if units.clusters is not None:
+                rows = np.flatnonzero(np.bincount(units.clusters.codes[rows]))
+            yield (
+                way
+                if self.is_whole
+                else way._replace(select=partial(np.take, indices=rows, axis=1))
+            )
 
-    @property
-    def summable(self) -> bool:
-        """Whether the values follow from the sums by domain."""
-        pooled = self.pooled
-        return pooled is not None and not self.form.mu and pooled.output_reducer is not None
+    def of_rows(self, members: Callable[[Draw], list[np.ndarray | slice]]) -> list[Way]:
+        """The ways from a tile of drawn rows, where the levels are groups with those `members`.
 
-    def evaluate(self, draw: Draw, i: int) -> np.ndarray:
-        """The reference computation, for a draw that changes no column."""
-        out = np.full(self.shape, np.nan)
+        A relabelling moves rows between levels, so the pooled estimator takes them all.
+        """
         if self.is_whole:
-            draws: list[Draw] = [draw]
-        elif draw.rows is None:
-            weights = draw.weights
-            draws = [draw if weights is None else Draw(weights=weights[rows]) for rows in self.rows]
-        else:
-            places = positions_by_code(self.levels[draw.rows] + 1, self.count + 1)[1:]
-            draws = [_of_places(draw, own, self._ranks) for own in places]
-        for level, (estimator, own) in enumerate(zip(self.estimators, draws)):
-            if estimator is not None:
-                outputs = self._giving(estimator).evaluate(own, i)
-                out[level][:, self._places(estimator)] = outputs.reshape(out.shape[1], -1)
-        return out
+            return [Way(self.example.of_rows(), np.arange(self.width))]
+        names, pooled, batched = self.values.names, self.pooled, None
+        alike = all(level.estimator.values.names == names for level in self.levels)
+        if pooled is not None and pooled.n_groups == 1 and (alike or self.values.keys):
+            batched = pooled.giving(self.values, *pooled.functions).of_rows()
 
-    def sums(self) -> PartSums | None:
-        """How its outputs follow from the sums by domain."""
-        if not self.summable:
-            return None
-        assert self.pooled is not None
-        estimator = self._giving(self.pooled)
-        if (reducer := estimator.output_reducer) is None:
-            return None
-        groups, count = estimator.groups, estimator.n_groups
-        targets = np.empty(int(self.domains.max()) + 1, np.int64)
-        codes = self.levels * count + (0 if groups is None else groups)
-        targets[self.domains] = np.where(self.levels < 0, -1, codes)
-        return PartSums(reducer, estimator.outputs, self.narrowing, targets, count, self.shape)
+        def select(group: int, tile: Draw) -> Draw:
+            return Draw(rows=np.asarray(tile.rows)[:, members(tile)[group]])
 
-    def of_weights(self, units: Units) -> Batched | None:
-        """The way from a tile of weights on the units of all levels."""
-        ways = []
-        for level, (estimator, rows) in enumerate(zip(self.estimators, self.rows)):
-            if estimator is None:
+        places = np.arange(self.width).reshape(self.count, -1)
+        groups = [self.domains[rows[0]] for rows in self._rows]
+        return [Way(batched, own, partial(select, group)) for own, group in zip(places, groups)]
+
+    @cached_property
+    def _rows(self) -> list[np.ndarray]:
+        return positions_by_code(self.codes + 1, self.count + 1)[1:]
+
+    @cached_property
+    def _estimators(self) -> dict[int, Estimator]:
+        """The estimator on each level's rows, if they give a value."""
+        if self.is_whole:
+            return {0: self.example}
+        found, refusal, by = {}, None, self.dataset.by
+        for level, rows in enumerate(self._rows):
+            own = replace(self.dataset, table=self.dataset.table.take(rows))
+            if not len(rows) or (by and own.by and own.by.count < by.count):
                 continue
-            own, chosen = units, None
-            if not self.is_whole:
-                clusters = units.clusters and estimator.dataset.clusters
-                own = Units.of(len(rows), None, clusters)
-                chosen = rows
-                if units.clusters is not None:
-                    chosen = np.flatnonzero(np.bincount(units.clusters.codes[rows]))
-            estimator = self._giving(estimator)
-            if (batched := estimator.of_weights(own) or _through_sums(estimator, own)) is None:
-                return None
-            ways.append((level, self._places(estimator), chosen, batched))
-        return together([way[-1] for way in ways], partial(_of_weights, self.shape, ways))
+            try:
+                estimator = self.lower(self.form, own)
+                _ = estimator.values
+                found[level] = estimator
+            except InputError as error:
+                refusal = error
+        if refusal is not None and not found:
+            raise refusal
+        return found
 
-    def of_rows(self, places: Callable[[Draw], list[np.ndarray | slice]]) -> Batched | None:
-        """The way from a tile of drawn rows, in which each domain has the `places` of its own."""
-        if self.pooled is None or (self.pooled.n_groups > 1 and not self.is_whole):
-            return None
-        known = (
-            self.pooled
-            if self.is_whole
-            else self.pooled.giving(self.values, *self.pooled.functions)
-        )
-        if not self.is_whole and self.values.keys is None and len(self._all_names) > 1:
-            return None
-        if (batched := self._giving(known).of_rows()) is None:
-            return None
-        of_domain = np.empty(int(self.domains.max()) + 1, np.int64)
-        of_domain[self.domains] = self.levels
-        group_of = np.zeros_like(of_domain)
-        group_of[self.domains] = 0 if known.groups is None else known.groups
-
-        def of_tile(tile: Draw) -> np.ndarray:
-            assert tile.rows is not None
-            domains = np.empty(tile.rows.shape[1], np.int64)
-            for domain, own in enumerate(places(tile)):
-                domains[own] = domain
-            out = np.full((tile.count, *self.shape), np.nan)
-            for level in range(self.count):
-                if (own := np.flatnonzero(of_domain[domains] == level)).size:
-                    groups = group_of[domains[own]] if known.n_groups > 1 else None
-                    outputs = batched.outputs(Draw(rows=tile.rows[:, own], groups=groups))
-                    out[:, level] = outputs.reshape(tile.count, *self.shape[1:])
-            return _flagged(out, np.isnan(out).all(axis=(2, 3)).any(axis=1) & batched.checked)
-
-        return replace(batched, outputs=of_tile)
-
-    def of_columns(self, anywhere: bool) -> Batched | None:
-        """The way from a tile of changed columns, unless those could move rows between levels."""
-        if not self.is_whole or self.form.mu or self.narrowing.bare:
-            return None
-        estimator = self.estimators[0]
-        assert estimator is not None
-        return self._giving(estimator).of_columns(anywhere=anywhere)
-
-    def of_responses(self, draws: NewResponses) -> Batched | None:
-        """The way from a tile of noise, if the part is a regression on all the rows."""
-        return self._giving(self.example).of_responses(draws) if self.is_whole else None
-
-    @property
-    def _n_groups(self) -> int:
-        return 1 if self.dataset.by is None else self.dataset.by.count
-
-    @property
-    def _all_names(self) -> set[tuple[str, ...]]:
-        return {estimator.values.names for estimator in self.estimators if estimator is not None}
+    def _draws(self, draw: Draw) -> Iterator[Draw]:
+        """Each level's share of a resample, as a draw from the rows of that level."""
+        if self.is_whole or (draw.rows is None and draw.weights is None):
+            yield from [draw] * len(self.levels)
+        elif draw.rows is None:
+            yield from (Draw(weights=np.take(draw.weights, level.rows)) for level in self.levels)
+        else:
+            by_level = positions_by_code(self.codes[draw.rows] + 1, self.count + 1)[1:]
+            for places in (by_level[self.codes[level.rows[0]]] for level in self.levels):
+                copies = None
+                if draw.copies is not None and len(places):
+                    copies = np.unique(draw.copies[places], return_inverse=True)[1]
+                yield Draw(rows=self._ranks[draw.rows[places]], copies=copies)
 
     @cached_property
     def _ranks(self) -> np.ndarray:
         """Each row's position among those of its level."""
-        ranks = np.zeros(len(self.levels), np.int64)
-        for rows in self.rows:
+        ranks = np.zeros_like(self.codes)
+        for rows in self._rows:
             ranks[rows] = np.arange(len(rows))
         return ranks
-
-    def _giving(self, estimator: Estimator) -> Estimator:
-        return estimator.with_standard_errors if self.standard_errors else estimator
-
-    def _places(self, estimator: Estimator) -> slice | list[int]:
-        """Where a level's own values go among those of all levels."""
-        own, names = estimator.values.names, self.values.names
-        return slice(None) if own == names else [names.index(name) for name in own]
-
-
-def together(each: list[Batched], outputs: Callable[..., np.ndarray]) -> Batched:
-    """The way that takes the same tile through `each` of several."""
-    known = [way.seconds for way in each if way.seconds is not None]
-    return Batched(
-        outputs,
-        min(way.size for way in each),
-        sum(known) if len(known) == len(each) else None,
-        vectorised=any(way.vectorised for way in each),
-        checked=any(way.checked for way in each),
-    )
 
 
 def _through_sums(estimator: Estimator, units: Units) -> Batched | None:
@@ -275,123 +243,66 @@ def _through_sums(estimator: Estimator, units: Units) -> Batched | None:
     reducer, outputs = estimator.output_reducer, estimator.outputs
     if reducer is None or estimator.n_groups > 1 or estimator.gives_standard_errors:
         return None
-    rows = reducer.features(estimator.matrix_for(reducer))
+    rows = reducer.features(estimator.matrix)
     features = units.add_up(np.column_stack([rows, np.ones(len(rows))]))
 
     def of_tile(weights: np.ndarray) -> np.ndarray:
         sums = (weights @ features)[:, None]
         return reducer.evaluate(outputs, sums[..., :-1], sums[..., -1])
 
-    return Batched(
-        of_tile, tile_size(units.count), 1e-10 * features.size, checked=estimator.cancels
-    )
-
-
-def _of_places(draw: Draw, places: np.ndarray, ranks: np.ndarray) -> Draw:
-    """The rows at these places of a resample, as a draw from the rows of their level."""
-    assert draw.rows is not None
-    copies = None
-    if draw.copies is not None and len(places):
-        copies = np.unique(draw.copies[places], return_inverse=True)[1]
-    return Draw(rows=ranks[draw.rows[places]], copies=copies)
-
-
-def _of_weights(shape: tuple[int, ...], ways: list[tuple], weights: np.ndarray) -> np.ndarray:
-    out, suspect = np.full((len(weights), *shape), np.nan), np.zeros(len(weights), bool)
-    for level, places, chosen, batched in ways:
-        own = weights if chosen is None else weights.take(chosen, axis=1)
-        outputs = batched.outputs(own)
-        if (failed := np.isnan(outputs).all(axis=1)).any() and batched.checked:
-            suspect |= failed & own.any(axis=1)
-        out[:, level][..., places] = outputs.reshape(len(weights), shape[1], -1)
-    return _flagged(out, suspect)
-
-
-def _flagged(outputs: np.ndarray, suspect: np.ndarray) -> np.ndarray:
-    """A row for each resample, which is all NaN where it must be found again from its rows."""
-    outputs[suspect] = np.nan
-    return outputs.reshape(len(outputs), -1)
+    seconds = 1e-10 * features.size
+    return Batched(of_tile, tile_size(units.count), seconds, checked=estimator.cancels)
 
 
 @dataclass(frozen=True, eq=False)
 class PartSums:
-    """A part's reducer, and which of its levels' groups each domain adds to (-1: none)."""
+    """A part's reducer, for a `shape` of levels × groups.
+
+    Attributes
+    ----------
+    targets
+        The place in that shape to which each domain adds, or its size for one that adds to none.
+    """
 
     reducer: Reducer
     outputs: Outputs
     narrowing: Narrowing
     targets: np.ndarray
-    n_groups: int
-    shape: tuple[int, int, int]
+    shape: tuple[int, int]
 
     def evaluate(self, sums: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The outputs from sums by domain, and the resamples in which some level's sums cancel."""
-        count = len(sums) * self.shape[0]
-        sums = self._added(sums).reshape(count, self.n_groups, -1)
-        n = self._added(n).reshape(count, self.n_groups)
-        arguments, cancelled = self.reducer.arguments(sums, n)
+        count, n = len(n), self._added(n[..., None])[..., 0]
+        arguments, cancelled = self.reducer.arguments(self._added(sums), n)
         drawn = n.sum(axis=1) > 0
-        outputs = np.where(drawn[:, None], self.outputs(arguments, count), np.nan)
-        suspect = (drawn & cancelled).reshape(-1, self.shape[0]).any(axis=1)
-        return outputs.reshape(-1, *self.shape), suspect
+        outputs = np.where(drawn[:, None], self.outputs(arguments, len(n)), np.nan)
+        outputs = outputs.reshape(count, self.shape[0], len(self.outputs.functions), -1)
+        suspect = (drawn & cancelled).reshape(count, -1).any(axis=1)
+        return outputs.swapaxes(1, 2).reshape(count, outputs.shape[2], -1), suspect
 
-    def _added(self, by_domain: np.ndarray) -> np.ndarray:
-        count = self.shape[0] * self.n_groups
-        if np.array_equal(self.targets, np.arange(count)):
-            return by_domain
-        order, firsts = self._runs
-        out = np.zeros((len(by_domain), count, *by_domain.shape[2:]))
-        out[:, self.targets[order[firsts]]] = np.add.reduceat(by_domain[:, order], firsts, axis=1)
-        return out
-
-    @cached_property
-    def _runs(self) -> tuple[np.ndarray, np.ndarray]:
-        """The domains that are used, in the order of their targets, and each target's first."""
-        order = np.argsort(self.targets, kind="stable")[np.count_nonzero(self.targets < 0) :]
-        return order, np.unique(self.targets[order], return_index=True)[1]
+    def _added(self, sums: np.ndarray) -> np.ndarray:
+        """From resamples × domains × m to (resamples · levels) × groups × m."""
+        size, (count, domains, m) = self.shape[0] * self.shape[1], sums.shape
+        if not np.array_equal(self.targets, np.arange(size)):
+            rows = np.ascontiguousarray(sums.swapaxes(0, 1)).reshape(domains, -1)
+            sums = labelled_sums(rows, self.targets, size + 1)[:size]
+            sums = sums.reshape(size, count, m).swapaxes(0, 1)
+        return sums.reshape(-1, self.shape[1], m)
 
 
 @dataclass(frozen=True, eq=False)
 class PartsReducer(Reducer):
-    """The features of several parts, side by side. Its matrix is those features themselves.
-
-    Attributes
-    ----------
-    columns
-        Each part's columns. Any that only standard errors need come after those of all the values.
-    richer
-        The reducer that also gives standard errors, if this one does not and there is one.
-    """
+    """The features of several parts, side by side. Its matrix is those features themselves."""
 
     parts: list[PartSums]
-    columns: list[np.ndarray | slice]
-    richer: PartsReducer | None = None
-
-    @classmethod
-    def of(
-        cls, form: Form, plain: list[PartSums], with_errors: list[PartSums] | None
-    ) -> PartsReducer:
-        ends = np.cumsum([0, *(part.reducer.width for part in plain)]).tolist()
-        columns: list[np.ndarray | slice] = [slice(a, b) for a, b in pairwise(ends)]
-        richer = None
-        if with_errors is not None:
-            extra = [
-                rich.reducer.width - part.reducer.width for rich, part in zip(with_errors, plain)
-            ]
-            more = (ends[-1] + np.cumsum([0, *extra])).tolist()
-            both = [np.r_[own, a:b] for own, a, b in zip(columns, more, more[1:])]
-            richer = cls(form, more[-1], with_errors, [*both])
-        return cls(form, ends[-1], plain, columns, richer)
-
-    def extended(self) -> Reducer:
-        return self.richer or self
 
     def read(self, table: Table) -> np.ndarray:
-        out = np.empty((len(table), self.width))
-        for part, columns in zip(self.parts, self.columns):
-            out[:, columns] = part.reducer.features(part.reducer.read(part.narrowing.table(table)))
-        return out
+        matrices = (part.reducer.read(part.narrowing.table(table)) for part in self.parts)
+        return np.hstack([part.reducer.features(own) for part, own in zip(self.parts, matrices)])
 
     def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray]:
-        found = [part.evaluate(sums[..., own], n) for part, own in zip(self.parts, self.columns)]
-        return tuple(outputs for outputs, _ in found), np.any([s for _, s in found], axis=0)
+        each = np.dsplit(
+            sums, np.cumsum([part.reducer.width for part in self.parts[:-1]], dtype=int)
+        )
+        outputs, suspect = zip(*(part.evaluate(own, n) for part, own in zip(self.parts, each)))
+        return (np.concatenate(outputs, axis=2),), np.any(suspect, axis=0)

@@ -54,6 +54,10 @@ class Values:
             )
         return cls(names, False, keys)
 
+    def under(self, key: str) -> list[str]:
+        """Return the names that the values have under `key`. An only value takes the key."""
+        return [key] if self.scalar else [f"{key}: {name}" for name in self.names]
+
     def one(self, output: Any) -> np.ndarray:
         """k values. None, or a label that is absent, is a value that failed.
 

@@ -14,7 +14,6 @@ from ..contract.composites import Derived, Subgroups
 from ..contract.forms import Form
 from ..engine.replicate import Replicator, joined_routes
 from ..errors import InputError
-from ..estimators.composition import Applied, called
 from ..estimators.items import Item, items_of
 from ..results.hypothesis import TestResult
 from ..results.table import listing
@@ -213,16 +212,14 @@ class _Together:
 def of_transformed(call: Call, null_value: Any, test: Test) -> Run | None:
     """Test a rising function of each value of one statistic, as an odds ratio is, by that one."""
     estimator, form = call.estimator, call.estimator.form
-    step: Any = getattr(estimator, "step", None)
-    if not isinstance(step, Applied) or len(step.steps) > 1 or null_value is not None:
+    if not (isinstance(form, Derived) and form.finish) or form.parts[1:] or null_value is not None:
         return None
-    assert isinstance(form, Derived)
+    combine = estimator.step.combine  # type: ignore[attr-defined]
     inner = call.with_data(call.source, form.parts[0])
     names, start = inner.estimator.values.names, inner.estimator.estimate
 
     def function(rows: np.ndarray) -> np.ndarray:
-        returned = called(step.function, step.steps, [rows[:, None, None]])
-        return step.values.many(returned, len(rows))  # type: ignore[no-any-return]
+        return np.asarray(combine(rows[:, None, None]))[:, 0, 0]
 
     if len(names) != len(estimator.estimate) or not np.isfinite(start).all():
         return None

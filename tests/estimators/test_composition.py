@@ -296,3 +296,26 @@ def test_metrics_that_learn_their_classes_keep_a_fast_route(design):
     assert "rows" not in result.route.replace("distinct rows", "")
     plain = by_level(lambda d: [f(d.true, d.said) for f in (f1_score, matthews_corrcoef)], "device")
     assert_allclose(result.distribution[7], plain(result.resample(7)).ravel())
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+@pytest.mark.parametrize(
+    "design", [{}, {"groups": "user"}, {"weights": "views"}, {"groups": "user", "counts": "views"}]
+)
+def test_a_studentized_mean_is_the_same_beside_a_part_on_another_route(design, on_disk):
+    table = experiment(12_000).assign(user=lambda d: d.user % 50, y=lambda d: d.y + d.user % 7)
+    data = dd.from_pandas(table, npartitions=3) if on_disk else table
+    options = {"method": "studentized", "n_resamples": 49, "seed": 1, "workers": 1, **design}
+    both = rs.bootstrap(data, {"mean": rp.mean("y"), "line": rp.ols("y ~ x")}, **options)
+    alone = rs.bootstrap(table, rp.mean("y"), **options)
+    assert_allclose(
+        [end["mean"] for end in both.confidence_interval()], alone.confidence_interval()
+    )
+
+
+def test_parts_on_different_routes_take_the_same_changed_columns():
+    parts = rp.mean("y"), rs.Rows(lambda d, seed: d.y.max(), columns=["y"])
+    gap = rp.derive(lambda mean, most: most - mean, *parts)
+    result = rs.permutation_test(TABLE[["y"]], gap, permute="signs", n_resamples=19, seed=1)
+    flipped = [result.resample(i).y for i in range(19)]
+    assert_allclose(result.null_distribution, [y.max() - y.mean() for y in flipped])
