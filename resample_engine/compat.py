@@ -6,10 +6,11 @@ import contextlib
 import hashlib
 import os
 import pickle
+import re
 import signal
 import sys
 import uuid
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,11 @@ def guard_numba_cache(dispatcher: Any, stamp: bytes) -> None:
 
 
 class _GuardedCacheFile:
-    """Numba's cache file, with a digest of the stamp and the machine code beside each entry."""
+    """Numba's cache file, with a digest of the stamp and the machine code beside each entry.
+
+    A key is a signature, a processor and a hash of the function's closure. That hash changes with
+    every process if the closure holds a helper, so the stamp takes its place.
+    """
 
     def __init__(self, file: Any, stamp: bytes) -> None:
         self._file, self._stamp = file, stamp
@@ -35,7 +40,7 @@ class _GuardedCacheFile:
 
     def load(self, key: Any) -> Any:
         try:
-            if (entry := self._file.load((key, "guarded"))) is not None:
+            if (entry := self._file.load((*key[:2], "guarded"))) is not None:
                 digest, code = entry
                 return pickle.loads(code) if digest == self._digest(code) else None
         except Exception:  # A damaged pickle can raise anything.
@@ -46,10 +51,58 @@ class _GuardedCacheFile:
     def save(self, key: Any, compiled: Any) -> None:
         code = self._file._dump(compiled)
         with contextlib.suppress(Exception):  # The kernel works even if the disk is full.
-            self._file.save((key, "guarded"), (self._digest(code), code))
+            self._file.save((*key[:2], "guarded"), (self._digest(code), code))
 
     def _digest(self, code: bytes) -> bytes:
         return hashlib.sha256(self._stamp + code).digest()
+
+
+@contextlib.contextmanager
+def compiling_only_kernels(dispatcher: Any) -> Iterator[None]:
+    """In this block, Numba makes no machine code for a function that can only be linked in.
+
+    It would otherwise optimise and compile each helper, and each of its own versions of a NumPy
+    function, on its own, and then once more as a part of every kernel that calls it.
+    """
+    from numba.core.compiler_lock import global_compiler_lock
+
+    with global_compiler_lock:  # No other thread can compile meanwhile.
+        codegen = dispatcher.targetctx.codegen()
+        usual, codegen._library_class = codegen._library_class, _linkable_library()
+        try:
+            yield
+        finally:
+            codegen._library_class = usual
+
+
+@cache
+def _linkable_library() -> type:
+    from llvmlite.binding import parse_assembly
+    from numba.core.codegen import JITCodeLibrary
+
+    class Library(JITCodeLibrary):
+        _final_module: Any
+        modules: tuple[str, ...] = ()
+
+        def add_ir_module(self, module: Any) -> None:
+            # Numba gives its own functions an entry point for C, which nothing can reach.
+            if not any(f.name.startswith("cfunc._ZN5numba") for f in module.functions):
+                self.modules += (module.name,)
+                super().add_ir_module(module)
+
+        def _optimize_final_module(self) -> None:
+            has_entry = len(self.modules) != 1 or not self.modules[0].startswith(f"{self.name}$")
+            # Recursion needs an address, and a reordered sum must have one order in all kernels.
+            if has_entry or re.search("unresolved|reassoc", str(self._final_module)):
+                return super()._optimize_final_module()
+            # Callers get the code as it is. Only the slot for its environment is made here.
+            self._finalized = True
+            self._get_module_for_linking()
+            slots = [str(v) for v in self._final_module.global_variables if "NumbaEnv" in v.name]
+            empty = str(self._codegen._create_empty_module(self.name))
+            self._final_module = parse_assembly("\n".join([empty, *slots]))
+
+    return Library
 
 
 def is_inherited(client: Any) -> bool:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import gc
 import hashlib
 import inspect
 import sys
@@ -17,7 +15,7 @@ import numba
 import numpy as np
 from numba.core import event
 
-from .compat import guard_numba_cache
+from .compat import compiling_only_kernels, guard_numba_cache
 from .errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -91,9 +89,12 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
             "bool or one of the arrays in rs.compiling."
         )
     signature = tuple(map(_numba_type, hints))
+    stamp = _stamp(function)
+    if function.__closure__:  # Numba tells machine code apart by the function's name alone.
+        function = _renamed(function, f"{function.__qualname__}_{stamp.hex()[:16]}")
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
-        guard_numba_cache(compiled, _stamp(function))
+        guard_numba_cache(compiled, stamp)
         announcer = _Announcer("compiling for this machine, once only.")
     except RuntimeError:  # No cache folder is writable.
         compiled = numba.njit(**_OPTIONS)(function)
@@ -101,22 +102,16 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
             "compiling for this run, as no cache folder is writable. "
             "Set NUMBA_CACHE_DIR to one that is, to compile once only."
         )
-    with event.install_listener("numba:compile", announcer), _garbage_kept():
+    with event.install_listener("numba:compile", announcer), compiling_only_kernels(compiled):
         compiled.compile(signature)
     compiled.disable_compile()
     return compiled
 
 
-@contextlib.contextmanager
-def _garbage_kept() -> Iterator[None]:
-    """Pause the garbage collector, which otherwise takes an eighth of the time of compiling."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+def _renamed(old: Any, name: str) -> Callable[..., Any]:
+    new = types.FunctionType(old.__code__, old.__globals__, None, old.__defaults__, old.__closure__)
+    new.__qualname__ = name
+    return new
 
 
 def _stamp(function: Callable[..., Any]) -> bytes:

@@ -36,6 +36,17 @@ def test_numba_loads_only_whole_machine_code_with_the_same_stamp(tmp_path, monke
             assert [is_loaded(b"b"), is_loaded(b"b")] == [False, True]
 
 
+def test_only_functions_that_can_be_called_get_machine_code():
+    piece = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(twice)
+    whole, ufunc = numba.njit(twice), numba.vectorize(twice)
+    outer = numba.njit(lambda x: piece(x) + whole(x) + ufunc(x) + np.zeros((1, 1, 1, 1, 2)).size)
+    with compat.compiling_only_kernels(outer):
+        assert outer(1) == 8
+    assert "define" not in piece.inspect_llvm(piece.signatures[0])
+    assert whole(2) == 4 and ufunc(np.arange(3)).tolist() == [0, 2, 4]
+    assert numba.njit(lambda x: piece(x) + np.zeros((1, 1, 1, 1, 2)).size)(3) == 8
+
+
 def test_a_graph_reports_each_result_and_stops_when_that_raises():
     numbers, seen = iter(range(9)), []
 

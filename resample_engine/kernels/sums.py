@@ -5,19 +5,20 @@ one row for each of the caller's rows. Blocks are added in order and tiles have 
 replicate's bits do not depend on the range that it is computed in.
 """
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from ..compiling import IntegerMatrix, Integers, Matrix, helper, kernel, summing
 from .random import open_stream
 from .weights import (
     BLOCK,
-    DIRICHLET,
     EXTENT,
     HIGH,
     LANES,
     LOW,
-    MULTINOMIAL,
-    OMIT,
     PLACE,
     ROW,
     SHORT,
@@ -28,7 +29,7 @@ from .weights import (
     draw_indices,
     draw_together,
     fill_counts,
-    fill_shares,
+    fill_for,
     scratch,
 )
 
@@ -109,30 +110,28 @@ def gather_sums(
                 for c in range(width):
                     _gather_together(columns[c], together, int(totals[j, b]), sums[c, b:])
             continue
-        if (
-            width == 1 and blocks[j, EXTENT] <= BLOCK
-        ):  # One column does not repay counting the draws.
+        # One column does not repay counting the draws.
+        if width == 1 and blocks[j, EXTENT] <= BLOCK:
             column, total = columns[0], sums[0]
             for b in range(count):
                 draw_indices(open_stream(key, start + b, place), int(totals[j, b]), size, 0, words)
                 total[b] += _gather(column, words, int(totals[j, b]))
             continue
         for b in range(count):
-            draws, stream = int(totals[j, b]), open_stream(key, start + b, place)
-            fill_counts(MULTINOMIAL, stream, draws, blocks[j], words, counts[:size])
+            stream = open_stream(key, start + b, place)
+            fill_counts(stream, totals[j, b], blocks[j], words, counts[:size])
             for c in range(width):
                 sums[c, b] += _weighted(counts, columns[c], size)
     return out
 
 
-@kernel
 def tile_sums(
     law: int,
     key: int,
     start: int,
-    blocks: IntegerMatrix,
-    totals: Matrix,
-    features: Matrix,
+    blocks: np.ndarray,
+    totals: np.ndarray,
+    features: np.ndarray,
     slots: int,
     complement: bool,
     height: int,
@@ -143,40 +142,49 @@ def tile_sums(
     The replicates must be whole tiles of `height`, which are multiplied `length` rows at a time.
     With `complement`, a weight w becomes 1 - w.
     """
-    width = features.shape[1]
-    out, product = np.zeros((slots, totals.shape[1], width)), np.empty((height, width))
-    words, strip = scratch(), aligned(height * length)
     stride = blocks[:, SIZE].max() + 64  # Rows a power of two apart would share cache lines.
-    counts = np.empty((height, stride), np.uint8)
-    shares = np.empty((height, stride * (law == DIRICHLET)))
-    end = 0
-    while (j := end) < len(blocks):
-        while end < len(blocks) and blocks[end, PLACE] == blocks[j, PLACE]:
-            end += 1  # The runs of rows in one block share its weights.
-        size, omit = blocks[j, SIZE], blocks[j, OMIT]
-        for first in range(0, totals.shape[1], height):
-            for t in range(height):
-                stream = open_stream(key, start + first + t, blocks[j, PLACE])
-                if law == DIRICHLET:
-                    fill_shares(stream, totals[j, first + t], omit, shares[t, :size])
-                else:
-                    fill_counts(
-                        law, stream, int(totals[j, first + t]), blocks[j], words, counts[t, :size]
-                    )
-            for k in range(j, end):
-                low, row = blocks[k, LOW], blocks[k, ROW]
-                rows = features[row : row + blocks[k, HIGH] - low]
-                sums = out[blocks[k, SLOT], first : first + height].ravel()
-                for at in range(0, len(rows), length):
-                    part = rows[at : at + length]
-                    weights = strip[: height * len(part)].reshape(height, len(part))
-                    if law == DIRICHLET:
-                        _cut(shares, low + at, complement, weights)
-                    else:
-                        _cut(counts, low + at, complement, weights)
-                    np.dot(weights, part, product)
-                    _add(product.ravel(), sums)
-    return out
+    compiled = _tile_sums(*fill_for(law, blocks))
+    return compiled(key, start, blocks, totals, features, slots, complement, height, length, stride)
+
+
+@functools.cache
+def _tile_sums(fill: Callable[..., None], dtype: Any) -> Callable[..., np.ndarray]:
+    @kernel
+    def tile_sums(
+        key: int,
+        start: int,
+        blocks: IntegerMatrix,
+        totals: Matrix,
+        features: Matrix,
+        slots: int,
+        complement: bool,
+        height: int,
+        length: int,
+        stride: int,
+    ) -> np.ndarray:
+        width, end = features.shape[1], 0
+        out, product = np.zeros((slots, totals.shape[1], width)), np.empty((height, width))
+        words, strip, tile = scratch(), aligned(height * length), np.empty((height, stride), dtype)
+        while (j := end) < len(blocks):
+            while end < len(blocks) and blocks[end, PLACE] == blocks[j, PLACE]:
+                end += 1  # The runs of rows in one block share its weights.
+            for first in range(0, totals.shape[1], height):
+                for t in range(height):
+                    stream = open_stream(key, start + first + t, blocks[j, PLACE])
+                    fill(stream, totals[j, first + t], blocks[j], words, tile[t, : blocks[j, SIZE]])
+                for k in range(j, end):
+                    low, row = blocks[k, LOW], blocks[k, ROW]
+                    rows = features[row : row + blocks[k, HIGH] - low]
+                    sums = out[blocks[k, SLOT], first : first + height].ravel()
+                    for at in range(0, len(rows), length):
+                        part = rows[at : at + length]
+                        weights = strip[: height * len(part)].reshape(height, len(part))
+                        _cut(tile, low + at, complement, weights)
+                        np.dot(weights, part, product)
+                        _add(product.ravel(), sums)
+        return out
+
+    return tile_sums
 
 
 @helper

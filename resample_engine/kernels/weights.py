@@ -7,7 +7,10 @@ among its rows. Together that is exactly a multinomial, a Dirichlet or a uniform
 `blocks` has a row for each block that the caller's rows touch, with the columns named below.
 """
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +42,11 @@ MULTINOMIAL, SUBSET, DIRICHLET, POISSON, COIN = range(5)
 # leaves out one random row in each replicate, and 0 otherwise.
 STRATUM, ORIGIN, EXTENT, PLACE, SIZE, LOW, HIGH, ROW, SLOT, OMIT = range(10)
 
+Block = np.ndarray
+"""One row of `blocks`."""
+Words = np.ndarray
+"""Room for random words, from `scratch`."""
+
 _NO_ROW = np.uint64(2**32)
 _POISSON_STEPS = np.cumsum([2**32 / math.e / math.factorial(k) for k in range(12)]).astype("u4")
 
@@ -51,7 +59,10 @@ def block_table(
 
     A block in which several runs lie is listed once for each.
     """
-    out = np.zeros((2 * len(strata) + held.sum() // BLOCK, 10), np.int64)
+    most = 0
+    for r in range(len(strata)):
+        most += 2 + held[r] // BLOCK
+    out = np.zeros((most, 10), np.int64)
     count = row = s = origin = 0
     for r in range(len(strata)):
         while s < strata[r]:
@@ -193,42 +204,79 @@ def is_counted(total: int, block: np.ndarray) -> bool:
     return bool(block[EXTENT] > BLOCK and suits(total, block[SIZE]))
 
 
+# Each `_fill_` function sets `out` to one replicate's weights on one block. Whole weights are
+# bytes, which stay in the nearest cache.
+
+
 @helper
-def fill_counts(
-    law: int, stream: Stream, total: int, block: np.ndarray, words: np.ndarray, out: np.ndarray
-) -> None:
-    """One replicate's whole weights on one block, as bytes, which stay in the nearest cache."""
-    size = len(out)
-    if law == MULTINOMIAL and is_counted(total, block):
-        fill_multinomial(stream, total, words, out)
-    elif law == MULTINOMIAL:
-        indices = draw_indices(stream, total, size, block[OMIT], words)
-        for i in range(size):
-            out[i] = 0
-        for i in range(total):
-            out[indices[i]] += np.uint8(1)
-    elif law == POISSON:
-        fill_words(stream, words, (size + 1) // 2)
-        halves = words.view(np.uint32)
-        for i in range(size):
-            count = np.int32(0)
-            for k in range(12):
-                count = np.int32(count + (halves[i] > _POISSON_STEPS[k]))
-            out[i] = count
+def _fill_drawn(stream: Stream, total: float, block: Block, words: Words, out: np.ndarray) -> None:
+    indices = draw_indices(stream, int(total), len(out), block[OMIT], words)
+    for i in range(len(out)):
+        out[i] = 0
+    for i in range(int(total)):
+        out[indices[i]] += np.uint8(1)
+
+
+@helper
+def fill_counts(stream: Stream, total: float, block: Block, words: Words, out: np.ndarray) -> None:
+    """Set `out` to multinomial weights, on a block of a stratum of any size."""
+    if is_counted(int(total), block):
+        fill_multinomial(stream, int(total), words, out)
     else:
-        copy(choose(law, stream, total, size, words)[:size], out)
+        _fill_drawn(stream, total, block, words, out)
 
 
 @helper
-def fill_shares(stream: Stream, total: float, omit: int, out: np.ndarray) -> None:
-    """One replicate's Dirichlet weights on one block."""
+def _fill_poisson(
+    stream: Stream, total: float, block: Block, words: Words, out: np.ndarray
+) -> None:
+    fill_words(stream, words, (len(out) + 1) // 2)
+    halves = words.view(np.uint32)
+    for i in range(len(out)):
+        count = np.int32(0)
+        for k in range(12):
+            count = np.int32(count + (halves[i] > _POISSON_STEPS[k]))
+        out[i] = count
+
+
+@helper
+def _fill_subset(stream: Stream, total: float, block: Block, words: Words, out: np.ndarray) -> None:
+    copy(choose(SUBSET, stream, int(total), len(out), words)[: len(out)], out)
+
+
+@helper
+def _fill_coins(stream: Stream, total: float, block: Block, words: Words, out: np.ndarray) -> None:
+    copy(choose(COIN, stream, int(total), len(out), words)[: len(out)], out)
+
+
+@helper
+def _fill_shares(stream: Stream, total: float, block: Block, words: Words, out: np.ndarray) -> None:
     for i in range(len(out)):
         out[i] = exponential(stream, i)
-    if omit:
+    if block[OMIT]:
         out[_omitted_row(stream, len(out))] = 0.0
     factor = total / add_up(out)
     for i in range(len(out)):
         out[i] *= factor
+
+
+_FILLS = {
+    MULTINOMIAL: (fill_counts, np.uint8),
+    SUBSET: (_fill_subset, np.uint8),
+    DIRICHLET: (_fill_shares, np.float64),
+    POISSON: (_fill_poisson, np.uint8),
+    COIN: (_fill_coins, np.uint8),
+}
+
+
+def fill_for(law: int, blocks: np.ndarray) -> tuple[Callable[..., None], type]:
+    """Return the helper that makes these blocks' weights, and the type of those weights.
+
+    A kernel is compiled for one such helper, so that no job waits for laws that it does not use.
+    """
+    if law == MULTINOMIAL and blocks[:, EXTENT].max() <= BLOCK:
+        return _fill_drawn, np.uint8
+    return _FILLS[law]
 
 
 @helper
@@ -252,24 +300,27 @@ def scratch() -> np.ndarray:
     return aligned(BLOCK).view(np.uint64)
 
 
-@kernel
 def row_weights(
-    law: int, key: int, start: int, blocks: IntegerMatrix, totals: Matrix
+    law: int, key: int, start: int, blocks: np.ndarray, totals: np.ndarray
 ) -> np.ndarray:
-    """The weights themselves: replicates × the caller's rows."""
-    out = np.empty((totals.shape[1], blocks[-1, ROW] + blocks[-1, HIGH] - blocks[-1, LOW]))
-    words, counts, shares = scratch(), np.empty(BLOCK, np.uint8), np.empty(BLOCK)
-    for b in range(len(out)):
-        for j in range(len(blocks)):
-            stream, size = open_stream(key, start + b, blocks[j, PLACE]), blocks[j, SIZE]
-            held, target = slice(blocks[j, LOW], blocks[j, HIGH]), out[b, blocks[j, ROW] :]
-            if law == DIRICHLET:
-                fill_shares(stream, totals[j, b], blocks[j, OMIT], shares[:size])
-                copy(shares[held], target)
-            else:
-                fill_counts(law, stream, int(totals[j, b]), blocks[j], words, counts[:size])
-                copy(counts[held], target)
-    return out
+    """Return the weights themselves: replicates × the caller's rows."""
+    return _row_weights(*fill_for(law, blocks))(key, start, blocks, totals)
+
+
+@functools.cache
+def _row_weights(fill: Callable[..., None], dtype: Any) -> Callable[..., np.ndarray]:
+    @kernel
+    def row_weights(key: int, start: int, blocks: IntegerMatrix, totals: Matrix) -> np.ndarray:
+        out = np.empty((totals.shape[1], blocks[-1, ROW] + blocks[-1, HIGH] - blocks[-1, LOW]))
+        words, weights = scratch(), np.empty(BLOCK, dtype)
+        for b in range(len(out)):
+            for j in range(len(blocks)):
+                stream = open_stream(key, start + b, blocks[j, PLACE])
+                fill(stream, totals[j, b], blocks[j], words, weights[: blocks[j, SIZE]])
+                copy(weights[blocks[j, LOW] : blocks[j, HIGH]], out[b, blocks[j, ROW] :])
+        return out
+
+    return row_weights
 
 
 @kernel

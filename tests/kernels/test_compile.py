@@ -16,7 +16,9 @@ def test_without_a_cache_folder_a_kernel_still_runs_and_names_the_way_out(monkey
             raise RuntimeError("cannot cache function: no locator available")
         return numba.njit(**options)
 
-    monkeypatch.setattr(compiling, "numba", SimpleNamespace(njit=without_a_folder))
+    monkeypatch.setattr(
+        compiling, "numba", SimpleNamespace(njit=without_a_folder, types=numba.types)
+    )
     monkeypatch.setattr(compiling._Announcer, "announced", False)
 
     @compiling.kernel
@@ -83,3 +85,20 @@ def test_an_edit_to_anything_that_a_kernel_inlines_is_compiled(tmp_path, monkeyp
     assert run("# A comment." + HELPERS) == (1110, True)
     for old, new, value in ("1000", "2000", 2110), ("100.0", "200.0", 1210), (", 10", ", 20", 1120):
         assert run(HELPERS.replace(old, new)) == (value, False)
+
+
+def test_a_kernel_is_compiled_and_cached_for_each_helper_in_its_closure():
+    def calling(step):
+        @compiling.kernel
+        def run(x: float) -> float:
+            return step(x)
+
+        return run
+
+    def made():
+        return [calling(compiling.helper(step)) for step in (lambda x: x + 1, lambda x: 2 * x)]
+
+    assert [run(5.0) for run in made()] == [6, 10]
+    again = made()
+    assert [run(5.0) for run in again] == [6, 10]
+    assert all(compiling._compiled(run.__wrapped__).stats.cache_hits for run in again)
