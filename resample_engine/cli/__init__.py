@@ -10,10 +10,17 @@ __all__ = ["app", "main"]
 
 
 def main() -> None:
-    # Else a quarter of a small job is searching libraries for garbage, as they load and at exit.
+    # The process is the command's own, so it may tune the garbage collector. Searching libraries
+    # for garbage would take a quarter of a small job, and an eighth of the time of compiling.
     gc.disable()
-    resume = threading.Timer(1, gc.enable)
+    resume = threading.Timer(1, _collect_new_garbage)
     resume.daemon = True
     resume.start()
     atexit.register(gc.freeze)
-    app(prog_name="resample-engine")
+    app(prog_name="resample-engine", windows_expand_args=False)
+
+
+def _collect_new_garbage() -> None:
+    gc.freeze()
+    gc.set_threshold(10_000, 10, 100)
+    gc.enable()

@@ -28,7 +28,7 @@ def analyse(
     versus: Sequence[str] = (),
     simulate: str | None = None,
     sheet: str | None = None,
-    by: list[str] | None = None,
+    by: Sequence[str] | None = None,
     **flags: Any,
 ) -> bool:
     """Make one call on a file, or one for each level of `by`. True if all went well."""

@@ -7,13 +7,13 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
-from typing import Annotated, Any
+from importlib import import_module
+from typing import Any
 
-import typer
+import click
 
 from ..errors import InputError, ReplicateError, RunError
-from .flags import in_flags, taking
+from .flags import Command, in_flags
 
 FAILED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
@@ -68,114 +68,70 @@ ANALYSES = {
     ),
 }
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
-
-def _ending_well(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn each way in which a command can stop into a short message and an exit status."""
-
-    @functools.wraps(command)
-    def guarded(**given: Any) -> None:
-        try:
-            with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_: typer.echo(f"Note: {message}", err=True)
-                command(**given)
-            sys.stdout.flush()
-        except KeyboardInterrupt:
-            raise typer.Exit(INTERRUPTED) from None
-        except BrokenPipeError:
-            # Python flushes standard output once more as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise typer.Exit(PIPE_CLOSED) from None
-        except (InputError, RunError, OSError, MemoryError) as error:
-            if isinstance(error, ReplicateError) and error.__cause__:
-                traceback.print_exception(error.__cause__)  # the fault is in the user's own code
-            typer.echo(f"Error: {in_flags(str(error)) or type(error).__name__}", err=True)
-            raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
-
-    return guarded
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        typer.echo(f"resample-engine {version('resample-engine')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _main(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="resample-engine", message="%(package)s %(version)s")
+def app() -> None:
     """Bootstrap, permutation tests and cross-validation of the data in a file.
 
     New here? Try `resample-engine demo`, then `resample-engine plugins`.
     """
 
 
-def _add_analysis(name: str, call: str, flags: str, summary: str, example: str) -> None:
-    @app.command(name, help=summary, epilog=f"Example: resample-engine {name} data.csv {example}")
-    @_ending_well
-    @taking(f"file plugin words {flags} {_SHARED}")
-    def command(**given: Any) -> None:
-        from .analysis import analyse
-
-        if not analyse(call, **_stated(given)):
-            raise typer.Exit(FAILED)
+def _add(name: str, action: str, names: str, summary: str, example: str = "", **fixed: str) -> None:
+    """Add a command. Its `action` is "module.function", which is imported only if it is run."""
+    callback = functools.partial(_perform, action, **fixed)
+    epilog = example and f"Example: resample-engine {name} {example}"
+    about = {"help": summary, "short_help": summary, "epilog": epilog}
+    app.add_command(Command(name, names, callback=callback, **about))
 
 
-for _name, _about in ANALYSES.items():
-    _add_analysis(_name, *_about)
+def _perform(action: str, **given: Any) -> None:
+    """Run a command, and turn each way in which it can stop into a message and an exit status."""
+    module, function = action.split(".")
+    # Flags that are left out leave the call's own defaults in force.
+    stated = {name: value for name, value in given.items() if value not in (None, ())}
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: click.echo(f"Note: {message}", err=True)
+            outcome = getattr(import_module(f".{module}", __package__), function)(**stated)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(PIPE_CLOSED)
+    except (InputError, RunError, OSError, MemoryError) as error:
+        if isinstance(error, ReplicateError) and error.__cause__:
+            traceback.print_exception(error.__cause__)  # The fault is in the user's own code.
+        click.echo(f"Error: {in_flags(str(error)) or type(error).__name__}", err=True)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+    if outcome is False:  # Some of its jobs failed.
+        sys.exit(FAILED)
 
 
-@app.command(epilog="Example: resample-engine power mine.py:simulate mine.py:test")
-@_ending_well
-@taking(f"simulation test n_resamples alpha until seed {_OUTPUT}")
-def power(**given: Any) -> None:
-    """How often your own test rejects on data that you simulate."""
-    from .analysis import study_power
-
-    study_power(**_stated(given))
-
-
-@app.command(epilog="Example: resample-engine run jobs.toml --out results")
-@_ending_well
-@taking(f"jobs seed out plots json {_RUNNING}")
-def run(**given: Any) -> None:
-    """Run all the jobs of a job file. One that fails stops no other."""
-    from .analysis import run_file
-
-    if not run_file(**_stated(given)):
-        raise typer.Exit(FAILED)
-
-
-@app.command()
-@_ending_well
-@taking("name json register")
-def plugins(**given: Any) -> None:
-    """List the statistics and models, or describe one."""
-    from .catalogue import describe
-
-    describe(**_stated(given))
-
-
-@app.command()
-@_ending_well
-def demo() -> None:
-    """A short analysis of real data, with explanations."""
-    from .demo import show_demo
-
-    show_demo()
-
-
-def _stated(given: dict[str, Any]) -> dict[str, Any]:
-    """Flags that are left out leave the call's own defaults in force."""
-    return {name: value for name, value in given.items() if value is not None}
+for _name, (_call, _flags, _summary, _example) in ANALYSES.items():
+    _names = f"file plugin words {_flags} {_SHARED}"
+    _add(_name, "analysis.analyse", _names, _summary, f"data.csv {_example}", call=_call)
+_add(
+    "power",
+    "analysis.study_power",
+    f"simulation test n_resamples alpha until seed {_OUTPUT}",
+    "How often your own test rejects on data that you simulate.",
+    "mine.py:simulate mine.py:test",
+)
+_add(
+    "run",
+    "analysis.run_file",
+    f"jobs seed out plots json {_RUNNING}",
+    "Run all the jobs of a job file. One that fails stops no other.",
+    "jobs.toml --out results",
+)
+_add(
+    "plugins",
+    "catalogue.describe",
+    "name json register",
+    "List the statistics and models, or describe one.",
+)
+_add("demo", "demo.show_demo", "", "A short analysis of real data, with explanations.")

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from statsmodels.stats.multitest import multipletests
-from typer.testing import CliRunner
 
 import resample_engine as rs
 import resample_plugins as rp

@@ -1,4 +1,3 @@
-import inspect
 import json
 import os
 import shlex
@@ -9,7 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import resample_engine as rs
 import resample_plugins as rp
@@ -126,9 +125,8 @@ def test_a_command_equals_its_call(table, line):
 
 @pytest.mark.parametrize("name", commands.ANALYSES)
 def test_every_option_of_a_call_has_a_flag(name):
-    [command] = [c.callback for c in app.registered_commands if c.name == name]
     call = getattr(rs, commands.ANALYSES[name][0])
-    assert set(options_of(call)) <= set(inspect.signature(command).parameters)
+    assert set(options_of(call)) <= {parameter.name for parameter in app.commands[name].params}
     assert "Example:" in invoke(f"{name} --help").stdout
 
 
