@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Container, Hashable, Sized
 from dataclasses import fields, replace
 from functools import cache
@@ -21,18 +22,15 @@ Rule = tuple[Callable[[Any], bool], str]
 
 def check_form(form: Form) -> None:
     """Refuse a form that has a field of the wrong kind, or one that would be ignored."""
-    defaults = _defaults(type(form))  # type: ignore[arg-type]
-    stated = {field for field, value in vars(form).items() if value is not defaults.get(field)}
-    stated = {
-        field for field in stated if not _same_text(getattr(form, field), defaults.get(field))
-    }
-    for field in stated & _RULES.keys():
-        test, wanted = _RULES[field]
-        if (value := getattr(form, field)) is not None and not test(value):
+    given, unusable = vars(form), form.unusable_fields()
+    for field, default, (test, wanted) in _rules(type(form)):  # type: ignore[arg-type]
+        value = given[field]
+        if value is default or value is None or (isinstance(value, str) and value == default):
+            continue
+        if not test(value):
             raise InputError(f"{form.name} has {field}={value!r:.60}, which must be {wanted}.")
-    for field, reason in form.unusable_fields().items():
-        if field in stated and getattr(form, field) is not None:
-            raise InputError(f"{form.name} cannot have {field}=: {reason}.")
+        if field in unusable:
+            raise InputError(f"{form.name} cannot have {field}=: {unusable[field]}.")
     if form.trials is None and (form.interval == "mid-p" or form.bounds != (0, 1)):
         raise InputError(f"{form.name} needs trials=, to have bounds= or interval='mid-p'.")
     if form.finish is None and form.needs_finish:
@@ -53,12 +51,11 @@ def check_groups(form: Form, by: Labels | None) -> None:
 
 
 @cache
-def _defaults(kind: type[Form]) -> dict[str, object]:
-    return {field.name: field.default for field in fields(kind)}
-
-
-def _same_text(value: object, default: object) -> bool:
-    return isinstance(value, str) and value == default
+def _rules(kind: type[Form]) -> list[tuple[str, object, Rule]]:
+    """Each field with its default, and its own rule or else that of the type it is declared as."""
+    types = {field.name: re.split(r"\W", str(field.type))[0] for field in fields(kind)}
+    rules = {name: _OF_TYPES.get(own, _ANYTHING) for name, own in types.items()} | _OF_FIELDS
+    return [(field.name, field.default, rules[field.name]) for field in fields(kind)]
 
 
 def _one_of(*known: object) -> Rule:
@@ -98,37 +95,25 @@ def _are_moves(moves: Any) -> bool:
     return _is_list(moves) and set(moves) <= {"signs", "labels", "within_pairs", "pairings"}
 
 
-_FUNCTION: Rule = callable, "a function"
-_FLAG: Rule = lambda value: isinstance(value, bool | np.bool_), "True or False"
-_LIST: Rule = _is_list, "a list"
-_COLUMN: Rule = lambda value: isinstance(value, Hashable), "a column's name"
-_NUMBER: Rule = _is_number, "a finite number"
-_TEXT: Rule = lambda value: isinstance(value, str), "text"
+_ANYTHING: Rule = lambda value: True, "anything"
 _WORDS: Rule = lambda value: isinstance(value, str) or callable(value), "text or a function"
-_FORM: Rule = lambda value: isinstance(value, Form), "a form such as rs.Sums"
 
-_RULES: dict[str, Rule] = {
-    **dict.fromkeys(("finish", "features", "prepare", "standard_error", "response"), _FUNCTION),
-    **dict.fromkeys(("classical_pvalue", "exchangeable", "impose_null", "picture"), _FUNCTION),
-    **dict.fromkeys(("remark", "fit", "without", "predict", "probabilities"), _FUNCTION),
-    **dict.fromkeys(("score", "jacobian", "system"), _FUNCTION),
-    **dict.fromkeys(("decision", "coefficients", "instruments", "compare"), _FUNCTION),
-    "levels": (lambda value: callable(value) or _is_list(value), "a function or a list"),
-    **dict.fromkeys(("keys", "within"), _LIST),
-    **dict.fromkeys(
-        ("paired", "learns", "learns_frequencies", "grows", "ordered", "cross", "classifier"), _FLAG
-    ),
-    **dict.fromkeys(("pooled", "marked"), _FLAG),
-    **dict.fromkeys(("left_out", "trials"), _FUNCTION),
+_OF_TYPES: dict[str, Rule] = {
+    "Callable": (callable, "a function"),
+    "bool": (lambda value: isinstance(value, bool | np.bool_), "True or False"),
+    "Sequence": (_is_list, "a list"),
+    "Hashable": (lambda value: isinstance(value, Hashable), "a column's name"),
+    "float": (_is_number, "a finite number"),
+    "str": (lambda value: isinstance(value, str), "text"),
+    "Form": (lambda value: isinstance(value, Form), "a form such as rs.Sums"),
+    "Linear": (lambda value: isinstance(value, Linear), "an rs.Linear"),
+}
+
+_OF_FIELDS: dict[str, Rule] = {
+    "null": _WORDS,
+    "imposed": _WORDS,
+    "control": _ANYTHING,
     "bounds": (_are_bounds, "two finite numbers, the lower one first"),
-    "studentized": _FLAG,
-    **dict.fromkeys(("categorical", "allows_missing"), _LIST),
-    **dict.fromkeys(("columns", "names", "responses", "predictors", "penalty"), _LIST),
-    **dict.fromkeys(("by", "permute", "last_from", "target", "weights"), _COLUMN),
-    **dict.fromkeys(("mu", "complexity"), _NUMBER),
-    **dict.fromkeys(("name", "response_name", "unsolved"), _TEXT),
-    **dict.fromkeys(("null", "imposed"), _WORDS),
-    **dict.fromkeys(("permuted", "statistic", "model"), _FORM),
     "n_groups": (lambda value: isinstance(value, Container), "a set of numbers, such as {2}"),
     "interval": _one_of("bca", "percentile", "basic", "normal", "studentized", "mid-p"),
     "alternative": _one_of("two-sided", "less", "greater", "absolute"),

@@ -16,17 +16,8 @@ import numpy as np
 from .composites import Subgroups
 from .forms import Form, Moments, Quantile, Samples, Sorted, Sums
 
-_OF_THE_PART = (
-    "features",
-    "names",
-    "responses",
-    "learns",
-    "interval",
-    "order",
-    "cross",
-    "q",
-    "marked",
-)
+_OF_THE_PART = "features", "names", "responses", "learns", "interval"
+_OF_ITS_KIND = "order", "cross", "q", "marked"
 _OF_THE_WHOLE = "name", "columns", "categorical", "by", "n_groups", "grows", "ordered"
 _OF_ITS_TESTS = "null", "imposed", "null_value", "alternative", "picture"
 
@@ -71,7 +62,7 @@ def _fused(whole: Subgroups, part: Form) -> Form:
 
     finish = part.finish or np.asarray
     form = type(part)(
-        **{key: getattr(part, key) for key in _OF_THE_PART if hasattr(part, key)},
+        **{key: getattr(part, key) for key in (*_OF_THE_PART, *_OF_ITS_KIND) if hasattr(part, key)},
         **{key: getattr(whole, key) for key in (*_OF_THE_WHOLE, *_OF_ITS_TESTS)},
         finish=lambda *given: by_name(compare, *of_both(finish, *given)),
         standard_error=standard_error if part.standard_error and error_of else None,

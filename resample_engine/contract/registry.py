@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pluggy
 
@@ -19,10 +19,6 @@ from .metrics import METRICS, Metric
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-Functions = dict[str, Callable[..., Form | None]]
-"""What the hook `resample_functions` returns."""
 
 
 @dataclass(frozen=True)
@@ -37,67 +33,72 @@ class Plugin:
         return (inspect.getdoc(self.factory) or "").partition("\n")[0]
 
 
+class Package(NamedTuple):
+    """What one package's hooks offer."""
+
+    plugins: list[Plugin]
+    metrics: list[Metric]
+    functions: dict[str, Callable[..., Form | None]]
+
+
 class Registry:
     """The plugins by name. Packages load one by one, so that a broken one stops no other."""
 
     def __init__(self) -> None:
-        self._packages: dict[str, list[Plugin]] = {}
+        self._packages: dict[str, Package] = {}
         self._by_name: dict[str, Plugin] = {}
-        self._metrics: dict[str, list[Metric]] = {}
-        self._functions: dict[str, Functions] = {}
         self._broken: dict[str, str] = {}
         self._discovered = False
         self._lock = threading.RLock()
 
-    def plugins(self) -> list[Plugin]:
+    def packages(self, without: str | None = None) -> list[Package]:
         with self._lock:
             if not self._discovered:
                 self._discovered = True
                 self._discover()
-            return [plugin for package in self._packages.values() for plugin in package]
+            return [package for name, package in self._packages.items() if name != without]
+
+    def plugins(self, without: str | None = None) -> list[Plugin]:
+        return [plugin for package in self.packages(without) for plugin in package.plugins]
+
+    def metrics(self, without: str | None = None) -> dict[str, Metric]:
+        """Return the built-in metrics and those of all packages, but `without`, by name."""
+        return METRICS | {each.name: each for own in self.packages(without) for each in own.metrics}
 
     def add(self, module: object, package: str) -> None:
         """Add a package's plugins, or replace them if it was added before."""
-        offered, metrics, functions = _offered(module, package)
+        offered = _offered(module, package)
         with self._lock:
             taken = self.metrics(without=package)
-            for metric in metrics:
+            for metric in offered.metrics:
                 if taken.setdefault(metric.name, metric) is not metric:
                     raise InputError(
                         f"{package} offers a metric named {metric.name!r}, which is taken. "
                         "Rename it."
                     )
-            owners = {p.name: p for p in self.plugins() if p.package != package}
-            for plugin in offered:
+            owners = {plugin.name: plugin for plugin in self.plugins(without=package)}
+            for plugin in offered.plugins:
                 owner = owners.setdefault(plugin.name, plugin)
                 if owner.factory is not plugin.factory:
                     raise InputError(
                         f"{package} offers a plugin named {plugin.name!r}, and so does "
                         f"{owner.package}. Rename one of them."
                     )
-            self._packages[package] = [p for p in offered if owners[p.name] is p]
-            self._by_name, self._metrics[package] = owners, metrics
-            self._functions[package] = functions
+            own = [plugin for plugin in offered.plugins if owners[plugin.name] is plugin]
+            self._packages[package], self._by_name = offered._replace(plugins=own), owners
 
     def standing_for(self, function: Any, samples: Sequence[Any]) -> Form | None:
         """Return the first form that a package offers in place of a library's function."""
         own = getattr(function, "__module__", None) in (None, "__main__")
         if own or "<" in getattr(function, "__qualname__", ""):
             return None  # It is no library's, so the packages need not be loaded.
-        self.plugins()
-        for offered in list(self._functions.values()):
-            for dotted, factory in offered.items():
+        for package in self.packages():
+            for dotted, factory in package.functions.items():
                 module, _, name = dotted.rpartition(".")
                 known = getattr(sys.modules.get(module), name, None) is function
                 if known and (form := factory(*samples)) is not None:
                     return form
         return None
-
-    def metrics(self, without: str | None = None) -> dict[str, Metric]:
-        """Return the built-in metrics and those of all packages, but `without`, by name."""
-        self.plugins()
-        offered = (each for package, each in self._metrics.items() if package != without)
-        return METRICS | {metric.name: metric for each in offered for metric in each}
 
     def find(self, name: str) -> Plugin:
         if name not in self._by_name:
@@ -125,8 +126,7 @@ class Registry:
             warnings.warn(message, stacklevel=2)
 
 
-def _offered(module: object, package: str) -> tuple[list[Plugin], list[Metric], Functions]:
-    """Return the statistics and models of a package, its metrics and its library functions."""
+def _offered(module: object, package: str) -> Package:
     manager = pluggy.PluginManager(hooks.PROJECT)
     manager.add_hookspecs(hooks)
     try:
@@ -134,15 +134,15 @@ def _offered(module: object, package: str) -> tuple[list[Plugin], list[Metric], 
         manager.check_pending()
     except pluggy.PluginValidationError as error:
         raise InputError(f"{package} is not a valid plugin package: {error}") from error
-    kinds = "statistic", "model", "metric"
+    kinds = "statistic", "model", "metric", "function"
     calls = {kind: getattr(manager.hook, f"resample_{kind}s") for kind in kinds}
-    if not any(call.get_hookimpls() for call in (*calls.values(), manager.hook.resample_functions)):
+    if not any(call.get_hookimpls() for call in calls.values()):
         raise InputError(
             f"{package} has no resample_statistics, resample_models, resample_metrics or "
             "resample_functions marked with rs.hookimpl."
         )
-    functions: Functions = {}
-    for found in manager.hook.resample_functions():
+    offered = Package([], [], {})
+    for found in calls.pop("function")():
         if not isinstance(found, Mapping) or not all(
             isinstance(name, str) and callable(factory) for name, factory in found.items()
         ):
@@ -150,21 +150,20 @@ def _offered(module: object, package: str) -> tuple[list[Plugin], list[Metric], 
                 f"The resample_functions of {package} must return a dict from dotted names, such "
                 "as 'numpy.std', to functions of the samples."
             )
-        functions |= found
-    returned = [(kind, found) for kind, call in calls.items() for found in call()]
-    if not all(isinstance(found, Iterable) for _, found in returned):
-        raise InputError(f"The hooks of {package} must each return a list of plugins.")
-    offered = [(kind, factory) for kind, found in returned for factory in found]
-    metrics = [each for kind, each in offered if kind == "metric"]
-    offered = [(kind, each) for kind, each in offered if kind != "metric"]
-    for metric in metrics:
-        if not isinstance(metric, Metric):
-            raise InputError(f"{package} offers {metric!r} as a metric, but it is no rs.Metric.")
-    for _, factory in offered:
-        if not getattr(factory, "is_plugin", False):
-            raise InputError(f"{package} offers {factory!r} without rs.statistic or rs.model.")
-    found = [Plugin(factory.__name__, kind, package, factory) for kind, factory in offered]
-    return found, metrics, functions
+        offered.functions.update(found)
+    for kind, found in [(kind, found) for kind, call in calls.items() for found in call()]:
+        if not isinstance(found, Iterable):
+            raise InputError(f"The hooks of {package} must each return a list of plugins.")
+        for each in found:
+            if kind == "metric" and not isinstance(each, Metric):
+                raise InputError(f"{package} offers {each!r} as a metric, but it is no rs.Metric.")
+            if kind == "metric":
+                offered.metrics.append(each)
+            elif getattr(each, "is_plugin", False):
+                offered.plugins.append(Plugin(each.__name__, kind, package, each))
+            else:
+                raise InputError(f"{package} offers {each!r} without rs.statistic or rs.model.")
+    return offered
 
 
 REGISTRY = Registry()

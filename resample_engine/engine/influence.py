@@ -44,19 +44,21 @@ def has_standard_errors(estimator: Estimator) -> bool:
 
 def standard_error(estimator: Estimator) -> np.ndarray:
     """The standard errors on the data as given, by the method that the replicates use."""
-    reason, richer = "its standard errors need all rows at once", estimator.with_standard_errors
-    source = estimator.source
+    reason, source = "its standard errors need all rows at once", estimator.source
+    if _weighted_rows(estimator):
+        estimator = estimator.at_hand(reason)
+    richer, units = estimator.with_standard_errors, units_of(estimator.source)
     by_units = bool(source.clusters or source.pairs) or _weighted_rows(estimator)
-    if by_units and not source.in_memory and (_weighted_rows(estimator) or richer.apart(None)):
-        return standard_error(estimator.in_memory(reason))
-    units = units_of(source)
-    if by_units and (apart := richer.apart(units if source.in_memory else None)):
+    if by_units and (apart := richer.apart(units if estimator.source.in_memory else None)):
+        if not estimator.source.in_memory:
+            return standard_error(estimator.in_memory(reason))
         each = [own.values_only for own in apart[0]]
         outputs = apart[1](*(np.hstack([own.estimate, standard_error(own)])[None] for own in each))
         return outputs[0, len(estimator.estimate) :]
     if (layout := _layout(estimator, units)) is not None:
-        of_weights = _with_errors(estimator, layout, units)
-        return of_weights(np.ones((1, units.count)))[0, layout.outputs.width :]
+        counts = None if units.clusters else estimator.as_given.weights
+        weights = np.ones(units.count) if counts is None else counts
+        return _with_errors(estimator, layout, units)(weights[None])[0, layout.outputs.width :]
     if richer.output_reducer is None and not estimator.has_all_rows:
         estimator = estimator.in_memory(reason)
     return estimator.standard_error()
@@ -72,7 +74,7 @@ def by_influence(problem: Problem[WeightDraws]) -> Computation | None:
     if (layout := _layout(estimator, units)) is None:
         return None
     # Each tile reads all the clusters' sums, so it has several replicates if memory allows.
-    numbers = units.count * layout.outputs.width
+    numbers = (units.count if units.clusters else estimator.dataset.n) * layout.outputs.width
     size = max(tile_size(numbers, 1024), tile_size(numbers, 4, 2**21))
     return _checked(problem, Batched(_with_errors(estimator, layout, units), size))
 
@@ -122,6 +124,8 @@ def _with_errors(
     features = unit_features(estimator, layout, units) if stack is None else stack
     if units.stratified and (estimator.sees_clusters or units.sizes.min() < FEWEST_IN_A_STRATUM):
         units = Units(units.sizes.sum(keepdims=True), None, units.clusters)
+    if units.clusters is None:  # The rows of a counted table each stand for several units.
+        units = Units.of(estimator.dataset.n, units.strata)
     terms = features.reshape(*features.shape[:-1], layout.n_groups, -1)
     influence = layout.reducer.influence(layout.outputs, terms)
     fail_together = estimator.sees_clusters

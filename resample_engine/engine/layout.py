@@ -9,12 +9,12 @@ import numpy as np
 
 from ..caching import cached_property
 from ..data.columns import Labels
-from ..data.source import Chunk
+from ..data.source import Chunk, Source
 from ..data.table import Table
 from ..draws.base import Mirror, Summation
 from ..draws.units import Units
 from ..estimators.base import MANY_GROUPS, Estimator
-from ..estimators.reducer import Reducer
+from ..estimators.reducer import Reducer, spread_out
 from ..estimators.values import Outputs
 from ..kernels.sums import labelled_sums
 from ..tiles import joined, tile_size, tiles
@@ -92,11 +92,8 @@ class SumsLayout:
         features = self.reducer.features(matrix)
         if self.sizes is None:
             features = np.column_stack([features, np.ones(len(features))])
-        if self.spread and groups is not None:
-            apart = np.zeros((len(features), self.n_groups, features.shape[1]))
-            apart[np.arange(len(features)), groups] = features
-            features = apart.reshape(len(features), -1)
-        return np.ascontiguousarray(features)
+        spread = spread_out(features, groups if self.spread else None, self.n_groups)
+        return np.ascontiguousarray(spread)
 
     def unpack(
         self, totals: np.ndarray, sizes: np.ndarray | None = None
@@ -133,33 +130,27 @@ class SumsLayout:
 
 def can_hold(estimator: Estimator, layout: SumsLayout, units: Units) -> bool:
     """Whether `unit_features` is cheap enough in memory. Clusters' sums are always held."""
-    source = estimator.source
-    small = source.in_memory and source.n * layout.width <= HELD_NUMBERS
-    return small or units.clusters is not None
+    return units.clusters is not None or _fits(estimator.source, layout)
+
+
+def _fits(source: Source, layout: SumsLayout) -> bool:
+    return source.in_memory and source.n * layout.width <= HELD_NUMBERS
 
 
 def unit_features(estimator: Estimator, layout: SumsLayout, units: Units) -> np.ndarray:
     """The columns of `layout` for each row, or summed for each cluster."""
+    known, source = estimator.unit_features, estimator.source
     key = layout.width, layout.sizes is None, layout.spread, layout.mirror, units.clusters is None
-    if key not in estimator.unit_features:
-        estimator.unit_features[key] = _unit_features(estimator, layout, units)
-    return estimator.unit_features[key]
-
-
-def _unit_features(estimator: Estimator, layout: SumsLayout, units: Units) -> np.ndarray:
-    source = estimator.source
-    small = source.in_memory and source.n * layout.width <= HELD_NUMBERS
-    if small or units.clusters is None or source.clusters is None:
-        table = estimator.dataset.table
-        return units.add_up(layout.features(table, estimator.groups, estimator.matrix))
-    total = None
-    for clusters, sums in source.reduce(
-        "sums by cluster", partial(_cluster_sums, layout), layout.width
-    ):
-        total = np.zeros((units.count, sums.shape[1])) if total is None else total
+    if key in known:
+        return known[key]
+    if units.clusters is None or source.clusters is None or _fits(source, layout):
+        rows = layout.features(estimator.dataset.table, estimator.groups, estimator.matrix)
+        return known.setdefault(key, units.add_up(rows))
+    total = np.zeros((units.count, layout.width * (1 + bool(layout.mirror))))
+    of_chunk = partial(_cluster_sums, layout)
+    for clusters, sums in source.reduce("sums by cluster", of_chunk, layout.width):
         total[clusters] += sums
-    assert total is not None
-    return total
+    return known.setdefault(key, total)
 
 
 def _cluster_sums(layout: SumsLayout, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:

@@ -27,7 +27,7 @@ from .influence import by_influence, by_influence_of_responses
 from .plans import Computation, Inputs, by_reference, in_tiles
 from .problem import Problem
 from .simulated import by_simulation
-from .subtraction import by_subtracting_a_copy, by_subtraction
+from .subtraction import by_subtraction
 from .sums import by_sums
 
 
@@ -93,14 +93,14 @@ def by_scores(problem: Problem[NewScores]) -> Computation:
 
 
 ROUTES = (
+    Route("influence", WeightDraws, by_influence, streams=True),
     Route("distinct rows", ScoredCounts, by_scored_counts, streams=True),
-    Route("distinct rows", CountedDeletions, by_subtracting_a_copy, streams=True),
+    Route("distinct rows", CountedDeletions, by_subtraction, streams=True),
     Route("distinct rows", CountDraws, by_distinct_rows, streams=True),
     Route("sums", Draws, by_sums, streams=True),
     Route("sums", Deletions, by_subtraction, streams=True),
     Route("deletions", Splits, by_leverages, streams=True),
     Route("sums", Splits, by_training_sums, streams=True),
-    Route("influence", WeightDraws, by_influence, streams=True),
     Route("rows", Simulations, by_simulation, streams=True),
     tiled("order statistics", OrderStatistics, lambda e, d: (e.of_quantiles(), d.quantiles)),
     tiled("responses", NewResponses, lambda e, d: (e.of_responses(d), d.noise.tile)),

@@ -28,51 +28,31 @@ def deletion_layout(estimator: Estimator, units: Units) -> SumsLayout | None:
     return SumsLayout.of(estimator, units, keeps_sizes=by_rows, separates_groups=by_rows)
 
 
-def by_subtraction(problem: Problem[Deletions]) -> Computation | None:
+def by_subtraction(problem: Problem[Deletions | CountedDeletions]) -> Computation | None:
     """All the replicates take one pass, which is too quick to be worth sending anywhere."""
     estimator, draws, units = problem.estimator, problem.draws, problem.draws.units
     layout = deletion_layout(estimator, units)
-    if layout is None or (units.clusters is None and not problem.source.in_memory):
+    if layout is None or (units.clusters is None and not estimator.has_all_rows):
         return None
     features = unit_features(estimator, layout, units)
     groups = None if layout.spread else estimator.groups
+    bundles: Any = getattr(draws, "dealt", None)
+
+    def of_units(runner: Runner, start: int, stop: int) -> np.ndarray:
+        terms = features if units.clusters else estimator.dataset.table.for_all_copies(features)
+        strata = group_sums(terms, units.strata, len(units.sizes)) if draws.fractional else None
+        totals = Totals(layout, group_sums(terms, groups, layout.n_groups), estimator.sizes, strata)
+        return totals.less_each(features, groups, units)[start:stop]
 
     def of_bundles(runner: Runner, start: int, stop: int) -> np.ndarray:
         count = 1 if groups is None else layout.n_groups
-        codes, size = draws.bundles * count + (0 if groups is None else groups), draws.count * count
+        codes, size = bundles * count + (0 if groups is None else groups), draws.count * count
         sums = group_sums(features, codes, size).reshape(draws.count, -1)
         lost = np.bincount(codes, minlength=size).reshape(draws.count, count)
         others = of_others(np.vstack([sums, np.zeros_like(sums[0])]))
         return layout.evaluate(others, estimator.sizes - lost)[start:stop]
 
-    if draws.one_by_one:
-        return _one_by_one(problem, layout, features, features, draws.fractional)
-    return Computation(of_bundles, problem)
-
-
-def by_subtracting_a_copy(problem: Problem[CountedDeletions]) -> Computation | None:
-    """The same for a counted table, of whose rows one copy is left out."""
-    estimator, draws = problem.estimator, problem.draws
-    if (layout := deletion_layout(estimator, draws.units)) is None:
-        return None
-    features = unit_features(estimator, layout, draws.units)
-    all_copies = features * draws.source.counts[:, None]
-    return _one_by_one(problem, layout, features, all_copies, draws.weighted)
-
-
-def _one_by_one(
-    problem: Problem[Any], layout: SumsLayout, taken: np.ndarray, terms: np.ndarray, weighted: bool
-) -> Computation:
-    """Each row of `taken` is subtracted in turn from the sums of `terms`."""
-    estimator, units = problem.estimator, problem.draws.units
-    groups = None if layout.spread else estimator.groups
-
-    def compute(runner: Runner, start: int, stop: int) -> np.ndarray:
-        strata = group_sums(terms, units.strata, len(units.sizes)) if weighted else None
-        totals = Totals(layout, group_sums(terms, groups, layout.n_groups), estimator.sizes, strata)
-        return totals.less_each(taken, groups, units)[start:stop]
-
-    return Computation(compute, problem)
+    return Computation(of_units if bundles is None else of_bundles, problem)
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,7 +90,7 @@ class Estimator:
         Whether the reducer also serves for rows whose signs or columns have been changed.
     """
 
-    batched: ClassVar[bool] = True
+    batched: bool = True
     may_stream: ClassVar[bool] = False
     reads_weights: bool = False
     is_composed: ClassVar[bool] = False
@@ -199,6 +199,11 @@ class Estimator:
     def groups(self) -> np.ndarray | None:
         """The group of each row at hand. The groups of a composed statistic are its domains."""
         return None if self.dataset.domains is None else self.dataset.domains.codes
+
+    @property
+    def codes(self) -> np.ndarray:
+        """`groups`, or zeros if there are none."""
+        return np.zeros(self.dataset.n, np.int64) if self.groups is None else self.groups
 
     @property
     def n_groups(self) -> int:
@@ -343,6 +348,13 @@ class Estimator:
             return not np.bincount(draw.take(self.groups), draw.weights, self.n_groups).all()
         return not (len(draw.rows) if draw.weights is None else draw.weights.any())  # type: ignore[arg-type]
 
+    def weights_of(self, draw: Draw) -> np.ndarray:
+        """The weight of each row in a resample, which is how often it was drawn if it has none."""
+        if draw.weights is not None:
+            return draw.weights
+        n = self.dataset.n
+        return np.ones(n) if draw.rows is None else np.bincount(draw.rows, None, n).astype(float)
+
     def members(self, draw: Draw) -> list[np.ndarray | slice]:
         """The places of each group's rows in the resample."""
         groups = draw.take(self.groups) if draw.groups is None else draw.groups
@@ -405,8 +417,7 @@ class Estimator:
         if (reducer := self.output_reducer) is None or self.n_groups > MANY_GROUPS:
             return None
         reducer, outputs = reducer.extended() if anywhere else reducer, self.outputs
-        groups = np.zeros(self.dataset.n) if self.groups is None else self.groups
-        members = (groups == np.arange(self.n_groups)[:, None]).astype(float)
+        members = (self.codes == np.arange(self.n_groups)[:, None]).astype(float)
 
         def of_tile(tile: Draw) -> np.ndarray:
             sums = reducer.summed(self.tile_matrix(tile), members)

@@ -34,11 +34,8 @@ class WeightedEstimator(Estimator):
     batched = False
 
     def arguments(self, draw: Draw) -> Arguments:
-        table, weights = self.dataset.table, draw.weights
-        if weights is None:
-            counts = np.bincount(draw.take(np.arange(len(table))), minlength=len(table))
-            weights = counts.astype(float)
-        data = self._view if self.form.features is None else self._frozen
+        table, weights = self.dataset.table, self.weights_of(draw)
+        data = self._view if self.form.features is None else read_only(self.matrix)
         data = isolated(data) if isinstance(data, pd.DataFrame) else data
         return table.layout.split(table, data), table.layout.split(table, weights)
 
@@ -52,13 +49,11 @@ class WeightedEstimator(Estimator):
         if self.form.features is None or not self.dataset.is_table:
             return None
 
-        def of_tile(tile: Draw) -> np.ndarray:
-            return np.array([self._unweighted(matrix) for matrix in self.tile_matrix(tile)])
+        def of_one(matrix: np.ndarray) -> np.ndarray:
+            return np.hstack([self.shaped(f(matrix, np.ones(len(matrix)))) for f in self.functions])
 
-        return Batched(of_tile, tile_size(self.matrix.size, 16))
-
-    def _unweighted(self, matrix: np.ndarray) -> np.ndarray:
-        return np.hstack([self.shaped(f(matrix, np.ones(len(matrix)))) for f in self.functions])
+        size = tile_size(self.matrix.size, 16)
+        return Batched(lambda tile: np.array([of_one(m) for m in self.tile_matrix(tile)]), size)
 
     @cached_property
     def _view(self) -> Any:
@@ -67,10 +62,6 @@ class WeightedEstimator(Estimator):
             view.flags.writeable = False
         wide = isinstance(view, pd.DataFrame) and view.shape[1] > 16
         return view.copy() if wide else view  # The copy gathers columns of one type.
-
-    @cached_property
-    def _frozen(self) -> np.ndarray:
-        return read_only(self.matrix)
 
 
 class RowsEstimator(Estimator):

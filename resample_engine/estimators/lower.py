@@ -5,6 +5,8 @@ This is the one place that looks at a form's class. Everything after it asks the
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -32,7 +34,18 @@ from .sorted import SortedEstimator
 from .sums import MomentsEstimator, SumsEstimator
 from .wide import by_columns
 
-ESTIMATORS: dict[type[Form], type[Estimator]] = {
+
+def _composed(form: Form, dataset: Dataset, key: int) -> Estimator:
+    return composed(form, dataset, key, partial(_bound, key=key))
+
+
+def _traced(form: Traced, dataset: Dataset, key: int) -> Estimator:
+    from .tracing.estimator import traced_estimator  # Most calls never need the tracer.
+
+    return traced_estimator(form, dataset, key)
+
+
+ESTIMATORS: dict[type[Form], Callable[..., Estimator]] = {
     Sums: SumsEstimator,
     Moments: MomentsEstimator,
     Linear: LinearEstimator,
@@ -46,105 +59,77 @@ ESTIMATORS: dict[type[Form], type[Estimator]] = {
     Rows: RowsEstimator,
     Function: FunctionEstimator,
     Model: ModelEstimator,
+    Traced: _traced,
+    Composite: _composed,
 }
+
+
+class _RowsNeeded(Exception):
+    """A statistic, or some part of one, can take neither a sample of the rows nor their counts."""
 
 
 def lower(form: Form, source: Source, key: int = 0) -> Estimator:
     """Prepare and check `form`, and bind it to the rows.
 
-    Rows on disk stay there if the estimator can be made from their sample and streams. `key` is the
-    source of a random statistic's own seeds.
+    Rows on disk stay there if the estimator can be made from their sample and streams. Counted rows
+    stay counted if it takes their counts as weights. `key` is the source of a random statistic's
+    own seeds.
     """
-    reason = f"{form.name} needs all rows at once"
-    if source.sample.counts is not None:
-        source = source if isinstance(source, Counted) else Counted(source.sample)
-        if (estimator := _on_counts(form, source, key)) is None:
-            return lower(form, source.original or source.load(reason), key)
-    else:
-        estimator = _on_dataset(form, source.sample, key, is_sample=not source.in_memory)
-        if estimator is None or not (source.in_memory or estimator.streams):
-            return lower(form, source.load(reason), key)
-    estimator.given, estimator.source, estimator.lower = form, source, lower
-    return estimator
+    counted, original = source.sample.counts is not None, getattr(source, "original", None)
+    if source.in_memory and not counted:
+        return _bound(form, source.sample, key)
+    if counted and not isinstance(source, Counted):
+        source = Counted(source.sample)
+    # Rows that the caller did not count must fail, or not, as they are.
+    with suppress(_RowsNeeded if original is None else Exception):
+        estimator = _bound(form, source.sample, key, is_sample=not counted)
+        # A cluster is drawn with all its copies, which only sums know to add up.
+        held = counted and source.clusters is None
+        if (held or estimator.streams) and (not counted or estimator.takes_weights):
+            estimator.source = source
+            return estimator
+    return lower(form, original or source.load(f"{form.name} needs all rows at once"), key)
 
 
 def gains_from_counting(form: Form) -> bool:
     """Whether `form` may be able to take repeated rows as counts, with no function the wiser."""
     if isinstance(form, Composite):
         return all(map(gains_from_counting, form.parts))
-    if isinstance(form, Traced):
-        return True
+    if form.needs_every_copy or isinstance(form, Weighted):
+        return False
     if isinstance(form, Model):
-        return not form.needs_every_copy and (form.prepare or form.statistic) is not None
-    return not (form.needs_every_copy or isinstance(form, Weighted)) and _may_count(_kind(form))
+        return (form.prepare or form.statistic) is not None
+    return bool(getattr(_maker(form), "takes_weights", True))
 
 
-def _may_count(kind: type[Estimator]) -> bool:
-    return bool(kind.takes_weights)
-
-
-class _RowsNeeded(Exception):
-    """A statistic, or some part of one, cannot take rows with counts."""
-
-
-def _on_counts(form: Form, source: Counted, key: int) -> Estimator | None:
-    """The estimator that takes the rows' counts as weights, if the form allows that.
-
-    A cluster is drawn with all its copies, which only sums know to add up.
-    """
-    try:
-        estimator = _on_dataset(form, source.sample, key, is_sample=False)
-    except _RowsNeeded:
-        return None
-    except Exception:  # Rows that the caller did not count must fail, or not, as they are.
-        if source.original is None:
-            raise
-        return None
-    assert estimator is not None
-    serves = estimator.takes_weights and (source.clusters is None or estimator.streams)
-    return estimator if serves else None
-
-
-def _of_part(key: int, form: Form, dataset: Dataset) -> Estimator:
-    estimator = _on_dataset(form, dataset, key, is_sample=False)
-    assert estimator is not None
-    estimator.given, estimator.lower = form, lower
-    return estimator
-
-
-def _on_dataset(form: Form, dataset: Dataset, key: int, *, is_sample: bool) -> Estimator | None:
-    """The estimator, or None if `dataset` is only a sample and the form needs all rows."""
-    if is_sample and form.needs_all_rows:
-        return None
-    if dataset.counts is not None and form.needs_every_copy:
+def _bound(given: Form, dataset: Dataset, key: int, *, is_sample: bool = False) -> Estimator:
+    """The estimator on `dataset`, which may be only a sample of the rows, or have their counts."""
+    form, counted = given, dataset.counts is not None
+    if (is_sample and form.needs_all_rows) or (counted and form.needs_every_copy):
         raise _RowsNeeded
     if dataset.is_wide_tuple and not isinstance(form, Composite):
         form = by_columns(form, dataset.table)
     if form.prepare is not None:
         form = form.prepared(dataset.table.view(), dataset.table.measured)
     check_form(form)
-    if isinstance(form, Composite):
-        return composed(form, dataset, key, partial(_of_part, key))
-    if isinstance(form, Traced):
-        from .tracing.estimator import traced_estimator  # Most calls never need the tracer.
-
-        return with_sampling_weights(traced_estimator(form, dataset, key))
     if isinstance(form, Model) and form.statistic is not None:
         # What the model says of its values holds for the faster form of them too.
         shared = "name", "interval", "remark", "picture", "null_value"
-        said = {field: getattr(form, field) for field in shared}
-        inner = replace(form.statistic, **{field: v for field, v in said.items() if v is not None})
-        return _on_dataset(inner, dataset, key, is_sample=is_sample)
-    kind = _kind(form)
-    if dataset.counts is not None and not _may_count(kind):
-        raise _RowsNeeded
-    if is_sample and not kind.may_stream:
-        return None
-    return with_sampling_weights(kind(form, dataset, key))
+        said = {field: value for field in shared if (value := getattr(form, field)) is not None}
+        estimator = _bound(replace(form.statistic, **said), dataset, key, is_sample=is_sample)
+    else:
+        make = _maker(form)
+        # What a class rules out is not even tried. A function's estimator shows that for itself.
+        needed = "takes_weights" if counted else "may_stream"
+        if (counted or is_sample) and not getattr(make, needed, True):
+            raise _RowsNeeded
+        estimator = with_sampling_weights(make(form, dataset, key))
+    estimator.given, estimator.lower = given, lower
+    return estimator
 
 
-def _kind(form: Form) -> type[Estimator]:
-    kind = next((ESTIMATORS[each] for each in type(form).__mro__ if each in ESTIMATORS), None)
-    if kind is None:
-        raise InputError(f"{form.name} must be a form such as rs.Sums, with a finish function.")
-    return kind
+def _maker(form: Form) -> Callable[..., Estimator]:
+    for kind in type(form).__mro__:
+        if kind in ESTIMATORS:
+            return ESTIMATORS[kind]
+    raise InputError(f"{form.name} must be a form such as rs.Sums, with a finish function.")

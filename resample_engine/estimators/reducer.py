@@ -49,6 +49,15 @@ def checked_matrix(values: Any, n: int, what: str) -> np.ndarray:
     return matrix.reshape(n, -1)
 
 
+def spread_out(features: np.ndarray, groups: np.ndarray | None, count: int) -> np.ndarray:
+    """The features with columns of its own for each group, which are 0 in the other rows."""
+    if groups is None:
+        return features
+    apart = np.zeros((len(features), count, features.shape[1]))
+    apart[np.arange(len(features)), groups] = features
+    return apart.reshape(len(features), -1)
+
+
 @dataclass(frozen=True, eq=False)
 class Reducer:
     """Turns rows into `width` features, and the features' sums into the arguments of `finish`.

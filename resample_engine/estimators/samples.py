@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..caching import cached_property
 from ..data.table import Draw
 from ..tiles import tile_size
 from .base import Batched, Estimator
@@ -18,7 +19,7 @@ class SamplesEstimator(Estimator):
     takes_weights = False
 
     def adapted(self, function: Any) -> Callable[..., Any]:
-        width = self.matrix.shape[1]
+        width = self._width
         return function if width == 1 or self._joint else partial(by_column, function, width)
 
     def arguments(self, draw: Draw) -> Arguments:
@@ -44,6 +45,10 @@ class SamplesEstimator(Estimator):
             return tuple(stack[..., column].copy() for column in range(stack.shape[2]))
         flat = stack.transpose(0, 2, 1).reshape(-1, stack.shape[1])
         return tuple(np.array(flat[:, rows], order="C") for rows in members)
+
+    @cached_property
+    def _width(self) -> int:
+        return self.matrix.shape[1]
 
     @property
     def _joint(self) -> bool:

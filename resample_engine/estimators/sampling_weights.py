@@ -82,12 +82,8 @@ class SampledEstimator(Estimator):
     def __init__(self, unweighted: Estimator) -> None:
         self.inner = unweighted
         super().__init__(unweighted.form, unweighted.dataset, unweighted.key)
-        self.functions = unweighted.functions
+        self.functions, self.batched = unweighted.functions, unweighted.batched
         self.cancels, self.rereads = unweighted.cancels, unweighted.rereads
-
-    @property
-    def batched(self) -> bool:  # type: ignore[override]
-        return self.inner.batched
 
     @cached_property
     def values(self) -> Values:
@@ -115,10 +111,7 @@ class SampledEstimator(Estimator):
         return self.inner.series()
 
     def arguments(self, draw: Draw) -> Arguments:
-        n, counts = self.dataset.n, draw.weights
-        if counts is None:
-            counts = np.bincount(draw.take(np.arange(n)), minlength=n)
-        return self.inner.arguments(Draw(weights=self._weights(counts[None])[0]))
+        return self.inner.arguments(Draw(weights=self._weights(self.weights_of(draw)[None])[0]))
 
     @cached_property
     def reducer(self) -> Reducer | None:
@@ -141,5 +134,4 @@ class SampledEstimator(Estimator):
     def _weights(self, counts: np.ndarray) -> np.ndarray:
         """The weights of resamples that have each row so many times: replicates × rows."""
         weights = np.ascontiguousarray(self.dataset.table.columns[WEIGHTS])
-        groups = np.zeros(len(weights), np.int64) if self.groups is None else self.groups
-        return rescaled(np.ascontiguousarray(counts, float), weights, groups, self.n_groups)
+        return rescaled(np.ascontiguousarray(counts, float), weights, self.codes, self.n_groups)

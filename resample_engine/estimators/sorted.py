@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from ..kernels.sorted import gathered
 from ..kernels.weights import BLOCK
 from ..tiles import joined, tile_size
 from .base import AS_GIVEN, Batched
-from .samples import SamplesEstimator, by_column
+from .samples import SamplesEstimator
 from .values import Arguments
 
 SLICE_NUMBERS = 2**17
@@ -55,15 +54,10 @@ class SortedEstimator(SamplesEstimator):
     form: Sorted
     takes_weights = True
 
-    def adapted(self, function: Any) -> Callable[..., Any]:
-        alone = self._width == 1 or self._joint
-        return function if alone else partial(by_column, function, self._width)
-
     def arguments(self, draw: Draw) -> Arguments:
         if draw.rows is not None or draw.groups is not None:
             return super().arguments(draw)
-        weights = np.ones(self.dataset.n) if draw.weights is None else draw.weights
-        return self._weighted(self._sortings, [s.rows for s in self._sortings], weights[None])
+        return self._weighted([s.rows for s in self._sortings], self.weights_of(draw)[None])
 
     def samples(self, stack: np.ndarray, members: list[np.ndarray | slice]) -> Arguments:
         """Resamples that have been built must each be sorted, except where they are the data."""
@@ -76,11 +70,8 @@ class SortedEstimator(SamplesEstimator):
         return tuple(self._built(stack[:, p], slice(self._width), groups[p]) for p in parts)
 
     def of_weights(self, units: Units) -> Batched:
-        sortings = self._sortings
-        owners = [
-            s.rows if units.clusters is None else units.clusters.codes[s.rows] for s in sortings
-        ]
-        return self._batched(partial(self._weighted, sortings, owners))
+        of_row = units.on_rows(np.arange(units.count))
+        return self._batched(partial(self._weighted, [of_row[s.rows] for s in self._sortings]))
 
     def shortcut(self, draws: WeightDraws) -> WeightDraws:
         """One large sample of iid rows, in one order, can have its counts drawn in that order."""
@@ -166,20 +157,19 @@ class SortedEstimator(SamplesEstimator):
         columns = np.ascontiguousarray(self.matrix[places, : self._width].T)
         order = sorting_order(columns)
         rows = order if isinstance(places, slice) else places[order]
-        groups = np.zeros(self.dataset.n, np.int64) if self.groups is None else self.groups
         return _Sorting(
             rows,
             np.take_along_axis(columns, order, axis=1),
             self.matrix[:, -1][rows] if self.form.marked else _NO_MARKS,
-            groups[rows].astype(np.int64, copy=False) if self.form.pooled else _NO_CODES,
+            self.codes[rows].astype(np.int64, copy=False) if self.form.pooled else _NO_CODES,
         )
 
-    def _weighted(
-        self, sortings: list[_Sorting], owners: list[np.ndarray], tile: np.ndarray
-    ) -> Arguments:
+    def _weighted(self, owners: list[np.ndarray], tile: np.ndarray) -> Arguments:
         """The arguments under a tile of weights on units, given the unit of each sorted row."""
         tile = np.ascontiguousarray(tile, float)
-        return tuple(self._ordered(s, gathered(tile, units)) for s, units in zip(sortings, owners))
+        return tuple(
+            self._ordered(s, gathered(tile, own)) for s, own in zip(self._sortings, owners)
+        )
 
     def _ordered(self, sorting: _Sorting, weights: np.ndarray) -> Ordered:
         def for_each(array: np.ndarray) -> np.ndarray:
@@ -188,34 +178,27 @@ class SortedEstimator(SamplesEstimator):
 
         order = sorting.rows if self._joint else _NO_CODES
         values, marks, groups = map(for_each, (sorting.values, sorting.marks, sorting.groups))
-        return Ordered(values, weights, order, marks, groups, self._pooled_groups)
+        return Ordered(
+            values, weights, order, marks, groups, self.n_groups if self.form.pooled else 1
+        )
 
     def _built(self, stack: np.ndarray, columns: slice, groups: np.ndarray) -> Ordered:
         """The `columns` of B × n × m features in order, given the group in each of the n places."""
         form, (count, n, _) = self.form, stack.shape
         values = np.array(stack[..., columns].transpose(0, 2, 1), order="C").reshape(-1, n)
-        weights, order, marks, codes = np.ones(values.shape), _NO_CODES, _NO_MARKS, _NO_CODES
+        weights, marks = np.ones(values.shape), _NO_MARKS
         if not (form.marked or form.pooled or self._joint):
             values.sort()
-            return Ordered(values, weights, order, marks, codes)
+            return Ordered(values, weights, _NO_CODES, marks, _NO_CODES)
         if np.array_equal(values[0], values[-1]) and (values == values[0]).all():
             values = values[:1]
         order = values.argsort()
         if form.marked:
             firsts = np.arange(0, count * n, n).repeat(len(weights) // count)[:, None]
             marks = stack[..., -1].take(order + firsts)
-        return Ordered(
-            np.take_along_axis(values, order, axis=1),
-            weights,
-            order if self._joint else _NO_CODES,
-            marks,
-            groups[order] if form.pooled else codes,
-            self._pooled_groups,
-        )
-
-    @property
-    def _pooled_groups(self) -> int:
-        return self.n_groups if self.form.pooled else 1
+        values = np.take_along_axis(values, order, axis=1)
+        codes = groups[order] if form.pooled else _NO_CODES
+        return self._ordered(_Sorting(order, values, marks, codes), weights)
 
     def _batched(self, arguments: Callable[[np.ndarray], Arguments]) -> Batched:
         """The form gets a slice of a tile at a time, so that its own arrays are small and reused.

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -86,13 +88,9 @@ class MomentReducer(Reducer):
         return np.concatenate(sums, axis=2)
 
     def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray | bool]:
-        first, cancelled = self._summary(sums[:, 0], n[:, 0])
-        summaries = [first]
-        for g in range(1, n.shape[1]):
-            summary, own = self._summary(sums[:, g], n[:, g])
-            summaries.append(summary)
-            cancelled |= own
-        return tuple(summaries), cancelled
+        each = [self._summary(sums[:, g], n[:, g]) for g in range(n.shape[1])]
+        summaries, cancelled = zip(*each)
+        return summaries, reduce(operator.or_, cancelled)
 
     def _summary(self, sums: np.ndarray, n: np.ndarray) -> tuple[Summary, np.ndarray]:
         sums, n = np.ascontiguousarray(sums), np.ascontiguousarray(n)

@@ -381,3 +381,15 @@ def test_a_tiny_pvalue_of_counted_or_tied_rows_is_refined():
     for rows, counts in (data, "n"), (expand(data), None):
         test = rs.permutation_test(rows, rp.mean_difference("y ~ g"), counts=counts, **options)
         assert test.pvalue == pytest.approx(exact, rel=0.1, abs=0)
+
+
+@pytest.mark.parametrize("strata", [None, "s"])
+def test_a_studentized_interval_of_counted_rows_allows_for_their_weights(strata):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"y": rng.normal(size=300), "w": rng.lognormal(0, 1.5, 300)})
+    table = table.assign(n=rng.integers(1, 4, 300), s=rng.integers(0, 3, 300))
+    options = {"weights": "w", "strata": strata, "method": "studentized", "seed": 1}
+    counted = rs.bootstrap(table, rp.mean("y"), counts="n", **options)
+    expanded = rs.bootstrap(table.iloc[table.index.repeat(table.n)], rp.mean("y"), **options)
+    ends = [np.array(each.confidence_interval()) for each in (counted, expanded)]
+    assert np.abs(ends[0] - ends[1]).max() < 0.15 * expanded.standard_error

@@ -188,7 +188,6 @@ def test_a_pooled_f1_has_the_error_of_its_jackknife(data):
 
 
 def test_a_plugin_adds_a_metric(data, monkeypatch):
-    monkeypatch.setattr(registry.REGISTRY, "_metrics", {})
     monkeypatch.setattr(registry.REGISTRY, "_packages", dict(registry.REGISTRY._packages))
 
     def package(*metrics):

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import sorting_order
 from ...caching import cached_property
 from ...contract.forms import Form, Quantile
 from ...contract.functions import Traced
@@ -24,8 +23,8 @@ from ...signatures import parameters
 from ...tiles import tile_size
 from ..base import AS_GIVEN, Batched, Estimator
 from ..callback import FunctionEstimator
-from ..quantile import QuantileEstimator, Search
-from ..reducer import Reducer
+from ..quantile import QuantileEstimator
+from ..reducer import Reducer, spread_out
 from ..values import Arguments, Values
 from .graph import Graph, Input, Refusal, Selection, Step, floats
 from .program import Program, record
@@ -168,29 +167,23 @@ class TracedEstimator(Estimator):
     def of_weights(self, units: Units) -> Batched | None:
         if not self.trusted:
             return None
-        program, graph, n_groups = self.program, Graph(self.dataset), self.n_groups
-        of_row = np.arange(self.dataset.n) if units.clusters is None else units.clusters.codes
-        terms = np.zeros((self.dataset.n, n_groups, len(program.summed) + 1))
-        terms[np.arange(len(terms)), 0 if self.groups is None else self.groups] = np.column_stack(
-            [self.matrix, np.ones(len(terms))]
-        )
-        terms = units.add_up(terms.reshape(len(terms), -1))
-        searches = []
+        program, graph, searches = self.program, Graph(self.dataset), []
+        features, n_groups = np.column_stack([self.matrix, np.ones(self.dataset.n)]), self.n_groups
+        terms = units.add_up(spread_out(features, self.groups, n_groups))
+        of_row = units.on_rows(np.arange(units.count))
         for (sample, mask, cell), steps in _by_column(program.quantiles).items():
-            values = graph.selected(rows := Selection(sample, mask), cell)
-            if not len(values):
+            if not len(graph.selected(rows := Selection(sample, mask), cell)):
                 return None
-            order, levels = sorting_order(values[None])[0], [step.arguments[3] for step in steps]
-            own = of_row[graph.positions(rows)][order]
-            searches.append((steps, Search.of(values[order], own, np.array(levels))))
+            levels = [step.arguments[3] for step in steps]
+            searches.append((steps, graph.search(rows, cell, levels, of_row)))
 
         def of_tile(weights: np.ndarray) -> np.ndarray:
-            weights, found = np.ascontiguousarray(weights, float), dict[Step, np.ndarray]()
+            weights = np.ascontiguousarray(weights, float)
+            sums = (weights @ terms).reshape(len(weights), n_groups, -1)
+            found = program.of_sums(sums, n := sums[..., -1])
             for steps, search in searches:
                 found.update(zip(steps, search.quantiles(weights).T))
-            sums = (weights @ terms).reshape(len(weights), n_groups, -1)
-            n = sums[..., -1]
-            values, suspect = program.finish(program.of_sums(sums, n) | found, n)
+            values, suspect = program.finish(found, n)
             return np.where(suspect[:, None], np.nan, values)
 
         return Batched(of_tile, tile_size(units.count, 1024), checked=True)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...arrays import sorting_order
 from ...data.dataset import Dataset
 from ...data.table import Table
 from ...errors import InputError
@@ -176,18 +177,23 @@ class Graph:
         """The values of `cell` in these rows, as floats."""
         return np.broadcast_to(floats(self.value(cell)), self.dataset.n)[self.positions(rows)]
 
+    def search(self, rows: Selection, cell: Any, levels: Any, units: np.ndarray) -> Search:
+        """The way to the quantiles of `cell` under weights on units, given each row's unit."""
+        values = self.selected(rows, cell)
+        order = sorting_order(values[None])[0]
+        return Search.of(values[order], units[self.positions(rows)][order], np.array(levels))
+
     def _computed(self, step: Step) -> Any:
         if step.per_row or not isinstance(step.function, Input):
             return on_rows(step, self._values, self.dataset.table)
         if step.function is Input.QUANTILE:
             sample, mask, cell, level = step.arguments
-            rows, levels = Selection(sample, mask), np.array([level])
-            if not len(values := self.selected(rows, cell)):
+            if not len(values := self.selected(rows := Selection(sample, mask), cell)):
                 return np.full(1, np.nan)
             if self.weights is None:
-                return np.quantile(values, levels)
-            order, weights = values.argsort(), self.weights[self.positions(rows)]
-            return Search.of(values[order], order, levels).quantiles(weights[None].copy())[0]
+                return np.quantile(values, [level])
+            search = self.search(rows, cell, [level], np.arange(self.dataset.n))
+            return search.quantiles(self.weights[None].copy())[0]
         rows = Selection(step.arguments[0])
         values = self.selected(rows, step.arguments[1] if step.function is Input.SUM else 1)
         if self.weights is not None:

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .graph import Graph, Selection, per_row, varies
 from .polynomials import is_polynomial
@@ -210,31 +211,12 @@ class StandIn:
         self.refuse("round()", "Round the result afterwards.")
 
 
-def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
-    return lambda *given: ufunc(*(given[::-1] if reflected else given))
-
-
-_BINARY: dict[str, Any] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-}
-_BINARY |= {"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul}
-_BINARY |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
-_OTHERS: dict[str, Any] = {
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}
-_OTHERS |= {"eq": np.equal, "ne": np.not_equal, "neg": np.negative, "pos": np.positive}
-_OTHERS |= {"abs": np.absolute, "invert": np.invert}
-for _name, _ufunc in (_BINARY | _OTHERS).items():
-    setattr(StandIn, f"__{_name}__", _operator(_ufunc))
-    FUNCTIONS[_name] = _operator(_ufunc)  # pandas has these as methods too.
-    if _name in _BINARY:
-        setattr(StandIn, f"__r{_name}__", _operator(_ufunc, reflected=True))
+# NumPy's mixin has each operator call its ufunc. Its in-place operators would write to an array.
+_BINARY = "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"
+_OTHERS = "lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"
+for _name in *_BINARY, *_OTHERS, *(f"r{name}" for name in _BINARY):
+    FUNCTIONS[_name] = getattr(NDArrayOperatorsMixin, f"__{_name}__")  # pandas has such methods.
+    setattr(StandIn, f"__{_name}__", FUNCTIONS[_name])
 
 
 class Number(StandIn):
