@@ -34,9 +34,6 @@ from .draws.schemes import Blocks as Blocks
 from .draws.schemes import Parametric as Parametric
 from .draws.schemes import Subsample as Subsample
 from .draws.schemes import Wild as Wild
-from .draws.splits import Holdout as Holdout
-from .draws.splits import OutOfBag as OutOfBag
-from .draws.splits import Rolling as Rolling
 from .errors import InputError as InputError
 from .errors import NoScore as NoScore
 from .errors import ReplicateError as ReplicateError
@@ -52,8 +49,8 @@ from .memory import check_design_size as check_design_size
 from .methods.bootstrap import bootstrap as bootstrap
 from .methods.bootstrap_test import bootstrap_test as bootstrap_test
 from .methods.evaluate import evaluate as evaluate
-from .methods.fitting import Fitted as Fitted
-from .methods.fitting import fit as fit
+from .methods.fit import Fitted as Fitted
+from .methods.fit import fit as fit
 from .methods.importance import permutation_importance as permutation_importance
 from .methods.jackknife import jackknife as jackknife
 from .methods.permutation import permutation_test as permutation_test
@@ -69,3 +66,6 @@ from .results.jackknife import JackknifeResult as JackknifeResult
 from .results.opening import open_result as open_result
 from .results.power import PowerResult as PowerResult
 from .results.validation import ValidationResult as ValidationResult
+from .validation.splitters import Holdout as Holdout
+from .validation.splitters import OutOfBag as OutOfBag
+from .validation.splitters import Rolling as Rolling

@@ -14,7 +14,7 @@ from . import rank_metrics as ranks
 from .arguments import Ordered
 
 Takes = Literal["numbers", "classes", "probabilities", "scores", "decisions", "labels", "estimator"]
-"""The kinds of prediction. `Metric` explains the first four, and `scorers` the others."""
+"""The kinds of prediction. `Metric` explains the first four, and `user_metrics` the rest."""
 
 BLOCK_CELLS = 2**22
 """Features are made for so few rows at a time that they hold at most this many numbers."""

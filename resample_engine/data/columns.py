@@ -123,3 +123,7 @@ class Labels:
         each = np.empty(self.count, values.dtype)
         each[self.codes] = values
         return each if (each[self.codes] == values).all() else None
+
+
+def codes_of(labels: Labels | None) -> np.ndarray | None:
+    return None if labels is None else labels.codes

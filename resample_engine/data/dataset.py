@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import positions_by_code
 from ..caching import cached_property
@@ -15,16 +16,10 @@ from ..errors import InputError
 from ..frames import Column
 from ..scheduler import map_on_threads
 from ..signatures import call_with, parameters
-from .columns import Labels, Role
-from .layouts import SAMPLE, Frame, PairedTables, Sample, Stacked, StackedTables
-from .request import (
-    CLUSTERS,
-    STRATA,
-    Request,
-    crossed_labels,
-    labels_in,
-)
-from .source import Batches, Shard, Source
+from .columns import Labels, Role, codes_of
+from .layouts import SAMPLE, Frame, PairedTables, PassedRows, Sample, Stacked, StackedTables
+from .request import CLUSTERS, STRATA, Request, crossed_labels, labels_in
+from .source import Batches, Chunk, Found, Shard, Source
 from .table import COUNTS, WEIGHTS, Draw, Table
 
 
@@ -92,6 +87,19 @@ class Dataset(Source):
     def map(self, name: str, function: Callable[[Any], Any], shards: list[Shard]) -> Iterator[Any]:
         """A pass over rows in memory is too quick to be worth sending anywhere."""
         return map_on_threads(function, shards, 0.01 * len(shards))
+
+    def total(
+        self, name: str, function: Callable[[Chunk], Found], width: int, segments: Any = None
+    ) -> Found:
+        return function(Chunk(self.table, codes_of(self.domains), codes_of(self.clusters)))
+
+    @property
+    def passed(self) -> PassedRows:
+        """Where the rows were in the user's table."""
+        layout = self.table.layout
+        assert isinstance(layout, Frame)
+        index = pd.RangeIndex(self.n) if layout.source is None else layout.source.index
+        return PassedRows(index, layout.kept)
 
     @cached_property
     def by(self) -> Labels | None:

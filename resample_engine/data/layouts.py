@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -167,6 +167,21 @@ class Frame(Layout):
             blocks = [(values[None], np.array([j])) for j, values in enumerate(arrays)]
         labels = _labels(*columns).view()
         return frame_of_blocks(blocks, pd.RangeIndex(len(arrays[0])), labels)
+
+
+class PassedRows(NamedTuple):
+    """The index of a user's table, and the positions of the rows that are used, if not all."""
+
+    labels: pd.Index
+    kept: np.ndarray | None
+
+    @property
+    def n(self) -> int:
+        return len(self.labels)
+
+    @property
+    def positions(self) -> np.ndarray:
+        return np.arange(self.n) if self.kept is None else self.kept
 
 
 @lru_cache(maxsize=16, typed=True)

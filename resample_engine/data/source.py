@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
 from ..kernels.weights import BLOCK
 from ..scheduler import check_cancelled
-from .columns import Labels
+from .columns import Labels, codes_of
 from .table import Table
 
 if TYPE_CHECKING:
@@ -105,6 +106,16 @@ class Source:
         for found in self.map(name, partial(_of_chunks, function), self.shards(width, segments)):
             yield from found
 
+    def total(
+        self,
+        name: str,
+        function: Callable[[Chunk], Found],
+        width: int,
+        segments: np.ndarray | None = None,
+    ) -> Found:
+        """Return the sum of what `reduce` gives. Rows in memory stay whole, as one chunk."""
+        return reduce(add, self.reduce(name, function, width, segments))
+
     def shards(self, width: int, segments: np.ndarray | None = None) -> list[Shard]:
         """Each task's rows, in chunks that leave room for `width` numbers for each row.
 
@@ -113,7 +124,7 @@ class Source:
         """
         count = 1 if segments is None else int(segments.max()) + 1
         rows, before, shards = _chunk_rows(width, count), np.zeros(count, np.int64), []
-        labels = [None if each is None else each.codes for each in (self.domains, self.clusters)]
+        labels = codes_of(self.domains), codes_of(self.clusters)
         for batches, cells in self.runs(rows):
             groups, clusters, own, counts = (
                 _at(codes, cells) for codes in (*labels, segments, self.counts)
@@ -131,15 +142,16 @@ class Chunk:
     Attributes
     ----------
     before, held
-        For each segment, the number of its rows before this chunk, and in it.
+        For each segment, the number of its rows before this chunk, and in it. They are None if
+        the chunk is all the rows.
     """
 
     table: Table
     groups: np.ndarray | None
     clusters: np.ndarray | None
-    segments: np.ndarray | None
-    before: np.ndarray
-    held: np.ndarray
+    segments: np.ndarray | None = None
+    before: np.ndarray | None = None
+    held: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

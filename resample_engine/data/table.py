@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from ..names import find_column
 from .columns import Role, as_numbers
 
 ROW, WEIGHTS, COUNTS = Role("row"), Role("weights"), Role("counts")
+
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,16 @@ class Table:
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_made"}
+
+    def once(self, owner: Hashable, make: Callable[[Table], Made]) -> Made:
+        """Return `make(self)`, which is computed only the first time that `owner` asks."""
+        made = vars(self).setdefault("_made", {})
+        if owner not in made:
+            made[owner] = make(self)
+        return made[owner]
 
     @property
     def weights(self) -> np.ndarray | None:

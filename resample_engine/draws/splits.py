@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import copy
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,12 +11,11 @@ import numpy as np
 from ..caching import cached_property
 from ..data.source import Chunk
 from ..data.table import Draw
-from ..errors import InputError, check_count, check_fraction
+from ..errors import InputError
 from ..kernels.folds import balanced_folds, of_others, sorted_by_label
 from ..kernels.orders import dealt
 from .base import Draws
 from .schemes import IID
-from .streams import library_seed
 from .units import Units
 from .weights import SUBSET, Weights
 
@@ -55,7 +51,7 @@ class Splits(Draws):
 
     def labels_in(self, chunk: Chunk, repeat: int) -> np.ndarray:
         """Return the fold of each of a chunk's rows. Only random splits leave rows on disk."""
-        raise NotImplementedError
+        return self.labels(repeat)
 
     @property
     def segments(self) -> np.ndarray | None:
@@ -70,6 +66,11 @@ class Splits(Draws):
 
     def test(self, repeat: int, fold: int) -> np.ndarray:
         return np.flatnonzero(self.labels(repeat) == fold)
+
+    def largest_fold(self, repeats: range) -> int:
+        """Return the most rows that any split of those repeats holds out."""
+        sizes = (np.bincount(self.labels(repeat))[: self.folds].max() for repeat in repeats)
+        return int(max(sizes, default=0))
 
     def training_sums(self, repeat: int, of_runs: SumRuns) -> np.ndarray:
         """Return the sums of each fold's training rows."""
@@ -88,19 +89,6 @@ class Random(Splits):
     folds: int
     words: str
     _recent: dict[int, np.ndarray] = field(default_factory=dict, init=False)
-
-    @classmethod
-    def of(cls, folds: object, key: int, units: Units, sizes: np.ndarray | None) -> Random:
-        """Return random folds of the units. If the units are groups, `sizes` counts their rows."""
-        folds = check_count("cv", folds, 2)
-        if folds > units.count:
-            raise InputError(
-                f"cv={folds} asks for {folds} folds, but there are only {units.count} "
-                f"{_kind(units)}. Use fewer folds."
-            )
-        if sizes is not None and np.ptp(sizes) and folds < units.count:
-            return _Balanced(key, units, folds, f"{folds:,} folds", sizes=sizes)
-        return cls(key, units, folds, f"{folds:,} folds")
 
     def of_units(self, repeat: int, units: Units) -> np.ndarray:
         """Return the fold of each of `units`, which are these splits' own or a run of them."""
@@ -121,6 +109,8 @@ class Random(Splits):
         return labels.astype(np.int64, copy=False)
 
     def labels_in(self, chunk: Chunk, repeat: int) -> np.ndarray:
+        if chunk.before is None:
+            return self.labels(repeat)
         if chunk.clusters is None:
             return self.of_units(repeat, self.units.within(chunk))
         return self.of_units(repeat, self.units)[chunk.clusters]
@@ -146,12 +136,8 @@ class Random(Splits):
         return starts + rng.uniform(0, period)
 
 
-def _kind(units: Units) -> str:
-    return "rows" if units.clusters is None else "groups"
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Balanced(Random):
+class Balanced(Random):
     """Folds of whole groups that have unequal `sizes`, with about as many rows in each fold."""
 
     sizes: np.ndarray
@@ -160,12 +146,11 @@ class _Balanced(Random):
         # Large groups go first, as in GroupKFold, but in a blurred order so that repeats differ.
         rng = np.random.default_rng([self.key % 2**64, repeat])
         order = np.argsort(-self.sizes * rng.uniform(1, 3, len(self.sizes)))
-        strata = np.zeros_like(order) if units.strata is None else units.strata
-        return balanced_folds(order, self.sizes, strata, self.folds)
+        return balanced_folds(order, self.sizes, units.stratum_codes(len(order)), self.folds)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Subset(Random):
+class Subset(Random):
     """One fold of `size` units, to which each stratum gives its share, rounded at random."""
 
     size: int
@@ -212,12 +197,16 @@ class Labelled(Splits):
 
     repeats = 1
 
+    def __post_init__(self) -> None:
+        if self.folds < 2:
+            raise InputError("Cross-validation needs at least two folds, but all rows are in one.")
+
     def labels(self, repeat: int) -> np.ndarray:
         return self.codes
 
 
 @dataclass(frozen=True, eq=False)
-class _Expanding(Splits):
+class Expanding(Splits):
     """The last rows of `n` are `folds` test sets of one `size`. Each trains on those before it."""
 
     n: int
@@ -268,20 +257,6 @@ class Listed(Splits):
         self.folds = _run_length(self._tests, n)
         self.repeats = len(self._tests) // self.folds
 
-    @classmethod
-    def of_splitter(
-        cls, splitter: Any, key: int, x: Any, y: np.ndarray, groups: np.ndarray | None
-    ) -> Listed:
-        """Return a scikit-learn splitter's splits. One with no seed of its own gets the run's."""
-        name, n = type(splitter).__name__, len(y)
-        splitter = copy.deepcopy(splitter)
-        if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
-            splitter.random_state = library_seed(key, 0)
-        try:
-            return cls(splitter.split(x, y, groups), n, name)
-        except (ValueError, IndexError) as error:
-            raise InputError(f"{name} cannot split these {n:,} rows: {error}") from error
-
     def labels(self, repeat: int) -> np.ndarray:
         labels = np.full(self._n, self.folds)
         for fold in range(self.folds):
@@ -326,93 +301,3 @@ def _run_length(tests: list[np.ndarray], n: int) -> int:
     runs = (np.concatenate(tests[i : i + length]) for i in range(0, len(tests), length))
     complete = all((np.bincount(run, minlength=n) == 1).all() for run in runs)
     return length if complete and len(tests) % length == 0 else 1
-
-
-@dataclass(frozen=True)
-class Holdout:
-    """Hold out one random set: a fraction of the rows (or groups), rounded up, or a number of them.
-
-    Examples
-    --------
-    >>> import pandas as pd, resample_engine as rs, resample_plugins as rp
-    >>> data = pd.DataFrame({"x": range(20), "y": [v * v for v in range(20)]})
-    >>> result = rs.cross_validate(data, rp.ols("y ~ x"), cv=rs.Holdout(0.25), seed=1)
-    >>> [len(rows) for rows in result.resample(0)]
-    [15, 5]
-    """
-
-    test_size: float = 0.25
-
-    def __post_init__(self) -> None:
-        check = check_count if isinstance(self.test_size, Integral) else check_fraction
-        check("test_size", self.test_size)
-
-    def splits(self, key: int, units: Units) -> Splits:
-        size, count, kind = self.test_size, units.count, _kind(units)
-        if size < 1:
-            size = max(1, math.ceil(round(size * count, 9)))
-        if size >= count:
-            raise InputError(
-                f"test_size={self.test_size} leaves none of the {count} {kind} to train on."
-            )
-        return _Subset(key, units, 1, f"{size:,} {kind} held out", size=int(size))
-
-
-@dataclass(frozen=True)
-class Rolling:
-    """Train on the past and test on the next stretch, `n_splits` times, as `TimeSeriesSplit` does.
-
-    Rows must be in order of time. `gap` rows lie between each training set and its test set.
-
-    Examples
-    --------
-    >>> import pandas as pd, resample_engine as rs, resample_plugins as rp
-    >>> data = pd.DataFrame({"x": range(12), "y": [v * v for v in range(12)]})
-    >>> result = rs.cross_validate(data, rp.ols("y ~ x"), cv=rs.Rolling(2, gap=1))
-    >>> [rows.tolist() for rows in result.resample(0)]
-    [[0, 1, 2], [4, 5, 6, 7]]
-    """
-
-    n_splits: int = 5
-    gap: int = 0
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "n_splits", check_count("n_splits", self.n_splits))
-        object.__setattr__(self, "gap", check_count("gap", self.gap, 0))
-
-    def splits(self, n: int) -> Splits:
-        size = n // (self.n_splits + 1)
-        first = n - self.n_splits * size
-        if not size or first <= self.gap:
-            raise InputError(f"{n} rows are too few for {self}. Use fewer splits or a smaller gap.")
-        return _Expanding(n, self.n_splits, size, self.gap, f"{self.n_splits} rolling splits")
-
-    def split(self, x: Any, y: Any = None, groups: Any = None) -> Iterator[Any]:
-        """Yield each split's training and test positions, as a scikit-learn splitter does."""
-        splits = self.splits(len(x))
-        return ((splits.train(0, fold), splits.test(0, fold)) for fold in range(splits.folds))
-
-
-@dataclass(frozen=True)
-class OutOfBag:
-    """Train on bootstrap resamples and test on the rows that each leaves out.
-
-    The score is the .632+ estimate of Efron and Tibshirani (1997), which corrects for training on
-    fewer distinct rows by mixing in the training error, as far as the model does not overfit.
-
-    Examples
-    --------
-    >>> import pandas as pd, resample_engine as rs, resample_plugins as rp
-    >>> data = pd.DataFrame({"x": range(20), "y": [v * v for v in range(20)]})
-    >>> result = rs.cross_validate(data, rp.ols("y ~ x"), cv=rs.OutOfBag(50), seed=1)
-    >>> result.train_score < result.score
-    True
-    """
-
-    n_resamples: int = 200
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "n_resamples", check_count("n_resamples", self.n_resamples))
-
-    def splits(self, key: int, units: Units) -> Splits:
-        return Bagged(key, units, 1, "out of bag, .632+")

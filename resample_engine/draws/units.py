@@ -108,14 +108,22 @@ class Units:
         return Units(sizes, codes[self.strata], self.clusters, stratified=True, merged=merged)
 
     @property
+    def kind(self) -> str:
+        """What messages call a unit."""
+        return "row" if self.clusters is None else "group"
+
+    def stratum_codes(self, n: int) -> np.ndarray:
+        """Return `strata`, or `n` zeros if there is only one stratum."""
+        return np.zeros(n, np.int64) if self.strata is None else self.strata
+
+    @property
     def notes(self) -> list[str]:
         """What the reader should know about strata of one unit."""
         if not self.merged:
             return []
-        unit = "row" if self.clusters is None else "group"
         strata = "One stratum has" if self.merged == 1 else f"{self.merged:,} strata have"
         return [
-            f"{strata} a single {unit}, in all or in one of the compared samples, and so no "
+            f"{strata} a single {self.kind}, in all or in one of the compared samples, and so no "
             "variance. Such strata are merged with each other or with a neighbour, which may make "
             "the standard error somewhat too large."
         ]
@@ -188,7 +196,7 @@ class Units:
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """The units' values, or rows of values, less the mean of their stratum."""
-        strata = np.zeros(len(values), np.int64) if self.strata is None else self.strata
+        strata = self.stratum_codes(len(values))
         rows = np.ascontiguousarray(values.reshape(len(values), -1))
         means = labelled_sums(rows, strata, len(self.sizes)) / self.sizes[:, None]
         return values - means[strata].reshape(values.shape)
@@ -233,9 +241,10 @@ def units_of(source: Source) -> Units:
         source.n, crossed(groups, strata) if nested else strata, clusters, source.counts
     )
     if units.sizes.max() < 2:
-        kind = "rows" if clusters is None else "groups"
         where = "" if len(units.sizes) == 1 else " in some stratum or sample"
-        raise InputError(f"There is nothing to resample. At least 2 {kind} are needed{where}.")
+        raise InputError(
+            f"There is nothing to resample. At least 2 {units.kind}s are needed{where}."
+        )
     if source.strata is not None and source.strata.count > 1:
         units = units.as_design(groups if nested else None)
     if source.request.splitters and source.domains is not None:

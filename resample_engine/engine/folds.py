@@ -11,7 +11,7 @@ import numpy as np
 from ..data.source import Chunk
 from ..draws.splits import Splits
 from ..errors import InputError, ReplicateError
-from ..estimators.training import CachingTable, FoldEstimator, Refit, TrainingSums
+from ..estimators.training import FoldEstimator, Refit, TrainingSums
 from ..kernels.folds import of_others, sorted_by_label
 from ..scheduler import Plan, Runner
 from ..tiles import joined, spans
@@ -80,8 +80,7 @@ def _by_repeats(
     problem: Problem[Splits], of_repeats: Callable[[Runner, range], np.ndarray]
 ) -> Computation:
     def compute(runner: Runner, start: int, stop: int) -> np.ndarray:
-        first, skipped = divmod(start, folds := problem.draws.folds)
-        return of_repeats(runner, range(first, -(-stop // folds)))[skipped:][: stop - start]
+        return of_repeats(runner, range(start // problem.draws.folds, stop // problem.draws.folds))
 
     return Computation(compute, problem if problem.estimator.cancels else None)
 
@@ -93,7 +92,7 @@ def _training_sums(
     source, splits, name = problem.source, problem.draws, problem.name + way.stage
     of_runs = partial(_sized, way.of_runs)
     if source.in_memory:
-        compute = partial(_held, splits, partial(of_runs, way.read(_estimator(problem).table)))
+        compute = partial(_held, splits, partial(of_runs, way.read(source.sample.table)))
         plan = Plan(name, compute, seconds=1e-9 * source.n * (3 + way.width / 4), unit="repeats")
         return runner.collect(plan, start, stop)
     shards = source.shards(4 * len(source.sample.table.shown) + way.width, splits.segments)
@@ -107,7 +106,7 @@ def _held(splits: Splits, of_runs: Any, start: int, stop: int) -> np.ndarray:
 
 
 def _of_chunk(splits: Splits, read: Any, of_runs: Any, repeats: range, chunk: Chunk) -> np.ndarray:
-    matrix, count = read(CachingTable.of(chunk.table)), splits.folds + 1
+    matrix, count = read(chunk.table), splits.folds + 1
     labels = (splits.labels_in(chunk, repeat) for repeat in repeats)
     return np.array([of_runs(matrix, *sorted_by_label(each, count)) for each in labels])
 
@@ -124,7 +123,7 @@ def _refitted(splits: Splits, refits: list[Refit], start: int, stop: int) -> np.
         split, (name, refit) = unit // len(refits), refits[unit % len(refits)]
         try:
             with naming_failures(name, split, split + 1, "split"):
-                found.append(refit(splits.draw(split), split))
+                found.append(refit(splits.train(*divmod(split, splits.folds)), split))
         except ReplicateError as error:
             if isinstance(error.__cause__, InputError):
                 raise InputError(f"In split {split}: {error.__cause__}") from error.__cause__

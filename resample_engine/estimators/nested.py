@@ -23,7 +23,7 @@ from ..linalg.nested import Penalty, Solutions, cross_products
 from ..linalg.summed import Whitening
 from .linear import read_regression
 from .reducer import read_features
-from .training import PILOT_ROWS, CachingTable, FoldEstimator, TrainingSums, pilot_rows, shown_to
+from .training import PILOT_ROWS, FoldEstimator, TrainingSums, pilot_rows, shown_to
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Basis:
     weighted: bool
 
     @classmethod
-    def of(cls, model: Linear | Model, table: CachingTable) -> Basis:
+    def of(cls, model: Linear | Model, table: Table) -> Basis:
         form = model if isinstance(model, Linear) else _unpenalised(model)
         raw = read_regression(form, shown_to(form, table))
         weight = 1.0 if raw.root is None else float(squares(raw.root)) / len(raw)
@@ -70,15 +70,15 @@ class Basis:
             perfect=False,
         )
 
-    def read(self, table: CachingTable) -> Regression:
+    def read(self, table: Table) -> Regression:
         """Return the rows in these coordinates, with their weights but not scaled by them."""
         return table.once(self, self._read)
 
-    def scaled(self, table: CachingTable) -> Regression:
+    def scaled(self, table: Table) -> Regression:
         regression = self.read(table)
         return replace(regression, root=None).scaled(regression.root)
 
-    def whitened(self, whitening: Whitening, table: CachingTable) -> Regression:
+    def whitened(self, whitening: Whitening, table: Table) -> Regression:
         columns = np.asfortranarray(whitening.whiten(self.scaled(table)))
         return Regression(columns[:, :-1], columns[:, -1])
 
@@ -106,7 +106,7 @@ class LeastSquaresFits(FoldEstimator):
         self, model: Linear | Model, source: Source, others: dict[int, Linear | Model]
     ) -> None:
         super().__init__(source)
-        self.basis = Basis.of(model, self.table)
+        self.basis = Basis.of(model, self.dataset.table)
         widths = self._nested_widths({m: o for m, o in others.items() if _could_share(o, model)})
         self.shared, self.widths = list(widths), [self.basis.width, *widths.values()]
         self.models = [model, *(others[m] for m in widths)]
@@ -122,12 +122,17 @@ class LeastSquaresFits(FoldEstimator):
         ends = np.cumsum([2 * width + 4 for width in self.widths]).tolist()
         return [Solutions.unpacked(outputs[:, a:b]) for a, b in zip([0, *ends], ends)]
 
-    def rank(self, width: int) -> int:
-        """Return the rank of that many leading columns, in all the rows at hand."""
-        return int(self._kept[:width].sum())
+    def complexities(self, outputs: np.ndarray) -> list[float | None]:
+        """A model that states no complexity has its rank in all the rows at hand."""
+        found = []
+        for model, width, solved in zip(self.models, self.widths, self.solutions(outputs)):
+            if (complexity := model.complexity) is None:
+                complexity = width if solved.rank.max() == width else self._kept[:width].sum()
+            found.append(complexity)
+        return found
 
     def evaluate(self, draw: Draw, i: int = -1) -> np.ndarray:
-        rows = self.basis.scaled(self.table)
+        rows = self.basis.scaled(self.dataset.table)
         return self._of_rows(rows if draw.rows is None else rows.take(draw.rows))
 
     def of_training_sums(self) -> Iterator[TrainingSums]:
@@ -139,10 +144,12 @@ class LeastSquaresFits(FoldEstimator):
         if self.penalties:
             return None
         solve = partial(nested.without_each_row, self.basis.coordinates)
-        return _outputs([solve(self.basis.scaled(self.table), width) for width in self.widths])
+        return _outputs(
+            [solve(self.basis.scaled(self.dataset.table), width) for width in self.widths]
+        )
 
     def _summed(
-        self, stage: str, whitening: Whitening, read: Callable[[CachingTable], Regression]
+        self, stage: str, whitening: Whitening, read: Callable[[Table], Regression]
     ) -> TrainingSums:
         def outputs(sums: np.ndarray, n: np.ndarray) -> np.ndarray:
             solved = self._from_sums(whitening, sums.reshape(n.size, -1), n.ravel())
@@ -173,7 +180,7 @@ class LeastSquaresFits(FoldEstimator):
 
         Columns that are collinear in the rows at hand need not be so in the others.
         """
-        sees_all = self.source.in_memory and not (self.basis.weighted or self.penalties)
+        sees_all = self.has_all_rows and not (self.basis.weighted or self.penalties)
         holds = sees_all or self._pilot.design.factored.kept.all()
         return Whitening.of(self._pilot) if holds else None
 
@@ -183,7 +190,7 @@ class LeastSquaresFits(FoldEstimator):
 
         It is to a sample of the rows, with each column's extremes, if that has full rank.
         """
-        every = sample = self.basis.scaled(self.table)
+        every = sample = self.basis.scaled(self.dataset.table)
         if len(every) > 4 * (wanted := max(PILOT_ROWS, 8 * self.basis.width)):
             extremes = [f(c) for c in (*every.x.T, every.y) for f in (np.argmin, np.argmax)]
             sample = every.take(np.union1d(range(0, len(every), len(every) // wanted), extremes))
@@ -199,7 +206,7 @@ class LeastSquaresFits(FoldEstimator):
     @cached_property
     def _kept(self) -> np.ndarray:
         """Which columns are no combination of earlier ones."""
-        fit = self.basis.unwhitened.fit(*_sums(self.basis.scaled(self.table)))
+        fit = self.basis.unwhitened.fit(*_sums(self.basis.scaled(self.dataset.table)))
         if fit.suspect[0]:
             return self._pilot.design.factored.kept
         return fit.factors[0].diagonal()[:-1] > 0

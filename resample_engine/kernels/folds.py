@@ -10,26 +10,11 @@ _BATCH = 256
 
 
 @helper
-def _banks(count: int) -> int:
-    """With few labels, nearby rows add to separate copies, so that none waits for another."""
-    return 16 if count <= 128 else 1
-
-
-@helper
-def _merged(banks: np.ndarray) -> np.ndarray:
-    for bank in range(1, len(banks)):
-        for label in range(banks.shape[1]):
-            banks[0, label] += banks[bank, label]
-    return banks[0]
-
-
-@helper
 def _sizes(labels: np.ndarray, count: int) -> np.ndarray:
-    banks = _banks(count)
-    out = np.zeros((banks, count), np.int64)
+    out = np.zeros(count, np.int64)
     for i in range(len(labels)):
-        out[np.uint64(i & (banks - 1)), np.uint64(labels[i])] += 1
-    return _merged(out)
+        out[np.uint64(labels[i])] += 1
+    return out
 
 
 @helper
@@ -151,13 +136,14 @@ def average_losses(totals: Output, factor: float) -> np.ndarray:
 
 @kernel
 def fold_predictions(columns: Matrix, coefficients: Matrix, labels: Integers) -> np.ndarray:
-    """Predict each row by the coefficients of its label, which cover the leading columns."""
-    out = np.empty(len(labels))
+    """Predict each row by the coefficients of its label, if any, on the leading columns."""
+    out = np.full(len(labels), np.nan)
     for i in range(len(labels)):
-        label, total = np.uint64(labels[i]), 0.0
-        for c in range(coefficients.shape[1]):
-            total += columns[c, i] * coefficients[label, c]
-        out[i] = total
+        if labels[i] < len(coefficients):
+            label, total = np.uint64(labels[i]), 0.0
+            for c in range(coefficients.shape[1]):
+                total += columns[c, i] * coefficients[label, c]
+            out[i] = total
     return out
 
 
@@ -185,16 +171,18 @@ def fold_errors(
     columns: Matrix,
     coefficients: Matrix,
     ends: Integers,
+    models: Integers,
     labels: Integers,
     observed: Vector,
     totals: Output,
 ) -> np.ndarray:
     """Add several models' squared errors to each row's total, and return their sums by label.
 
-    Each model's `coefficients` stand side by side, up to its entry of `ends`. The last label, that
-    of rows which are not held out, is passed over. Batches are sorted by label, to allow SIMD.
+    Each model's `coefficients` stand side by side, up to its entry of `ends`, and `models` has its
+    row of `totals`. Rows whose label has no coefficients are not held out, and are passed over.
+    Batches are sorted by label, to allow SIMD.
     """
-    count = len(coefficients) - 1
+    count = len(coefficients)
     size = min(len(labels), max(4096, 8 * count))
     out, squares = np.zeros((len(ends), count)), aligned(size)
     batch = aligned((len(columns) + 1) * (size + 8)).reshape(-1, size + 8)
@@ -210,20 +198,10 @@ def fold_errors(
                 low, high = bounds[label], bounds[label + 1]
                 fit = coefficients[label, ends[m - 1] if m else 0 : ends[m]]
                 out[m, label] += _squared_errors(batch, fit, low, squares[low:high])
-            total = totals[m, first:]
+            total = totals[models[m], first:]
             for i in range(len(held)):
                 total[held[i]] += squares[i]
     return out
-
-
-@kernel
-def fold_sums(values: Vector, labels: Integers, count: int) -> np.ndarray:
-    """Return the sum of the values that have each label."""
-    banks = _banks(count)
-    out = np.zeros((banks, count))
-    for i in range(len(labels)):
-        out[np.uint64(i & (banks - 1)), np.uint64(labels[i])] += values[i]
-    return _merged(out)
 
 
 @kernel

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..data.matrices import column_labels, with_columns
-from ..draws.streams import key_of
 from ..errors import InputError, check_count, unknown
 from ..results.importance import ImportanceResult
 from ..scheduler import Runner
-from ..validation.importance import Shuffling
+from ..validation.importance import donors, shuffled_scores
 from ..validation.study import Study
 from ..validation.summary import mean_of_known
-from .study import StudyCall, distinct, predictor_labels
+from .validation_call import ValidationCall, distinct
 
 MOST_SHUFFLES = 10_000
 
@@ -73,23 +72,13 @@ def permutation_importance(
     shuffles = check_count("repeats", repeats, 1, MOST_SHUFFLES)
     if isinstance(data, tuple) and len(data) == 2:
         data = with_columns(data[0]), data[1]
-    call = StudyCall.of(
-        data,
-        model,
-        cv=cv,
-        repeats=1,
-        metric=metric,
-        strata=strata,
-        groups=groups,
-        weights=weights,
-        counts=counts,
-        nan_policy=nan_policy,
-    )
+    design = {"strata": strata, "groups": groups, "weights": weights, "counts": counts}
+    call = ValidationCall.of(data, model, cv, 1, metric, nan_policy, design)
     if len(call.models) > 1 or len(call.metrics) > 1:
         raise InputError("permutation_importance takes one model and one metric.")
     named = _named_sets(columns)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
-        study, fields = call.open(runner, seed, shuffles=shuffles, columns=named)
+        study, fields, notes = call.open(runner, seed, shuffles=shuffles, columns=named)
         study = study.loaded("shuffling a column needs all rows at once")
         labels, sets = _chosen(named, call, study)
         fields |= {
@@ -98,9 +87,8 @@ def permutation_importance(
             "scalar": False,
             "positional": all(type(label) is int for label in labels),
         }
-        shuffling = Shuffling(call.models[0], study, key_of(fields["seed"], "draws"), shuffles)
-        split_repeats = study.splits.repeats or call.rule.repeats
-        return _Importance(shuffling, split_repeats, sets, runner, fields).result(runner)
+        splits = range(study.splits.repeats or call.repeats)
+        return _Importance(study, splits, shuffles, sets, runner, fields, notes).result(runner)
 
 
 def _named_sets(columns: Any) -> dict[Hashable, list[Hashable]] | None:
@@ -124,14 +112,11 @@ def _named_sets(columns: Any) -> dict[Hashable, list[Hashable]] | None:
 
 
 def _chosen(
-    named: dict[Hashable, list[Hashable]] | None, call: StudyCall, study: Study
+    named: dict[Hashable, list[Hashable]] | None, call: ValidationCall, study: Study
 ) -> tuple[list[Hashable], list[list[Any]]]:
     """Return each set's name and its columns: labels in a table, and positions in an X."""
-    is_table = study.x is None
-    labels = (
-        predictor_labels(call.models, study.source.sample) if is_table else column_labels(study.x)
-    )
-    columns = labels if is_table else range(len(labels))
+    labels = study.predictors if study.x is None else column_labels(study.x)
+    columns = labels if study.x is None else range(len(labels))
     if not labels:
         raise InputError(f"{call.names[0]} has no predictors to shuffle.")
     if named is None:
@@ -146,28 +131,29 @@ def _chosen(
 class _Importance:
     """The origin of a result, which can give a shuffle's order or add shuffles."""
 
-    shuffling: Shuffling
-    split_repeats: int
+    study: Study
+    repeats: range
+    shuffles: int
     sets: list[list[Any]]
     runner: Runner
     fields: dict[str, Any]
+    notes: list[str]
 
     def result(self, runner: Runner) -> ImportanceResult:
-        passes = self.shuffling.scores(runner, self.split_repeats, self.sets)
-        metric = self.shuffling.study.responses[0].metric
+        passes = shuffled_scores(self.study, runner, self.repeats, self.shuffles, self.sets)
+        metric = self.study.responses[0].metric
         scores = [each.repeat_scores for each in passes]
         worsening = np.hstack([each[:, 1:] - each[:, :1] for each in scores])
         worsening = 0 - worsening if metric.higher_is_better else worsening
-        by_shuffle = worsening.reshape(self.split_repeats, self.shuffling.count, -1)
+        by_shuffle = worsening.reshape(len(self.repeats), self.shuffles, -1)
         lazy = [each.errors for each in passes]
 
         def errors() -> np.ndarray:
             return np.concatenate([(each() if callable(each) else each)[0, 1:] for each in lazy])
 
-        fields = dict(self.fields)
-        fields["remarks"] += tuple(runner.notes)
         return ImportanceResult(
-            **fields,
+            **self.fields,
+            remarks=(*self.notes, *runner.notes),
             origin=self,
             metric=metric.name,
             score=float(passes[0].scores[0]),
@@ -178,9 +164,9 @@ class _Importance:
 
     def extend(self, result: Any, n: int) -> ImportanceResult:
         """The fits were not kept, so all the shuffles are predicted again."""
-        count = check_count("repeats", self.shuffling.count + n, 1, MOST_SHUFFLES)
+        count = check_count("repeats", self.shuffles + n, 1, MOST_SHUFFLES)
         with self.runner.again() as runner:
-            return replace(self, shuffling=replace(self.shuffling, count=count)).result(runner)
+            return replace(self, shuffles=count).result(runner)
 
     def resample(self, i: int, name: str | None = None) -> np.ndarray:
-        return self.shuffling.donors(i)
+        return donors(self.study, i)

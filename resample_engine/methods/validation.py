@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ..caching import cached_property
-from ..draws.splits import Bagged, OutOfBag
 from ..errors import InputError
 from ..results.validation import ValidationResult
 from ..scheduler import Runner, check_unchanged
-from ..validation.fits import Fits
+from ..validation.fits import predictions_by_model
 from ..validation.fitting import Fitting
-from ..validation.response import Response
-from ..validation.study import Study
-from ..validation.summary import Scores, mean_of_known, summarise
+from ..validation.splitters import OutOfBag
+from ..validation.summary import mean_of_known, summarise
 from .call import MOST_VALUES
-from .study import StudyCall, distinct, layout_of
+from .validation_call import ValidationCall, distinct
+
+_LISTING = "listing rows or their predictions needs them all"
 
 
 def cross_validate(
@@ -80,18 +79,8 @@ def cross_validate(
     >>> round(rs.cross_validate(data, rp.ols("y ~ x"), cv="loo", metric="r2").score, 4)
     0.8642
     """
-    call = StudyCall.of(
-        data,
-        model,
-        cv=cv,
-        repeats=repeats,
-        metric=metric,
-        strata=strata,
-        groups=groups,
-        weights=weights,
-        counts=counts,
-        nan_policy=nan_policy,
-    )
+    design = {"strata": strata, "groups": groups, "weights": weights, "counts": counts}
+    call = ValidationCall.of(data, model, cv, repeats, metric, nan_policy, design)
     for each in call.metrics if isinstance(cv, OutOfBag) else ():
         if each.loss is None:
             raise InputError(
@@ -99,66 +88,58 @@ def cross_validate(
                 "not. Use another, such as 'mse' or 'accuracy', or a number of folds."
             )
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
-        study, fields = call.open(runner, seed)
+        study, fields, notes = call.open(runner, seed)
         fields |= {
             "title": "Cross-validation" + f" of {call.names[0]}" * (len(call.models) == 1),
             "names": call.names,
             "scalar": not isinstance(model, list | tuple | Mapping),
         }
-        validation = _Validation(Fitting.of(call.models, study), runner, fields, [])
-        return validation.adding(runner, study.splits.repeats or call.rule.repeats)
+        validation = _Validation(Fitting.of(study), runner, fields, notes)
+        return validation.adding(runner, study.splits.repeats or call.repeats)
 
 
 @dataclass(frozen=True, eq=False)
 class _Validation:
-    """The origin of a result, which can list a split's rows or add repeats.
-
-    `fits` holds each repeat's fits, by model.
-    """
+    """The origin of a result, which can list a split's rows or add repeats."""
 
     fitting: Fitting
     runner: Runner
     fields: dict[str, Any]
-    fits: list[list[Fits]]
+    notes: list[str]
 
     def adding(self, runner: Runner, count: int) -> ValidationResult:
         """Return the result with `count` more repeats."""
-        study, models = self.fitting.study, len(self.fitting.models)
-        repeats = range(len(self.fits), len(self.fits) + count)
-        if (splits := study.splits.folds * repeats.stop) * models * 8 > MOST_VALUES:
+        study, models = self.fitting.study, len(self.fitting.study.models)
+        splits = study.splits.folds * (len(self.fitting.fits) + count)
+        if splits * models * 8 > MOST_VALUES:
             raise InputError(
                 f"{splits:,} splits of {models} models are too many scores to hold. Use fewer "
                 "splits, repeats or models."
             )
-        fits, route = self.fitting.fit(runner, repeats)
-        grown = replace(self, fits=self.fits + fits)
-        by_metric = [self._scores(response, grown.fits) for response in study.responses]
-        first, metrics = by_metric[0], [response.metric for response in study.responses]
+        fitting = self.fitting.adding(runner, count)
+        grown, names = replace(self, fitting=fitting), [r.metric.name for r in study.responses]
+        first, *further = (summarise(study, each, fitting.fits) for each in study.responses)
         training: Any = first.apparent
         if training is None:
-            is_free = all(each.training is not None for repeat in grown.fits for each in repeat)
+            is_free = all(each.training is not None for repeat in fitting.fits for each in repeat)
             training = grown._training_scores() if is_free else grown._training_scores
-        fields = dict(self.fields)
-        fields["remarks"] += tuple(runner.notes)
         return ValidationResult(
-            **fields,
+            **self.fields,
+            remarks=(*self.notes, *runner.notes),
             origin=grown,
-            route=route,
-            metric=metrics[0].name,
-            higher_is_better=metrics[0].higher_is_better,
+            route=fitting.route,
+            metric=names[0],
+            higher_is_better=study.responses[0].metric.higher_is_better,
             scores=first.scores,
             train_scores=training,
             errors=first.errors,
-            complexities=np.array([each.complexity for each in grown.fits[0]], float),
+            complexities=fitting.complexities,
             split_scores=first.split_scores,
             repeat_scores=first.repeat_scores,
             random=study.splits.repeats is None,
             failed=first.failed,
             held_out=grown._predictions,
-            further_scores={
-                name: each.scores
-                for name, each in zip(distinct([m.name for m in metrics])[1:], by_metric[1:])
-            },
+            further_scores={name: each.scores for name, each in zip(distinct(names)[1:], further)},
         )
 
     def extend(self, result: Any, n: int) -> ValidationResult:
@@ -166,61 +147,34 @@ class _Validation:
         with self.runner.again() as runner:
 
             def first_repeat() -> np.ndarray:
-                fits, _ = self.fitting.fit(runner, range(1))
-                return self._scores(study.responses[0], fits).split_scores
+                fits = replace(self.fitting, fits=[]).adding(runner, 1).fits
+                return summarise(study, study.responses[0], fits).split_scores
 
             check_unchanged(result.split_scores[: study.splits.folds], first_repeat, "be extended")
             return self.adding(runner, n)
 
     def resample(self, i: int, name: str | None = None) -> tuple[np.ndarray, np.ndarray]:
-        splits = self._loaded.splits
-        split = divmod(i, splits.folds)
-        return self._positions[splits.train(*split)], self._positions[splits.test(*split)]
-
-    def _scores(self, response: Response, fits: list[list[Fits]]) -> Scores:
-        study = self.fitting.study
-        bagged = self.fitting.models if isinstance(study.splits, Bagged) else None
-        return summarise(study, response, fits, bagged)
+        study = self.fitting.study.loaded(_LISTING)
+        split, positions = divmod(i, study.splits.folds), study.passed.positions
+        return positions[study.splits.train(*split)], positions[study.splits.test(*split)]
 
     def _training_scores(self) -> np.ndarray:
-        return mean_of_known(self.fitting.training_scores(self.runner, self.fits), (0, 2))
+        return mean_of_known(self.fitting.training_scores(self.runner), (0, 2))
 
     def _predictions(self) -> np.ndarray:
         """Return repeats × models × the rows that were passed, with NaN for dropped rows."""
-        study = self._loaded
-        response, all_fits = study.responses[0].reported(), self.fits
-        shape = len(self.fits), len(self.fitting.models), self._passed, *response.shape
+        study, fits = self.fitting.study.loaded(_LISTING), self.fitting.fits
+        response, splits = study.responses[0].reported(), study.splits
+        shape = len(fits), len(study.models), study.passed.n, *response.shape
         if np.prod(shape) > MOST_VALUES:
             raise InputError(f"{np.prod(shape):,} predictions are too many to hold.")
         if response is not study.responses[0]:
             # Predictions of that kind were not needed for the score, so the models are refitted.
-            fitting = Fitting.of(self.fitting.models, replace(study, responses=(response,)))
+            fitting = Fitting.of(replace(study, responses=(response,), split=lambda _: splits))
             with self.runner.again() as runner:
-                all_fits, _ = fitting.fit(runner, range(len(self.fits)))
+                fits = fitting.adding(runner, len(fits)).fits
         found = np.full(shape, np.nan)
-        for repeat, fits in enumerate(all_fits):
-            labels = study.splits.labels(repeat)
-            for m, each in enumerate(fits):
-                found[repeat, m, self._positions] = each.held_out(study.table, labels, response)
+        for repeat, each in enumerate(fits):
+            predictions = predictions_by_model(each, study.table, splits.labels(repeat), response)
+            found[repeat][:, study.passed.positions] = predictions
         return response.decoded(found)
-
-    @property
-    def _loaded(self) -> Study:
-        return self.fitting.study.loaded("listing rows or their predictions needs them all")
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickled table forgets which rows were dropped from it, so that is found first."""
-        if not self.fitting.study.source.in_memory:
-            return vars(self)
-        return vars(self) | {"_positions": self._positions, "_passed": self._passed}
-
-    @cached_property
-    def _positions(self) -> np.ndarray:
-        """Where the rows that were used are among those that were passed."""
-        kept = layout_of(self._loaded.source.sample).kept
-        return np.arange(self._loaded.source.n) if kept is None else kept
-
-    @cached_property
-    def _passed(self) -> int:
-        source = layout_of(self._loaded.source.sample).source
-        return self._loaded.source.n if source is None else len(source)

@@ -1,55 +1,63 @@
-"""A model's fits to the training sets of one repeat, and their predictions."""
+"""The fits of some models to the training sets of one repeat, and their predictions."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar
 
 import numpy as np
 
+from ..arrays import positions_by_code
 from ..contract.metrics import METRICS
 from ..contract.models import Model
 from ..data.table import Table
 from ..estimators.nested import Basis, LeastSquaresFits
-from ..estimators.reducer import read_features
-from ..estimators.training import CachingTable, StatisticFits, shown_to
+from ..estimators.training import StatisticFits
 from ..kernels.folds import fold_errors, fold_predictions
 from ..linalg.nested import Solutions
 from ..linalg.tolerances import ESTIMABLE
-from .fold_scores import Folds
-from .response import Output, Response
+from .learner import Learner, Trained
+from .response import Response
 
 
 @dataclass(frozen=True, eq=False)
 class Fits:
-    """One model, fitted to each training set of one repeat.
+    """The models that one estimator fits, each fitted to every training set of one repeat.
 
     Attributes
     ----------
+    members
+        The models' places in the study's list.
     training
-        The first metric's sums on each fold's training rows, if the fit gave them for nothing.
-    design
-        What linear fits share, if they predict every held-out row. It is None for other fits.
+        The first metric's sums on the training rows, models × folds, if the fits gave them.
     """
 
-    complexity: float | None
+    members: list[int]
     training: np.ndarray | None = field(default=None, kw_only=True)
-    design: ClassVar[Basis | None] = None
 
-    def held_out(self, table: CachingTable, labels: np.ndarray, response: Response) -> np.ndarray:
-        """Return each row's prediction by the fit of the fold that is its label, or NaN."""
+    def predictions(self, table: Table, labels: np.ndarray, response: Response) -> list[np.ndarray]:
+        """Return each model's predictions of the rows, by the fit of each row's fold, or NaN."""
         raise NotImplementedError
+
+
+def predictions_by_model(
+    fits: list[Fits], table: Table, labels: np.ndarray, response: Response
+) -> list[np.ndarray]:
+    """Return the predictions of all of a repeat's `fits`, in the order of the study's models."""
+    found: dict[int, np.ndarray] = {}
+    for each in fits:
+        found.update(zip(each.members, each.predictions(table, labels, response)))
+    return [found[m] for m in sorted(found)]
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions(Fits):
     """Fits of which only the held-out predictions were kept, by their `Response.kind`."""
 
-    by_kind: dict[Hashable, np.ndarray]
+    by_kind: dict[Hashable, list[np.ndarray]]
 
-    def held_out(self, table: CachingTable, labels: np.ndarray, response: Response) -> np.ndarray:
+    def predictions(self, table: Table, labels: np.ndarray, response: Response) -> list[np.ndarray]:
         return self.by_kind[response.kind]
 
 
@@ -61,98 +69,87 @@ class Statistics(Fits):
     values: np.ndarray
 
     @classmethod
-    def of(cls, estimator: StatisticFits, outputs: np.ndarray, _: range) -> list[list[Fits]]:
-        """Return the fits by repeat and model, from repeats × folds outputs."""
-        return [[cls(estimator.model.complexity, estimator.model, own)] for own in outputs]
+    def of(
+        cls, estimator: StatisticFits, members: list[int], outputs: np.ndarray, _: range
+    ) -> list[Fits]:
+        return [cls(members, estimator.model, own) for own in outputs]
 
-    def held_out(self, table: CachingTable, labels: np.ndarray, response: Response) -> np.ndarray:
-        out = response.blank(len(labels))
-        for values, test in zip(self.values, Folds(labels, len(self.values)).members):
-            if len(test):
-                given = self._inputs(table, test)
-                out[test] = response.predicted(Output(self.model, values.copy(), given, len(test)))
-        return out
-
-    def _inputs(self, table: CachingTable, test: np.ndarray) -> Any:
-        if self.model.features is None:
-            return shown_to(self.model, table).take(test).copy()
-        return table.once(self.model, partial(_features, self.model)).take(test, axis=0)
-
-
-def _features(model: Model, table: Table) -> np.ndarray:
-    return np.ascontiguousarray(read_features(model, shown_to(model, table)))
+    def predictions(self, table: Table, labels: np.ndarray, response: Response) -> list[np.ndarray]:
+        learner = table.once(self.model, partial(Learner.of, self.model))
+        found = response.blank(len(labels))
+        for values, test in zip(self.values, positions_by_code(labels, len(self.values) + 1)):
+            [found[test]] = learner.predict(Trained(self.model, values.copy()), test, [response])
+        return [found]
 
 
 @dataclass(frozen=True, eq=False)
 class Coefficients(Fits):
-    """The least-squares coefficients of each fold.
+    """The fits of least-squares models whose designs are the first `widths` columns of `basis`.
 
     Attributes
     ----------
     solutions
-        A row for each fold, and then one of NaN for the data's rows that are not held out.
+        A row for each fold, with the models' coefficients side by side.
     nulls
         The folds' `Solutions.nulls` in the same way, or None if they determine every prediction.
     """
 
     basis: Basis
+    widths: np.ndarray
     solutions: np.ndarray
     nulls: np.ndarray | None
 
     @classmethod
     def of(
-        cls, response: Response, estimator: LeastSquaresFits, outputs: np.ndarray, _: range
-    ) -> list[list[Fits]]:
-        """Return the fits by repeat and model, from repeats × folds outputs."""
-        basis, (repeats, folds), by_model = estimator.basis, outputs.shape[:2], []
-        solutions = estimator.solutions(outputs.reshape(repeats * folds, -1))
-        for model, width, solved in zip(estimator.models, estimator.widths, solutions):
-            both = np.full((2, repeats, folds + 1, width), np.nan)
-            both[:, :, :-1] = np.reshape(solved[:2], (2, repeats, folds, width))
-            both[0, :, :, 0] += basis.coordinates.level
-            lacking = np.count_nonzero(solved.nulls.reshape(repeats, -1), axis=1)
-            if (complexity := model.complexity) is None:
-                complexity = width if solved.rank[:folds].max() == width else estimator.rank(width)
-            sums = _training_sums(response, basis, solved)
-            training = [None] * repeats if sums is None else sums.reshape(repeats, folds, -1)
-            by_model.append(
-                [
-                    cls(complexity, basis, own, nulls if lacks else None, training=free)
-                    for own, nulls, lacks, free in zip(*both, lacking, training)
-                ]
-            )
-        return [list(each) for each in zip(*by_model)]
+        cls,
+        response: Response,
+        estimator: LeastSquaresFits,
+        members: list[int],
+        outputs: np.ndarray,
+        repeats: range,
+    ) -> list[Fits]:
+        basis, widths, shape = estimator.basis, np.array(estimator.widths), outputs.shape[:2]
+        solved = estimator.solutions(outputs.reshape(-1, outputs.shape[2]))
+        solutions = np.hstack([each.coefficients for each in solved]).reshape(*shape, -1)
+        solutions[..., widths.cumsum() - widths] += basis.coordinates.level
+        nulls = np.hstack([each.nulls for each in solved]).reshape(*shape, -1)
+        training = [None] * len(repeats)
+        if (sums := _training_sums(response, basis, solved)) is not None:
+            training = list(sums.reshape(len(members), *shape, -1).swapaxes(0, 1))
+        return [
+            cls(members, basis, widths, own, null if null.any() else None, training=free)
+            for own, null, free in zip(solutions, nulls, training)
+        ]
 
-    def held_out(self, table: CachingTable, labels: np.ndarray, response: Response) -> np.ndarray:
-        columns = np.ascontiguousarray(self.basis.read(table).x[:, : self.solutions.shape[1]].T)
-        values = fold_predictions(columns, self.solutions, labels)
-        if self.nulls is not None:
-            size = fold_predictions(np.abs(columns), np.abs(self.nulls), labels)
-            part = np.abs(fold_predictions(columns, self.nulls, labels))
-            values[part > ESTIMABLE * size] = np.nan
-        return response.encoded(values, self.basis.form.name)
+    def predictions(self, table: Table, labels: np.ndarray, response: Response) -> list[np.ndarray]:
+        columns, found = self._columns(table), []
+        for width, end in zip(self.widths, self.widths.cumsum()):
+            own = np.arange(end - width, end)
+            values = fold_predictions(columns, self.solutions.take(own, axis=1), labels)
+            if self.nulls is not None and (nulls := self.nulls.take(own, axis=1)).any():
+                size = fold_predictions(np.abs(columns[:width]), np.abs(nulls), labels)
+                values[np.abs(fold_predictions(columns, nulls, labels)) > ESTIMABLE * size] = np.nan
+            found.append(response.encoded(values, self.basis.form.name))
+        return found
 
-    @property
-    def design(self) -> Basis | None:  # type: ignore[override]
-        return self.basis if self.nulls is None else None
+    def add_squared_errors(
+        self, table: Table, labels: np.ndarray, observed: np.ndarray, totals: np.ndarray
+    ) -> np.ndarray:
+        """Add the squared errors to the models' rows of `totals`, and return their sums by fold."""
+        columns, ends, members = self._columns(table), self.widths.cumsum(), np.array(self.members)
+        return fold_errors(columns, self.solutions, ends, members, labels, observed, totals)
 
-
-def add_squared_errors(
-    fits: list[Any], table: CachingTable, labels: np.ndarray, y: np.ndarray, totals: np.ndarray
-) -> np.ndarray:
-    """Add the squared errors of fits of one `design` to each row's `totals`. Sum them by fold."""
-    solutions = [each.solutions for each in fits]
-    widths = np.array([each.shape[1] for each in solutions])
-    columns = np.ascontiguousarray(fits[0].design.read(table).x[:, : widths.max()].T)
-    return fold_errors(columns, np.hstack(solutions), widths.cumsum(), labels, y, totals)
+    def _columns(self, table: Table) -> np.ndarray:
+        return np.ascontiguousarray(self.basis.read(table).x.T)
 
 
-def _training_sums(response: Response, basis: Basis, solved: Solutions) -> np.ndarray | None:
+def _training_sums(response: Response, basis: Basis, solved: list[Solutions]) -> np.ndarray | None:
     """Return the metric's sums on the training rows, if the sums of squares give them."""
-    if basis.weighted or not response.squared or np.isnan(solved.rss).any():
+    rss, tss, n = np.array([(each.rss, each.tss, each.n) for each in solved]).swapaxes(0, 1)
+    if basis.weighted or not response.squared or np.isnan(rss).any():
         return None
     if response.metric.features is None:
-        return np.array([solved.rss, solved.n]).T
+        return np.stack([rss, n], axis=2)
     if response.metric.finish is METRICS["r2"].finish and basis.coordinates.constant:
-        return np.array([solved.rss, 0 * solved.n, solved.tss, solved.n]).T
+        return np.stack([rss, 0 * n, tss, n], axis=2)
     return None

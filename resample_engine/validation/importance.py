@@ -8,22 +8,18 @@ The shuffled versions are then scored side by side, as if they were models in a 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..contract.models import Linear, Model
 from ..data.matrices import spliced
-from ..data.table import Draw
 from ..draws.splits import Splits
-from ..draws.streams import library_seed
 from ..scheduler import Runner, check_cancelled
 from ..tiles import spans
 from .fits import Fits, Predictions
+from .fitting import HeldOut, padded
 from .learner import Learner, Trained
-from .refitting import HeldOut, by_row, largest_fold, padded
 from .study import Study
 from .summary import Scores, summarise
 
@@ -34,47 +30,30 @@ MOST_PER_PASS = 256
 """The paired errors of one pass take time that is quadratic in its number of predictors."""
 
 
-@dataclass(frozen=True, eq=False)
-class Shuffling:
-    """One model on the splits of `study`, with `count` shuffles that follow from `key`."""
+def donors(study: Study, shuffle: int) -> np.ndarray:
+    """Return the row that each row takes its values from, in one shuffle."""
+    return np.random.default_rng([study.key("draws"), shuffle]).permutation(study.source.n)
 
-    model: Linear | Model
-    study: Study
-    key: int
-    count: int
 
-    def donors(self, shuffle: int) -> np.ndarray:
-        """Return the row that each row takes its values from, in one shuffle."""
-        return np.random.default_rng([self.key % 2**64, shuffle]).permutation(self.study.source.n)
+def shuffled_scores(
+    study: Study, runner: Runner, repeats: range, shuffles: int, sets: list[list[Any]]
+) -> list[Scores]:
+    """Score the study's model with each of the `sets` of columns shuffled, in one or more passes.
 
-    def scores(self, runner: Runner, repeats: int, sets: list[list[Hashable]]) -> list[Scores]:
-        """Score the model with each of the `sets` of columns shuffled, in one or more passes.
-
-        The first score of each pass is that with nothing shuffled. Its repeats are the shuffles.
-        """
-        splits, response = self.study.splits, self.study.responses[0]
-        longest = largest_fold(splits, range(repeats))
-        each = repeats * splits.folds * longest * math.prod(response.shape) * self.count
-        size = min(max(1, MOST_PREDICTIONS // each), MOST_PER_PASS)
-        donors = [self.donors(shuffle) for shuffle in range(self.count)]
-        study, found = replace(self.study, splits=_EachRepeated(splits, self.count)), []
-        for first, last in spans(0, len(sets), size):
-            name = f"permutation importance of predictors {first + 1} to {last}"
-            estimator = _Shuffled(self.model, self.study, donors, sets[first:last])
-            numbers, _ = self.study.replicated(name, estimator, runner, range(repeats))
-            by_repeat = numbers.reshape(repeats, splits.folds, 1 + (last - first) * self.count, -1)
-            fits = [row for r in range(repeats) for row in self._as_fits(r, by_repeat[r])]
-            found.append(summarise(study, response, fits))
-        return found
-
-    def _as_fits(self, repeat: int, numbers: np.ndarray) -> list[list[Fits]]:
-        """Return each shuffle's fits, from the padded predictions of one repeat's folds."""
-        labels, response = self.study.splits.labels(repeat), self.study.responses[0]
-        plain, *shuffled = (
-            Predictions(None, {response.kind: by_row(each, labels, response)})
-            for each in numbers.swapaxes(0, 1)
-        )
-        return [[plain, *shuffled[shuffle :: self.count]] for shuffle in range(self.count)]
+    The first score of each pass is that with nothing shuffled. Its repeats are the shuffles.
+    """
+    splits, response, found = study.splits, study.responses[0], []
+    each = len(repeats) * splits.folds * splits.largest_fold(repeats) * math.prod(response.shape)
+    size = min(max(1, MOST_PREDICTIONS // (each * shuffles)), MOST_PER_PASS)
+    orders = [donors(study, shuffle) for shuffle in range(shuffles)]
+    by_shuffle = replace(study, split=lambda _: _EachRepeated(splits, shuffles))
+    for first, last in spans(0, len(sets), size):
+        name = f"permutation importance of predictors {first + 1} to {last}"
+        estimator = _Shuffled(study, orders, sets[first:last])
+        outputs, _ = study.replicated(name, estimator, runner, repeats)
+        fits = estimator.fits(list(range(1 + last - first)), outputs, repeats)
+        found.append(summarise(by_shuffle, response, [[each] for each in fits]))
+    return found
 
 
 class _Shuffled(HeldOut):
@@ -82,39 +61,44 @@ class _Shuffled(HeldOut):
 
     task = "permutation importance"
 
-    def __init__(
-        self, model: Linear | Model, study: Study, donors: list[np.ndarray], sets: list[list[Any]]
-    ) -> None:
-        super().__init__([model], study)
-        self.response, self.donors, self.sets = study.responses[0], donors, sets
+    def __init__(self, study: Study, orders: list[np.ndarray], sets: list[list[Any]]) -> None:
+        super().__init__(study.models, study)
+        self.orders, self.sets = orders, sets
+        self._overlap = False  # A fit that started from all rows could predict only those.
 
-    def of_split(self, longest: int, learner: Learner, draw: Draw, split: int) -> np.ndarray:
-        trained = learner.fit(np.asarray(draw.rows), library_seed(self.key, split))
-        test, donors = self.test(split), self.donors
-        found = learner.predict(trained, test, [self.response])
+    def of_fit(self, learner: Learner, trained: Trained, split: int, longest: int) -> np.ndarray:
+        test, orders = self.splits.test(*divmod(split, self.splits.folds)), self.orders
+        found = learner.predict(trained, test, self.responses)
         # One call predicts all the shuffles of a set, unless the metric is to score each call.
-        together = 1 if self.response.metric.takes == "estimator" else len(donors)
+        together = 1 if self.responses[0].metric.takes == "estimator" else len(orders)
         for columns in self.sets:
             check_cancelled()
-            for first in range(0, len(donors), together):
-                sources = np.concatenate([each[test] for each in donors[first : first + together]])
-                predicted = self._shuffled(trained, np.tile(test, together), sources, columns)
+            for first in range(0, len(orders), together):
+                sources = np.concatenate([each[test] for each in orders[first : first + together]])
+                shuffled = _with_shuffled(learner, np.tile(test, together), sources, columns)
+                [predicted] = shuffled.predict(trained, np.arange(len(sources)), self.responses)
                 found += np.split(predicted, together)
-        return np.array([padded(each, longest) for each in found])
+        return np.concatenate([padded(each, longest) for each in found])
 
-    def _shuffled(
-        self, trained: Trained, rows: np.ndarray, donors: np.ndarray, columns: Sequence[Any]
-    ) -> np.ndarray:
-        """Predict those rows, with their values in `columns` taken from `donors`."""
-        learner, table = self.learners[0], self.learners[0].table.take(rows)
-        if not len(rows):
-            return self.response.blank(0)
-        if learner.x is None:
-            changed = {label: learner.table.columns[label][donors] for label in columns}
-            shuffled = Learner(learner.model, table.with_columns(changed))
-        else:
-            shuffled = Learner(learner.model, table, x=spliced(learner.x, rows, donors, columns))
-        return shuffled.predict(trained, np.arange(len(rows)), [self.response])[0]
+    def fits(self, members: list[int], outputs: np.ndarray, repeats: range) -> list[Fits]:
+        """Return the fits of each repeat and shuffle. The members after the first are the sets."""
+        response, count, found = self.responses[0], len(self.orders), []
+        numbers = outputs.reshape(*outputs.shape[:2], 1 + len(self.sets) * count, -1)
+        for repeat, own in zip(repeats, numbers):
+            plain, *shuffled = self.by_row(repeat, own, response)
+            found += [[plain, *shuffled[shuffle::count]] for shuffle in range(count)]
+        return [Predictions(members, {response.kind: each}) for each in found]
+
+
+def _with_shuffled(
+    learner: Learner, rows: np.ndarray, sources: np.ndarray, columns: list[Any]
+) -> Learner:
+    """Return the learner of those rows, with their values in `columns` taken from `sources`."""
+    table = learner.table.take(rows)
+    if learner.x is not None:
+        return Learner(learner.model, table, x=spliced(learner.x, rows, sources, columns))
+    changed = {label: learner.table.columns[label][sources] for label in columns}
+    return Learner(learner.model, table.with_columns(changed))
 
 
 class _EachRepeated(Splits):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..arrays import read_only
 from ..caching import cached_property
 from ..contract.forms import Form
 from ..contract.models import Linear, Model, Predictive
-from ..data.columns import Column
+from ..data.columns import Column, Labels
 from ..data.dataset import Dataset
 from ..data.matrices import take_rows
 from ..data.request import Request
@@ -24,9 +25,8 @@ from ..estimators.reducer import read_features
 from ..estimators.training import shown_to
 from ..linalg.qr import estimable
 from ..signatures import call_with, parameters
-from .fold_scores import weights_at
+from .losses import weights_at
 from .response import Output, Response, raw_response
-from .study import Study
 
 SomeModel = TypeVar("SomeModel", bound=Predictive)
 
@@ -63,7 +63,7 @@ class Trained(NamedTuple):
 
     model: Model
     fitted: Any
-    complexity: float | None
+    complexity: float | None = None
     predicts_all: bool = False
 
 
@@ -83,10 +83,12 @@ class Learner:
     x: Any = None
 
     @classmethod
-    def of(cls, model: Linear | Model, study: Study) -> Learner:
-        table, clusters = shown_to(model, study.table), study.source.clusters
+    def of(
+        cls, model: Linear | Model, table: Table, clusters: Labels | None = None, x: Any = None
+    ) -> Learner:
+        table = shown_to(model, table)
         model = model if learns(model) else prepared(model, table)
-        return cls(model, table, None if clusters is None else clusters.codes, study.x)
+        return cls(model, table, None if clusters is None else clusters.codes, x)
 
     def fit(self, train: np.ndarray, seed: int) -> Trained:
         """Fit the model to the rows at the positions `train`."""
@@ -97,22 +99,21 @@ class Learner:
         if is_least_squares(model):
             return _least_squares(model, table)
         assert isinstance(model, Model)
-        return Trained(model, self._fitted(model, train, seed), model.complexity)
+        return Trained(model, self.fitted(model, train, seed), model.complexity)
 
     @property
     def shares_work(self) -> bool:
-        """Whether `fit_without` applies."""
-        model = self.model
-        return (
-            isinstance(model, Model)
-            and model.without is not None
-            and not learns(model)
-            and self.table.weights is None
-        )
+        """Whether `fit_from_all_rows` applies."""
+        shares = getattr(self.model, "without", None) is not None
+        return shares and not learns(self.model) and self.table.weights is None
 
-    def fit_without(self, others: np.ndarray) -> Trained:
-        """Fit the model to all rows but `others`, starting from the work that all fits share."""
+    def fit_from_all_rows(self, train: np.ndarray) -> Trained | None:
+        """Fit the model from the work that all fits share, unless `train` has some row twice."""
         assert isinstance(self.model, Model)
+        left_out = np.ones(len(self.table), bool)
+        left_out[train] = False
+        if len(others := np.flatnonzero(left_out)) + len(train) != len(left_out):
+            return None
         return Trained(self.model, self._without(others), self.model.complexity, True)
 
     def predict(
@@ -133,14 +134,7 @@ class Learner:
                 for each, values in zip(found, self.predict(trained, rows[known], responses)):
                     each[known] = values
                 return found
-        output = Output(
-            model,
-            trained.fitted,
-            test,
-            len(rows),
-            lambda: self._raw_response[rows],
-            weights_at(self.table.weights, rows),
-        )
+        output = Output(model, trained.fitted, test, len(rows), partial(self._truth, rows))
         return [response.predicted(output) for response in responses]
 
     @cached_property
@@ -148,7 +142,11 @@ class Learner:
         assert isinstance(self.model, Model) and self.model.without is not None
         return self.model.without(self._matrix, np.array(self._raw_response))
 
-    def _fitted(self, model: Model, train: np.ndarray, seed: int) -> Any:
+    def _truth(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        return np.asarray(self._raw_response[rows]), weights_at(self.table.weights, rows)
+
+    def fitted(self, model: Model, train: np.ndarray, seed: int) -> Any:
+        """Return what the prepared model's own `fit`, or else its statistic, makes of the rows."""
         if model.fit is None:
             return lower(model, Dataset(self.table.take(train), Request())).estimate
         given = [self._inputs(model, train)]
@@ -196,7 +194,8 @@ class Learner:
 def _least_squares(model: Linear | Model, table: Table) -> Trained:
     """Fit least squares to all of `table`, and return a model that predicts like any other."""
     estimator = LeastSquaresFits(model, Dataset(table, Request()), {})
-    [solved] = estimator.solutions(estimator.evaluate(Draw())[None])
+    outputs = estimator.evaluate(Draw())[None]
+    [solved], [complexity] = estimator.solutions(outputs), estimator.complexities(outputs)
     coordinates, null = estimator.basis.coordinates, solved.nulls.T
 
     def predict(solution: np.ndarray, features: np.ndarray) -> np.ndarray:
@@ -205,5 +204,4 @@ def _least_squares(model: Linear | Model, table: Table) -> Trained:
         return np.where(estimable(x, null), values, np.nan) if null.any() else values
 
     fitted = Model(name=model.name, target=model.target, features=model.features, predict=predict)
-    complexity = solved.rank[0] if model.complexity is None else model.complexity
     return Trained(fitted, solved.coefficients[0], complexity)

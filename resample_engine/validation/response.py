@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..estimators.reducer import checked_matrix
 from ..estimators.training import shown_to
 from ..linalg.conditioning import check_magnitude, typical
-from .scorers import UsersMetric, as_labels, one_number, weighting
+from .user_metrics import UsersMetric, as_labels, one_number, weighting
 
 _SOURCES = {
     "numbers": ("probabilities",),
@@ -36,7 +36,7 @@ def raw_response(model: Predictive, table: Table) -> Column:
     """Return the values that `model` predicts, as they are in the data."""
     if model.response is None:
         return table.columns[model.target]
-    values = shown_to(model, table).response(model.response)
+    values = as_column(shown_to(model, table).apply(model.response))
     return values[:, 0] if values.ndim > 1 else values
 
 
@@ -46,16 +46,15 @@ class Output:
 
     Attributes
     ----------
-    raw, weights
-        Give the rows' response and any weights, for a scorer that calls the estimator itself.
+    truth
+        Gives the rows' response and any weights, for a scorer that calls the estimator itself.
     """
 
     model: Model
     fitted: Any
     test: Any
     n: int
-    raw: Callable[[], Any] | None = None
-    weights: np.ndarray | None = None
+    truth: Callable[[], tuple[np.ndarray, np.ndarray | None]] | None = None
 
     @cached_property
     def predictions(self) -> Column:
@@ -74,9 +73,9 @@ class Output:
         return self.model.decision and self.model.decision(self.fitted, self.test)
 
     def scored_by(self, scorer: Callable[..., Any]) -> Any:
-        assert self.model.as_estimator is not None and self.raw is not None
-        given = *self.model.as_estimator(self.fitted, self.test), np.asarray(self.raw())
-        return scorer(*given, **weighting(scorer, self.weights))
+        assert self.model.as_estimator is not None and self.truth is not None
+        (estimator, x), (y, weights) = self.model.as_estimator(self.fitted, self.test), self.truth()
+        return scorer(estimator, x, y, **weighting(scorer, weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +106,7 @@ class Response:
         classes = _classes(model, raw) if any(classifiers) or needs_classes else None
         if classes is not None and metric.takes == "numbers":
             _check_numbers_of_classes(model, metric, classes, classifiers)
-        observed = cls(model, metric, classes).observed(table)
+        observed = table.once((model, classes is None), lambda _: _numbered(model, classes, raw))
         if isinstance(metric, UsersMetric):
             metric = metric.for_labels(None if classes is None else classes.to_numpy(), observed)
         unit = _size_of_loss(metric, observed) if classes is None else 1.0
@@ -159,12 +158,11 @@ class Response:
 
     def observed(self, table: Table) -> np.ndarray:
         """Return the response of each row of `table`, as a number or a class's position."""
-        raw = raw_response(self.model, table)
-        if self.classes is not None:
-            return self.classes.get_indexer(np.asarray(raw)).astype(float)
-        values = as_numbers(raw, self.model.target)
-        checked_matrix(values, len(values), f"responses of {self.model.name}")
-        return np.ascontiguousarray(values)
+        model, classes = self.model, self.classes
+        return table.once(
+            (model, classes is None),
+            lambda _: _numbered(model, classes, raw_response(model, table)),
+        )
 
     def predicted(self, output: Output) -> np.ndarray:
         """Return the predictions that the metric takes, from what a fitted model says."""
@@ -256,6 +254,14 @@ class Response:
             f"metric={self.metric.name!r} needs {wanted}, which {name} does not predict. "
             "Use another metric or model."
         )
+
+
+def _numbered(model: Predictive, classes: pd.Index | None, raw: Column) -> np.ndarray:
+    if classes is not None:
+        return classes.get_indexer(np.asarray(raw)).astype(float)
+    values = as_numbers(raw, model.target)
+    checked_matrix(values, len(values), f"responses of {model.name}")
+    return np.ascontiguousarray(values)
 
 
 def _classes(model: Predictive, raw: Column) -> pd.Index:

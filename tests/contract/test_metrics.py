@@ -9,14 +9,8 @@ from sklearn import metrics as sk
 import resample_engine as rs
 from resample_engine.contract import metrics
 from resample_engine.contract.metrics import METRICS
-from resample_engine.validation.fold_scores import (
-    Folds,
-    by_fold,
-    no_information_loss,
-    point_632_plus,
-    pseudo_values,
-    slope_in_loss,
-)
+from resample_engine.validation.losses import Folds, by_fold, pseudo_values, slope_in_loss
+from resample_engine.validation.summary import no_information_loss, point_632_plus
 
 
 def scores(metric, observed, predicted, labels):

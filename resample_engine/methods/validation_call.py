@@ -2,46 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..contract.checks import check_model
-from ..contract.dots import has_dot
 from ..contract.functions import as_form
 from ..contract.metrics import Metric
 from ..contract.models import Linear, Model
 from ..contract.registry import build
 from ..data.counted import Counted
 from ..data.dataset import Dataset
-from ..data.layouts import Frame
 from ..data.matrices import as_matrix, count_rows, incomplete_rows, take_rows
 from ..data.request import CLUSTERS, Request, crossed_labels
 from ..data.source import Source
-from ..draws.streams import key_of
-from ..errors import InputError
-from ..estimators.training import CachingTable
+from ..errors import InputError, check_count
 from ..frames import as_column
 from ..names import find_column
 from ..scheduler import Runner
+from ..validation.counted import can_stay_counted, dealt_to_folds
 from ..validation.response import Response
-from ..validation.scorers import metrics_of
+from ..validation.splitters import GivenFolds, KFold, OutOfBag, Splitter, as_splitter
 from ..validation.study import Study
+from ..validation.user_metrics import metrics_of
 from .call import describe, given_options, open_data
-from .counted_folds import MOST_EXPANDED, dealt_to_folds, fits_copies_by_weight
 from .dots import without_dots
-from .folds import SplitRule, units_to_deal
+
+MOST_REPEATS = 100_000
 
 Y = "y"
 """The label of the response, for data that are passed as (X, y)."""
 
 
 @dataclass(frozen=True, eq=False)
-class StudyCall:
+class ValidationCall:
     """The checked arguments of a call that scores models on held-out rows.
 
     Attributes
@@ -59,56 +56,43 @@ class StudyCall:
     names: tuple[str, ...]
     models: list[Linear | Model]
     metrics: list[Metric]
-    rule: SplitRule
+    splitter: Splitter
+    repeats: int
     request: Request
     options: dict[str, Any]
 
     @classmethod
     def of(
-        cls,
-        data: Any,
-        model: Any,
-        *,
-        cv: Any,
-        repeats: int,
-        metric: Any,
-        strata: Any,
-        groups: Any,
-        weights: Any,
-        counts: Any,
-        nan_policy: str,
-    ) -> StudyCall:
-        is_pair = isinstance(data, tuple) and len(data) == 2
-        metrics, rule, x = metrics_of(metric), SplitRule.of(cv, repeats), None
-        if has_dot(model):
-            model = without_dots(
-                model,
-                data,
-                strata=rule.strata(strata, data),
-                groups=groups,
-                weights=weights,
-                counts=counts,
+        cls, data: Any, model: Any, cv: Any, repeats: int, metric: Any, nan_policy: str, design: Any
+    ) -> ValidationCall:
+        """Check the arguments, of which `design` has the strata, groups, weights and counts."""
+        is_pair, x = isinstance(data, tuple) and len(data) == 2, None
+        cv = list(cv) if isinstance(cv, Iterator) else cv
+        options = {"cv": cv, "repeats": repeats, "metric": metric, **given_options(design)}
+        metrics, splitter = metrics_of(metric), as_splitter(cv)
+        repeats = check_count("repeats", repeats, 1, MOST_REPEATS)
+        if repeats > 1 and not splitter.streams:
+            raise InputError(
+                f"repeats={repeats} needs a number of folds or rs.Holdout(...) as cv. Any other cv "
+                "has fixed splits or sets their number itself, so leave out repeats=."
             )
-        names, models = _labelled(model, is_pair)
-        options = {"cv": rule.cv, "repeats": repeats, "metric": metric}
-        design = {"strata": strata, "groups": groups, "weights": weights, "counts": counts}
-        options |= given_options(design)
-        columns = _columns(models)
         if is_pair:
-            x, data = _table_of_pair(data[0], data[1], nan_policy)
-            columns = list(data)
-        design["strata"] = rule.strata(strata, data)
+            x, table = _table_of_pair(data[0], data[1], nan_policy)
+        design = design | {"strata": splitter.strata(design["strata"], table if is_pair else data)}
+        names, models = _labelled(without_dots(model, data, **design), is_pair)
         request = Request(
-            columns=columns,
+            columns=list(table) if is_pair else _columns(models),
             categorical=_categorical(models),
             **{key: _column_of(x, given) if is_pair else given for key, given in design.items()},
             nan_policy=nan_policy,
             allows_missing=Model.missing_allowed_by(models),
         )
-        return cls(data, x, names, models, metrics, rule, request, options)
+        repeats = splitter.n_resamples if isinstance(splitter, OutOfBag) else repeats
+        data = table if is_pair else data
+        return cls(data, x, names, models, metrics, splitter, repeats, request, options)
 
-    def open(self, runner: Runner, seed: Any, **options: Any) -> tuple[Study, dict[str, Any]]:
-        """Read and split the data. Return the study, and the fields that any result of it has."""
+    def open(self, runner: Runner, seed: Any, **options: Any) -> tuple[Study, Any, list[str]]:
+        """Read and split the data. Return the study, and the fields and notes of any result."""
         data: Source = open_data(self.data, self.request, runner)
         _check_table(self.models, data.sample)
 
@@ -117,66 +101,39 @@ class StudyCall:
             return {"data": identity, "plugin": self.models, "options": self.options | options}
 
         seed = runner.begin(seed, job)
-        described: Source = data
         if data.sample.counts is None:
-            study = self._study(data, seed)
+            study, sizes = self._study(data, seed), describe(data)
         else:
-            described = Counted(data.sample)
-            study = self._study_of_counts(described, seed, shuffles=bool(options))
-        # Fold labels were read as strata, which they are not.
-        sizes = [s for s in describe(described) if not (self.rule.is_labels and "strata" in s)]
-        notes = [note for response in study.responses for note in response.notes()]
-        return study, {
-            "details": ", ".join([*sizes, study.splits.words]),
-            "seed": seed,
-            "remarks": (
-                *study.source.notes,
-                *self.rule.notes(study.responses, study.source),
-                *dict.fromkeys(notes),
-            ),
-        }
+            counted = Counted(data.sample)
+            study, sizes = self._study_of_counts(counted, seed, bool(options)), describe(counted)
+        if isinstance(self.splitter, GivenFolds):  # They were read as strata, which they are not.
+            sizes = [words for words in sizes if "strata" not in words]
+        notes = dict.fromkeys(note for response in study.responses for note in response.notes())
+        fields = {"details": ", ".join([*sizes, study.splits.words]), "seed": seed}
+        return study, fields, [*study.source.notes, *self.splitter.notes(study), *notes]
 
-    def _study_of_counts(self, counted: Counted, seed: int, *, shuffles: bool) -> Study:
+    def _study_of_counts(self, counted: Counted, seed: int, shuffles: bool) -> Study:
         """A large table stays counted for one set of folds, if weights stand in for its copies."""
-        data, folds = counted.sample, self.rule.cv
-        plain = isinstance(folds, int) and self.rule.repeats == 1 and data.clusters is None
-        plain = plain and 1 < folds < counted.n // data.n and counted.n > MOST_EXPANDED
-        plain = plain and not shuffles and all(m.from_sums or m.influence for m in self.metrics)
-        if not (plain and all(fits_copies_by_weight(model, data.table) for model in self.models)):
-            return self._study(counted.load("each copy of a row has a fold of its own"), seed)
-        table = CachingTable.of(data.table)
-        responses = tuple(Response.of(self.models, metric, table) for metric in self.metrics)
-        units = units_to_deal(responses, data)
-        data, splits = dealt_to_folds(data, units, folds, key_of(seed, "folds"))
-        data = replace(data, table=CachingTable.of(data.table))
-        return Study(data, splits, responses, key_of(seed, "plugin"), lambda data: splits)
+        data, cv = counted.sample, self.splitter
+        once = self.repeats == 1 and not shuffles
+        if once and isinstance(cv, KFold) and can_stay_counted(data, cv, self.models, self.metrics):
+            return dealt_to_folds(self._study(data, seed), cv)
+        return self._study(counted.load("each copy of a row has a fold of its own"), seed)
 
     def _study(self, data: Source, seed: int) -> Study:
         """Data on disk are loaded unless both the splits and the metrics allow streaming."""
         models, x = self.models, self.x
-        if not data.in_memory:
-            classifier = any(isinstance(model, Model) and model.classifier for model in models)
-            if not self.rule.streams:
-                data = data.load("a cv other than a number or rs.Holdout needs all rows at once")
-            elif classifier or any(m.takes != "numbers" or not m.loss for m in self.metrics):
-                data = data.load("a classifier, or a metric of your own, needs all rows at once")
-        if data.in_memory:
-            data = replace(data.sample, table=CachingTable.of(data.sample.table))
-            if x is not None and (kept := layout_of(data).kept) is not None:
-                x = take_rows(x, kept)
-        table = data.sample.table
+        classifier = any(isinstance(model, Model) and model.classifier for model in models)
+        if not self.splitter.streams:
+            data = data.load("a cv other than a number or rs.Holdout needs all rows at once")
+        elif classifier or any(m.takes != "numbers" or not m.loss for m in self.metrics):
+            data = data.load("a classifier, or a metric of your own, needs all rows at once")
+        table, passed = data.sample.table, data.sample.passed
         responses = tuple(Response.of(models, metric, table) for metric in self.metrics)
         if x is not None:
+            x = x if passed.kept is None else take_rows(x, passed.kept)
             responses = tuple(response.ranked_as_by_scorers() for response in responses)
-        predictors = partial(_predictors, models, x)
-        split = partial(self.rule.splits, key_of(seed, "folds"), responses, predictors)
-        return Study(data, split(data), responses, key_of(seed, "plugin"), split, x)
-
-
-def layout_of(dataset: Dataset) -> Frame:
-    layout = dataset.table.layout
-    assert isinstance(layout, Frame)
-    return layout
+        return Study(data, passed, models, responses, self.splitter.splits, seed, x)
 
 
 def distinct(names: Sequence[str]) -> tuple[str, ...]:
@@ -272,32 +229,10 @@ def _categorical(models: list[Linear | Model]) -> list[Hashable]:
 def _check_table(models: list[Linear | Model], dataset: Dataset) -> None:
     """Beside a model that takes all columns, the others must spell theirs exactly."""
     table = dataset.table
-    if not isinstance(table.layout, Frame):
+    if not dataset.is_table:
         raise InputError("Cross-validation needs a table or (X, y), not bare samples.")
     for model in models:
         for column in (*(model.columns or ()), model.target):
             if column not in table.columns:
                 near = find_column(column, table.columns)
                 raise InputError(f"{model.name} uses the column {column!r}, here spelt {near!r}.")
-
-
-def predictor_labels(models: list[Linear | Model], dataset: Dataset) -> list[Hashable]:
-    """Return the labels of the columns that any of the models predicts from."""
-    found: list[Hashable] = []
-    for model in models:
-        used = dataset.table.measured if model.columns is None else model.columns
-        found += (
-            [c for c in used if c != model.target] if model.predictors is None else model.predictors
-        )
-    return list(dict.fromkeys(found))
-
-
-def _predictors(models: list[Linear | Model], x: Any, dataset: Dataset) -> Any:
-    """Return the X that a splitter sees: the one given, or the predictors with the data's index."""
-    if x is not None:
-        return x
-    layout, index = layout_of(dataset), pd.RangeIndex(dataset.n)
-    if layout.source is not None:
-        index = layout.source.index if layout.kept is None else layout.source.index[layout.kept]
-    columns = {label: dataset.table.columns[label] for label in predictor_labels(models, dataset)}
-    return pd.DataFrame(columns, index)

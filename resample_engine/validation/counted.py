@@ -11,22 +11,35 @@ from dataclasses import replace
 import numpy as np
 
 from ..contract.equations import Equations
+from ..contract.metrics import Metric
 from ..contract.models import Linear, Model
 from ..data.amounts import kept_rows
 from ..data.dataset import Dataset
 from ..data.table import COUNTS, WEIGHTS, Table
 from ..draws.splits import Labelled
-from ..draws.units import Units
 from ..kernels.counts import contingency_tables
 from ..signatures import parameters
-from ..validation.learner import is_least_squares, learns, prepared
-from ..validation.scoring import COPIES
+from .learner import is_least_squares, learns, prepared
+from .losses import COPIES
+from .splitters import KFold
+from .study import Study
 
 MOST_EXPANDED = 2**20
 """A table that stands for no more rows than this is expanded, so that any model and `cv` serve."""
 
 
-def fits_copies_by_weight(model: Linear | Model, table: Table) -> bool:
+def can_stay_counted(
+    data: Dataset, splitter: KFold, models: list[Linear | Model], metrics: list[Metric]
+) -> bool:
+    """Whether the counted table is large, and weights can stand in for its copies."""
+    n = int(np.sum(data.table.columns[COUNTS]))
+    if n <= MOST_EXPANDED or splitter.folds >= n // data.n or data.clusters is not None:
+        return False
+    weighted = all(metric.from_sums or metric.influence for metric in metrics)
+    return weighted and all(_fits_copies_by_weight(model, data.table) for model in models)
+
+
+def _fits_copies_by_weight(model: Linear | Model, table: Table) -> bool:
     """Whether a row with a whole weight gives `model` the fit that as many copies would."""
     if learns(model) or model.target is None or model.columns is None:
         return False
@@ -37,15 +50,16 @@ def fits_copies_by_weight(model: Linear | Model, table: Table) -> bool:
     return solves and model.fit is not None and "weights" in parameters(model.fit)
 
 
-def dealt_to_folds(data: Dataset, units: Units, folds: int, key: int) -> tuple[Dataset, Labelled]:
-    """Return the rows of each fold, and those folds. Each stratum is shared out evenly."""
-    assert data.counts is not None
-    strata = np.zeros(data.n, np.int64) if units.strata is None else units.strata
+def dealt_to_folds(study: Study, splitter: KFold) -> Study:
+    """Return the study of the rows of each fold. Each stratum is shared out evenly."""
+    data, units, folds = study.source.sample, splitter.units(study), splitter.folds
     # The strata are dealt round the folds one after another, as rows are.
     margins = np.diff((units.bounds[:, None] + np.arange(folds)) // folds, axis=0).astype(float)
-    [copies] = contingency_tables(key, 0, 1, data.counts.astype(float), strata, margins)
+    sizes, key = data.table.columns[COUNTS].astype(float), study.key("folds")
+    [copies] = contingency_tables(key, 0, 1, sizes, units.stratum_codes(data.n), margins)
     labels, rows = (np.ascontiguousarray(places) for places in np.nonzero(copies))
     table, copies = kept_rows(data.table.without(COUNTS), rows), copies[labels, rows]
     weights = copies if table.weights is None else copies * table.weights
-    table = table.with_columns({WEIGHTS: weights, COPIES: copies})
-    return replace(data, table=table), Labelled(labels, folds, f"{folds} folds")
+    data = replace(data, table=table.with_columns({WEIGHTS: weights, COPIES: copies}))
+    splits = Labelled(labels, folds, f"{folds} folds")
+    return replace(study, source=data, passed=data.passed, split=lambda _: splits)

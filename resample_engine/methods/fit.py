@@ -16,10 +16,8 @@ from ..data.reading import read
 from ..data.request import Request
 from ..estimators.linear import LinearEstimator
 from ..estimators.lower import lower
-from ..estimators.reducer import read_features
 from ..estimators.values import Values
-from ..signatures import call_with
-from ..validation.response import raw_response
+from ..validation.learner import Learner
 from .dots import without_dots
 
 
@@ -92,13 +90,8 @@ def fit(data: pd.DataFrame, model: Any, *, seed: int = 0, groups: Any = None) ->
         estimator = lower(model, dataset)
         assert isinstance(estimator, LinearEstimator)
         return Fitted(model, lambda: estimator.estimate, estimator.predict)
-    if model.fit is None:
-        state = lower(model.statistic, dataset).estimate
-    elif model.features is None:
-        state = call_with(model.fit, table.copy(), seed=seed, groups=groups)
-    else:
-        x, y = read_features(model, table), np.asarray(raw_response(model, table))
-        state = call_with(model.fit, x.copy(), y.copy(), seed=seed, groups=groups)
+    learner = Learner(model, table, None if groups is None else np.asarray(groups))
+    state = learner.fitted(model, np.arange(dataset.n), seed)
     if state is None:
         return None
     return Fitted(
