@@ -40,7 +40,10 @@ class Flips:
 
     def signs(self, start: int, stop: int) -> np.ndarray:
         """-1 where a unit is flipped, else 1."""
-        return 1 - 2 * self.tile(start, stop)
+        signs = self.tile(start, stop)
+        signs *= -2  # Further arrays of the tile's size would be fetched from the system each time.
+        signs += 1
+        return signs
 
 
 @dataclass(frozen=True, eq=False)

@@ -139,7 +139,7 @@ class Weights(WeightDraws, Summation):
         slots = 1 if self._runs.groups is None else int(self._runs.groups.max()) + 1
         # A product of matrices pays for many features. Short strata are summed draw by draw.
         short = self.units.sizes.max() < SHORT
-        gathered = min(16, 2 + 64 * len(self._blocks) / len(features)) if short else 12
+        gathered = min(16, 2 + 64 * len(self._blocks) / len(features)) if short else 4
         if self.law == MULTINOMIAL and features.shape[1] <= gathered and self._few_cuts:
             totals = self._block_totals(start, stop)
             sums = gather_sums(self.key, start, self._blocks, totals, features, slots)

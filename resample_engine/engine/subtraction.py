@@ -72,7 +72,7 @@ class Totals:
         Taking away a unit that makes up nearly all of some sum leaves only rounding error, so its
         values are NaN, as they are where the sums cancel.
         """
-        size = tile_size(self.sums.size, 2**15, 2**20)
+        size = tile_size(self.sums.size, 2**15, 2**17)
         limits = dominant_sizes(features, 1 - CANCELLATION)
         if units.held is not None:  # These units are only a part of the data.
             limits = np.maximum(limits, (1 - CANCELLATION) * np.abs(self.sums).min(axis=0))
