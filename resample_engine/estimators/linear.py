@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,14 +23,21 @@ from ..errors import InputError
 from ..kernels.least_squares import products
 from ..linalg import sandwich
 from ..linalg.conditioning import Coordinates, Regression, check_magnitude
-from ..linalg.fixed import ClusterFit, FixedDesign, FixedFit, manages
-from ..linalg.packed import pack, unpack
+from ..linalg.fixed import FixedDesign, FixedFit
+from ..linalg.packed import pack
+from ..linalg.refits import ClusterRefits, RowRefits
 from ..linalg.scores import Score
-from ..linalg.summed import DrawnFit, SummedFit, Whitening
+from ..linalg.summed import DrawnFit, Whitening
 from ..tiles import tile_size
 from .base import Batched, Estimator
 from .reducer import MOST_PRODUCTS, Influence, Reducer, checked_matrix, read_features
 from .values import Arguments, Outputs
+
+OF_ROWS = frozenset({"residuals", "robust_errors", "explained"})
+"""The attributes of a `Fit` that do not follow from cross-products."""
+
+OF_RESIDUALS = frozenset({"residuals", "robust_errors", "rss", "classical_errors"})
+"""The attributes of a `Fit` that do not follow from its effects."""
 
 
 def read_regression(form: Linear, table: Table) -> Regression:
@@ -82,12 +90,11 @@ class LinearReducer(Reducer):
     def influence(self, outputs: Outputs, terms: np.ndarray) -> Influence:
         if not self.of_coefficients:
             return super().influence(outputs, terms)
-        rank = len(self.whitening.start)
-        grams = unpack(terms[:, 0, :-1], rank + 1)[:, :rank].T.reshape(rank + 1, -1)
+        products = self.whitening.by_residual(terms[:, 0, :-1])
 
         def effects(sums: np.ndarray, n: np.ndarray) -> np.ndarray:
             fit = self.whitening.fit(sums[:, 0], n[:, 0])
-            scores = (fit.residual_weights @ grams).reshape(len(sums), rank, -1)
+            scores = fit.cluster_scores(products)
             return fit.influence(scores) * sandwich.residual_factor(fit.n, fit.rank)[:, None, None]
 
         return effects
@@ -148,8 +155,15 @@ class LinearEstimator(Estimator):
 
     @property
     def takes_weights(self) -> bool:
-        design = replace(self.fit.design, counts=np.ones(len(self.rows)))
-        return manages(self.functions[0], FixedFit(design, self.rows.y[None]))
+        return "residuals" not in self.asked_by(self.functions[0])
+
+    def asked_by(self, *functions: Callable[[Any], Any]) -> set[str]:
+        """Return which attributes of a `Fit` the functions use, which decides their routes."""
+        watched = _Watched(self.fit)
+        with np.errstate(all="ignore"):
+            for function in functions:
+                function(watched)
+        return watched.asked
 
     def influence(self) -> np.ndarray | None:
         known = self.of_coefficients and self.dataset.counts is None
@@ -186,14 +200,14 @@ class LinearEstimator(Estimator):
     @cached_property
     def reducer(self) -> LinearReducer | None:
         whitening = self.whitening
-        if whitening is None or not (self.of_coefficients or self._from_sums(self.functions[0])):
+        if whitening is None or self.asked_by(self.functions[0]) & OF_ROWS:
             return None
         return LinearReducer(self.form, whitening.width, whitening, self.of_coefficients)
 
     @property
     def output_reducer(self) -> Reducer | None:
         reducer = super().output_reducer
-        return reducer if reducer and all(map(self._from_sums, self.functions[1:])) else None
+        return reducer if reducer and not self.asked_by(*self.functions) & OF_ROWS else None
 
     @property
     def streams(self) -> bool:
@@ -228,22 +242,27 @@ class LinearEstimator(Estimator):
         return self._of_drawn(replace(self.whitening, indicators=0))
 
     def of_responses(self, draws: NewResponses) -> Batched:
-        design = self.fit.design
+        design, bases, units = self.fit.design, draws.bases, draws.noise.units
         clusters, (n, rank) = design.clusters, design.q.shape
-        k = len(design.loadings)
-        summary = ClusterFit(np.ones((1, k)), np.ones((1, k)))
-        fits: list[Callable[..., Any]]
-        summed = clusters and draws.noise.units and all(manages(f, summary) for f in self.functions)
-        if clusters is not None and summed and (sums := design.cluster_sums(draws.bases)):
-            fits = [partial(each.fit, base=b.effects) for each, b in zip(sums, draws.bases)]
-            size = tile_size(clusters.count, 1024)
+        asked, refitted = (
+            self.asked_by(*self.functions) & OF_RESIDUALS,
+            partial(_refitted, self.outputs),
+        )
+        summed = clusters and units and asked <= {"robust_errors"}
+        if clusters is not None and summed and (sums := ClusterRefits.of(design, bases)):
             seconds = 1e-9 * clusters.count * (rank + 4) * len(self.values.names)
-        else:
-            fits = [partial(base.refitted, draws.noise) for base in draws.bases]
-            # Each tile reads all of the design, so a wide one gets a larger tile.
-            size = max(tile_size(n), tile_size(n, min(32, 1 << rank.bit_length() >> 1), 2**22))
-            seconds = 3e-9 * n * len(fits)
-        return Batched(partial(_refitted, self.outputs, fits), size, seconds)
+            return Batched(partial(refitted, sums), tile_size(clusters.count, 1024), seconds)
+        # Each tile reads all of the design, so a wide one gets a larger tile.
+        size = max(tile_size(n), tile_size(n, min(32, 1 << rank.bit_length() >> 1), 2**22))
+        needs_rows = "residuals" in asked or (clusters and "robust_errors" in asked)
+        if needs_rows or (asked and design.is_projected):
+            fits = [partial(base.refitted, draws.noise) for base in bases]
+            return Batched(partial(refitted, fits), size, 3e-9 * n * len(bases))
+        size, fused = (
+            max(size, tile_size(n, 1024, 2**20 if asked else 2**17)),
+            [RowRefits(b, units, asked) for b in bases],
+        )
+        return Batched(partial(refitted, fused), size, 1.5e-9 * n * len(bases))
 
     def under_null(self, j: int, value: float = 0.0) -> BaseFit:
         """The fit with coefficient j held at `value`, whose design reports its excess over that."""
@@ -330,22 +349,17 @@ class LinearEstimator(Estimator):
                 "or drop the terms that tell them apart."
             )
 
-    def _from_sums(self, function: Callable[[Any], Any]) -> bool:
-        """Whether `function` of a fit leaves its residuals alone."""
-        assert self.whitening is not None
-        identity = pack(np.eye(len(self.whitening.start) + 1))[None] * self.whitening.weight
-        return manages(function, self.whitening.fit(identity, np.ones(1)))
-
     def _of_drawn(self, whitening: Whitening) -> Batched | None:
         """The way from a tile of draws by each resample's own whitened columns."""
-        weighted, clustered = self.raw.root is not None, self.dataset.clusters is not None
-        fit_of = partial(DrawnFit, whitening, weighted=weighted, clustered=clustered)
-        if not all(manages(f, fit_of(self.matrix.T[None])) for f in self.functions):
+        asked = self.asked_by(*self.functions)
+        if "robust_errors" in asked and self.dataset.clusters is not None:
+            return None
+        if "explained" in asked and (self.raw.root is not None or not self.coordinates.constant):
             return None
 
         def of_tile(tile: Draw) -> np.ndarray:
-            fit = fit_of(self.tile_matrix(tile).swapaxes(1, 2))
-            return _trusted(fit, self.outputs((fit,), tile.count))
+            fit = DrawnFit(whitening, self.tile_matrix(tile).mT)
+            return fit.trusted(self.outputs((fit,), tile.count))
 
         return Batched(of_tile, tile_size(self.matrix.size), checked=True)
 
@@ -359,13 +373,24 @@ class LinearEstimator(Estimator):
         check_magnitude(spread, 2 if self.of_coefficients else 4, name)
 
 
+class _Watched:
+    """A fit that notes which of its attributes are asked for."""
+
+    def __init__(self, fit: FixedFit) -> None:
+        self.fit, self.asked = fit, set[str]()
+
+    def __getattr__(self, name: str) -> Any:
+        self.asked.add(name)
+        return getattr(self.fit, name)
+
+
 def _only_picks_coefficients(form: Linear) -> bool:
     """Whether the form's `finish` is `lambda fit: fit.coefficients`, however that is spelt."""
     if form.standard_error not in (None, _robust_errors) or not np.array_equal(
         form.tested, "slopes"
     ):
         return False
-    probe = ClusterFit(np.ones((1, 1)), np.ones((1, 1)))
+    probe = SimpleNamespace(coefficients=np.ones((1, 1)))
     with suppress(Exception), np.errstate(all="ignore"):
         return form.finish(probe) is probe.coefficients  # type: ignore[misc]
     return False
@@ -379,11 +404,7 @@ def _robust_errors(fit: Fit) -> np.ndarray:
     return fit.robust_errors
 
 
-def _trusted(fit: SummedFit, outputs: np.ndarray) -> np.ndarray:
-    return np.where(fit.suspect[:, None], np.nan, outputs)
-
-
-def _refitted(outputs: Outputs, fits: list[Callable[..., Any]], tile: np.ndarray) -> np.ndarray:
+def _refitted(outputs: Outputs, fits: Sequence[Callable[..., Any]], tile: np.ndarray) -> np.ndarray:
     """One fit gives all the outputs, or each of several gives one value, under its own null."""
     if len(fits) == 1:
         return outputs((fits[0](tile),), len(tile))
@@ -401,14 +422,8 @@ def _weighted_fits(
     fit = whitening.fit(pack(scaled @ scaled.swapaxes(1, 2)), weights.sum(axis=1))
     values = outputs.values.many(outputs.functions[0](fit), len(weights))
     if len(outputs.functions) == 1:
-        return _trusted(fit, values)
+        return fit.trusted(values)
     if units.clusters is None:
-        errors = sandwich.standard_errors(fit.row_influence(columns, hc3=True), weights)
-    else:
-        scores = columns[:-1] * (fit.residual_weights @ columns)[:, None]
-        influence = fit.influence(
-            sandwich.by_cluster(scores, units.clusters.codes[drawn], units.count)
-        )
-        factor = sandwich.cluster_factor(counts.sum(axis=1), fit.n, fit.rank)
-        errors = sandwich.standard_errors(influence, counts) * factor[:, None]
-    return _trusted(fit, np.hstack([values, errors]))
+        return fit.trusted(values, fit.hc3_errors(columns, weights))
+    scores = fit.scores(columns, units.clusters.codes[drawn], units.count)
+    return fit.trusted(values, fit.cr1_errors(scores, counts))

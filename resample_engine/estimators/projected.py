@@ -12,7 +12,6 @@ cross-products, in the first of these ways that applies.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
@@ -32,16 +31,15 @@ from ..kernels.least_squares import labelled_products, products
 from ..linalg import sandwich
 from ..linalg.conditioning import Coordinates, Regression
 from ..linalg.effects import Effects
-from ..linalg.fixed import FixedFit
+from ..linalg.fixed import MAX_NUMBERS, FixedFit
 from ..linalg.instruments import null_regression, strength
 from ..linalg.packed import pack
-from ..linalg.projected import MAX_NUMBERS, ProjectedDesign, ProjectedRows
-from ..linalg.stages import StagedFit, Stages
+from ..linalg.projected import ProjectedDesign, ProjectedRows
+from ..linalg.stages import Stages
 from ..tiles import tile_size
 from .base import Batched
-from .linear import LinearEstimator, read_regression
-from .reducer import MOST_PRODUCTS, Influence, Reducer, checked_matrix
-from .values import Arguments, Outputs
+from .linear import LinearEstimator, LinearReducer, read_regression
+from .reducer import checked_matrix
 
 SHORT_PANEL = 10
 """With fewer rows than this for each absorbed level, drawing rows is off by 5% or more."""
@@ -60,37 +58,17 @@ def read_instruments(form: Projected, table: Table) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class StagesReducer(Reducer):
+class StagesReducer(LinearReducer):
     """Sums of the cross-products of two-stage least squares, where no effect is absorbed."""
 
     form: Projected
-    stages: Stages
-    of_design: Coordinates
+    whitening: Stages
     of_instruments: Coordinates
-
-    @property
-    def too_wide(self) -> bool:
-        return self.width > MOST_PRODUCTS
 
     def read(self, table: Table) -> np.ndarray:
         raw = read_regression(self.form, table)
-        rows = self.of_design(raw)
         z = self.of_instruments(replace(raw, x=read_instruments(self.form, table))).x
-        return self.stages.whiten(rows.x, rows.y, z)
-
-    def features(self, matrix: np.ndarray) -> np.ndarray:
-        return products(matrix)
-
-    def arguments(self, sums: np.ndarray, n: np.ndarray) -> tuple[Arguments, np.ndarray]:
-        fit = self.stages.fit(sums[:, 0], n[:, 0])
-        return (fit,), fit.suspect
-
-    def influence(self, outputs: Outputs, terms: np.ndarray) -> Influence:
-        def effects(sums: np.ndarray, n: np.ndarray) -> np.ndarray:
-            factor = sandwich.residual_factor(n, len(self.stages.regressors))[..., None]
-            return self.stages.fit(sums[:, 0], n[:, 0]).influence(terms[:, 0, :-1]) * factor
-
-        return effects
+        return self.whitening.whiten(self.whitening.coordinates(raw), z)
 
 
 class ProjectedEstimator(LinearEstimator):
@@ -160,39 +138,37 @@ class ProjectedEstimator(LinearEstimator):
     def stages(self) -> Stages | None:
         """The way from cross-products to the values, if those are coefficients."""
         solved = self.of_coefficients and self.design.factored.rank
-        return Stages.of(self.design, self.fit) if solved else None
+        return Stages.of_projected(self.design, self.fit) if solved else None
 
     @cached_property
     def matrix(self) -> np.ndarray:
         assert self.stages is not None
-        rows = self.design.demeaned
-        return self.stages.whiten(rows.x, rows.y, rows.z)
+        return self.stages.whiten(self.design.demeaned, self.design.demeaned.z)
 
     @cached_property
     def reducer(self) -> StagesReducer | None:  # type: ignore[override]
         if self.stages is None or self.rows.effects is not None or self.rows.z is None:
             return None
-        width = self.stages.width * (self.stages.width + 1) // 2
-        return StagesReducer(self.form, width, self.stages, self.coordinates, self._instruments)
-
-    def _from_sums(self, function: Callable[[Any], Any]) -> bool:
-        return False
+        return StagesReducer(self.form, self.stages.width, self.stages, True, self._instruments)
 
     def of_weights(self, units: Units) -> Batched | None:
         effects, stages, n = self.rows.effects, self.stages, len(self.rows)
-        if stages is None:
-            return None
-        parameters = None
-        if self.gives_standard_errors:
-            parameters = self.design.cluster_counts.parameters if units.clusters else 0
+        if stages is None or effects is None:
+            return super().of_weights(units)
+        errors = self.gives_standard_errors
+        if errors and units.clusters is not None:
+            absorbed = self.design.cluster_counts.parameters - self.design.factored.rank
+            stages = replace(stages, absorbed=absorbed)
         if units.clusters is not None and (sums := self._cluster_sums) is not None:
-            numbers = sums[0].width ** 2 * (1 + len(stages.report) * self.gives_standard_errors)
-            size = tile_size(max(units.count * len(stages.report), numbers), 1024, 2**18)
-            return Batched(partial(_by_clusters, *sums, parameters), size, checked=True)
+            stages = replace(stages, dummies=self._dummies)
+            products = stages.by_residual(sums) if errors else None
+            numbers = stages.columns * max(stages.columns, units.count * errors)
+            of_tile = partial(_by_clusters, stages, sums, units.clusters.sizes * 1.0, products)
+            return Batched(of_tile, tile_size(max(units.count, numbers), 1024, 2**18), checked=True)
         root = self.design.ones
         columns = np.ascontiguousarray(self.matrix.T / np.where(root > 0, root, 1))
-        of_tile = partial(_by_rows, stages, effects, columns, root**2, units, parameters)
-        size = tile_size(columns.size // 4, effects.side_by_side if effects else 8, 2**22)
+        of_tile = partial(_by_demeaning, stages, effects, columns, root, units, errors=errors)
+        size = tile_size(columns.size // 4, effects.side_by_side, 2**22)
         return Batched(of_tile, size, 1e-8 * n * len(columns), checked=True)
 
     def of_deletions(self, draws: Deletions) -> Batched | None:
@@ -201,10 +177,14 @@ class ProjectedEstimator(LinearEstimator):
         if effects is None or stages is None or type(draws) is not Deletions:
             return None
         if draws.units.clusters is not None:
-            if (found := self._cluster_sums) is None:
+            if (sums := self._cluster_sums) is None:
                 return None
-            stages, sums, sizes = found
-            total, own, left = sums.sum(axis=0), sums.__getitem__, n - sizes
+            stages = replace(stages, dummies=self._dummies)
+            total, own, left = (
+                sums.sum(axis=0),
+                sums.__getitem__,
+                n - draws.units.clusters.sizes * 1.0,
+            )
         elif effects.exact_leverage or n > MOST_REFITS:
             inflation = sandwich.inflation(effects.leverage(self.design.ones**2))
             rows = self.matrix * np.sqrt(inflation)[:, None]
@@ -213,73 +193,61 @@ class ProjectedEstimator(LinearEstimator):
         else:
             return None
         of_units = partial(_by_deleting, stages, total, own, left)
-        return Batched(of_units, tile_size(stages.width**2, 1024, 2**18), checked=True)
+        return Batched(of_units, tile_size(stages.columns**2, 1024, 2**18), checked=True)
+
+    @property
+    def _dummies(self) -> int:
+        assert self.design.crossing is not None
+        return self.design.crossing.shape[1]
 
     @cached_property
-    def _cluster_sums(self) -> tuple[Stages, np.ndarray, np.ndarray] | None:
-        """The stages with the dummies that cross the clusters, and each cluster's sums and size."""
+    def _cluster_sums(self) -> np.ndarray | None:
+        """Each cluster's cross-products, of the dummies that cross the clusters and of `matrix`."""
         clusters, dummies = self.dataset.clusters, self.design.crossing
-        assert clusters is not None and self.stages is not None
+        assert clusters is not None
         if dummies is None:
             return None
-        stages = replace(self.stages, dummies=dummies.shape[1])
-        if clusters.count * stages.width**2 > 2 * MAX_NUMBERS:
-            return None
         columns = np.ascontiguousarray(np.hstack([dummies, self.matrix]))
-        sums = labelled_products(columns, clusters.codes, clusters.count)
-        return stages, sums, clusters.sizes.astype(float)
-
-
-def _trusted(fit: StagedFit, *outputs: np.ndarray) -> np.ndarray:
-    return np.where(fit.suspect[:, None], np.nan, np.hstack(outputs))
+        if clusters.count * columns.shape[1] ** 2 > 2 * MAX_NUMBERS:
+            return None
+        return labelled_products(columns, clusters.codes, clusters.count)
 
 
 @np.errstate(all="ignore")
 def _by_clusters(
-    stages: Stages, sums: np.ndarray, sizes: np.ndarray, parameters: int | None, counts: np.ndarray
+    stages: Stages, sums: np.ndarray, sizes: np.ndarray, products: Any, counts: np.ndarray
 ) -> np.ndarray:
-    """Return the coefficients under `counts`, and with a count of `parameters`, CR1 errors."""
-    fit = stages.fit(counts @ sums, n := counts @ sizes)
-    if parameters is None:
-        return _trusted(fit, fit.coefficients)
-    factor = sandwich.cluster_factor(counts.sum(axis=1), n, parameters)[:, None]
-    errors = sandwich.standard_errors(fit.influence(sums), counts) * factor
-    return _trusted(fit, fit.coefficients, errors)
+    """Return the coefficients under `counts`, and with the clusters' `products`, CR1 errors."""
+    fit = stages.fit(counts @ sums, counts @ sizes)
+    if products is None:
+        return fit.trusted(fit.coefficients)
+    return fit.trusted(fit.coefficients, fit.cr1_errors(fit.cluster_scores(products), counts))
 
 
 @np.errstate(all="ignore")
-def _by_rows(
+def _by_demeaning(
     stages: Stages,
-    effects: Effects | None,
+    effects: Effects,
     columns: np.ndarray,
-    own_weights: np.ndarray,
+    root: np.ndarray,
     units: Units,
-    parameters: int | None,
     tile: np.ndarray,
+    *,
+    errors: bool,
 ) -> np.ndarray:
     """Return the same from the rows, which are demeaned again. Without clusters, errors are HC3."""
     counts = units.on_rows(tile)
-    weights, n = counts * own_weights, counts.sum(axis=1)
-    if effects is None:
-        fit = stages.fit(pack(columns * weights[:, None] @ columns.T), n)
-    else:
-        columns = effects.demean_tile(columns, by_row := np.ascontiguousarray(weights.T))
-        fit = stages.fit(side_by_side_products(columns, by_row).T, n)
-    if parameters is None:
-        return _trusted(fit, fit.coefficients)
-    if effects is not None:
-        columns = np.ascontiguousarray(columns.transpose(2, 0, 1))
-    directions, orthonormal = (each @ columns for each in fit.directions)
-    influence = directions * (fit.residual[:, None] @ columns * own_weights)
+    weights = np.ascontiguousarray((counts * root**2).T)
+    columns = effects.demean_tile(columns, weights)
+    fit = stages.fit(side_by_side_products(columns, weights).T, counts.sum(axis=1))
+    if not errors:
+        return fit.trusted(fit.coefficients)
+    columns = np.multiply(columns.transpose(2, 0, 1), root, order="C")
     if units.clusters is not None:
-        influence = sandwich.by_cluster(influence, units.clusters.codes, units.count)
-        influence *= sandwich.cluster_factor(tile.sum(axis=1), n, parameters)[:, None, None]
-    else:
-        leverage = np.einsum("bjn,bjn->bn", orthonormal, orthonormal) * own_weights
-        if effects is not None:
-            leverage += [effects.leverage(each) for each in weights] / np.where(counts, counts, 1)
-        influence *= sandwich.inflation(leverage)[:, None]
-    return _trusted(fit, fit.coefficients, sandwich.standard_errors(influence, tile))
+        scores = fit.scores(columns, units.clusters.codes, units.count)
+        return fit.trusted(fit.coefficients, fit.cr1_errors(scores, tile))
+    leverage = [effects.leverage(each) for each in weights.T] / np.where(counts, counts, 1)
+    return fit.trusted(fit.coefficients, fit.hc3_errors(columns, tile, leverage))
 
 
 def _products_of(rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -290,4 +258,4 @@ def _by_deleting(
     stages: Stages, total: np.ndarray, own: Any, left: np.ndarray, chosen: np.ndarray
 ) -> np.ndarray:
     fit = stages.fit(total - own(chosen), left[chosen])
-    return _trusted(fit, fit.coefficients)
+    return fit.trusted(fit.coefficients)

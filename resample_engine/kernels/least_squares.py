@@ -7,8 +7,21 @@ import math
 
 import numpy as np
 
-from ..compiling import Integers, Matrix, Output, Stack, Vector, helper, kernel, summing
+from ..compiling import (
+    IntegerMatrix,
+    Integers,
+    Matrix,
+    Output,
+    Stack,
+    Vector,
+    helper,
+    kernel,
+    summing,
+)
 from .weights import add_up
+
+_STRIP, _HEIGHT = 512, 32
+"""So many rows of so many replicates make a product that stays in the cache."""
 
 
 @summing
@@ -31,37 +44,27 @@ def _dot(a: np.ndarray, i: int, b: np.ndarray, j: int, size: int) -> float:
 
 
 def products(columns: np.ndarray) -> np.ndarray:
-    """Each row's packed cross-products."""
+    """Return each row's packed cross-products."""
+    return labelled_products(columns, np.arange(len(columns)), len(columns))
+
+
+def labelled_products(columns: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """Return the packed cross-products summed by label, without storing each row's."""
     width = columns.shape[1]
-    # Made here because NumPy, unlike Numba, asks for huge pages.
-    out = np.empty((len(columns), width * (width + 1) // 2))
-    _fill_products(columns, out)
+    # The result is made here because NumPy, unlike Numba, asks for huge pages.
+    out = np.zeros((count, width * (width + 1) // 2))
+    _add_products(columns, labels, out)
     return out
 
 
 @kernel
-def _fill_products(columns: Matrix, out: Output) -> None:
-    width = columns.shape[1]
-    for i in range(len(columns)):
-        at = np.uint64(0)
-        for a in range(width):
-            for b in range(a + 1):
-                out[i, at] = columns[i, a] * columns[i, b]
-                at += np.uint64(1)
-
-
-@kernel
-def labelled_products(columns: Matrix, labels: Integers, count: int) -> np.ndarray:
-    """Packed cross-products summed by label, without storing each row's."""
-    width = columns.shape[1]
-    out = np.zeros((count, width * (width + 1) // 2))
+def _add_products(columns: Matrix, labels: Integers, out: Output) -> None:
     for i in range(len(columns)):
         label, at = np.uint64(labels[i]), np.uint64(0)
-        for a in range(width):
+        for a in range(columns.shape[1]):
             for b in range(a + 1):
                 out[label, at] += columns[i, a] * columns[i, b]
                 at += np.uint64(1)
-    return out
 
 
 @helper
@@ -172,22 +175,74 @@ def independent_rows(rows: Matrix, tolerance: float) -> np.ndarray:
     return independent
 
 
-@summing
-def _weighted_squares(values: np.ndarray, weights: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i] * values[i] * weights[i]
-    return total
+@kernel
+def cluster_products(columns: Matrix, factors: Matrix, codes: Integers, count: int) -> np.ndarray:
+    """Return k × m × clusters: the sums of m × n `columns` times each of k × n `factors`."""
+    out = np.zeros((len(factors), len(columns), count))
+    for j in range(len(factors)):
+        for c in range(len(columns)):
+            for i in range(len(codes)):
+                out[j, c, np.uint64(codes[i])] += factors[j, i] * columns[c, i]
+    return out
 
 
 @kernel
-def squares_by(rows: Matrix, weights: Matrix) -> np.ndarray:
-    """(rows * rows) @ weights.T, without the temporary."""
-    out = np.empty((len(rows), len(weights)))
-    for b in range(len(rows)):
-        for j in range(len(weights)):
-            out[b, j] = _weighted_squares(rows[b], weights[j])
-    return out
+def refit(
+    q: Matrix, residuals: Vector, rows: IntegerMatrix, multipliers: Matrix, weights: Matrix
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit new noise on the orthonormal columns `q`, without keeping the noise or its residuals.
+
+    A replicate's noise is `residuals` at its row of `rows`, or times its row of `multipliers`. The
+    other of those two has no rows. Return the effects of the noise, and the sums of its squared
+    residuals under each row of `weights`.
+    """
+    count, (n, rank) = len(rows) + len(multipliers), q.shape
+    effects, squares = np.zeros((count, rank)), np.zeros((count, len(weights)))
+    noise, work = np.empty(min(count, _HEIGHT) * n), np.empty(_HEIGHT * _STRIP)
+    for first in range(0, count, _HEIGHT):
+        own = effects[first : first + _HEIGHT]
+        height, product = len(own), np.empty(own.shape)
+        for low in range(0, n, _STRIP):
+            high = min(low + _STRIP, n)
+            strip = noise[height * low : height * high].reshape(height, high - low)
+            for b in range(height):
+                if len(rows):
+                    _take(residuals, rows[first + b, low:high], strip[b])
+                else:
+                    _multiply(residuals[low:high], multipliers[first + b, low:high], strip[b])
+            np.dot(strip, q[low:high], product)
+            for b in range(height):
+                for c in range(rank):
+                    own[b, c] += product[b, c]
+        for low in range(0, n if len(weights) else 0, _STRIP):
+            high = min(low + _STRIP, n)
+            strip = noise[height * low : height * high].reshape(height, high - low)
+            fitted = np.dot(own, q[low:high].T, work[: strip.size].reshape(strip.shape))
+            for b in range(height):
+                for j in range(len(weights)):
+                    squares[first + b, j] += _distance(strip[b], fitted[b], weights[j, low:high])
+    return effects, squares
+
+
+@helper
+def _take(values: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = values[np.uint64(rows[i])]
+
+
+@helper
+def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = a[i] * b[i]
+
+
+@summing
+def _distance(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
+    """Return the weighted sum of squared differences."""
+    total = 0.0
+    for i in range(len(a)):
+        total += (a[i] - b[i]) * (a[i] - b[i]) * weights[i]
+    return total
 
 
 @kernel

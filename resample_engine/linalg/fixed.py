@@ -9,18 +9,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 
 from ..caching import cached_property
 from ..data.columns import Labels
-from ..kernels.least_squares import centred, labelled_products, squares_by, subtract_from
+from ..errors import InputError
+from ..kernels.least_squares import centred, subtract_from
 from .conditioning import Coordinates, Regression
-from .packed import unpack
 from .qr import Factored
 from .sandwich import by_cluster, cluster_factor, inflation, standard_errors
 from .tolerances import FULL_LEVERAGE, ROUNDING, SINGULAR
+
+MAX_NUMBERS = 2**25
+"""The most numbers in dummies, or in the clusters' sums, that a shortcut may hold."""
 
 
 def squares(rows: np.ndarray) -> np.ndarray:
@@ -107,8 +110,13 @@ class FixedDesign:
         """The columns that the effects multiply, to give what residuals are taken from."""
         return self.q
 
-    def within(self, responses: np.ndarray) -> np.ndarray:
-        """B × n `responses`, less any part that the design absorbs."""
+    @property
+    def is_projected(self) -> bool:
+        """Whether the residuals are other than what `q` leaves of a response."""
+        return False
+
+    def within(self, responses: np.ndarray, *, exact: bool = False) -> np.ndarray:
+        """Return B × n `responses`, less any part that the design absorbs."""
         return responses
 
     def fitted(self, effects: np.ndarray) -> np.ndarray:
@@ -133,14 +141,10 @@ class FixedDesign:
         assert self.clusters is not None
         return float(cluster_factor(self.clusters.count, self.n, self.rank))
 
-    def cluster_sums(self, bases: list[Any]) -> list[ClusterSums] | None:
-        """The sums for each base's `design` and `residuals`, unless they are too many."""
-        assert self.clusters is not None
-        codes, count, rank = self.clusters.codes, self.clusters.count, self.factored.rank
-        if count * rank**2 >= 2**24:
-            return None
-        grams = unpack(labelled_products(np.ascontiguousarray(self.q), codes, count), rank)
-        return [ClusterSums.of(base.design, base.residuals, grams) for base in bases]
+    @property
+    def crossing_levels(self) -> int:
+        """The number of levels of any absorbed factors that are not nested in the clusters."""
+        return 0
 
     @property
     def across_clusters(self) -> np.ndarray:
@@ -208,33 +212,35 @@ class FixedDesign:
         level, lengths = self._rounding_scales
         return (np.sqrt(squares(effects)) + level)[:, None] * lengths
 
+    def is_perfect(self, effects: np.ndarray, rss: np.ndarray) -> np.ndarray:
+        """Return whether the residuals of each of B fits are no more than rounding error."""
+        size = squares(effects) + (0.02 * self.coordinates.level) ** 2 * self.total_weight
+        return rss <= ROUNDING**2 * size
+
     @cached_property
     def _rounding_scales(self) -> tuple[float, np.ndarray]:
         level = 0.05 * abs(self.coordinates.level) * self.ones.max()
         return level, ROUNDING * np.sqrt(squares(self.loadings))
 
 
-class FixedFit(ClassicalErrors):
-    """A `Fit` of the responses q @ base + errors, for each row of `errors`."""
+class EffectsFit(ClassicalErrors):
+    """The part of a `Fit` that follows from its effects, B × rank.
 
-    has_copies = False
-    """Whether the rows were resampled, so that several clusters may be copies of one."""
+    Whoever finds the effects without the residuals may supply `rss` and `robust_errors` too.
+    """
 
-    def __init__(
-        self, design: FixedDesign, errors: np.ndarray, base: np.ndarray | float = 0.0
-    ) -> None:
-        self.design, self.loadings = design, design.loadings
-        self._errors, self._moved = np.ascontiguousarray(errors), np.dot(errors, design.q)
-        self.effects = self._moved + base
-        self.n = np.full(len(errors), design.n)
+    robust_errors: np.ndarray
 
-    def only(self, chosen: list[int], less: Any) -> FixedFit:
-        """The same fits, reporting the `chosen` coefficients `less` some amounts."""
-        return FixedFit(self.design.only(chosen, less), self._errors, self.effects - self._moved)
+    def __init__(self, design: FixedDesign, effects: np.ndarray) -> None:
+        self.design, self.effects, self.loadings = design, effects, design.loadings
+
+    @property
+    def n(self) -> np.ndarray:  # type: ignore[override]
+        return np.full(len(self.effects), self.design.n)
 
     @property
     def rank(self) -> np.ndarray:  # type: ignore[override]
-        return np.full(len(self.n), self.design.rank)
+        return np.full(len(self.effects), self.design.rank)
 
     @property
     def intercept(self) -> int:
@@ -245,25 +251,46 @@ class FixedFit(ClassicalErrors):
         return self.design.coefficients(self.effects)
 
     @property
+    def ess(self) -> np.ndarray:
+        constant = self.design.constant_effects
+        return squares(self.effects - np.outer(self.effects @ constant, constant))
+
+    def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:
+        basis = self.design.with_constant
+        return explained_share(values, lambda rows: np.dot(rows, basis)), basis.shape[1] - 1
+
+
+class FixedFit(EffectsFit):
+    """A `Fit` of the responses q @ base + errors, for each row of `errors`."""
+
+    has_copies = False
+    """Whether the rows were resampled, so that several clusters may be copies of one."""
+
+    def __init__(
+        self, design: FixedDesign, errors: np.ndarray, base: np.ndarray | float = 0.0
+    ) -> None:
+        self._errors, self._moved = np.ascontiguousarray(errors), np.dot(errors, design.q)
+        super().__init__(design, self._moved + base)
+
+    def only(self, chosen: list[int], less: Any) -> FixedFit:
+        """The same fits, reporting the `chosen` coefficients `less` some amounts."""
+        return FixedFit(self.design.only(chosen, less), self._errors, self.effects - self._moved)
+
+    @property
     def residuals(self) -> np.ndarray:
         if self.design.counts is not None:
-            raise RowsNeeded
+            raise InputError("A fit to rows with fractional weights has no single residuals.")
         return self._residuals[0]
 
     @property
     def rss(self) -> np.ndarray:  # type: ignore[override]
         return self._residuals[1]
 
-    @property
-    def ess(self) -> np.ndarray:
-        constant = self.design.constant_effects
-        return squares(self.effects - np.outer(self.effects @ constant, constant))
-
     @cached_property
-    def robust_errors(self) -> np.ndarray:
+    def robust_errors(self) -> np.ndarray:  # type: ignore[override]
         design, residuals = self.design, self._residuals[0]
         if design.clusters is None:
-            return np.sqrt(squares_by(residuals, design.hc3))
+            return np.sqrt(np.dot(residuals * residuals, design.hc3.T))
         codes, count = design.clusters.codes, design.clusters.count
         counts = None
         if design.counts is not None:  # A cluster's rows are scaled by the root of its count.
@@ -280,86 +307,10 @@ class FixedFit(ClassicalErrors):
             errors[vanishing & (self.has_copies or design.rests_on_lone)] = np.nan
         return errors
 
-    def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:
-        basis = self.design.with_constant
-        return explained_share(values, lambda rows: np.dot(rows, basis)), basis.shape[1] - 1
-
     @cached_property
     def _residuals(self) -> tuple[np.ndarray, np.ndarray]:
         residuals = np.dot(self._moved, self.design.regressors.T)
         rss = subtract_from(self.design.within(self._errors), residuals)
-        level = self.design.coordinates.level
-        size = squares(self.effects) + (0.02 * level) ** 2 * self.design.total_weight
-        perfect = rss <= ROUNDING**2 * size
-        if perfect.any():
+        if (perfect := self.design.is_perfect(self.effects, rss)).any():
             residuals[perfect], rss[perfect] = 0, 0
         return residuals, rss
-
-
-class RowsNeeded(Exception):
-    """A `finish` asked for what only the rows of a resample can give."""
-
-
-def manages(function: Callable[[Any], Any], fit: object) -> bool:
-    """Whether `function` asks `fit` for nothing that it lacks."""
-    try:
-        with np.errstate(all="ignore"):
-            function(fit)
-    except RowsNeeded:
-        return False
-    return True
-
-
-class ClusterFit:
-    """The part of a `Fit` that follows from the clusters' sums. Anything else needs the rows."""
-
-    def __init__(self, coefficients: np.ndarray, robust_errors: np.ndarray) -> None:
-        self.coefficients, self.robust_errors = coefficients, robust_errors
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(name) if name.startswith("_") else RowsNeeded
-
-
-@dataclass(frozen=True, eq=False)
-class ClusterSums:
-    """Wild fits by cluster from a few sums of each, at a cost that does not grow with the rows.
-
-    With an orthonormal design Q, cluster g's residuals e_g have the effects u_g = Q_g' e_g. Under
-    multipliers v, the fit's effects move by m = Σ v_g u_g, and the cluster's new residuals are
-    v_g e_g - Q_g m. Its influence on coefficient j, whose loadings are l_j, is then
-    v_g l_j'u_g - l_j' Q_g'Q_g m. So u_g and Q_g'Q_g l_j are all that is needed of its rows.
-
-    Attributes
-    ----------
-    effects
-        clusters × rank: the effects of each cluster's residuals. Further columns may follow, for
-        what the design absorbs.
-    overlap
-        k × rank × clusters: how a change of effects changes each cluster's scores.
-    """
-
-    design: FixedDesign
-    effects: np.ndarray
-    overlap: np.ndarray
-
-    @classmethod
-    def of(cls, design: FixedDesign, residuals: np.ndarray, grams: np.ndarray) -> ClusterSums:
-        """`grams` holds each cluster's q.T @ q."""
-        assert design.clusters is not None
-        codes, count = design.clusters.codes, design.clusters.count
-        effects = np.ascontiguousarray(by_cluster(design.q.T * residuals, codes, count).T)
-        return cls(design, effects, np.ascontiguousarray((grams @ design.loadings.T).T))
-
-    def fit(self, multipliers: np.ndarray, base: np.ndarray) -> ClusterFit:
-        """The coefficients and their CR1 errors, for B × clusters multipliers."""
-        design, moved = self.design, multipliers @ self.effects
-        rank = design.factored.rank
-        own = design.loadings @ self.effects[:, :rank].T
-        each = [
-            standard_errors(multipliers * own[j] - moved @ o) for j, o in enumerate(self.overlap)
-        ]
-        errors = np.transpose(each) * design.cluster_factor
-        effects = moved[:, :rank] + base
-        return ClusterFit(
-            design.coefficients(effects), errors * (errors > design.rounding(effects))
-        )

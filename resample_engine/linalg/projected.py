@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -19,9 +19,9 @@ from ..data.columns import Labels
 from ..errors import InputError
 from .conditioning import Coordinates, Regression
 from .effects import Counts, Effects
-from .fixed import ClusterSums, FixedDesign, squares
+from .fixed import MAX_NUMBERS, FixedDesign, squares
 from .qr import Factored
-from .sandwich import by_cluster, cluster_factor
+from .sandwich import cluster_factor
 from .tolerances import COLLINEAR, FULL_LEVERAGE, ROUNDING
 
 DEMEANED = 100 * COLLINEAR
@@ -30,9 +30,6 @@ connected, it leaves errors of about 1e-11."""
 
 MAX_DUMMIES = 200
 """With more levels than this, demeaning each replicate is about as quick as fitting dummies."""
-
-MAX_NUMBERS = 2**25
-"""The most numbers in the dummies, or in the clusters' sums, that a shortcut may hold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +123,12 @@ class ProjectedDesign(FixedDesign):
     def regressors(self) -> np.ndarray:
         return self.q if self.instruments is None else self.demeaned.x @ self.factored.inverse
 
-    def within(self, responses: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(self.rows.within(responses.T, exact=False).T)
+    @property
+    def is_projected(self) -> bool:
+        return self.instruments is not None or self.rows.effects is not None
+
+    def within(self, responses: np.ndarray, *, exact: bool = False) -> np.ndarray:
+        return np.ascontiguousarray(self.rows.within(responses.T, exact=exact).T)
 
     def fitted(self, effects: np.ndarray) -> np.ndarray:
         return self.regressors @ effects + (self.rows.y - self.demeaned.y)
@@ -172,13 +173,12 @@ class ProjectedDesign(FixedDesign):
 
         Such a unit still holds much of that column, so only the few that hold most are tried.
         """
-        if (effects := self.rows.effects) is None:
+        if self.rows.effects is None:
             return super().lone
         codes = np.arange(len(self.q)) if self.clusters is None else self.clusters.codes
         held, found = np.bincount(codes, squares(self.q)), []
         for code in np.flatnonzero(held > 0.1):
-            root = self.ones * (codes != code)
-            rest = replace(self.rows, root=root, effects=effects)
+            rest = replace(self.rows, root=self.ones * (codes != code))
             left = rest.within(self.q * (codes != code)[:, None], exact=False)
             sizes, axes = np.linalg.eigh(left.T @ left)
             found.append(axes.T[sizes < FULL_LEVERAGE])
@@ -191,39 +191,6 @@ class ProjectedDesign(FixedDesign):
             "effects nor instruments. Make a term of each effect, as in 'y ~ x + C(g)'."
         )
 
-    def cluster_sums(self, bases: list[Any]) -> list[ClusterSums] | None:
-        """Effects that cross the clusters are fitted again, so they move the clusters' scores too.
-
-        With few levels, their dummies join the design. Otherwise each cluster's residuals are
-        demeaned on their own, which makes the cluster's multiplier one more coordinate.
-        """
-        assert self.clusters is not None
-        codes, count, levels = self.clusters.codes, self.clusters.count, self.crossing_levels
-        by_dummies = levels < count and self.crossing is not None
-        numbers = count * (self.factored.rank + (levels if by_dummies else count))
-        # A number in a product of matrices costs about a hundredth of demeaning a row.
-        if numbers * len(self.loadings) > MAX_NUMBERS or numbers > 100 * len(codes):
-            return None
-        basis = self.across_clusters[:, self.factored.rank :] if by_dummies else self.q[:, :0]
-
-        def sums(columns: np.ndarray, factors: np.ndarray) -> np.ndarray:
-            """Return for each row of `factors`, each column's products with it by cluster."""
-            return np.array([by_cluster(columns.T * row, codes, count) for row in factors])
-
-        found = []
-        for base in bases:
-            design, residuals = base.design, base.residuals
-            effects = sums(np.hstack([design.q, basis]), residuals[None])[0].T
-            overlap = [sums(np.hstack([design.regressors, basis]), design.directions)]
-            if not by_dummies:
-                effects = np.hstack([effects, np.eye(count)])
-                for start in range(0, count, step := self.rows.effects.side_by_side):  # type: ignore[union-attr]
-                    own = np.arange(start, min(start + step, count)) == codes[:, None]
-                    apart = residuals[:, None] * own
-                    overlap.append(sums(apart - self.rows.within(apart), design.directions))
-            found.append(ClusterSums(design, effects, np.concatenate(overlap, axis=1)))
-        return found
-
     @cached_property
     def across_clusters(self) -> np.ndarray:
         if self.crossing is None or not self.crossing.size:
@@ -232,7 +199,6 @@ class ProjectedDesign(FixedDesign):
 
     @property
     def crossing_levels(self) -> int:
-        """The number of levels of the factors that are not nested in the clusters."""
         effects, nested = self.rows.effects, self.rows.nested
         return 0 if effects is None or nested is None else int(np.dot(effects.sizes, ~nested))
 

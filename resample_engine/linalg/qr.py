@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..caching import cached_property
 from ..kernels.least_squares import cholesky, forward_solve, independent_rows
 from .conditioning import Coordinates, Regression
 from .packed import pack
@@ -65,6 +66,11 @@ class Factored:
     @property
     def rank(self) -> int:
         return self.q.shape[1]
+
+    @cached_property
+    def by_rows(self) -> np.ndarray:
+        """`q` laid out by rows, as the kernels take it."""
+        return np.ascontiguousarray(self.q)
 
     def estimable(self, rows: np.ndarray) -> np.ndarray:
         return estimable(rows, self.null)

@@ -11,51 +11,46 @@ Dummies may come before these columns. The factor then projects them out of all 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..caching import cached_property
-from ..kernels.least_squares import back_solve, cholesky, forward_solve
+from ..kernels.least_squares import back_solve, forward_solve
+from .conditioning import Regression
 from .fixed import FixedFit, squares
 from .packed import pack
 from .projected import DEMEANED, ProjectedDesign
 from .qr import Factored
+from .summed import SummedFit, Whitening, factor
 
 
 @dataclass(frozen=True, eq=False)
-class Stages:
-    """How the whitened columns are made, and how the regressors are made of them.
+class Stages(Whitening):
+    """The whitening of the demeaned instruments and design, side by side.
 
     Attributes
     ----------
-    whitener
-        From the demeaned instruments, design and response, side by side, to the whitened columns.
     instruments
-        How many of those are instruments.
+        How many of the whitened columns are instruments.
     regressors
-        rank × (columns - 1): the regressors as combinations of the columns before the residuals.
-    report, estimate
-        The reported coefficients are estimate + report @ (the regressors' change of coefficients).
+        The regressors, as combinations of the whitened columns before the residuals.
     dummies
         How many dummies come before the whitened columns.
+    absorbed
+        The parameters of the absorbed effects, which CR1's correction counts.
     """
 
-    whitener: np.ndarray
     instruments: int
     regressors: np.ndarray
-    report: np.ndarray
-    estimate: np.ndarray
     dummies: int = 0
+    absorbed: int = 0
 
     @classmethod
-    def of(cls, design: ProjectedDesign, fit: FixedFit) -> Stages:
+    def of_projected(cls, design: ProjectedDesign, fit: FixedFit) -> Stages:
         x, inverse, first = design.demeaned.x, design.factored.inverse, design.instruments
-        root = math.sqrt(len(x))
-        residuals = np.append(-inverse @ fit.effects[0], 1)
-        if first is None:
-            whitener, regressors = np.vstack([inverse, 0 * inverse[:1]]), np.eye(len(inverse.T))
-        else:
+        whitener, regressors, solution = inverse, np.eye(len(inverse.T)), inverse @ fit.effects[0]
+        if first is not None:
             inside = first.q.T @ x
             outside = x - first.q @ inside
             outside *= squares(outside.T) > DEMEANED**2 * squares(x.T)
@@ -64,89 +59,80 @@ class Stages:
                 [
                     [first.inverse, -first.inverse @ inside @ rest.inverse],
                     [np.zeros((len(x.T), first.rank)), rest.inverse],
-                    [np.zeros((1, first.rank + rest.rank))],
                 ]
             )
             regressors = inverse.T @ np.vstack([inside, rest.q.T @ outside]).T
-            residuals = np.append(np.zeros(len(first.inverse)), residuals)
-        whitener = np.column_stack([whitener * root, residuals * bool(fit.rss[0])])
-        count = (first or design.factored).rank
-        return cls(whitener, count, regressors, design.loadings * root, fit.coefficients[0])
+            solution = np.append(np.zeros(len(first.inverse)), solution)
+        return cls(
+            design.coordinates,
+            indicators=0,
+            whitener=whitener * math.sqrt(len(x)),
+            solution=solution,
+            start=fit.effects[0] / math.sqrt(len(x)),
+            report=design.loadings * math.sqrt(len(x)),
+            estimate=fit.coefficients[0],
+            weight=1.0,
+            perfect=not fit.rss[0],
+            instruments=(first or design.factored).rank,
+            regressors=regressors,
+        )
 
     @property
-    def width(self) -> int:
-        """The number of columns."""
-        return self.dummies + self.whitener.shape[1]
+    def columns(self) -> int:
+        return self.dummies + super().columns
 
-    def whiten(self, x: np.ndarray, y: np.ndarray, z: np.ndarray | None) -> np.ndarray:
-        return np.column_stack([x, y] if z is None else [z, x, y]) @ self.whitener
+    def whiten(self, rows: Regression, z: np.ndarray | None = None) -> np.ndarray:
+        out = super().whiten(rows if z is None else replace(rows, x=np.hstack([z, rows.x])))
+        if self.perfect:
+            out[:, -1] = 0
+        return out
 
     def fit(self, packed: np.ndarray, n: np.ndarray) -> StagedFit:
-        """Return the fits of B resamples of `n` rows, from their packed cross-products."""
-        n = np.ascontiguousarray(n)
-        first, suspect = cholesky(np.ascontiguousarray(packed), self.width, self.dummies, n)
-        inside = first[:, self.dummies :, self.dummies : self.dummies + self.instruments]
-        columns = np.concatenate([self.regressors @ inside[:, :-1], inside[:, -1:]], axis=1)
-        products = pack(columns @ columns.mT)
-        # With no spare instruments this stage is fitted exactly, which is no cause for suspicion.
-        products[:, -1] *= 2
-        second, weak = cholesky(np.ascontiguousarray(products), columns.shape[1], 0, n)
-        return StagedFit(self, first, columns[:, :-1], second, suspect | weak)
+        return StagedFit(self, packed, n)
 
 
-@dataclass(frozen=True, eq=False)
-class StagedFit:
-    """The coefficients of B resamples, and their clusters' influence.
+class StagedFit(SummedFit):
+    """The fit of the second stage, whose residuals and influence refer to the columns of the first.
 
     Attributes
     ----------
-    first, second
-        The Cholesky factors of the two stages.
+    first
+        The Cholesky factors of the first stage.
     fitted
         B × rank × instruments: the regressors' coordinates in the orthonormal instruments.
     """
 
-    stages: Stages
-    first: np.ndarray
-    fitted: np.ndarray
-    second: np.ndarray
-    suspect: np.ndarray
+    whitening: Stages
 
-    @cached_property
-    def change(self) -> np.ndarray:
-        return back_solve(self.second, np.ascontiguousarray(self.second[:, -1, :-1]))
+    def __init__(self, stages: Stages, packed: np.ndarray, n: np.ndarray) -> None:
+        lead = stages.dummies
+        self.first, suspect = factor(packed, stages.columns, lead, n)
+        inside = self.first[:, lead:, lead : lead + stages.instruments]
+        self.fitted = stages.regressors @ inside[:, :-1]
+        columns = np.concatenate([self.fitted, inside[:, -1:]], axis=1)
+        products = pack(columns @ columns.mT)
+        # With no spare instruments this stage is fitted exactly, which is no cause for suspicion.
+        products[:, -1] *= 2
+        second, weak = factor(products, columns.shape[1], 0, n)
+        super().__init__(stages, second, suspect | weak, n)
 
     @property
-    def coefficients(self) -> np.ndarray:
-        return self.stages.estimate + self.change @ self.stages.report.T
+    def rank(self) -> np.ndarray:  # type: ignore[override]
+        return super().rank + self.whitening.absorbed
 
-    @cached_property
-    def residual(self) -> np.ndarray:
-        """B × columns: the combination of the columns that is the residual."""
-        stages, lead = self.stages, self.stages.dummies
-        residual = np.zeros((len(self.first), stages.width))
+    @property
+    def residual_weights(self) -> np.ndarray:
+        stages, lead = self.whitening, self.whitening.dummies
+        residual = np.zeros((len(self.first), stages.columns))
         residual[:, lead:-1], residual[:, -1] = -self.change @ stages.regressors, 1
         products = (residual[:, None] @ self.first[:, :, :lead])[:, 0]
         residual[:, :lead] = -back_solve(self.first, products)
         return residual
 
     @cached_property
-    def directions(self) -> tuple[np.ndarray, np.ndarray]:
-        """The combinations of the columns that weigh the response for each coefficient, and those
-        that are the orthonormal fitted regressors: B × k × columns, and B × rank × columns."""
-        stages, lead = self.stages, self.stages.dummies
-        stop = lead + stages.instruments
-        solved = forward_solve(self.second, np.eye(len(stages.regressors)))[0]
-        unmixing = forward_solve(self.first, np.eye(stop))[0].mT[:, lead:]
-        orthonormal = np.zeros((len(self.first), len(stages.regressors), stages.width))
-        orthonormal[..., :stop] = solved.mT @ self.fitted @ unmixing
-        return stages.report @ solved @ orthonormal, orthonormal
-
-    def influence(self, sums: np.ndarray) -> np.ndarray:
-        """Return B × k × clusters, from each cluster's packed cross-products, clusters × products.
-
-        A row's influence is its direction times its residual, so a cluster's is a bilinear form in
-        its cross-products.
-        """
-        form = self.directions[0][..., None] * self.residual[:, None, None]
-        return pack(form + form.mT * (1 - np.eye(self.stages.width))) @ sums.T
+    def inverse_factors(self) -> np.ndarray:
+        stages, lead = self.whitening, self.whitening.dummies
+        wanted = np.eye(lead + stages.instruments, stages.columns - 1)
+        unmixing = forward_solve(self.first, np.eye(len(wanted)))[0].mT[:, lead:] @ wanted
+        second = forward_solve(self.factors, np.eye(len(stages.regressors)))[0].mT
+        return second @ self.fitted @ unmixing

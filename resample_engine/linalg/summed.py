@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from ..caching import cached_property
 from ..kernels.least_squares import back_solve, cholesky, forward_solve
 from .conditioning import Coordinates, Regression
-from .fixed import ClassicalErrors, FixedFit, RowsNeeded, explained_share, squares
-from .packed import pack
-from .sandwich import inflation, standard_errors
+from .fixed import ClassicalErrors, FixedFit, explained_share, squares
+from .packed import pack, unpack
+from .sandwich import by_cluster, cluster_factor, inflation, standard_errors
 from .tolerances import ROUNDING, SINGULAR
 
 
@@ -80,9 +80,14 @@ class Whitening:
         )
 
     @property
+    def columns(self) -> int:
+        """The number of whitened columns, the last of which is the residual."""
+        return self.whitener.shape[1] + 1
+
+    @property
     def width(self) -> int:
-        """The number of cross-products of the whitened design and the residual."""
-        return (len(self.start) + 1) * (len(self.start) + 2) // 2
+        """The number of their cross-products."""
+        return self.columns * (self.columns + 1) // 2
 
     def whiten(self, rows: Regression) -> np.ndarray:
         """n × (rank + 1): the whitened design, and then the residual."""
@@ -95,10 +100,18 @@ class Whitening:
 
     def fit(self, packed: np.ndarray, n: np.ndarray) -> SummedFit:
         """The fits of B resamples of `n` rows, from their packed cross-products."""
-        width, floors = len(self.start) + 1, n * self.weight
-        return SummedFit(
-            self, *cholesky(np.ascontiguousarray(packed), width, self.indicators, floors), n
-        )
+        return SummedFit(self, *factor(packed, self.columns, self.indicators, n * self.weight), n)
+
+    def by_residual(self, sums: np.ndarray) -> np.ndarray:
+        """Lay out the clusters' packed cross-products as `SummedFit.cluster_scores` takes them."""
+        return unpack(sums, self.columns)[:, :-1].T.reshape(self.columns, -1)
+
+
+def factor(
+    packed: np.ndarray, columns: int, indicators: int, floors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the Cholesky factors of packed cross-products, and which of them are suspect."""
+    return cholesky(np.ascontiguousarray(packed), columns, indicators, np.ascontiguousarray(floors))
 
 
 class SummedFit(ClassicalErrors):
@@ -133,7 +146,7 @@ class SummedFit(ClassicalErrors):
     def lacking(self) -> np.ndarray:
         """The resamples in which some 0/1 column is aliased."""
         pivots = self.factors.diagonal(axis1=1, axis2=2)[:, : self.whitening.indicators]
-        return (pivots == 0).any(axis=1).nonzero()[0]
+        return np.empty(0, int) if pivots.all() else (pivots == 0).any(axis=1).nonzero()[0]
 
     def estimable(self, rows: np.ndarray, resamples: Any) -> np.ndarray:
         """Whether those resamples determine `rows` @ whitened coefficients: resamples × rows."""
@@ -168,56 +181,62 @@ class SummedFit(ClassicalErrors):
         """B × (rank + 1): the combination of the whitened columns that is the residual."""
         return np.column_stack([-self.change, np.ones(len(self.n))])
 
-    def row_influence(self, columns: np.ndarray, *, hc3: bool) -> np.ndarray:
-        """Each row's influence on each coefficient, B × k × n, from its whitened `columns`."""
+    def trusted(self, *outputs: np.ndarray) -> np.ndarray:
+        """Return the `outputs` side by side, with a row of NaN for each fit that is suspect."""
+        return np.where(self.suspect[:, None], np.nan, np.hstack(outputs))
+
+    def residuals_of(self, columns: np.ndarray) -> np.ndarray:
+        """Return B × n residuals, from whitened `columns`, shared or each resample's own."""
+        return (self.residual_weights[:, None] @ columns)[:, 0]
+
+    def hc3_errors(
+        self, columns: np.ndarray, counts: np.ndarray | None = None, absorbed: Any = 0.0
+    ) -> np.ndarray:
+        """Return B × k errors, for rows drawn `counts` times that have an `absorbed` leverage."""
         orthonormal = self.inverse_factors @ columns[..., :-1, :]
-        residuals = (self.residual_weights[:, None] @ columns)[:, 0]
-        if hc3:
-            residuals *= inflation(np.einsum("bjn,bjn->bn", orthonormal, orthonormal))
-        return self.loadings @ orthonormal * residuals[:, None]
+        leverage = np.einsum("bjn,bjn->bn", orthonormal, orthonormal) + absorbed
+        residuals = self.residuals_of(columns) * inflation(leverage)
+        return standard_errors(self.loadings @ orthonormal * residuals[:, None], counts)
+
+    def scores(self, columns: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
+        """Return each cluster's sums of the residuals times the other whitened `columns`."""
+        products = columns[..., :-1, :] * self.residuals_of(columns)[:, None]
+        return by_cluster(products, codes, count)
+
+    def cluster_scores(self, products: np.ndarray) -> np.ndarray:
+        """Return the same from the clusters' cross-products, as `by_residual` lays them out."""
+        return (self.residual_weights @ products).reshape(len(self.n), len(products) - 1, -1)
 
     def influence(self, scores: np.ndarray) -> np.ndarray:
-        """Each unit's influence, from its sums of residual × whitened design: B × rank × units."""
+        """Return each cluster's influence on each coefficient, B × k × clusters."""
         return self.loadings @ self.inverse_factors @ scores
 
-    def _needs_rows(self, *arguments: object) -> NoReturn:
-        raise RowsNeeded
-
-    residuals = robust_errors = property(_needs_rows)
-    explained = _needs_rows
+    def cr1_errors(self, scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Return B × k errors, for clusters with these `scores` that are drawn `counts` times."""
+        correction = cluster_factor(counts.sum(axis=1), self.n, self.rank)
+        return standard_errors(self.influence(scores), counts) * correction[:, None]
 
 
 class DrawnFit(SummedFit):
     """A `Fit` of each resample's whitened columns, B × (rank + 1) × n, so it has residuals too.
 
-    Attributes
-    ----------
-    weighted, clustered
-        Whether the rows have observation weights, and whether they lie in clusters. A tile of
-        columns says neither what those are, so what depends on them needs the rows.
+    Its `robust_errors` know nothing of clusters, and `explained` needs an unweighted intercept.
     """
 
-    def __init__(
-        self, whitening: Whitening, columns: np.ndarray, *, weighted: bool, clustered: bool
-    ) -> None:
-        sizes = np.full(len(columns), float(columns.shape[2]))
-        fit = whitening.fit(pack(columns @ columns.swapaxes(1, 2)), sizes)
+    def __init__(self, whitening: Whitening, columns: np.ndarray) -> None:
+        fit = whitening.fit(pack(columns @ columns.mT), np.full(len(columns), 1.0 * len(columns.T)))
         super().__init__(whitening, fit.factors, fit.suspect, fit.n)
-        self.columns, self.weighted, self.clustered = columns, weighted, clustered
+        self.columns = columns
 
     @cached_property
     def residuals(self) -> np.ndarray:
-        return (self.residual_weights[:, None] @ self.columns)[:, 0]
+        return self.residuals_of(self.columns)
 
     @cached_property
     def robust_errors(self) -> np.ndarray:
-        if self.clustered:
-            raise RowsNeeded
-        return standard_errors(self.row_influence(self.columns, hc3=True))
+        return self.hc3_errors(self.columns)
 
-    def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:  # type: ignore[override]
-        if self.weighted or not self.intercept:
-            raise RowsNeeded
+    def explained(self, values: np.ndarray) -> tuple[np.ndarray, int]:
         # One count of degrees of freedom cannot serve a resample that has lost a column.
         self.suspect[self.lacking] = True
         orthonormal = self.inverse_factors @ self.columns[:, :-1]

@@ -50,3 +50,22 @@ def test_independent_rows_are_the_first_that_add_to_the_rank(rng):
     a, b, c = rng.normal(size=(3, 40))
     rows = np.array([0 * a, a, 1e9 * a, b, a - b, a + 1e-8 * c])
     assert np.flatnonzero(kernels.independent_rows(rows, 1e-11)).tolist() == [1, 3, 5]
+
+
+def test_cluster_products_are_sums_by_cluster(rng):
+    columns, factors = rng.normal(size=(3, 20)), rng.normal(size=(2, 20))
+    codes = rng.integers(4, size=20)
+    found = kernels.cluster_products(columns, factors, codes, 5)
+    assert_allclose(found, factors[:, None] * columns @ np.eye(5)[codes])
+
+
+@pytest.mark.parametrize(("count", "n"), [(1, 7), (33, 512), (70, 1100)])
+@pytest.mark.parametrize("permuted", [True, False])
+def test_refits_have_the_effects_and_residuals_of_their_noise(count, n, permuted, rng):
+    q, residuals = np.linalg.qr(rng.normal(size=(n, 3))).Q.copy(), rng.normal(size=n)
+    rows = rng.integers(n, size=(count * permuted, n))
+    multipliers, weights = rng.normal(size=(count - len(rows), n)), rng.random((2, n))
+    noise = residuals[rows] if permuted else residuals * multipliers
+    effects, squares = kernels.refit(q, residuals, rows, multipliers, weights)
+    assert_allclose(effects, noise @ q)
+    assert_allclose(squares, (noise - noise @ q @ q.T) ** 2 @ weights.T)
