@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.problem import Problem
 from ..engine.replicate import Replicator
 from ..errors import InputError
 from ..inference.stopping import Decided, Precise, looks
 from ..scheduler import Runner, check_unchanged, n_checked
 from .call import check_room
-from .profiles import Profile
 
 
 def check_rule(until: object, result_class: type) -> None:
@@ -41,24 +39,6 @@ class Run:
         The number of all arrangements, if the run is to enumerate them.
     rows
         What has been computed so far.
-    names, how
-        For a test, the names of its values, and how it draws, in words.
-    profile
-        For a test that takes a null value, it says how the test depends on that.
-    bounds
-        For a test that inverts an interval, `bounds(rows, level)` gives that interval as 4 × k: its
-        low and high ends, and then their Monte Carlo errors.
-    limits
-        `limits(run, result, level)` gives a test's confidence interval in the same form.
-    counting
-        `counting(run, n)` gives the run that keeps only counts, if n replicates are too many.
-    rearrangement
-        For a test that rearranges the data, it gives the problem that does so row by row.
-    by_parts
-        For a test of several parts, `by_parts(rows, change)` gives its result once each part's has
-        been replaced by `change(run, result)`.
-    refine
-        `refine(runner, result)` gives the final result from that of the replicates.
     """
 
     runner: Runner
@@ -68,15 +48,6 @@ class Run:
     rebuild: Callable[[int, Any], Any]
     count: int | None = None
     rows: np.ndarray | None = None
-    names: tuple[str, ...] = ()
-    how: str = ""
-    profile: Callable[[], Profile | None] | None = None
-    bounds: Callable[[np.ndarray, float], np.ndarray] | None = None
-    limits: Callable[[Run, Any, float], np.ndarray] | None = None
-    counting: Callable[[Run, int], Run | None] | None = None
-    rearrangement: Callable[[], Problem[Any]] | None = None
-    by_parts: Callable[..., Any] | None = None
-    refine: Callable[[Runner, Any], Any] | None = None
 
     def start(self, n: int, until: Decided | Precise | None = None) -> Any:
         """The result of `n` replicates, or of fewer if `until` is met."""
@@ -96,11 +67,6 @@ class Run:
     def resample(self, i: int, name: str | None = None) -> Any:
         return self.rebuild(i, name)
 
-    def confidence_limits(self, result: Any, level: float) -> np.ndarray:
-        if self.limits is None:
-            raise InputError(f"{result.title} takes no null_value, so it has no interval to give.")
-        return self.limits(self, result, level)
-
     def extend(self, result: Any, n: int) -> Any:
         with self.runner.again() as runner:
             run = self._fit_for(result.n_resamples + n)
@@ -113,12 +79,11 @@ class Run:
         check_unchanged(self.rows[:count], lambda: self.replicator(runner, 0, count), action)
 
     def _refined(self, runner: Runner, result: Any) -> Any:
-        return result if self.refine is None else self.refine(runner, result)
+        """Return the final result from that of the replicates. Only a test changes it."""
+        return result
 
     def _fit_for(self, n: int) -> Run:
         """Return the run that has room for `n` replicates."""
-        if self.counting and (counted := self.counting(self, n)):
-            return counted
         check_room(n, self.width)
         return self
 

@@ -14,14 +14,15 @@ from ..draws.simulations import Simulations
 from ..draws.streams import generator, key_of
 from ..engine.plans import Computation, one_by_one
 from ..engine.problem import Problem
-from ..engine.replicate import Replicator, replicate
+from ..engine.replicate import Replicator
 from ..errors import InputError, check_fraction
 from ..inference.stopping import Decided, Precise
 from ..results.hypothesis import TestResult
 from ..results.power import PowerResult
 from ..scheduler import Runner
 from .call import Call, check_resamples, form_of, takes_any_samples
-from .hypotheses import Hypothesis, alternative_of
+from .hypotheses.base import Hypothesis
+from .hypotheses.options import alternative_of
 from .run import Run, check_rule
 
 
@@ -78,7 +79,7 @@ def monte_carlo_test(
         draws = Simulations.like(call.source.sample, form.by, simulate, call.key(), relearns=learns)
         problem = Problem.fixed(call.title, call.estimator, draws)
         null = f"the data are like those that {name_of(simulate)} simulates"
-        run = Hypothesis.of(call, alternative).run(replicate(problem), problem.resample, null=null)
+        run = Hypothesis.of(call, alternative).run_of(problem, null=null)
         return run.start(n_resamples, until)
 
 

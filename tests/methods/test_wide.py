@@ -9,7 +9,7 @@ from scipy import stats
 
 import resample_engine as rs
 import resample_plugins as rp
-from resample_engine.methods import tail_counts
+from resample_engine.methods.hypotheses import tail_counts
 
 ONE = {"seed": 3, "workers": 1}
 

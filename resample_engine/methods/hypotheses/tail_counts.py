@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.plans import added
-from ..engine.replicate import Replicator
-from ..engine.studentized import StudentizedSums
-from ..errors import InputError
-from ..inference.pvalues import NullMoments, StepDown, Tails, count_tails
-from ..results.hypothesis import TestResult
-from ..results.tail_counts import TailCountsResult
-from ..scheduler import Plan, Runner
-from ..tiles import joined, spans, tile_size
-from .call import FIRST_REPLICATES, MOST_VALUES
-from .run import Run
+from ...engine.plans import added
+from ...engine.replicate import Replicator
+from ...engine.studentized import StudentizedSums
+from ...errors import InputError
+from ...inference.pvalues import NullMoments, StepDown, Tails, count_tails
+from ...results.hypothesis import TestResult
+from ...results.tail_counts import TailCountsResult
+from ...scheduler import Plan, Runner
+from ...tiles import joined, spans, tile_size
+from ..call import FIRST_REPLICATES, MOST_VALUES
+from .run import TestRun
 
 MOST_KEPT = 2**25
 """A test of several values keeps up to this many replicates × values, which is 256 MB."""
@@ -44,7 +44,7 @@ Candidates = Callable[[], Iterable[StudentizedSums]]
 
 
 def keeping_counts(
-    compare: Compare, candidates: Candidates, run: Run, n: int
+    compare: Compare, candidates: Candidates, run: TestRun, n: int
 ) -> TailCountsRun | None:
     """Return `run` as one that keeps only counts, if its `n` replicates are too many to keep."""
     size, many = n * run.width, run.width >= MANY_VALUES
@@ -123,7 +123,7 @@ class _Match:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class TailCountsRun(Run):
+class TailCountsRun(TestRun):
     """A run whose `rows` are only its first few.
 
     Attributes

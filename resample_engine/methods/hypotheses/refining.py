@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ..data.source import Source
-from ..draws.permutations import Flip, Relabel
-from ..draws.tilted import Tilting
-from ..engine.layout import SumsLayout, unit_features
-from ..engine.plans import one_by_one
-from ..engine.problem import Problem
-from ..engine.tails import MOST_UNITS, SMALLEST, Tail, TailSampler
-from ..errors import InputError
-from ..estimators.values import Values
-from ..results.hypothesis import TestResult
-from ..results.table import listing
-from ..scheduler import Runner
-from .run import Run
+from ...data.source import Source
+from ...draws.permutations import Flip, Relabel
+from ...draws.tilted import Tilting
+from ...engine.layout import SumsLayout, unit_features
+from ...engine.plans import one_by_one
+from ...engine.problem import Problem
+from ...engine.tails import MOST_UNITS, SMALLEST, Tail, TailSampler
+from ...errors import InputError
+from ...estimators.values import Values
+from ...results.hypothesis import TestResult
+from ...results.table import listing
+from ...scheduler import Runner
+from .run import TestRun, with_notes
 
 FEW_HITS, SMALL_SHARE = 100, 0.01
 """A p-value is refined if fewer replicates than both of these are as extreme as the data."""
@@ -38,13 +38,12 @@ def check_refine(refine: object) -> dict[str, bool]:
     return {"refine": True} if refine else {}
 
 
-def refined(run: Run, key: int, source: Source, runner: Runner, test: TestResult) -> TestResult:
+def refined(run: TestRun, key: int, source: Source, runner: Runner, test: TestResult) -> TestResult:
     """Return the `test` that `run` made of `source`, with its small p-values estimated anew."""
     if run.by_parts is not None:
         origin: Any = test.origin
         new = run.by_parts(origin.rows, lambda part, own: refined(part, key, source, runner, own))
-        remarks = tuple(dict.fromkeys([*test.remarks, *new.remarks]))
-        return replace(test, inversion=new.inversion, remarks=remarks)
+        return with_notes(replace(test, inversion=new.inversion), new.remarks)
     tails = test.tails
     hits = tails.counts.min(axis=0)
     small = np.flatnonzero((hits < FEW_HITS) & (hits < SMALL_SHARE * tails.totals))
@@ -59,7 +58,7 @@ def refined(run: Run, key: int, source: Source, runner: Runner, test: TestResult
             f"a rank sum, whose test permutes the labels or signs of at most {MOST_UNITS:,} rows "
             "or groups."
         )
-        return replace(test, remarks=(*test.remarks, note))
+        return with_notes(test, [note])
     signs = np.full(len(hits), -1 if test.alternative == "less" else 1)
     if len(tails.counts) == 2:
         signs[tails.counts.argmin(axis=0) == 1] = -1
@@ -84,7 +83,7 @@ def refined(run: Run, key: int, source: Source, runner: Runner, test: TestResult
     used = ~np.isnan(found[0])
     estimates = {"used": used, "pvalues": np.minimum(found[0], 1), "errors": found[1]}
     notes = _notes(np.array(test.names), small, used, found[2] > 0)
-    return replace(test, refined=estimates if used.any() else None, remarks=(*test.remarks, *notes))
+    return with_notes(replace(test, refined=estimates if used.any() else None), notes)
 
 
 def _notes(names: np.ndarray, small: np.ndarray, used: np.ndarray, bounds: np.ndarray) -> list[str]:

@@ -10,21 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from ..contract.composites import Derived, Subgroups
-from ..contract.forms import Form
-from ..engine.replicate import Replicator, joined_routes
-from ..errors import InputError
-from ..estimators.items import Item, items_of
-from ..results.hypothesis import TestResult
-from ..results.table import listing
-from ..scheduler import Runner
-from .call import Call
-from .hypotheses import nulls_of
-from .profiles import invertible
-from .run import Run
-
-Test = Callable[[Call, Any], Run]
-"""Sets up the test of a call's statistic at the given null values."""
+from ...contract.composites import Derived, Subgroups
+from ...contract.forms import Form
+from ...engine.replicate import Replicator, joined_routes
+from ...errors import InputError
+from ...estimators.items import Item, items_of
+from ...results.hypothesis import TestResult
+from ...results.table import listing
+from ...scheduler import Runner
+from ..call import Call
+from .options import Options, nulls_of
+from .profiles import Setup, invertible
+from .run import TestRun
 
 
 def count_contrasts(form: Form) -> int:
@@ -33,9 +30,8 @@ def count_contrasts(form: Form) -> int:
     return own + max(map(count_contrasts, getattr(form, "parts", ())), default=0)
 
 
-def has_items(call: Call) -> bool:
+def has_items(form: Form) -> bool:
     """Whether the statistic is a dict, or is taken within levels or compared between them."""
-    form = call.estimator.form
     is_dict = isinstance(form, Derived) and form.finish is None
     return (is_dict or (isinstance(form, Subgroups) and bool(form.within))) and form.names is None
 
@@ -44,14 +40,15 @@ def has_items(call: Call) -> bool:
 class _Part:
     """One item's test, with the names that its values have in the whole."""
 
-    run: Run
+    run: TestRun
     names: list[str]
 
 
-def by_items(call: Call, null_value: Any, test_of: Callable[[Item], Test]) -> Run:
+def by_items(call: Call, options: Options, setup_of: Callable[[Item], Setup]) -> TestRun:
     """Give each item the test that it would have alone, and adjust them by Holm's method."""
+    null_value = options.null_value
     by_name = isinstance(null_value, Mapping | list)
-    parts, notes = _parts(call, lambda place: None if by_name else null_value, test_of)
+    parts, notes = _parts(call, options, lambda place: None if by_name else null_value, setup_of)
     if by_name:
         names = [name for part in parts.values() for name in part.names]
         nulls = dict(zip(names, nulls_of(null_value, names, np.nan).tolist()))
@@ -63,12 +60,12 @@ def by_items(call: Call, null_value: Any, test_of: Callable[[Item], Test]) -> Ru
             }
             for place, part in parts.items()
         }
-        parts, notes = _parts(call, lambda place: given.get(place) or None, test_of)
+        parts, notes = _parts(call, options, lambda place: given.get(place) or None, setup_of)
     return _Together(call, [*parts.values()], notes).run()
 
 
 def _parts(
-    call: Call, null_of: Callable[[int], Any], test_of: Callable[[Item], Test]
+    call: Call, options: Options, null_of: Callable[[int], Any], setup_of: Callable[[Item], Setup]
 ) -> tuple[dict[int, _Part], list[str]]:
     """Return the items' tests by position, and notes on any level that cannot be tested."""
     estimator, parts, refusals = call.estimator, {}, {}
@@ -80,7 +77,7 @@ def _parts(
             names = dict(zip(own.estimator.values.names, item.names(own.estimator.values)))
             if defined.isdisjoint(names.values()):  # The level may lack one of the compared groups.
                 continue
-            run = invertible(test_of(item), own, null_of(place))
+            run = invertible(setup_of(item), own, options._replace(null_value=null_of(place)))
         except InputError as error:
             if len(item.rows) == estimator.dataset.n:
                 raise
@@ -106,11 +103,11 @@ class _Together:
         order = {name: place for place, name in enumerate(estimator.values.names)}
         self.shown = sorted({*self.names, *undefined}, key=lambda name: order.get(name, -1))
 
-    def run(self) -> Run:
+    def run(self) -> TestRun:
         runs = [part.run for part in self.parts]
         route = joined_routes(run.replicator.route for run in runs)
         counts = [run.count or 0 for run in runs]
-        return Run(
+        return TestRun(
             self.call.runner,
             Replicator(route, self._compute),
             sum(run.width for run in runs),
@@ -134,7 +131,7 @@ class _Together:
             )
         return np.hstack(found)
 
-    def _finished(self, rows: np.ndarray) -> list[tuple[Run, TestResult]]:
+    def _finished(self, rows: np.ndarray) -> list[tuple[TestRun, TestResult]]:
         ends = np.cumsum([part.run.width for part in self.parts])[:-1]
         runs = [
             replace(part.run, rows=self.enumerated.get(place, np.ascontiguousarray(own)))
@@ -191,7 +188,7 @@ class _Together:
             joint=False,
         )
 
-    def _limits(self, run: Run, result: TestResult, level: float) -> np.ndarray:
+    def _limits(self, run: TestRun, result: TestResult, level: float) -> np.ndarray:
         assert run.rows is not None
         finished = self._finished(run.rows)
         return self._joined([own.confidence_limits(found, level) for own, found in finished])
@@ -209,12 +206,14 @@ class _Together:
         raise InputError(f"{name} is undefined on the data, so it has no resamples.")
 
 
-def of_transformed(call: Call, null_value: Any, test: Test) -> Run | None:
+def of_transformed(call: Call, options: Options, setup: Setup) -> TestRun | None:
     """Test a rising function of each value of one statistic, as an odds ratio is, by that one."""
-    estimator, form = call.estimator, call.estimator.form
-    if not (isinstance(form, Derived) and form.finish) or form.parts[1:] or null_value is not None:
+    estimator: Any = call.estimator
+    form = estimator.form
+    is_function = isinstance(form, Derived) and form.finish is not None
+    if not is_function or form.parts[1:] or options.null_value is not None:
         return None
-    combine = estimator.step.combine  # type: ignore[attr-defined]
+    combine = estimator.step.combine
     inner = call.with_data(call.source, form.parts[0])
     names, start = inner.estimator.values.names, inner.estimator.estimate
 
@@ -230,10 +229,9 @@ def of_transformed(call: Call, null_value: Any, test: Test) -> Run | None:
     changes = np.diff([function(np.where(own, point, start)) for point in grid], axis=0)
     if not ((changes[:, own] > 0).all() and (changes[:, ~own] == 0).all()):
         return None
-    run, renamed = test(inner, None), dict(zip(names, estimator.values.names))
+    run, renamed = setup(inner, options), dict(zip(names, estimator.values.names))
 
-    def build(rows: np.ndarray, **fields: Any) -> TestResult:
-        result: TestResult = run.build(rows, **fields)
+    def transformed(result: TestResult) -> TestResult:
         places = [names.index(name) for name in result.names]
         shown = tuple(renamed[name] for name in result.names)
         return replace(result, names=shown, estimates=estimator.estimate[places])
@@ -241,4 +239,4 @@ def of_transformed(call: Call, null_value: Any, test: Test) -> Run | None:
     def rebuild(i: int, name: str | None) -> Any:
         return run.resample(i, name and names[estimator.values.names.index(name)])
 
-    return replace(run, build=build, rebuild=rebuild, profile=None, limits=None)
+    return replace(run.then(transformed), rebuild=rebuild, profile=lambda: None, limits=None)

@@ -4,90 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..engine.replicate import Replicator
-from ..errors import InputError
-from ..inference.acceptance import PValues, Ratios, accepted_range
-from ..inference.pvalues import count_tails, proportion_error
-from ..results.hypothesis import TestResult
-from ..scheduler import Runner
-from .call import Call
+from ...errors import InputError
+from ...inference.acceptance import PValues, Ratios, accepted_range
+from ...inference.pvalues import count_tails, proportion_error
+from ...results.hypothesis import TestResult
+from ...scheduler import Runner
+from ..call import Call
+from .options import Options
+from .run import Profile, TestRun
 
-if TYPE_CHECKING:
-    from .run import Run
+Setup = Callable[[Call, Options], TestRun]
+"""Sets up the test of a call's statistic."""
 
 _SIDES = {"greater": (-1,), "less": (1,)}
 
 
-@dataclass(frozen=True, eq=False)
-class Profile:
-    """How a test depends on its null values. Unless it says more, the test is run at each one.
+def invertible(setup: Setup, call: Call, options: Options) -> TestRun:
+    """Return `setup(call, options)`, with the means to find its confidence interval."""
 
-    Attributes
-    ----------
-    estimates, nulls
-        The tested values and their null values, on the scale of `null_value`.
-    errors
-        What the test divides the distance between those by: a standard error, or 1.
-    pivotal
-        Whether the replicates that are counted are the same at every null value.
-    linear
-        Whether those replicates are linear in the null value.
-    ratios
-        Gives the numerators of those replicates and then their denominators, if they are `Ratios`.
-    local
-        Whether the test has power only near the estimate. Far from it, a few rows can make up all
-        of a score, so the interval ends at the first null value that is rejected.
-    """
-
-    estimates: np.ndarray
-    nulls: np.ndarray
-    errors: np.ndarray | float = 1.0
-    pivotal: bool = False
-    linear: bool = False
-    ratios: Callable[[], Replicator] | None = None
-    local: bool = False
-
-
-def invertible(test: Callable[[Call, Any], Run], call: Call, null_value: Any) -> Run:
-    """Return `test(call, null_value)`, with the means to find its confidence interval."""
-
-    def limits(run: Run, result: TestResult, level: float) -> np.ndarray:
+    def limits(run: TestRun, result: TestResult, level: float) -> np.ndarray:
         def compute(runner: Runner) -> np.ndarray:
-            return _Inversion(test, replace(call, runner=runner), run, result).limits(level)
+            again = replace(call, runner=runner)
+            return _Inversion(setup, again, options, run, result).limits(level)
 
         return call.later(compute)()  # type: ignore[no-any-return]
 
-    run = test(call, null_value)
+    run = setup(call, options)
     return run if run.limits else replace(run, limits=limits)
-
-
-def by_running(run: Run) -> Run:
-    """Return the test whose interval takes no shortcut, and runs it at each null value."""
-
-    def profile() -> Profile | None:
-        known = run.profile and run.profile()
-        return known and Profile(known.estimates, known.nulls, known.errors)
-
-    return replace(run, profile=profile)
 
 
 @dataclass(frozen=True, eq=False)
 class _Inversion:
-    """A finished test, and the function `test` that sets it up at other null values."""
+    """A finished test, and the `setup` that makes it again at other null values."""
 
-    test: Callable[[Call, Any], Run]
+    setup: Setup
     call: Call
-    run: Run
+    options: Options
+    run: TestRun
     result: TestResult
 
     def limits(self, level: float) -> np.ndarray:
         """Return the low and high ends, and then their Monte Carlo errors, as 4 × k."""
-        profile = self.run.profile and self.run.profile()
-        if profile is None:
+        if (profile := self.run.profile()) is None:
             raise InputError(
                 f"This test of {self.call.estimator.form.name} takes no null_value, so it has no "
                 "interval to give. Use that of rs.bootstrap or of rs.bootstrap_test."
@@ -114,9 +76,10 @@ class _Inversion:
         limits[:2] = _agreeing(limits[0], limits[1], profile, pvalues > alpha, pvalues <= alpha)
         return limits
 
-    def _at(self, profile: Profile, nulls: np.ndarray) -> Run:
+    def _at(self, profile: Profile, nulls: np.ndarray) -> TestRun:
         nulls = np.where(np.isfinite(nulls), nulls, np.nan_to_num(profile.nulls))
-        return self.test(self.call, dict(zip(self.result.names, nulls.tolist())))
+        by_name = dict(zip(self.result.names, nulls.tolist()))
+        return self.setup(self.call, self.options._replace(null_value=by_name))
 
     @np.errstate(all="ignore")
     def _search(self, profile: Profile, alpha: float) -> np.ndarray:
@@ -178,7 +141,7 @@ class _Inversion:
         def terms(ratios: Any) -> list[np.ndarray]:
             return np.hsplit(ratios()(self.call.runner, 0, count), 2)
 
-        found = [terms(self._at(profile, node).profile().ratios) for node in nodes]  # type: ignore[misc, union-attr]
+        found = [terms(self._at(profile, node).profile().ratios) for node in nodes]  # type: ignore[union-attr]
         numerators, errors = np.swapaxes(found, 0, 1)
         ratios = Ratios(nodes, np.ascontiguousarray(numerators), np.square(errors, order="C"))
         variances = ratios.variances_of(profile.nulls, own)

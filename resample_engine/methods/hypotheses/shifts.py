@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ..contract.forms import Moments
-from ..data.dataset import Dataset
-from ..engine.problem import Problem
-from ..engine.replicate import replicate
-from ..errors import InputError
-from ..estimators.base import Estimator
-from ..estimators.values import Values
-from .call import Call, require_plain_responses
-from .hypotheses import Hypothesis, nulls_in_words, nulls_of
-from .profiles import Profile
+from ...contract.forms import Moments
+from ...data.dataset import Dataset
+from ...engine.problem import Problem
+from ...engine.replicate import replicate
+from ...errors import InputError
+from ...estimators.base import Estimator
+from ...estimators.values import Values
+from ..call import Call, require_plain_responses
+from .base import Hypothesis
+from .options import Options, nulls_in_words, nulls_of
+from .run import Profile
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +68,11 @@ class Location:
         estimator = self.call.estimator
         return np.full(len(estimator.estimate), estimator.form.mu * self.is_t, float)
 
-    def hypothesis(self, alternative: str | None, null_value: Any) -> Hypothesis:
-        """Return the hypothesis that the location is `null_value`, on data shifted to make it 0."""
-        call, own = self.call, self.own_nulls
+    def hypothesis(self, options: Options) -> Hypothesis:
+        """Return the hypothesis that the location has its null value, on data shifted to 0."""
+        call, own, alternative = self.call, self.own_nulls, options.alternative
         estimator, data = call.estimator, call.estimator.dataset
-        nulls = nulls_of(null_value, estimator.values.names, own)
+        nulls = nulls_of(options.null_value, estimator.values.names, own)
         if np.array_equal(nulls, own):
             return replace(Hypothesis.of(call, alternative), nulls=nulls)
         require_plain_responses(estimator.form)

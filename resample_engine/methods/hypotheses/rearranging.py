@@ -10,23 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from ..contract.equations import Equations
-from ..contract.forms import Form
-from ..contract.models import Linear, Predictive
-from ..data.dataset import Dataset
-from ..draws.base import Mirror
-from ..draws.permutations import Flip, Relabel, Shuffle, negated, swapped, swapped_neighbours
-from ..engine.distinct import counted, shuffled_counts
-from ..engine.problem import Problem
-from ..engine.replicate import replicate
-from ..engine.studentized import of_means
-from ..errors import InputError, check_choice
-from ..estimators.base import Estimator
-from ..names import find_column
-from .call import Call, takes_any_samples
-from .hypotheses import Hypothesis, nulls_in_words
-from .profiles import Profile
-from .run import Run
+from ...contract.equations import Equations
+from ...contract.forms import Form
+from ...contract.models import Linear, Predictive
+from ...data.dataset import Dataset
+from ...draws.base import Mirror
+from ...draws.permutations import Flip, Relabel, Shuffle, negated, swapped, swapped_neighbours
+from ...engine.distinct import counted, shuffled_counts
+from ...engine.problem import Problem
+from ...engine.studentized import of_means
+from ...errors import InputError, check_choice
+from ...estimators.base import Estimator
+from ...names import find_column
+from ..call import Call, takes_any_samples
+from .base import Hypothesis, in_words
+from .options import Options, nulls_in_words
+from .run import Profile, TestRun
 from .shifts import Location
 
 _NULLS = {
@@ -56,22 +55,18 @@ def for_tuple(form: Form, samples: int, permute: Hashable, groups: Any) -> tuple
 
 
 def rearrange(
-    hypothesis: Hypothesis,
-    form: Form,
-    permute: Hashable,
-    most: int,
-    location: Location | None = None,
-) -> Run:
+    hypothesis: Hypothesis, form: Form, options: Options, location: Location | None = None
+) -> TestRun:
     """The test that moves what `permute` names, or else what is usual for `form`.
 
     With a `location`, the hypothesis is one that it has made.
     """
-    dataset = hypothesis.call.estimator.dataset
-    usual = _usual(dataset, form)
-    permute = usual if permute is None else permute
+    call, dataset = hypothesis.call, hypothesis.call.estimator.dataset
+    usual, most = _usual(dataset, form), options.most
+    permute = usual if options.permute is None else options.permute
     if permute is None:
         raise InputError(f"Say which column to shuffle, as in permute={dataset.table.shown[0]!r}.")
-    problem, kind = rearranging_of(hypothesis.call, permute, most)
+    problem, kind = rearranging_of(call, permute, most)
     if kind == "pairings" or kind not in _NULLS:
         _check_shuffle(form, dataset)
         if location is not None:
@@ -97,29 +92,26 @@ def rearrange(
     if location is not None and hypothesis.words and not (intended and form.null):
         hypothesis = replace(hypothesis, words=null)
     how = f"permuting {kind.replace('_', ' ') if kind in _NULLS else kind}"
-    null = (hypothesis.in_words(form.null) if intended else None) or null
-    run = rearranged(hypothesis, problem, how, null, location)
-    if not hypothesis.call.source.in_memory:  # Its draws may be counts of distinct rows.
-        call, reason = hypothesis.call, "refine=True needs every row"
-        run = replace(
-            run, rearrangement=lambda: rearranging_of(call.in_memory(reason), permute, most)[0]
-        )
+    null = (intended and in_words(form.null, call.estimator)) or null
     rebuild = partial(problem.resample, altered=form.exchangeable is not None)
-    return replace(run, rebuild=rebuild, profile=run.profile if kind in _MOVES_VALUES else None)
+    run = rearranged(hypothesis, problem, how, location, null=null, rebuild=rebuild)
+    if not call.source.in_memory:  # Its draws may be counts of distinct rows.
+        loaded = partial(call.in_memory, "refine=True needs every row")
+        run = replace(run, rearrangement=lambda: rearranging_of(loaded(), permute, most)[0])
+    return run if kind in _MOVES_VALUES else replace(run, profile=lambda: None)
 
 
 def rearranged(
-    hypothesis: Hypothesis, problem: Problem[Any], how: str, null: str, location: Location | None
-) -> Run:
-    """Return the test that counts the replicates of `problem`."""
+    hypothesis: Hypothesis, problem: Problem[Any], how: str, location: Location | None, **more: Any
+) -> TestRun:
+    """Return the test that counts the rearrangements of `problem`."""
 
     def profile() -> Profile | None:
         found = location or Location.of(hypothesis.call)
         return None if found is None else found.profile(hypothesis, problem)
 
-    options: Any = {"count": problem.draws.count, "candidates": partial(of_means, problem)}
-    run = hypothesis.run(replicate(problem), problem.resample, how, null=null, **options)
-    return replace(run, profile=profile, rearrangement=lambda: problem)
+    more |= {"candidates": partial(of_means, problem), "rearrangement": lambda: problem}
+    return hypothesis.run_of(problem, how, profile=profile, **more)
 
 
 def _usual(dataset: Dataset, form: Form) -> Hashable:

@@ -16,31 +16,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..contract.arguments import Summary
-from ..contract.composites import Subgroups, columns_of
-from ..contract.forms import Moments, Quantile
-from ..contract.fusion import by_name, fused
-from ..data.counted import Counted
-from ..data.dataset import Dataset
-from ..data.reading import read
-from ..data.request import Request
-from ..data.source import Source
-from ..data.table import Draw
-from ..draws.counts import CountDraws
-from ..draws.deletions import random_bundles
-from ..draws.schemes import IID
-from ..draws.streams import generator
-from ..draws.units import Units, units_of
-from ..engine.jackknife import BUNDLES, MOST_DELETIONS, LeaveOneOut
-from ..engine.replicate import replicate
-from ..errors import InputError
-from ..estimators.items import Item
-from .call import Call
-from .hypotheses import Hypothesis, nulls_of
-from .profiles import by_running
+from ...contract.arguments import Summary
+from ...contract.composites import Subgroups, columns_of
+from ...contract.forms import Moments, Quantile
+from ...contract.fusion import by_name, fused
+from ...data.counted import Counted
+from ...data.dataset import Dataset
+from ...data.reading import read
+from ...data.request import Request
+from ...data.source import Source
+from ...data.table import Draw
+from ...draws.counts import CountDraws
+from ...draws.deletions import random_bundles
+from ...draws.schemes import IID
+from ...draws.streams import generator
+from ...draws.units import Units, units_of
+from ...engine.jackknife import BUNDLES, MOST_DELETIONS, LeaveOneOut
+from ...engine.replicate import replicate
+from ...errors import InputError
+from ...estimators.items import Item
+from ..call import Call
+from ..resampling import resampling_of
+from .base import Hypothesis
+from .options import Options, nulls_of
 from .rearranging import rearranged, rearranging_of
-from .resampling import resampling_of
-from .run import Run
+from .run import TestRun
 from .shifts import Location
 
 FEW_CLUSTERS = 50
@@ -49,12 +49,12 @@ FEW_CLUSTERS = 50
 _NULL = "the two levels have the same value, whatever else differs"
 
 
-def contrast_test(
-    call: Call, null_value: Any, *, item: Item, whole: Source, alternative: str | None, most: int
-) -> Run:
+def contrast_test(item: Item, whole: Source, call: Call, options: Options) -> TestRun:
     """Return the test of `item`, a pair of levels among the rows of `whole`. `call` is on it."""
     estimator, pair = call.estimator, item.pair
     assert pair is not None and pair.compare is not None
+    if options.permute not in (None, "labels", *item.within):
+        raise InputError("A contrast is tested by moving rows between levels. Leave out permute=.")
     if pair.grows:
         raise InputError(
             f"{pair.part.name} grows with the number of rows, which a permutation test holds fixed "
@@ -67,26 +67,27 @@ def contrast_test(
     # A ratio to a negative value falls as the gap rises.
     signs = np.where((estimates - own) * gap.estimator.estimate < 0, -1.0, 1.0)
     tested = _studentized(gap, gaps, signs, takes_nulls=is_gap)
-    location, alternative = None, alternative or "absolute"
-    nulls = nulls_of(null_value, estimator.values.names, own)
+    location, nulls = None, nulls_of(options.null_value, estimator.values.names, own)
+    alternative = options.alternative or "absolute"
+    options = options._replace(alternative=alternative, null_value=nulls.tolist(), permute="labels")
     if not np.array_equal(nulls, own):
         if (location := Location.of(tested) if tested.estimator.form.t_of else None) is None:
             raise InputError(
                 f"The permutation test of {estimator.form.name} takes no null_value, since no "
                 "shift of one level's rows imposes it. Use rs.bootstrap_test."
             )
-        hypothesis = location.hypothesis(alternative, nulls.tolist())
-        hypothesis = replace(hypothesis, words="the levels differ by the null value")
+        hypothesis = replace(
+            location.hypothesis(options), words="the levels differ by the null value"
+        )
     else:
         hypothesis = Hypothesis.of(tested, alternative)
     hypothesis = replace(hypothesis, values=estimator.values, estimates=estimates, classical=None)
-    problem, _ = rearranging_of(hypothesis.call, "labels", most)
-    run = rearranged(hypothesis, problem, "permuting labels", _NULL, location)
+    problem, _ = rearranging_of(hypothesis.call, "labels", options.most)
+    rebuild = partial(_relabelled, item, whole, problem.draws)
+    run = rearranged(hypothesis, problem, "permuting labels", location, null=_NULL, rebuild=rebuild)
     if tested.estimator.form.t_of is None:
-        run = replace(run, profile=None)
-    elif _has_few_clusters(call.estimator.dataset):
-        run = by_running(run)
-    return replace(run, rebuild=partial(_relabelled, item, whole, problem.draws))
+        return replace(run, profile=lambda: None)
+    return run.without_shortcuts() if _has_few_clusters(call.estimator.dataset) else run
 
 
 def _error_of_gap(a: Any, b: Any, error_a: Any, error_b: Any) -> Any:

@@ -1,0 +1,222 @@
+"""The tests of any statistic that is not a regression, whose null hypothesis is put on the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...caching import cached_property
+from ...contract.forms import Moments
+from ...contract.models import Model
+from ...data.dataset import Dataset
+from ...draws.schemes import Exchangeable, Wild
+from ...engine.distinct import MOST_EXPANDED
+from ...engine.influence import standard_error
+from ...engine.replicate import replicate
+from ...estimators.base import Estimator
+from ...inference.pvalues import ALTERNATIVES
+from ..call import Call, require_plain_responses
+from ..resampling import resampling_of
+from .base import INSTEAD, Hypothesis, Test, in_words, stand_in_for
+from .inversion import by_interval, interval_test, inverted
+from .means import by_interval_of_means, means_agree, wild_test_of_means
+from .options import nulls_in_words, nulls_of
+from .rearranging import rearrange
+from .run import Profile, TestRun
+from .shifts import Location, shifted_to
+
+IMPOSING = "imposing the null hypothesis needs all rows at once"
+
+_FEW_GROUPS = [f"With few or very unequal groups, this test rejects too often. {INSTEAD}"]
+_FEW_GROUPS_UPPER_TAIL = [
+    "With few or very unequal groups, this test rejects too often. If each group lies within one "
+    "of the compared samples, rs.permutation_test with the same groups= holds its level."
+]
+_NOT_STUDENTIZED = [
+    "With so few rows this test rejects too often, because the statistic is not divided by its "
+    "standard error. A studentized statistic, such as t_stat, holds its level better."
+]
+
+
+class SampleTest(Test):
+    """The tests that move signs, labels or a column, or draw from data that satisfy the null."""
+
+    @cached_property
+    def location(self) -> Location | None:
+        return Location.of(self.call)
+
+    def needs_rows(self) -> str | None:
+        """If a counted table is too large for a function that changes rows, an interval serves."""
+        change, source = self.estimator.form.impose_null, self.call.source
+        if not self.options.bootstraps:
+            return None
+        if not isinstance(self.options.scheme, Exchangeable):
+            return IMPOSING
+        needs = change is not None and not source.sample.can_change_groups(change)
+        fits = source.n <= MOST_EXPANDED or source.request.counts is None
+        return IMPOSING if needs and fits else None
+
+    def permutation(self) -> TestRun:
+        options, form, stand_in = self.options, self.estimator.given, self.stand_in
+        if stand_in is None and form.permuted and form.permuted.studentized:
+            form = replace(form, null=None)  # The plain statistic tests only what is rearranged.
+        if options.null_value is not None and stand_in is None and self.location:
+            return rearrange(self.location.hypothesis(options), form, options, self.location)
+        self.check_own_null()
+        return rearrange(Hypothesis.of(self.call, options.alternative, stand_in), form, options)
+
+    def bootstrap(self) -> TestRun:
+        """Draw from data on which the null hypothesis is imposed, or else invert the interval."""
+        call, options, estimator, form = (
+            self.call,
+            self.options,
+            self.estimator,
+            self.estimator.form,
+        )
+        own, given = estimator.null_values(), options.null_value is not None
+        if given and form.t_of is not None:
+            require_plain_responses(form)
+        nulls: Any
+        if shift := given and self.location:
+            hypothesis, stated, is_own = shift.hypothesis(options), np.zeros(len(own)), True
+            nulls, imposed = hypothesis.nulls, _imposed(hypothesis.call.estimator, stated, own=True)
+        else:
+            nulls = nulls_of(options.null_value, estimator.values.names, own)
+            stated, is_own = np.nan_to_num(nulls), np.array_equal(nulls, own, equal_nan=True)
+            hypothesis = Hypothesis.of(
+                call, options.alternative, self._studentized if is_own else None
+            )
+            hypothesis = hypothesis if is_own else hypothesis.against(stated)
+            imposed = _imposed(estimator, stated, own=is_own)
+        if imposed is None:
+            return by_interval(call, options, nulls)
+        hypothesis, values = hypothesis.under(options), _null_values(estimator, imposed, stated)
+        null = in_words(form.imposed, estimator)
+        null = null or f"{form.name} is {nulls_in_words(values)} in the population"
+        stands_in = hypothesis.call is not call and not shift
+        of_means = not stands_in and means_agree(estimator, imposed)
+        clustered = not options.chosen and call.source.clusters and not call.source.strata
+        if wild := of_means and (Wild() if clustered else options.wild):
+            hypothesis, run = wild_test_of_means(self, hypothesis, wild, null)
+        else:
+            hypothesis, run = self._drawn(hypothesis, imposed, null)
+        if hypothesis.alternative != "interval":
+            return run
+        of_moments = isinstance(form, Moments) and estimator.n_groups < 3 and not stands_in
+        if of_moments and (form.studentized or form.t_of or (of_means and not self.location)):
+            return by_interval_of_means(run, hypothesis, call, options.scheme)
+        if form.t_of is not None:
+            # The interval of a t is not one of the mean that its null value refers to.
+            run = inverted(run, hypothesis.call if shift else call, options.scheme, values)
+            return replace(run, bounds=None).without_shortcuts()
+        values = nulls if shift else values
+        if wild or stands_in:
+            return inverted(run, call, options.scheme, values)
+        return interval_test(hypothesis, call, options.scheme, values, null, run)
+
+    @property
+    def _studentized(self) -> Call | None:
+        """The stand-in of a bootstrap test. Scores such as ranks hold for rearrangements alone."""
+        form, data = self.estimator.form, self.estimator.dataset
+        usable = form.impose_null and data.can_change_groups(form.impose_null)
+        if not (usable and form.permuted) or form.permuted.needs_all_rows:
+            return None
+        return self.call.with_data(self.call.source, stand_in_for(form, form.permuted))
+
+    def _drawn(
+        self, hypothesis: Hypothesis, imposed: Dataset, null: str
+    ) -> tuple[Hypothesis, TestRun]:
+        """Return the test by draws from the `imposed` data, with its alternative settled.
+
+        Counting holds the level only for a studentized statistic of independent rows or pairs.
+        """
+        call, scheme, asked = hypothesis.call, self.options.scheme, hypothesis.alternative
+        resampling = resampling_of(scheme, call.with_data(imposed))
+        problem, pivot, data, form = resampling.problem, None, call.source, call.estimator.form
+        dependent = data.clusters or data.strata or data.is_weighted or scheme.keeps_order
+        balances = asked == "balanced" or not (asked or dependent)
+        errors = np.full(len(hypothesis.observed), np.nan)
+        if balances and resampling.has_standard_errors:
+            with np.errstate(all="ignore"):
+                errors = standard_error(call.estimator)
+        if (usable := np.isfinite(errors) & (errors > 0)).any():
+            with_pivots = partial(_with_pivots, problem.estimator.estimate, usable)
+            pivot = with_pivots(np.append(call.estimator.estimate, errors))[len(errors) :]
+            replicator = replicate(problem.with_standard_errors).then(with_pivots)
+        else:
+            replicator = replicate(problem)
+        counts = pivot is not None or (balances and form.studentized and not data.pairs)
+        hypothesis = hypothesis.by_default("balanced" if counts else "interval")
+        notes = [*resampling.notes]
+        if data.clusters is not None and hypothesis.alternative != "interval":
+            few = _FEW_GROUPS_UPPER_TAIL if form.alternative == "greater" else _FEW_GROUPS
+            notes += few * (data.clusters.count < 50 or data.clusters.uneven())
+        elif asked in ALTERNATIVES and resampling.has_standard_errors and not form.studentized:
+            notes += _NOT_STUDENTIZED * bool(call.estimator.sizes.min() < 50)
+
+        def profile() -> Profile:
+            divisors = np.where(usable, errors, 1.0)
+            if self.location is not None:
+                own = self.location.profile(hypothesis, None)
+                return own if pivot is None else replace(own, errors=divisors)
+            estimates = (
+                hypothesis.observed if hypothesis.estimates is None else hypothesis.estimates
+            )
+            nulls = call.estimator.null_values() if hypothesis.nulls is None else hypothesis.nulls
+            return Profile(estimates, np.nan_to_num(nulls), divisors)
+
+        rebuild = partial(problem.resample, altered=True)
+        fields: Any = {"null": null, "notes": notes, "pivot": pivot, "profile": profile}
+        return hypothesis, hypothesis.run(replicator, rebuild, str(scheme), **fields)
+
+
+@np.errstate(all="ignore")
+def _with_pivots(centre: np.ndarray, usable: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Turn values and their errors into values and their t, where the errors are `usable`."""
+    values, errors = np.split(rows, 2, axis=-1)
+    pivots = np.where(values == centre, 0.0, (values - centre) / np.where(usable, errors, 1))
+    return np.hstack([values, pivots])
+
+
+def _imposed(estimator: Estimator, nulls: np.ndarray, *, own: bool) -> Dataset | None:
+    """Return the data, changed so that the values are `nulls` in them, or None if nothing does.
+
+    `own` says that they are the statistic's own null values, which its plugin may impose.
+    """
+    form, data = estimator.form, estimator.dataset
+    if isinstance(estimator.given, Model):
+        return None
+    if form.impose_null is None:
+        return shifted_to(estimator, nulls)
+    if not data.can_change_groups(form.impose_null) or (not own and (form.grows or form.permuted)):
+        return None
+    if len(data.responses) == 1 and data.responses[0] in form.categorical:
+        return _with_categories(data, form.impose_null)
+    numeric = all(data.table.columns[label].dtype.kind in "biuf" for label in data.responses)
+    if not numeric or (imposed := data.with_groups(form.impose_null)) is None:
+        return None
+    require_plain_responses(form)
+    return imposed if own else shifted_to(estimator.on(imposed), nulls)
+
+
+def _with_categories(data: Dataset, change: Callable[..., Any]) -> Dataset | None:
+    """Return the data with a response of categories changed, by way of their codes."""
+    label = data.responses[0]
+    column, codes = data.table.columns[label], data.labels_by(label).codes
+    if (changed := data.with_responses(codes).with_groups(change)) is None:
+        return None
+    examples = np.unique(codes, return_index=True)[1]
+    return data.with_columns({label: column[examples[changed.table.columns[label].astype(int)]]})
+
+
+def _null_values(estimator: Estimator, imposed: Dataset, stated: np.ndarray) -> np.ndarray:
+    """Return the values on the `imposed` data, or the `stated` ones if only rounding differs."""
+    if estimator.form.impose_null is None:
+        return stated
+    found = estimator.on(imposed).estimate
+    alike = np.abs(found - stated) <= 1e-6 * (np.abs(estimator.estimate) + np.abs(stated))
+    return np.where(alike | np.isnan(found), stated, found)
