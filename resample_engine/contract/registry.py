@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pluggy
 
+from ..caching import cached_property
 from ..errors import InputError, unknown
 from . import hooks
 from .forms import Form
@@ -31,6 +32,11 @@ class Plugin:
     @property
     def summary(self) -> str:
         return (inspect.getdoc(self.factory) or "").partition("\n")[0]
+
+    @cached_property
+    def form(self) -> Form:
+        """The form that its bare name stands for. A form never changes, so one serves all calls."""
+        return self.factory()
 
 
 class Package(NamedTuple):

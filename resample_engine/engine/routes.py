@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.table import Draw
 from ..draws.base import ColumnDraws, Draws, RowDraws, WeightDraws
 from ..draws.counts import CountDraws, CountedDeletions
 from ..draws.deletions import Deletions
@@ -74,14 +75,17 @@ def by_drawn_rows(problem: Problem[RowDraws]) -> Computation | None:
     if batched is None or dataset.table.relabelled in dataset.table.shown:
         return None  # A function that sees the clusters' labels must get a new one for each copy.
 
+    if draws.keeps_places:
+        return in_tiles(problem, batched, lambda start, stop: Draw(rows=draws.rows(start, stop)))
+
     def of_range(replicates: range) -> np.ndarray:
-        out = np.full((len(replicates), estimator.outputs.width), np.nan)
+        out = np.full((len(replicates), estimator.width), np.nan)
         for places, tile in draws.row_tiles(replicates.start, replicates.stop, dataset):
             out[places] = batched.outputs(tile)
         return out
 
-    # If the sizes vary, a larger tile has more resamples of each.
-    size = batched.size if draws.keeps_places else min(1024, 8 * batched.size)
+    # The sizes vary, so a larger tile has more resamples of each.
+    size = min(1024, 8 * batched.size)
     return in_tiles(problem, replace(batched, outputs=of_range, size=size), range)
 
 

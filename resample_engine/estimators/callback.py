@@ -106,16 +106,12 @@ class RowsEstimator(Estimator):
         if self.form.features is not None or self.keywords or table.index is not None:
             return None
         if isinstance(layout, Frame):
-            if self.dataset.by is not None or layout.array:
-                return None
-            of_tile = self._of_frames
-        elif self.dataset.is_wide_tuple:
-            return None
-        elif all(isinstance(table.columns[label], np.ndarray) for label in table.shown):
-            of_tile = self._of_samples
+            serves = self.dataset.by is None and not layout.array
         else:
-            return None
-        return Batched(of_tile, tile_size(self.footprint, 1024, 2**16), vectorised=False)
+            plain = all(isinstance(table.columns[label], np.ndarray) for label in table.shown)
+            serves = plain and not self.dataset.is_wide_tuple
+        size = tile_size(self.footprint, 1024, 2**16)
+        return Batched(self._of_tile, size, vectorised=False) if serves else None
 
     def of_columns(self, *, anywhere: bool = False) -> Batched | None:
         return self.of_rows()
@@ -155,11 +151,13 @@ class RowsEstimator(Estimator):
         whole = [np.broadcast_to(values, (tile.count, len(table))) for values in columns]
         return [np.array(values[:, rows], order="C") for values in whole for rows in places]
 
-    def _of_samples(self, tile: Draw) -> np.ndarray:
-        return np.hstack([self.on_samples(f, self.samples(tile)) for f in self.functions])
-
-    def _of_frames(self, tile: Draw) -> np.ndarray:
-        return np.hstack([self.each(f, self._frames(tile)) for f in self.functions])
+    def _of_tile(self, tile: Draw) -> np.ndarray:
+        """Each function gets resamples of its own, which it may change."""
+        if self.dataset.is_table:
+            found = [self.each(function, self._frames(tile)) for function in self.functions]
+        else:
+            found = [self.on_samples(function, self.samples(tile)) for function in self.functions]
+        return np.hstack(found)
 
     def _frames(self, tile: Draw) -> Iterator[pd.DataFrame]:
         """A tile's resamples of a table, from one frame: that is quicker than assembling each."""
