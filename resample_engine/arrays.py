@@ -15,7 +15,12 @@ def positions_by_code(codes: np.ndarray, count: int) -> list[np.ndarray]:
     if count <= 16:
         return [(codes == code).nonzero()[0] for code in range(count)]
     ends = np.bincount(codes, minlength=count).cumsum()
-    return np.split(np.argsort(codes, kind="stable"), ends[:-1])
+    return np.split(stable_order(codes, count), ends[:-1])
+
+
+def stable_order(codes: np.ndarray, count: int) -> np.ndarray:
+    """The positions that sort codes below `count`. NumPy sorts 16-bit keys in linear time."""
+    return np.argsort(codes.astype(np.uint16) if count <= 2**16 else codes, kind="stable")
 
 
 def sorting_order(columns: np.ndarray) -> np.ndarray:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..arrays import stable_order
 from ..caching import cached_property
 from ..kernels.orders import arranged, shuffled
-from .units import Units, stable_order
+from .units import Units
 from .weights import COIN, Weights
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import stable_order
 from ..caching import cached_property
 from ..data.columns import Labels
 from ..data.counted import Counted
@@ -23,7 +24,7 @@ from ..kernels.weights import COIN, MULTINOMIAL, POISSON, SHORT
 from ..tiles import spans, tile_size
 from .base import Summation, WeightDraws
 from .streams import generator, key_of
-from .units import Units, stable_order
+from .units import Units
 from .weights import Weights
 
 MOST_COPIES = 2**22

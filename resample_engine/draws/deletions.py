@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import stable_order
 from ..caching import cached_property
 from ..data.columns import Labels
 from ..data.dataset import Dataset
 from ..data.table import Draw
 from .arrangements import Orders
 from .base import WeightDraws, tile_by_groups
-from .units import Units, ranks_within, stable_order
+from .units import Units, ranks_within
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..arrays import stable_order
 from ..data.columns import Column, Labels
 from ..data.layouts import SAMPLE, Stacked
 from ..data.source import Source
@@ -18,7 +19,7 @@ from ..errors import InputError
 from .arrangements import Flips, Orders
 from .base import ColumnDraws, Mirror, RowDraws, Summation
 from .summations import FlippedSums, RelabelledSums, TwoGroupSums
-from .units import Units, crossed, inverse, stable_order
+from .units import Units, crossed, inverse
 from .weights import SUBSET, Weights
 
 

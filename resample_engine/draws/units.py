@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..arrays import stable_order
 from ..caching import cached_property
 from ..data.columns import Labels
 from ..data.source import Chunk, Source
@@ -261,11 +262,6 @@ def crossed(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray |
     if first is None or second is None:
         return second if first is None else first
     return Labels.of(first * (second.max() + 1) + second).codes
-
-
-def stable_order(codes: np.ndarray, count: int) -> np.ndarray:
-    """The positions that sort codes below `count`. NumPy sorts 16-bit keys in linear time."""
-    return np.argsort(codes.astype(np.uint16) if count <= 2**16 else codes, kind="stable")
 
 
 def inverse(order: np.ndarray) -> np.ndarray:

@@ -219,8 +219,8 @@ class Weights(WeightDraws, Summation):
 
     @cached_property
     def _few_cuts(self) -> bool:
-        """Whether few blocks hold several runs. Gathering draws such a block once for each."""
-        if not self.units.mixes_domains:
+        """Whether few blocks hold several runs. Gathering draws a short one once for each."""
+        if not self.units.mixes_domains or self.units.sizes.min() >= SHORT:
             return True
         return bool(6 * np.sum(np.diff(self._blocks[:, PLACE]) == 0) < len(self._blocks))
 

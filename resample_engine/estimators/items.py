@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import positions_by_code
 from ..caching import cached_property
 from ..contract.composites import Derived, Subgroups
 from ..contract.forms import Form
@@ -100,8 +101,8 @@ def _of_levels(item: Item, form: Subgroups) -> Iterator[Item]:
     names, codes = levels_of(form, item.whole)
     own = codes[item.rows]
     if form.compare is None:
-        for level, name in enumerate(names):
-            if len(rows := item.rows[own == level]):
+        for name, places in zip(names, positions_by_code(own + 1, len(names) + 1)[1:]):
+            if len(rows := item.rows[places]):
                 yield from _split(item.under(name, form.part, rows=rows), True)
         return
     of_two: Any = {"within": (), "by": SIDE, "n_groups": {2}, "control": None, "levels": None}

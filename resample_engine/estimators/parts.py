@@ -25,7 +25,7 @@ from ..draws.units import Units
 from ..errors import InputError
 from ..kernels.sums import labelled_sums
 from ..tiles import tile_size
-from .base import Batched, Estimator
+from .base import AS_GIVEN, Batched, Estimator
 from .levels import narrowing_for
 from .reducer import Reducer
 from .values import Arguments, Outputs, Values
@@ -138,8 +138,10 @@ class Part:
     def evaluate(self, draw: Draw, i: int) -> np.ndarray:
         """The reference computation, for a draw that changes no column: outputs × columns."""
         out = np.full((1 + (self.plain is not None), self.width), np.nan)
-        for level, own in zip(self.levels, self._draws(draw)):
-            out[:, level.places] = level.estimator.evaluate(own, i).reshape(len(out), -1)
+        known = draw is AS_GIVEN and i < 0 and self.plain is None
+        for (estimator, _, places), own in zip(self.levels, self._draws(draw)):
+            outputs = estimator.estimate if known else estimator.evaluate(own, i)
+            out[:, places] = outputs.reshape(len(out), -1)
         return out
 
     def null_values(self) -> np.ndarray:

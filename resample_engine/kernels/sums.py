@@ -42,10 +42,15 @@ def _columns(width: int) -> np.ndarray:
 @helper
 def _load(features: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
     """A block's features as columns × rows, with zeros for the rows that the caller lacks."""
+    out[:, : block[SIZE]] = 0.0
+    _load_run(features, block, out)
+
+
+@helper
+def _load_run(features: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
     for c in range(features.shape[1]):
-        for i in range(block[SIZE]):
-            held = block[LOW] <= i < block[HIGH]
-            out[c, i] = features[block[ROW] + i - block[LOW], c] if held else 0.0
+        for i in range(block[LOW], block[HIGH]):
+            out[c, i] = features[block[ROW] + i - block[LOW], c]
 
 
 @helper
@@ -101,8 +106,10 @@ def gather_sums(
     out = np.zeros((slots, width, count + LANES))
     words, columns, counts = scratch(), _columns(width), aligned(BLOCK // 8).view(np.uint8)
     together = words.reshape(-1, LANES)
-    for j in range(len(blocks)):
+    end = 0
+    while (j := end) < len(blocks):
         _load(features, blocks[j], columns)
+        end += 1
         sums, place, size = out[blocks[j, SLOT]], blocks[j, PLACE], blocks[j, SIZE]
         if blocks[j, EXTENT] < SHORT:  # Its total is fixed, so replicates can fill the SIMD lanes.
             for b in range(0, count, LANES):
@@ -117,11 +124,16 @@ def gather_sums(
                 draw_indices(open_stream(key, start + b, place), int(totals[j, b]), size, 0, words)
                 total[b] += _gather(column, words, int(totals[j, b]))
             continue
+        while end < len(blocks) and blocks[end, PLACE] == place:
+            _load_run(features, blocks[end], columns)
+            end += 1  # The runs of rows in one block share its counts.
         for b in range(count):
             stream = open_stream(key, start + b, place)
             fill_counts(stream, totals[j, b], blocks[j], words, counts[:size])
-            for c in range(width):
-                sums[c, b] += _weighted(counts, columns[c], size)
+            for k in range(j, end):
+                low, high, slot = blocks[k, LOW], blocks[k, HIGH], blocks[k, SLOT]
+                for c in range(width):
+                    out[slot, c, b] += _weighted(counts[low:], columns[c, low:], high - low)
     return out
 
 

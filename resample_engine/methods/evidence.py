@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from ..arrays import stable_order
 from ..data.columns import Labels
 from ..draws.deletions import consecutive_bundles
-from ..draws.units import stable_order
 from ..engine.jackknife import LeaveOneOut
 from ..errors import ReplicateError
 from ..estimators.base import Estimator
