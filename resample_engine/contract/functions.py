@@ -14,7 +14,7 @@ from .composites import Derived, Subgroups
 from .dots import remember
 from .forms import Form, Rows
 from .fusion import fused
-from .registry import REGISTRY
+from .registry import REGISTRY, build
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -125,7 +125,7 @@ def as_form(statistic: Any, *, one_sample: bool = False, samples: Sequence[Any] 
     if isinstance(statistic, Form):
         return statistic if statistic.name else replace(statistic, name=type(statistic).__name__)
     if isinstance(statistic, str):
-        return REGISTRY.find(statistic).form
+        return build(statistic)
     if isinstance(statistic, Mapping):
         return _side_by_side(statistic, samples)
     if getattr(statistic, "is_plugin", False):

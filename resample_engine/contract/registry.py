@@ -177,7 +177,8 @@ REGISTRY = Registry()
 
 def build(name: str, /, *args: Any, **kwargs: Any) -> Form:
     """Call the plugin that is registered as `name`."""
-    return REGISTRY.find(name).factory(*args, **kwargs)
+    plugin = REGISTRY.find(name)
+    return plugin.factory(*args, **kwargs) if args or kwargs else plugin.form
 
 
 def register(module: object) -> None:
