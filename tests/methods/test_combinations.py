@@ -140,7 +140,7 @@ def test_a_regression_is_tested_beside_a_test_statistic(data, strata):
 def test_a_bootstrap_test_of_logrank_keeps_the_order_of_each_groups_times(data):
     table = data.assign(died=data.sick, arm=data.site % 2)
     statistic = rp.logrank("time ~ arm", event="died")
-    test = rs.bootstrap_test(table, statistic, groups="site", **RUN)
+    test = rs.bootstrap_test(table, statistic, groups="site", scheme="iid", **RUN)
     assert any("rs.permutation_test" in note for note in test.notes)
     groups = [rows[["time", "died"]].to_numpy(float) for _, rows in table.groupby("arm")]
     for before, after in zip(groups, statistic.impose_null(*groups)):

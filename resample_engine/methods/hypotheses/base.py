@@ -9,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ...contract.forms import Form
+from ...contract.forms import Form, Sums
+from ...data.source import Source
+from ...engine.distinct import MOST_EXPANDED
 from ...engine.problem import Problem
 from ...engine.replicate import Replicator, replicate
 from ...errors import InputError
 from ...estimators.base import Estimator
+from ...estimators.lower import gains_from_counting
 from ...estimators.values import Values
 from ...inference.ties import EPSILON
 from ...linalg.conditioning import typical
 from ...results.hypothesis import TestResult
+from ...signatures import parameters
 from ..call import Call, require_plain_responses
 from .options import Options, nulls_in_words, nulls_of, side_of
 from .run import TestRun
@@ -81,6 +85,30 @@ def in_words(null: str | Callable[[int], str] | None, estimator: Estimator) -> s
 def stand_in_for(form: Form, tested: Form) -> Form:
     """Return `tested`, with the names of the `form` that it is tested in place of."""
     return replace(tested, name=form.name, names=tested.names or form.names)
+
+
+def stand_in_of(call: Call) -> Call | None:
+    """Return the call with the form and the responses that the plugin wants permuted, if any."""
+    form, data = call.estimator.form, call.source
+    tested = form.permuted or call.estimator.given.permuted
+    if tested is not None and _loses_amounts(tested, data):
+        tested = None
+    if form.exchangeable is not None:
+        require_plain_responses(form)
+        weighs = data.sample.counts is not None and "weights" in parameters(form.exchangeable)
+        rows = data.sample if weighs else data.load(f"{form.name} needs all rows at once")
+        data = rows.with_groups(form.exchangeable)
+    elif tested is None:
+        return None
+    return call.with_data(data, tested and stand_in_for(form, tested))
+
+
+def _loses_amounts(tested: Form, data: Source) -> bool:
+    """Whether a stand-in would score the rows without their weights or counts, or refuse them."""
+    too_large = data.request.counts is not None and data.n > MOST_EXPANDED
+    if (data.is_weighted or too_large) and not gains_from_counting(tested):
+        return True
+    return tested.needs_all_rows and isinstance(tested, Sums) and data.sample.counts is not None
 
 
 @dataclass(frozen=True, eq=False)

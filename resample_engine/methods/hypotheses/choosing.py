@@ -22,18 +22,15 @@ import numpy as np
 
 from ...contract.composites import Composite, Derived
 from ...contract.equations import Equations
-from ...contract.forms import Form, Sums
+from ...contract.forms import Form
 from ...contract.models import Linear, Multivariate
 from ...data.source import Source
 from ...draws.schemes import NewResponse
-from ...engine.distinct import MOST_EXPANDED
 from ...engine.jackknife import MOST_DELETIONS
 from ...errors import InputError
 from ...estimators.items import Item
-from ...estimators.lower import gains_from_counting
-from ...signatures import parameters
-from ..call import Call, require_plain_responses
-from .base import Test, stand_in_for
+from ..call import Call
+from .base import Test, stand_in_of
 from .composed import by_items, count_contrasts, has_items, of_transformed
 from .contrasts import contrast_test
 from .inversion import by_interval
@@ -107,7 +104,7 @@ def set_up(call: Call, options: Options) -> TestRun:
     form = call.estimator.form
     if options.bootstraps and _is_no_effect(form, options.null_value):
         options = options._replace(null_value=None)
-    stand_in = _stand_in(call) if tested_by(form) or not options.bootstraps else None
+    stand_in = stand_in_of(call) if tested_by(form) or not options.bootstraps else None
     classes = type((stand_in or call).estimator.form).__mro__
     test = next(TESTS[each] for each in classes if each in TESTS)(call, options, stand_in)
     if not test.call.source.in_memory:
@@ -136,27 +133,3 @@ def _is_no_effect(form: Form, null_value: Any) -> bool:
         return False
     given = [*null_value.values()] if isinstance(null_value, Mapping) else null_value
     return bool(form.impose_null or tested_by(form)) and not np.any(given)
-
-
-def _stand_in(call: Call) -> Call | None:
-    """Return the call with the form and the responses that the plugin wants permuted, if any."""
-    form, data = call.estimator.form, call.source
-    tested = form.permuted or call.estimator.given.permuted
-    if tested is not None and _loses_amounts(tested, data):
-        tested = None
-    if form.exchangeable is not None:
-        require_plain_responses(form)
-        weighs = data.sample.counts is not None and "weights" in parameters(form.exchangeable)
-        rows = data.sample if weighs else data.load(f"{form.name} needs all rows at once")
-        data = rows.with_groups(form.exchangeable)
-    elif tested is None:
-        return None
-    return call.with_data(data, tested and stand_in_for(form, tested))
-
-
-def _loses_amounts(tested: Form, data: Source) -> bool:
-    """Whether a stand-in would score the rows without their weights or counts, or refuse them."""
-    too_large = data.request.counts is not None and data.n > MOST_EXPANDED
-    if (data.is_weighted or too_large) and not gains_from_counting(tested):
-        return True
-    return tested.needs_all_rows and isinstance(tested, Sums) and data.sample.counts is not None

@@ -1,22 +1,28 @@
-"""The wild bootstrap test that a mean is 0, or that the means of groups are equal."""
+"""Wild bootstrap tests that a mean is 0, or that groups have the same means or shares."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from ...contract.arguments import Summary
-from ...contract.forms import Moments
+from ...contract.forms import Moments, Sums
 from ...data.dataset import Dataset
-from ...data.table import Draw
+from ...data.reading import read
+from ...data.request import Request
+from ...data.table import Draw, Table
 from ...draws.base import ColumnDraws
+from ...draws.permutations import Flip
 from ...draws.responses import Noise
 from ...draws.schemes import Scheme, Wild
 from ...engine.problem import Problem
 from ...engine.replicate import replicate
+from ...errors import InputError
 from ...estimators.base import AS_GIVEN, Estimator
 from ..call import Call
 from ..resampling import group_means
@@ -86,6 +92,45 @@ def wild_test_of_means(
     hypothesis = hypothesis.by_default("balanced")
     run = hypothesis.run(replicator, problem.resample, str(scheme), profile=profile, **options)
     return hypothesis, run
+
+
+def wild_test_of_shares(
+    hypothesis: Hypothesis, imposed: Dataset, most: int, null: str
+) -> TestRun | None:
+    """Give random signs to each cluster's sums, less what the pooled shares would make them.
+
+    This is the test of a statistic such as χ², if its `imposed` groups have the same mean features.
+    Drawing their clusters would reject too often, since changing rows makes clusters more alike.
+    """
+    call, estimator = hypothesis.call, hypothesis.call.estimator
+    form, features, clusters = estimator.form, estimator.matrix, call.source.clusters
+    if not isinstance(form, Sums) or clusters is None or call.source.is_weighted:
+        return None
+    means = pd.DataFrame(estimator.on(imposed).matrix).groupby(estimator.groups).mean()
+    if (np.ptp(means, axis=0) > 2 * np.ptp(features, axis=0) / estimator.sizes.min()).any():
+        return None
+    rows = pd.DataFrame(features).assign(size=1.0, sample=estimator.groups, cluster=clusters.codes)
+    totals = rows.groupby(["cluster", "sample"], as_index=False).sum()
+    fields: dict[str, Any] = {"columns": [*rows.columns[:-1]], "by": "sample"}
+    summed = Sums(
+        **fields, name=form.name, n_groups=form.n_groups, finish=partial(_of_totals, form.finish)
+    )
+    tested = call.with_data(read(totals, Request(**fields, groups="cluster")), summed)
+    flips = Flip.of(tested.source, partial(_reflected, features.mean(axis=0)), call.key(), most)
+
+    def rebuild(i: int, name: str | None) -> Any:
+        raise InputError("This test gives signs to each group's sums, so a replicate has no data.")
+
+    problem = Problem.fixed(call.title, tested.estimator, flips)
+    return hypothesis.run_of(problem, str(Wild()), null=null, rebuild=rebuild)
+
+
+def _of_totals(finish: Callable[..., Any], sums: np.ndarray, n: np.ndarray) -> Any:
+    return finish(sums[..., :-1], sums[..., -1])
+
+
+def _reflected(pooled: np.ndarray, table: Table) -> dict[Hashable, Any]:
+    return {j: 2 * mean * table.columns["size"] - table.columns[j] for j, mean in enumerate(pooled)}
 
 
 def by_interval_of_means(

@@ -12,6 +12,7 @@ import numpy as np
 from ...caching import cached_property
 from ...contract.forms import Moments
 from ...contract.models import Model
+from ...data.columns import Labels
 from ...data.dataset import Dataset
 from ...draws.schemes import Exchangeable, Wild
 from ...engine.distinct import MOST_EXPANDED
@@ -21,9 +22,9 @@ from ...estimators.base import Estimator
 from ...inference.pvalues import ALTERNATIVES
 from ..call import Call, require_plain_responses
 from ..resampling import resampling_of
-from .base import INSTEAD, Hypothesis, Test, in_words, stand_in_for
+from .base import INSTEAD, Hypothesis, Test, in_words, stand_in_for, stand_in_of
 from .inversion import by_interval, interval_test, inverted
-from .means import by_interval_of_means, means_agree, wild_test_of_means
+from .means import by_interval_of_means, means_agree, wild_test_of_means, wild_test_of_shares
 from .options import nulls_in_words, nulls_of
 from .rearranging import rearrange
 from .run import Profile, TestRun
@@ -102,6 +103,8 @@ class SampleTest(Test):
         clustered = not options.chosen and call.source.clusters and not call.source.strata
         if wild := of_means and (Wild() if clustered else options.wild):
             hypothesis, run = wild_test_of_means(self, hypothesis, wild, null)
+        elif is_own and not shift and (apart := self._of_clusters(hypothesis, imposed, null)):
+            return replace(apart, profile=partial(Profile, estimator.estimate, stated))
         else:
             hypothesis, run = self._drawn(hypothesis, imposed, null)
         if hypothesis.alternative != "interval":
@@ -126,6 +129,26 @@ class SampleTest(Test):
         if not (usable and form.permuted) or form.permuted.needs_all_rows:
             return None
         return self.call.with_data(self.call.source, stand_in_for(form, form.permuted))
+
+    def _of_clusters(self, hypothesis: Hypothesis, imposed: Dataset, null: str) -> TestRun | None:
+        """Return the default test that clustered groups do not differ, by a statistic such as χ².
+
+        It has no interval to invert, and draws of few clusters understate its upper tail.
+        """
+        data, options = self.call.source, self.options
+        upper_tail = self.estimator.form.alternative == hypothesis.alternative == "greater"
+        if options.chosen or not upper_tail or data.clusters is None or data.by is None:
+            return None
+        if run := wild_test_of_shares(hypothesis, imposed, options.most, null):
+            return run
+        if (
+            data.strata
+            or data.clusters.shared(data.by.codes) is None
+            or not _are_few(data.clusters)
+        ):
+            return None
+        moving = options._replace(permute="labels")
+        return SampleTest(self.call, moving, stand_in_of(self.call)).permutation()
 
     def _drawn(
         self, hypothesis: Hypothesis, imposed: Dataset, null: str
@@ -154,7 +177,7 @@ class SampleTest(Test):
         notes = [*resampling.notes]
         if data.clusters is not None and hypothesis.alternative != "interval":
             few = _FEW_GROUPS_UPPER_TAIL if form.alternative == "greater" else _FEW_GROUPS
-            notes += few * (data.clusters.count < 50 or data.clusters.uneven())
+            notes += few * _are_few(data.clusters)
         elif asked in ALTERNATIVES and resampling.has_standard_errors and not form.studentized:
             notes += _NOT_STUDENTIZED * bool(call.estimator.sizes.min() < 50)
 
@@ -172,6 +195,10 @@ class SampleTest(Test):
         rebuild = partial(problem.resample, altered=True)
         fields: Any = {"null": null, "notes": notes, "pivot": pivot, "profile": profile}
         return hypothesis, hypothesis.run(replicator, rebuild, str(scheme), **fields)
+
+
+def _are_few(clusters: Labels) -> bool:
+    return bool(clusters.count < 50 or clusters.uneven())
 
 
 @np.errstate(all="ignore")

@@ -1,0 +1,80 @@
+"""Tests of data in few clusters hold their size, and say what they did to that end."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from statsmodels.datasets import grunfeld
+
+import resample_engine as rs
+import resample_plugins as rp
+
+FEW = {"n_resamples": 199, "seed": 1, "workers": 1}
+
+
+def test_a_note_names_the_pvalues_that_come_from_the_interval(rng):
+    state = np.arange(200) // 5
+    data = pd.DataFrame({"y": rng.normal(size=200), "x": rng.normal(size=200), "state": state})
+    model = rp.ols("y ~ treated + x")
+    few = rs.bootstrap_test(data.assign(treated=1 * (state < 3)), model, groups="state", **FEW)
+    assert [note for note in few.notes if "Too few groups bear on treated for" in note]
+    many = rs.bootstrap_test(data.assign(treated=state % 2), model, groups="state", **FEW)
+    assert not [note for note in many.notes if "groups" in note]
+
+
+def test_a_note_says_when_one_cluster_dominates():
+    data, model = grunfeld.load_pandas().data, rp.ols("invest ~ value + capital | firm + year")
+    test = rs.bootstrap_test(data, model, groups="firm", **FEW)
+    assert [note for note in test.notes if "most of the information on value, capital" in note]
+    cautious = rs.bootstrap_test(data, model, groups="firm", alternative="interval", **FEW)
+    low, high = rs.bootstrap(data, model, groups="firm", **FEW).confidence_interval()
+    assert ((cautious.pvalue > 0.05) == ((low < 0) & (high > 0))).all()
+
+
+def clustered(rng, count, size=15):
+    """Two arms of whole clusters that do not differ, with the rows in no order."""
+    cluster = rng.permutation(np.arange(count).repeat(size))
+    y = 0.6 * rng.normal(size=count)[cluster] + rng.normal(size=len(cluster))
+    columns = {"y": np.exp(y), "kind": np.digitize(y, [-0.5, 0.7]), "arm": cluster % 2}
+    return pd.DataFrame(columns).assign(cluster=cluster)
+
+
+def test_chi_square_of_clusters_counts_every_pattern_of_their_signs(rng):
+    data = clustered(rng, 7).iloc[:90]
+    test = rs.bootstrap_test(data, rp.chi_square("kind ~ arm"), groups="cluster")
+    counts = pd.crosstab(data.cluster, data.kind).to_numpy()
+    fitted = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    null = []
+    for signs in product([1, -1], repeat=7):
+        flipped = fitted + np.c_[[*signs]] * (counts - fitted)
+        table = np.array([flipped[::2].sum(axis=0), flipped[1::2].sum(axis=0)])
+        expected = stats.contingency.expected_freq(table)
+        null.append(((table - expected) ** 2 / expected).sum())
+    assert test.exact and test.statistic == pytest.approx(null[0])
+    assert np.sort(test.null_distribution) == pytest.approx(np.sort(null))
+
+
+@pytest.mark.parametrize(
+    "statistic",
+    [rp.chi_square("kind ~ arm"), rp.ks("y ~ arm"), rp.logrank("y ~ arm")],
+    ids=lambda statistic: statistic.name,
+)
+def test_an_upper_tail_holds_its_size_with_few_clusters(rng, statistic):
+    """Drawing the clusters rejects about twice as often."""
+    tests = (
+        rs.bootstrap_test(clustered(rng, 10), statistic, groups="cluster", **FEW)
+        for _ in range(200)
+    )
+    assert 0.04 < np.mean([test.pvalue <= 0.1 for test in tests]) < 0.15
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + twice + z", "y ~ x + first"])
+def test_an_inverted_test_leaves_out_coefficients_that_it_cannot_test(rng, formula):
+    data = clustered(rng, 24, 4).assign(x=rng.normal(size=96), z=rng.normal(size=96))
+    data = data.assign(twice=2 * data.x, first=1 * (data.cluster == 0))
+    test = rs.bootstrap_test(data, rp.ols(formula), groups="cluster", alternative="interval", **FEW)
+    low, high = test.confidence_interval()
+    assert test.pvalue.notna().sum() == 1
+    assert ((test.pvalue > 0.05) == ((low < 0) & (high > 0))).all()
