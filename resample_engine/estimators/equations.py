@@ -17,7 +17,6 @@ from ..draws.units import Units
 from ..errors import InputError
 from ..inference.clusters import ClusterDesign
 from ..linalg.roots import Root
-from ..linalg.sampled import SampledSystem
 from ..linalg.score_system import ScoreSystem
 from ..linalg.scores import Score
 from ..linalg.systems import System
@@ -55,7 +54,7 @@ class EquationsEstimator(Estimator):
             weights = np.bincount(draw.take(np.arange(self.dataset.n)), minlength=self.dataset.n)
         drawn = np.flatnonzero(weights)
         rows = read_only(self.matrix.take(drawn, axis=0))
-        system = self.root.system.on(rows, self.root) or self._system(rows, drawn)
+        system = self.root.system.on(rows, self.root) or self._system(rows)
         return (self._root(system, weights[drawn].astype(float), drawn),)
 
     def check_solved(self) -> None:
@@ -82,8 +81,10 @@ class EquationsEstimator(Estimator):
         if not self.root.found:
             return None
         k = len(self.root.theta)
+        numbers = self.dataset.n + 4 * k * k
         # Each tile reads all the features several times, so a wide model gets a larger tile.
-        size = tile_size(self.dataset.n + 4 * k * k, 1024, 2**19 * (1 + (k > 8)))
+        size = tile_size(numbers, 1024, 2**19 * (1 + (k > 8)))
+        size = max(size, tile_size(numbers, self.root.system.batch, 2**21))
         return Batched(partial(self._of_weights, units), size, checked=True)
 
     @np.errstate(all="ignore")
@@ -125,14 +126,14 @@ class EquationsEstimator(Estimator):
     def score_of_copies(self, j: int, value: float) -> Score | None:
         """`score` for one copy of each counted row, unless the system has a kind of its own."""
         score = self.score(j, value)
-        return score.of_one_copy(self.root.weights) if type(score) is Score else None
+        return score.of_one_copy(self.root.counts) if type(score) is Score else None
 
     def _of_weights(self, units: Units, tile: np.ndarray) -> np.ndarray:
-        root, weights = self.root, np.ascontiguousarray(units.on_rows(tile), float)
-        thetas = root.reweighted(weights)
+        root, counts = self.root, np.ascontiguousarray(units.on_rows(tile), float)
+        thetas = root.reweighted(weights := root.weigh(counts))
         if self.functions == (self.form.finish,):
             return root.system.values(thetas, weights)
-        roots = (replace(root, weights=w, theta=theta) for w, theta in zip(weights, thetas))
+        roots = (replace(root, counts=own, theta=theta) for own, theta in zip(counts, thetas))
         return np.array([np.concatenate([f(each) for f in self.functions]) for each in roots])
 
     def _of_deletions(self, draws: Deletions, known: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -144,17 +145,16 @@ class EquationsEstimator(Estimator):
             values[left[start:stop]] = self._of_weights(draws.units, tile)
         return values
 
-    def _system(self, rows: np.ndarray, places: Any = slice(None)) -> System:
-        """The equations of `rows`, which have these `places` in the table."""
-        form, weights = self.form, self.dataset.table.weights
+    def _system(self, rows: np.ndarray) -> System:
+        form = self.form
         if form.system is not None:
-            system = form.system(rows)
-        elif form.score is None or form.start is None:
+            return form.system(rows)
+        if form.score is None or form.start is None:
             raise InputError(f"{form.name} needs a score and a start, or else a system.")
-        else:
-            system = ScoreSystem.of(form.name, form.score, form.jacobian, rows, form.start)
-        return system if weights is None else SampledSystem(system, weights[places])
+        return ScoreSystem.of(form.name, form.score, form.jacobian, rows, form.start)
 
-    def _root(self, system: System, weights: np.ndarray, rows: Any = slice(None)) -> Root:
-        clusters = self.dataset.clusters
-        return Root.of(system, weights, None if clusters is None else clusters.codes[rows])
+    def _root(self, system: System, counts: np.ndarray, places: Any = slice(None)) -> Root:
+        """Solve the `system` of the rows that have these `places` in the table."""
+        clusters, sampling = self.dataset.clusters, self.dataset.table.weights
+        codes = None if clusters is None else clusters.codes[places]
+        return Root.of(system, counts, codes, None if sampling is None else sampling[places])

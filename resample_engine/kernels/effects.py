@@ -274,34 +274,3 @@ def crossed_leverage(
         for j in range(count):
             means[met[j]] = 0.0
     return out
-
-
-@kernel
-def singletons(codes: IntegerMatrix, copies: Integers, count: int) -> np.ndarray:
-    """Return which rows are alone in a level, or become so as such rows are dropped.
-
-    Here all factors' levels are numbered together, and a row stands for `copies` rows. A level
-    keeps the sum of its rows' positions, which is the position of the last one left.
-    """
-    sizes, positions = np.zeros(count, np.int64), np.zeros(count, np.int64)
-    for i in range(len(codes)):
-        for level in codes[i]:
-            sizes[level] += copies[i]
-            positions[level] += copies[i] * i
-    alone, waiting, top = np.zeros(len(codes), np.bool_), np.empty(count, np.int64), 0
-    for level in range(count):
-        if sizes[level] == 1:
-            waiting[top] = level
-            top += 1
-    while top:
-        top -= 1
-        if sizes[waiting[top]] == 1:
-            row = positions[waiting[top]]
-            alone[row] = True
-            for level in codes[row]:
-                sizes[level] -= 1
-                positions[level] -= row
-                if sizes[level] == 1:
-                    waiting[top] = level
-                    top += 1
-    return alone

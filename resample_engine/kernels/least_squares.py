@@ -20,6 +20,10 @@ from ..compiling import (
 )
 from .weights import add_up
 
+ALIASED = 1e-11
+"""A column of exact sums is aliased if the others leave no more than this share of its square.
+Rounding leaves up to about 1e-13 there."""
+
 _STRIP, _HEIGHT = 512, 32
 """So many rows of so many replicates make a product that stays in the cache."""
 
@@ -103,13 +107,12 @@ def cholesky(
             square = packed[b, at + i]
             pivot = square - _dot(lower, i, lower, i, i)
             at += i + 1
-            if i < indicators and pivot <= 1e-12 * max(packed[b, 0], square):
+            if i < indicators and pivot <= ALIASED * max(packed[b, 0], square):
                 continue
             measured = indicators <= i < width - 1
             sizes[i] = max(square, floors[b]) if measured else square
-            if not pivot >= 1e-7 * sizes[i]:
-                suspect[b] = True
-            elif pivot > 0:
+            suspect[b] |= not pivot >= 1e-7 * sizes[i]
+            if pivot > 0:
                 lower[i, i] = math.sqrt(pivot)
                 determinant *= pivot / sizes[i] if measured else 1.0
         if determinant < 1e-5 and not suspect[b]:

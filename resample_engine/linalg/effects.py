@@ -133,10 +133,16 @@ class Effects:
         """
         weights = np.ones(len(self.codes)) if weights is None else weights
         whole = np.array_equal(weights, weights.round())
-        copies = (weights if whole else weights > 0).astype(np.int64)
-        alone = kernels.singletons(self._numbered(0), copies, sum(self.sizes))
-        kept = np.flatnonzero((copies > 0) & ~alone)
-        rest = self.take(kept)
+        copies = weights if whole else weights > 0
+        kept = np.flatnonzero(copies)
+        while True:  # Dropping a row that is alone in its level may leave another one so.
+            rest, own = self.take(kept), copies[kept]
+            alone = np.any(
+                [(np.bincount(codes, own) == 1)[codes] for codes in rest.codes.T], axis=0
+            )
+            if not alone.any():
+                break
+            kept = kept[~alone]
         levels = np.array([np.count_nonzero(np.bincount(codes)) for codes in rest.codes.T])
         groups = 0
         if clusters is not None:
@@ -178,13 +184,7 @@ class Effects:
         for part in parts:
             kernels.demean(part, weights, codes, shares, scales, tolerance, COLLINEAR)
 
-    def _numbered(self, first: int) -> np.ndarray:
-        """Return the codes, with the levels of the factors from `first` on numbered together."""
-        return (
-            self.codes
-            + np.cumsum([0] * (first + 1) + list(self.sizes[first:-1]))[: len(self.sizes)]
-        )
-
     @cached_property
     def _kernel_codes(self) -> np.ndarray:
-        return self._numbered(1)
+        """The codes, with the levels of all factors but the first numbered together."""
+        return self.codes + np.cumsum([0, 0, *self.sizes[1:]])[:-1]

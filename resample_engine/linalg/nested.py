@@ -16,9 +16,10 @@ from ..kernels.least_squares import back_solve
 from ..tiles import spans
 from .conditioning import Coordinates, Regression
 from .fixed import FixedDesign, FixedFit, squares
+from .normal import null_space
 from .packed import pack
 from .summed import SummedFit, Whitening
-from .tolerances import CANCELLATION, NULL_ENTRY
+from .tolerances import CANCELLATION
 
 WIDE = 48
 """From this many columns on, BLAS makes cross-products sooner than the kernel does."""
@@ -84,7 +85,7 @@ def from_sums(fit: SummedFit, widths: list[int]) -> list[Solutions]:
         solutions = _each_times(back_solve(fit.factors, fit.effects[:, :rank].copy()), whitener.T)
         nulls, own = np.zeros(solutions.shape), np.full(len(least), rank)
         for k in fit.lacking.tolist():
-            null = whitener @ _null(fit.factors[k], rank)
+            null = whitener @ null_space(fit.factors[k, None], rank)[0]
             nulls[k], own[k] = _general_vector(null), rank - null.shape[1]
         rss = least + squares(fit.effects[:, rank:])
         found.append(Solutions(solutions, nulls, own, rss, tss, fit.n, fit.suspect))
@@ -170,14 +171,3 @@ def _each_times(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 def _general_vector(null: np.ndarray) -> np.ndarray:
     """Return a combination of the columns whose weights have no relation that data could share."""
     return null @ (np.random.default_rng(0).uniform(1, 2, null.shape[1]) / np.abs(null).max(axis=0))
-
-
-def _null(factor: np.ndarray, rank: int) -> np.ndarray:
-    """Return each aliased column less the combination of earlier ones that it equals."""
-    from scipy.linalg import solve_triangular
-
-    lower = factor[:rank, :rank].copy()
-    aliased = np.flatnonzero(lower.diagonal() == 0)
-    lower[aliased, aliased] = 1
-    null = solve_triangular(lower.T, np.eye(rank)[:, aliased], check_finite=False)
-    return np.where(np.abs(null) < NULL_ENTRY, 0, null)

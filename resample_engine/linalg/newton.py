@@ -7,9 +7,12 @@ take steps that never shrink, so they are never mistaken for solved.
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from .systems import System
 
 EXACT = 1e-13
 """An error so near rounding that a replicate that equals the estimate is seen to tie with it."""
@@ -30,21 +33,9 @@ Linearized = tuple[np.ndarray, np.ndarray]
 """The B × k totals of the scores, and the B × k × k information, which is minus their Jacobian."""
 
 
-class Solvable(Protocol):
-    """What Newton's method needs of a `System`, which describes each of these."""
-
-    concave: bool
-    jacobian_cost: float
-    rough_limit: float
-
-    def totals(self, thetas: np.ndarray, weights: np.ndarray) -> np.ndarray: ...
-    def linearize(self, thetas: np.ndarray, weights: np.ndarray) -> Linearized: ...
-    def reach(self, steps: np.ndarray) -> np.ndarray: ...
-
-
 @np.errstate(all="ignore")
 def newton(
-    system: Solvable,
+    system: System,
     weights: np.ndarray,
     start: np.ndarray,
     tolerance: float = EXACT,
@@ -119,7 +110,7 @@ def _bent(
 
 
 def _damped(
-    system: Solvable,
+    system: System,
     weights: np.ndarray,
     theta: np.ndarray,
     step: np.ndarray,
@@ -152,7 +143,7 @@ def _damped(
 
 
 def _chord(
-    system: Solvable,
+    system: System,
     weights: np.ndarray,
     theta: np.ndarray,
     last: np.ndarray,

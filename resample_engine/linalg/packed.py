@@ -4,7 +4,9 @@ import numpy as np
 
 
 def pack(matrices: np.ndarray) -> np.ndarray:
-    return matrices[..., np.tri(matrices.shape[-1], dtype=bool)]
+    width = matrices.shape[-1]
+    flat = matrices.reshape(*matrices.shape[:-2], width * width)
+    return flat.take(np.flatnonzero(np.tri(width, dtype=bool)), axis=-1)
 
 
 def unpack(packed: np.ndarray, width: int) -> np.ndarray:

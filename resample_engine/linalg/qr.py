@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..caching import cached_property
-from ..kernels.least_squares import cholesky, forward_solve, independent_rows
+from ..kernels.least_squares import independent_rows
 from .conditioning import Coordinates, Regression
-from .packed import pack
 from .tolerances import COLLINEAR, ESTIMABLE, NULL_ENTRY
 
 
@@ -79,17 +78,6 @@ class Factored:
 def estimable(rows: np.ndarray, null: np.ndarray) -> np.ndarray:
     """Whether a design with that null space determines each of `rows` @ coefficients."""
     return (np.abs(rows @ null) <= ESTIMABLE * (np.abs(rows) @ np.abs(null))).all(axis=1)
-
-
-def determined(products: np.ndarray) -> np.ndarray:
-    """Which coefficients each of (...) × p × p cross-products determines, (...) × p.
-
-    The columns must be of like size, with sums that are exact or nearly so, as dummies' are.
-    """
-    p = products.shape[-1]
-    packed = np.ascontiguousarray(pack(products).reshape(-1, p * (p + 1) // 2))
-    factors = cholesky(packed, p, p, np.zeros(len(packed)))[0]
-    return forward_solve(factors, np.eye(p))[1].reshape(products.shape[:-1])
 
 
 def orthonormal(x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,23 +27,40 @@ SMALL_SHARE = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Root:
-    """The solution `theta` of `system` under `weights`. It is NaN if there is none.
+    """The solution `theta` of `system`, for rows with these `counts`. It is NaN if there is none.
 
     Attributes
     ----------
     clusters
         Each row's cluster as a code, if the rows have any.
+    sampling
+        The rows' sampling weights, if any. The sandwich squares these, and not the counts.
     """
 
     system: System
-    weights: np.ndarray
+    counts: np.ndarray
     theta: np.ndarray
     clusters: np.ndarray | None = None
+    sampling: np.ndarray | None = None
 
     @classmethod
-    def of(cls, system: System, weights: np.ndarray, clusters: np.ndarray | None = None) -> Root:
-        theta = system.solve(weights[None])[0] if len(system.start) else system.start
-        return cls(system, weights, theta, clusters)
+    def of(
+        cls,
+        system: System,
+        counts: np.ndarray,
+        clusters: np.ndarray | None = None,
+        sampling: np.ndarray | None = None,
+    ) -> Root:
+        root = cls(system, counts, system.start, clusters, sampling)
+        return replace(root, theta=system.solve(root.weights[None])[0]) if root.theta.size else root
+
+    def weigh(self, counts: np.ndarray) -> np.ndarray:
+        """Return the weights that the system gives to rows with these `counts`."""
+        return counts if self.sampling is None else counts * self.sampling
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self.weigh(self.counts)
 
     @property
     def found(self) -> bool:
@@ -55,18 +72,18 @@ class Root:
         return self.system.values(self.theta[None], self.weights[None])[0]
 
     def influence(self) -> np.ndarray:
-        """How far a unit of each row's weight moves each value, n × m."""
+        """How far one more copy of each row moves each value, n × m."""
         if not self.found:
             return np.full((len(self.weights), len(self.system.report)), np.nan)
-        return self.system.influence(self.theta, self.weights)
+        return self.weigh(self.system.influence(self.theta, self.weights).T).T
 
     def standard_errors(self) -> np.ndarray:
         """The sandwich standard errors: HC0, or for G clusters CR0 times √(G / (G - 1))."""
         influence, codes = self.influence().T, self.clusters
         if codes is None:
-            return sandwich.standard_errors(influence, self.weights)
+            return sandwich.standard_errors(influence, self.counts)
         copies = np.zeros(codes.max() + 1)
-        copies[codes] = self.weights
+        copies[codes] = self.counts
         errors = sandwich.standard_errors(
             sandwich.by_cluster(influence, codes, len(copies)), copies
         )
@@ -77,11 +94,7 @@ class Root:
 
         `by_unit` adds up the rows of an array within each unit.
         """
-        system, weights = self.system, self.weights
-        parts = system.slopes(
-            lambda t: by_unit(np.ascontiguousarray(system.scores(t, weights) * weights[:, None])),
-            self.theta,
-        )
+        parts = self.system.slopes(lambda at: by_unit(self._terms(at)), self.theta)
         total = parts.sum(axis=0)
         sizes, sign = np.sqrt(np.abs(total.diagonal())), np.sign(total[0, 0])
         total = sign * total / np.outer(sizes, sizes)
@@ -111,7 +124,7 @@ class Root:
         inverse = inverses(system.information(theta, weights)[None])[0]
 
         def moves(at: np.ndarray) -> np.ndarray:
-            return by_unit(system.scores(at, weights) * weights[:, None]) @ inverse.T
+            return by_unit(self._terms(at)) @ inverse.T
 
         first = -moves(theta)
         second, leverage = np.zeros_like(first), np.zeros(len(first))
@@ -124,7 +137,7 @@ class Root:
             leverage += own[:, j]
         small = np.vecdot(second, second) <= SMALL_SHARE**2 * np.vecdot(first, first)
         small &= np.abs(leverage) <= SMALL_SHARE
-        linear = by_unit(self.influence() * weights[:, None])
+        linear = by_unit(self.influence() * self.counts[:, None])
         values = self.values() - linear + second @ system.gradient(theta, weights).T
         return np.where(small[:, None], values, np.nan)
 
@@ -132,6 +145,12 @@ class Root:
     def limit(self) -> float:
         """A resample whose Jacobian has a condition above this has probably lost some rank."""
         return min(self.system.limit, 1e4 * self.system.condition(self.theta, self.weights))
+
+    def _terms(self, theta: np.ndarray) -> np.ndarray:
+        """Return each row's weighted scores. A row with no weight may have undefined ones."""
+        weights = self.weights[:, None]
+        scores = np.where(weights > 0, self.system.scores(theta, self.weights), 0)
+        return np.multiply(scores, weights, order="C")
 
     @cached_property
     def _linearizer(self) -> Callable[[np.ndarray], Linearized]:

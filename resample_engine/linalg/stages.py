@@ -19,10 +19,11 @@ from ..caching import cached_property
 from ..kernels.least_squares import back_solve, forward_solve
 from .conditioning import Regression
 from .fixed import FixedFit, squares
+from .normal import factor
 from .packed import pack
 from .projected import DEMEANED, ProjectedDesign
 from .qr import Factored
-from .summed import SummedFit, Whitening, factor
+from .summed import SummedFit, Whitening
 
 
 @dataclass(frozen=True, eq=False)

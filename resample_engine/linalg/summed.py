@@ -1,4 +1,4 @@
-"""The solver: fits of a batch of resamples, from their cross-products.
+"""Fits of a batch of resamples, from their cross-products.
 
 The design is whitened once, on the data as given, so that a resample's normal equations are close
 to the identity. The response is replaced by its residuals, so that nothing large is subtracted.
@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from ..caching import cached_property
-from ..kernels.least_squares import back_solve, cholesky, forward_solve
+from ..kernels.least_squares import forward_solve
 from .conditioning import Coordinates, Regression
 from .fixed import ClassicalErrors, FixedFit, explained_share, squares
+from .normal import factor, solution
 from .packed import pack, unpack
 from .sandwich import by_cluster, cluster_factor, inflation, standard_errors
 from .tolerances import ROUNDING, SINGULAR
@@ -107,13 +108,6 @@ class Whitening:
         return unpack(sums, self.columns)[:, :-1].T.reshape(self.columns, -1)
 
 
-def factor(
-    packed: np.ndarray, columns: int, indicators: int, floors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the Cholesky factors of packed cross-products, and which of them are suspect."""
-    return cholesky(np.ascontiguousarray(packed), columns, indicators, np.ascontiguousarray(floors))
-
-
 class SummedFit(ClassicalErrors):
     """A `Fit` from the Cholesky factors of whitened cross-products."""
 
@@ -126,7 +120,7 @@ class SummedFit(ClassicalErrors):
     @cached_property
     def change(self) -> np.ndarray:
         """B × rank: the whitened coefficients, less those of the data as given."""
-        return back_solve(self.factors, np.ascontiguousarray(self.factors[:, -1, :-1]))
+        return solution(self.factors, self.factors.shape[1] - 1)
 
     @cached_property
     def effects(self) -> np.ndarray:

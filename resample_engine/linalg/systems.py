@@ -37,6 +37,9 @@ class System:
         Whether the scores are the gradient of a concave function, such as a log-likelihood.
     jacobian_cost
         About how many calls of `totals` take as long as one of `linearize`.
+    batch
+        How many fits to ask for at once if memory allows, even on so many rows that their weights
+        do not fit in the cache.
     limit
         The condition above which the information does not determine the parameters.
     rough_limit
@@ -52,6 +55,7 @@ class System:
     report: np.ndarray
     concave: bool = False
     jacobian_cost: float = 4.0
+    batch: int = 1
     limit: float = SINGULAR
     rough_limit: float = SINGULAR
     fragile: np.ndarray = np.empty(0, int)
@@ -157,7 +161,7 @@ class System:
         return Score.of_units(scores @ combination, scores @ others.T, -slopes @ null.free)
 
 
-class Restriction:
+class Restriction(System):
     """A system whose value at `position` is held `distance` from where `theta` has it.
 
     Attributes
@@ -199,7 +203,7 @@ class Restriction:
         if not self.free.size:
             return self.origin
         for start in self.starts:
-            if np.isfinite(found := newton(self, weights[None], start)).all():
+            if np.isfinite(found := self.solve(weights[None], start)).all():
                 break
         return self._whole(found)[0]
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import resample_engine as rs
 from resample_engine.kernels import least_squares as kernels
 
 
@@ -69,3 +70,17 @@ def test_refits_have_the_effects_and_residuals_of_their_noise(count, n, permuted
     effects, squares = kernels.refit(q, residuals, rows, multipliers, weights)
     assert_allclose(effects, noise @ q)
     assert_allclose(squares, (noise - noise @ q @ q.T) ** 2 @ weights.T)
+
+
+def test_the_solver_of_cross_products_takes_any_units_and_finds_each_null_space(rng):
+    rows = rng.normal(size=(3, 30, 4))
+    rows[1, :, 2], rows[2, 0, 0] = rows[1, :, 0] - 2 * rows[1, :, 1], np.nan
+    units = np.array([1e-9, 1, 1e9, 1e3])
+    coefficients, null = rs.linalg.least_squares((rows * units).mT @ (rows * units))
+    coefficients *= units[:3] / units[3]
+    assert_allclose(coefficients[0], np.linalg.lstsq(rows[0, :, :3], rows[0, :, 3])[0])
+    assert_allclose(coefficients[1], [*np.linalg.lstsq(rows[1, :, :2], rows[1, :, 3])[0], 0])
+    assert np.isnan(coefficients[2]).all()
+    combinations = np.array([[1, 0, 0], [1, 0, 1]]) * units[:3]
+    assert rs.linalg.estimable(combinations, null[0]).all()
+    assert rs.linalg.estimable(combinations, null[1]).tolist() == [False, True]

@@ -28,6 +28,11 @@ def test_a_pass_gives_what_numpy_does(family, p, n, rng):
     theta, offset = rng.random(p) / p, eta[0]
     total = passes.total_score(family, z, y, offset, theta, weights[0], np.empty((0, n)))
     assert_allclose(total, z @ (weights[0] * DERIVATIVES[family](theta @ z + offset, y)[0]))
+    thetas, found = rng.random((3, p)) / p, np.empty((3, n))
+    totals = passes.total_scores(family, z, y, offset, thetas, weights, found)
+    wanted = weights * DERIVATIVES[family](thetas @ z + offset, y)
+    assert_allclose(totals, wanted[0] @ z.T)
+    assert_allclose(found, wanted[1])
     assert_allclose(passes.narrow_products(z, curvatures), z * curvatures[:, None] @ z.T)
 
 

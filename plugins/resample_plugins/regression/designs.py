@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -151,3 +151,24 @@ def cross_products(summary: rs.Summary, *, centred: bool) -> np.ndarray:
     assert products is not None
     about = products if centred else products + mean[:, :, None] * mean[:, None, :]
     return about * summary.n[:, :, None]
+
+
+class Solved(NamedTuple):
+    """B fits: a solution of each, B × p, and the directions that it leaves open, B × p × a."""
+
+    solution: np.ndarray
+    null: np.ndarray
+
+    def with_intercept(self, means: np.ndarray) -> Solved:
+        """Return the fits of columns that were centred at these `means`, the response's last."""
+        level = means[:, -1] - np.vecdot(means[:, :-1], self.solution)
+        terms = means[:, :-1, None] * self.null
+        shift = -terms.sum(axis=1, keepdims=True)
+        shift *= np.abs(shift) > 1e-9 * np.abs(terms).sum(axis=1, keepdims=True)
+        return Solved(np.column_stack([level, self.solution]), np.hstack([shift, self.null]))
+
+    def coefficients(self) -> np.ndarray:
+        return np.where((self.null != 0).any(axis=2), np.nan, self.solution)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return np.where(rs.linalg.estimable(x, self.null[0]), x @ self.solution[0], np.nan)

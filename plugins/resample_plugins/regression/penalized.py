@@ -12,6 +12,7 @@ import resample_engine as rs
 
 from .designs import (
     UNRELATED,
+    Solved,
     Terms,
     chosen_terms,
     cross_products,
@@ -46,14 +47,11 @@ def ridge(formula: str, alpha: float = 1.0, *, terms: Terms = None) -> rs.Model 
 
     def finish(summary: rs.Summary) -> np.ndarray:
         products = cross_products(summary, centred=parsed.intercept)
-        system, diagonal = products[:, :-1, :-1], np.arange(products.shape[1] - 1)
+        j = np.arange(products.shape[1] - 1)
         # The floor keeps a penalty that rounding would lose from leaving the system singular.
-        system[:, diagonal, diagonal] += np.maximum(alpha, 1e-14 * system[:, diagonal, diagonal])
-        slopes = np.linalg.solve(system, products[:, :-1, -1:])[..., 0]
-        if not parsed.intercept:
-            return slopes
-        mean = summary.mean
-        return np.column_stack([mean[:, -1] - np.vecdot(mean[:, :-1], slopes), slopes])
+        products[:, j, j] += np.maximum(alpha, 1e-14 * products[:, j, j])
+        fits = Solved(*rs.linalg.least_squares(products, penalised=True))
+        return (fits.with_intercept(summary.mean) if parsed.intercept else fits).solution
 
     def prepare(data: Any) -> dict[str, Any]:
         design = parsed.design(data)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ import resample_engine as rs
 
 from .designs import (
     UNRELATED,
+    Solved,
     Terms,
     chosen_terms,
     cross_products,
@@ -20,9 +21,6 @@ from .designs import (
 )
 
 MAX_TERMS = 200
-
-_ALIASED = 1e-11
-"""A column, or the response, is explained in full if no more than this share of it is left."""
 
 
 @rs.model
@@ -90,30 +88,18 @@ def stepwise(
         **of_response(parsed),
         prepare=prepare,
         learns=parsed.learns,
-        predict=_Chosen.predict,
+        predict=Solved.predict,
         null=UNRELATED,
     )
-
-
-class _Chosen(NamedTuple):
-    """B fits: a solution of each, B × p, and the directions left open, B × p × aliased."""
-
-    solution: np.ndarray
-    null: np.ndarray
-
-    def coefficients(self) -> np.ndarray:
-        return np.where((self.null != 0).any(axis=2), np.nan, self.solution)
-
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        return np.where(rs.linalg.estimable(x, self.null[0]), x @ self.solution[0], np.nan)
 
 
 @dataclass(frozen=True, eq=False)
 class _Sweeps:
     """Cross-products of unit length, the response last, with the fitted columns swept.
 
-    Sweeping a column regresses all others on it, and sweeping it again undoes that (Goodnight,
-    1979). The last entry is the residual sum of squares.
+    They score each step of the search without solving a fit. Sweeping a column regresses all
+    others on it, and sweeping it again undoes that (Goodnight, 1979). The last entry is the
+    residual sum of squares.
     """
 
     matrix: np.ndarray
@@ -124,7 +110,8 @@ class _Sweeps:
         for j in np.flatnonzero((self.swept & ~wanted).any(axis=0)):
             self._sweep(j, self.swept[:, j] & ~wanted[:, j], -1)
         for j in np.flatnonzero((wanted & ~self.swept).any(axis=0)):
-            self._sweep(j, wanted[:, j] & ~self.swept[:, j] & (self.matrix[:, j, j] > _ALIASED), 1)
+            adds = self.matrix[:, j, j] > rs.linalg.ALIASED
+            self._sweep(j, wanted[:, j] & ~self.swept[:, j] & adds, 1)
 
     def trial(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The residual sum of squares and the rank that `settle` would give."""
@@ -155,17 +142,21 @@ class _Search:
     criterion: str
     forward: bool
 
-    def fit(self, x: np.ndarray, y: np.ndarray) -> _Chosen:
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Solved:
         return self(summary_of(np.column_stack([x[:, self.intercept :], y])))
 
-    def __call__(self, summary: rs.Summary) -> _Chosen:
+    def __call__(self, summary: rs.Summary) -> Solved:
         products = cross_products(summary, centred=self.intercept)
         scale = np.sqrt(np.abs(products.diagonal(axis1=1, axis2=2)))
         scale[scale == 0] = 1
         matrix = products / scale[:, :, None] / scale[:, None, :]
         sweeps = _Sweeps(matrix, np.zeros((len(matrix), len(self.owners)), bool))
         wanted = self._select(sweeps, summary.n[:, 0])[:, self.owners]
-        chosen = self._solved(sweeps, wanted & ~sweeps.swept, scale, summary.mean)
+        # A column that was not chosen is cut loose from the others, which gives it a slope of 0.
+        used = np.pad(wanted, ((0, 0), (0, 1)), constant_values=True)
+        products = np.where(used[:, :, None] & used[:, None], products, np.eye(len(used.T)))
+        chosen = Solved(*rs.linalg.least_squares(products))
+        chosen = chosen.with_intercept(summary.mean) if self.intercept else chosen
         # With as many coefficients as rows, any response is fitted exactly and nothing is compared.
         chosen.solution[sweeps.swept.sum(axis=1) + self.intercept >= summary.n[:, 0]] = np.nan
         return chosen
@@ -176,7 +167,7 @@ class _Search:
 
         def score(chosen: np.ndarray) -> np.ndarray:
             rss, rank = sweeps.trial(chosen[:, self.owners])
-            return n * np.log(np.maximum(rss, _ALIASED)) + penalty * rank
+            return n * np.log(np.maximum(rss, rs.linalg.ALIASED)) + penalty * rank
 
         terms = np.arange(len(self.within))
         chosen = np.full((len(n), len(terms)), not self.forward)
@@ -197,27 +188,6 @@ class _Search:
             best = (changes <= least + slack)[moving]
             term = best.argmax(axis=1) if self.forward else -1 - best[:, ::-1].argmax(axis=1)
             chosen[moving, term] = self.forward
-
-    def _solved(
-        self, sweeps: _Sweeps, aliased: np.ndarray, scale: np.ndarray, mean: np.ndarray
-    ) -> _Chosen:
-        """The fits in the data's units.
-
-        The response's regression on the swept columns is the solution. An aliased column's, less
-        that column, is a direction that the fit leaves open.
-        """
-        targets = np.append(np.flatnonzero(aliased.any(axis=0)), -1)
-        slopes = sweeps.matrix[:, :-1, targets] * sweeps.swept[:, :, None]
-        slopes[:, :, :-1] *= np.abs(slopes[:, :, :-1]) > 1e-8
-        slopes *= scale[:, None, targets] / scale[:, :-1, None]
-        parts = [slopes - np.eye(len(self.owners) + 1)[:-1, targets]]
-        if self.intercept:
-            terms = mean[:, :-1, None] * slopes
-            level = mean[:, targets] - terms.sum(axis=1)
-            level[:, :-1] *= np.abs(level[:, :-1]) > 1e-9 * np.abs(terms[:, :, :-1]).sum(axis=1)
-            parts.insert(0, level[:, None])
-        fits = np.concatenate(parts, axis=1)
-        return _Chosen(fits[:, :, -1] + 0.0, fits[:, :, :-1] * aliased[:, None, targets[:-1]])
 
 
 def _frequencies(terms: list[str], distribution: np.ndarray) -> str:

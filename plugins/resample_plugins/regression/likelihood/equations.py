@@ -52,6 +52,7 @@ class Likelihood(rs.linalg.LinearPredictor):
         self.z, self.y = self.design.columns, np.ascontiguousarray(y, float)
         self.offset = offset
         self._compiled = _COMPILED.get((family, link))
+        self.batch = 1 if self._compiled is None else 128
         with np.errstate(all="ignore"):
             if link.has_units:
                 self.unit = abs(float(link.function(np.abs(self.y).mean()))) or 1.0
@@ -159,11 +160,14 @@ class Likelihood(rs.linalg.LinearPredictor):
         self, thetas: np.ndarray, weights: np.ndarray, *, second: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """The total scores, and if `second`, each row's weighted curvature."""
-        if self._compiled is None or len(thetas) > 1:
+        if self._compiled is None:
             scores, curvatures = self._derivatives(thetas, weights, second=second)
             return scores @ self.z.T, curvatures
-        curvatures = np.empty((int(second), len(self.y)))
+        curvatures = np.empty((len(thetas) * second, len(self.y)))
         rows = self.z, self.y, np.empty(0) if self.offset is None else self.offset
+        if len(thetas) > 1:
+            fits = np.ascontiguousarray(thetas), np.ascontiguousarray(self._tried(weights))
+            return passes.total_scores(self._compiled, *rows, *fits, curvatures), curvatures
         fit = np.ascontiguousarray(thetas[0]), np.ascontiguousarray(self._tried(weights[0]))
         return passes.total_score(self._compiled, *rows, *fit, curvatures)[None], curvatures
 

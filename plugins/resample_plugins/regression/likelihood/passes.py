@@ -14,6 +14,9 @@ LOGIT, POISSON, LOG_GAMMA = range(3)
 BLOCK = 512
 """Rows are taken in blocks that stay in the cache from one loop to the next."""
 
+SHARED_BLOCK = 256
+"""A block is shorter if it holds the linear predictors of a batch of fits."""
+
 _TAYLOR = np.array([1 / math.factorial(k) for k in range(14)])
 _LOG_TWO = 0.693147180369123816490, 1.90821492927058770002e-10  # The first has few enough bits.
 _ROUNDER = 1.5 * 2**52
@@ -143,6 +146,44 @@ def derivatives(
     """
     for b in range(len(etas)):
         _derive(family, y, weights[b], etas[b], curvatures[min(b, len(curvatures) - 1)])
+
+
+@kernel
+def total_scores(
+    family: int,
+    z: rs.compiling.Matrix,
+    y: rs.compiling.Vector,
+    offset: rs.compiling.Vector,
+    thetas: rs.compiling.Matrix,
+    weights: rs.compiling.Matrix,
+    curvatures: rs.compiling.Output,
+) -> np.ndarray:
+    """Return the total scores of each fit. A block of rows stays in the cache for all the fits.
+
+    `offset` may be empty. So may `curvatures`, which is otherwise set as by `derivatives`.
+    """
+    totals, product = np.zeros(thetas.shape), np.empty(thetas.shape)
+    block, spare = np.empty(len(z) * SHARED_BLOCK), np.empty(SHARED_BLOCK)
+    work = np.empty(len(thetas) * SHARED_BLOCK)
+    for first in range(0, len(y), SHARED_BLOCK):
+        end = min(first + SHARED_BLOCK, len(y))
+        columns = block[: len(z) * (end - first)].reshape(len(z), -1)
+        etas = work[: len(thetas) * (end - first)].reshape(len(thetas), -1)
+        known = offset[first:end]
+        for j in range(len(z)):
+            source, target = z[j, first:end], columns[j]
+            for i in range(len(source)):
+                target[i] = source[i]
+        np.dot(thetas, columns, etas)
+        for b in range(len(thetas)):
+            eta = etas[b]
+            for i in range(len(known)):
+                eta[i] += known[i]
+            curve = curvatures[b, first:end] if len(curvatures) else spare[: end - first]
+            _derive(family, y[first:end], weights[b, first:end], eta, curve)
+        np.dot(etas, columns.T, product)
+        totals += product
+    return totals
 
 
 @kernel
