@@ -8,7 +8,7 @@ from dataclasses import fields, replace
 from functools import cache
 from numbers import Integral, Real
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -20,13 +20,13 @@ from .models import Linear, Model
 Rule = tuple[Callable[[Any], bool], str]
 """A test of a field's value, and what the value must be, in words."""
 
-_CHECKED: WeakSet[Form] = WeakSet()
+_CHECKED: WeakValueDictionary[int, Form] = WeakValueDictionary()
 """A form never changes, so it is checked once however many levels and calls it serves."""
 
 
 def check_form(form: Form) -> None:
     """Refuse a form that has a field of the wrong kind, or one that would be ignored."""
-    if form in _CHECKED:
+    if id(form) in _CHECKED:
         return
     given, unusable = vars(form), form.unusable_fields()
     for field, default, (test, wanted) in _rules(type(form)):  # type: ignore[arg-type]
@@ -41,7 +41,7 @@ def check_form(form: Form) -> None:
         raise InputError(f"{form.name} needs trials=, to have bounds= or interval='mid-p'.")
     if form.finish is None and form.needs_finish:
         raise InputError(f"{form.name} must be a form such as rs.Sums, with a finish function.")
-    _CHECKED.add(form)
+    _CHECKED[id(form)] = form
 
 
 def check_groups(form: Form, by: Labels | None) -> None:
@@ -102,11 +102,12 @@ def _are_moves(moves: Any) -> bool:
     return _is_list(moves) and set(moves) <= {"signs", "labels", "within_pairs", "pairings"}
 
 
+_FUNCTION: Rule = callable, "a function"
 _ANYTHING: Rule = lambda value: True, "anything"
 _WORDS: Rule = lambda value: isinstance(value, str) or callable(value), "text or a function"
 
 _OF_TYPES: dict[str, Rule] = {
-    "Callable": (callable, "a function"),
+    "Callable": _FUNCTION,
     "bool": (lambda value: isinstance(value, bool | np.bool_), "True or False"),
     "Sequence": (_is_list, "a list"),
     "Hashable": (lambda value: isinstance(value, Hashable), "a column's name"),

@@ -17,7 +17,8 @@ from ..draws.permutations import Flip, Relabel, movable
 from ..draws.rearranged import Halves, ScoredCounts, Tables
 from ..draws.units import Units
 from ..draws.weights import SUBSET, Weights
-from ..estimators.base import Batched, Estimator
+from ..estimators.base import Estimator
+from ..estimators.offers import Batched
 from ..frames import Column, joined
 from ..tiles import tile_size
 from .layout import SumsLayout

@@ -16,7 +16,8 @@ from ..data.table import Draw
 from ..draws.base import WeightDraws
 from ..draws.responses import NewResponses
 from ..draws.units import Units, units_of
-from ..estimators.base import Batched, Estimator
+from ..estimators.base import Estimator
+from ..estimators.offers import Batched
 from ..kernels.moments import variance_of_totals
 from ..tiles import tile_size
 from .layout import SumsLayout, unit_features

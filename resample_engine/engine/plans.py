@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ReplicateError
-from ..estimators.base import Batched
+from ..estimators.offers import Batched
 from ..scheduler import Plan, Runner, check_cancelled
 from ..tiles import DrawnAhead, Tile, joined, tiles
 from .problem import Problem
@@ -46,38 +46,31 @@ class Computation:
 
 def in_tiles(problem: Problem[Any], batched: Batched, inputs: Inputs) -> Computation:
     """The computation that gives `batched` the `inputs` of one tile of replicates at a time."""
-    compute = partial(_tiles, problem.name, batched, inputs, problem.draws.count)
-    # A function that is called on each resample may be slow, so its tasks must be free to be short.
-    grain = batched.size if batched.vectorised else 1
-    plan = Plan(problem.name, compute, grain, batched.seconds, holds_gil=True)
-    return Computation.of(plan, problem if batched.checked else None)
+    name, count, size = problem.name, problem.draws.count, batched.size
 
-
-def _tiles(
-    name: str, batched: Batched, inputs: Inputs, count: int | None, start: int, stop: int
-) -> np.ndarray:
-    """A vectorised function always gets the whole of a tile, even if only a part is wanted."""
-
-    last = -(-stop // batched.size) * batched.size
-    drawn = DrawnAhead(inputs, min(last, count or last))
-
-    def outputs(tile: Tile) -> np.ndarray:
+    def outputs(drawn: DrawnAhead, tile: Tile) -> np.ndarray:
+        """A vectorised function always gets the whole of a tile, even if only a part is wanted."""
         if not batched.vectorised:
             return batched.outputs(inputs(tile.start, tile.stop))
         with np.errstate(all="ignore"):
-            whole = batched.outputs(drawn(tile.first, min(tile.end, count or tile.end)))
-        return whole[tile.wanted]
+            return batched.outputs(drawn(tile.first, min(tile.end, count or tile.end)))[tile.wanted]
 
-    found = []
-    for tile in tiles(start, stop, batched.size, FIRST_TILE):
-        try:
-            with naming_failures(name, tile.start, tile.stop):
-                found.append(outputs(tile))
-        except ReplicateError:
-            if tile.stop > tile.start + 1:  # One replicate at a time shows which is to blame.
-                _each(name, lambda i: outputs(Tile(i, i + 1, i, i + 1)), tile.start, tile.stop)
-            raise
-    return joined(found)
+    def compute(start: int, stop: int) -> np.ndarray:
+        last, found = -(-stop // size) * size, []
+        of_tile = partial(outputs, DrawnAhead(inputs, min(last, count or last)))
+        for tile in tiles(start, stop, size, FIRST_TILE):
+            try:
+                with naming_failures(name, tile.start, tile.stop):
+                    found.append(of_tile(tile))
+            except ReplicateError:
+                if tile.stop > tile.start + 1:  # One replicate at a time shows which is to blame.
+                    _each(name, lambda i: of_tile(Tile(i, i + 1, i, i + 1)), tile.start, tile.stop)
+                raise
+        return joined(found)
+
+    # A function that is called on each resample may be slow, so its tasks must be free to be short.
+    plan = Plan(name, compute, size if batched.vectorised else 1, batched.seconds, holds_gil=True)
+    return Computation.of(plan, problem if batched.checked else None)
 
 
 def by_reference(problem: Problem[Any]) -> Computation:

@@ -20,7 +20,8 @@ from ..draws.scores import NewScores
 from ..draws.simulations import Simulations
 from ..draws.sorted import SortedCounts
 from ..draws.splits import Splits
-from ..estimators.base import Batched, Estimator
+from ..estimators.base import Estimator
+from ..estimators.offers import Batched
 from ..tiles import tile_size
 from .distinct import by_distinct_rows, by_scored_counts
 from .folds import by_leverages, by_refitting_models, by_training_sums

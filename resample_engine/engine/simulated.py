@@ -16,8 +16,9 @@ from ..data.dataset import Dataset
 from ..data.layouts import SAMPLE
 from ..data.table import Draw, Table
 from ..draws.simulations import Simulations
-from ..estimators.base import AS_GIVEN, Batched, Estimator
+from ..estimators.base import AS_GIVEN, Estimator
 from ..estimators.lower import lower
+from ..estimators.offers import Batched
 from ..frames import Column
 from ..scheduler import check_cancelled
 from ..tiles import tile_size

@@ -33,11 +33,7 @@ def by_sums(problem: Problem[Any]) -> Computation | None:
     if (layout := SumsLayout.of_draws(estimator, summation)) is None:
         return None
     if summation.streams and not can_hold(estimator, layout, units):
-        shards = problem.source.shards(layout.width, summation.segments)
-        # A shard on disk may be costly to read, so it is shared among fewer tasks.
-        tasks = -(-(96 if problem.source.in_memory else 8) // len(shards))
-        compute = partial(_by_shards, problem.name, layout, summation, shards, tasks)
-        return Computation(compute, problem if estimator.cancels else None)
+        return _by_shards(problem, layout, summation)
     if units.clusters is None and not problem.source.in_memory:
         return None
     return held_sums(problem, layout, summation)
@@ -45,13 +41,17 @@ def by_sums(problem: Problem[Any]) -> Computation | None:
 
 def held_sums(problem: Problem[Any], layout: SumsLayout, summation: Summation) -> Computation:
     """The computation that makes the features of all the units at hand just once."""
-    estimator = problem.estimator
+    estimator, name = problem.estimator, problem.name
     arranged = summation.arrange(unit_features(estimator, layout, summation.units))
+
+    def held(start: int, stop: int) -> np.ndarray:
+        batches = _batches(layout, summation, start, stop)
+        return joined([layout.finish(name, summation.sums(arranged, a, b), a) for a, b in batches])
+
     seconds = summation.seconds(layout.width) + 5e-9 * layout.width
     # Where a tile is quick, a task that took only a part of it would waste most of its `finish`.
     grain = layout.first_tile if seconds * layout.first_tile < 2e-3 else 1
-    held = partial(_held, problem.name, layout, summation, arranged)
-    plan = Plan(problem.name, held, max(grain, tile_shape(layout.width)[0]), seconds)
+    plan = Plan(name, held, max(grain, tile_shape(layout.width)[0]), seconds)
     return Computation.of(plan, problem if estimator.cancels else None)
 
 
@@ -64,34 +64,27 @@ def _batches(
     return spans(start, stop, max(tile_shape(layout.width)[0], min(quick, fitting)))
 
 
-def _held(
-    name: str, layout: SumsLayout, summation: Summation, arranged: Any, start: int, stop: int
-) -> np.ndarray:
-    batches = _batches(layout, summation, start, stop)
-    return joined([layout.finish(name, summation.sums(arranged, a, b), a) for a, b in batches])
+def _by_shards(problem: Problem[Any], layout: SumsLayout, summation: Summation) -> Computation:
+    """A few tasks read each shard, and sum it for many replicates. Shards add in order."""
+    name, shards = problem.name, problem.source.shards(layout.width, summation.segments)
+    # A shard on disk may be costly to read, so it is shared among fewer tasks.
+    tasks = -(-(96 if problem.source.in_memory else 8) // len(shards))
+    height = tile_shape(layout.width)[0]
+    most = tile_size(layout.width * layout.n_groups, 2**16, 2**21)
 
-
-def _by_shards(
-    name: str,
-    layout: SumsLayout,
-    summation: Summation,
-    shards: list[Shard],
-    tasks: int,
-    runner: Runner,
-    start: int,
-    stop: int,
-) -> np.ndarray:
-    """Up to `tasks` tasks read each shard, and sum it for many replicates. Shards add in order."""
-    found, height = [], tile_shape(layout.width)[0]
-    for low, high in spans(start, stop, tile_size(layout.width * layout.n_groups, 2**16, 2**21)):
+    def of_span(runner: Runner, low: int, high: int) -> np.ndarray:
         cuts = min(tasks, -(-(high - low) // REPLICATES_PER_READ))
         step = -(-(high - low) // (cuts * height)) * height
         each = [partial(_of_chunk, layout, summation, a, a + step) for a in range(low, high, step)]
         seconds = summation.seconds(layout.width) * step / len(shards)
         stage = f"{name}, {low} to {high} by {step}"
         totals = totals_over_shards(runner, stage, shards, each, seconds)
-        found.append(layout.finish(name, np.concatenate(totals)[: high - low], low))
-    return joined(found)
+        return layout.finish(name, np.concatenate(totals)[: high - low], low)
+
+    def compute(runner: Runner, start: int, stop: int) -> np.ndarray:
+        return joined([of_span(runner, *span) for span in spans(start, stop, most)])
+
+    return Computation(compute, problem if problem.estimator.cancels else None)
 
 
 def _of_chunk(

@@ -1,10 +1,10 @@
-"""What every estimator has: a reference computation, and room for the faster ones it offers."""
+"""What every estimator has: its rows, its values on them, and the reference computation."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -16,14 +16,11 @@ from ..contract.forms import Form
 from ..data.dataset import Dataset
 from ..data.source import Chunk, Source
 from ..data.table import WEIGHTS, Draw, Table
-from ..draws.base import WeightDraws
-from ..draws.deletions import Deletions
-from ..draws.units import Units
 from ..errors import InputError
 from ..frames import Column
-from ..inference.clusters import ClusterDesign
 from ..kernels.sums import group_sums
 from ..tiles import tile_size
+from .offers import Batched, Offers
 from .reducer import Reducer, read_features
 from .values import Arguments, Outputs, Values
 
@@ -34,35 +31,11 @@ MANY_GROUPS = 64
 """With more groups than this, no route holds a column of its own for each group and row."""
 
 
-@dataclass(frozen=True, eq=False)
-class Batched:
-    """An estimator's way from a tile of resamples to their outputs, one row for each.
-
-    Attributes
-    ----------
-    size
-        How many resamples make a good tile.
-    seconds
-        A guess of the time for each resample, if there is one.
-    vectorised
-        Whether one call serves the whole tile. If not, a tile may be cut anywhere.
-    checked
-        Whether a row that is all NaN must be found again by the reference computation.
-    """
-
-    outputs: Callable[[Any], np.ndarray]
-    size: int
-    seconds: float | None = None
-    vectorised: bool = True
-    checked: bool = False
-
-
-class Estimator:
+class Estimator(Offers):
     """A prepared form on its data. There is a subclass for each form, and `lower` chooses it.
 
-    A subclass must define `arguments`, which gives the reference computation. It may also offer
-    `reducer`, `of_weights`, `of_rows`, `of_columns` and `of_responses`, from which the engine's
-    routes choose, and `influence`.
+    A subclass must define `arguments`, which gives the reference computation. It may also override
+    any of the `Offers`.
 
     Attributes
     ----------
@@ -137,9 +110,6 @@ class Estimator:
             return self.shaped(self._observed)
         return self.shaped(self.on_all_rows(self.functions[0]))
 
-    def check_solved(self) -> None:
-        """Refuse data on which an iterative fit finds no solution, and say why."""
-
     def check_defined(self) -> None:
         """Refuse data on which no value is defined."""
         self.check_solved()
@@ -174,18 +144,6 @@ class Estimator:
         reason = "finding the null value needs all rows at once"
         loaded = self if self.has_all_rows else self.in_memory(reason)
         return loaded.shaped(loaded.on_all_rows(loaded.adapted(null)))
-
-    def influence(self) -> np.ndarray | None:
-        """Each row's linear effect on each value, n × k, if that is known without refitting.
-
-        In a counted table it is that of one copy of the row, or else None.
-        """
-        return None
-
-    @cached_property
-    def cluster_design(self) -> ClusterDesign | None:
-        """How the clusters bear on the values, if that is known."""
-        return None
 
     @cached_property
     def matrix(self) -> np.ndarray:
@@ -229,11 +187,6 @@ class Estimator:
         reducer = self.reducer.extended()
         of_chunk = partial(_chunk_totals, reducer, self.n_groups)
         return np.sum(list(self.source.reduce("totals", of_chunk, reducer.width)), axis=0)
-
-    def fitted_exactly(self) -> tuple[list[str], np.ndarray | bool]:
-        """For a scheme that keeps every unit: notes on any whose error it cannot show, because they
-        are fitted exactly whatever their response, and which values rest on those."""
-        return [], False
 
     def series(self) -> np.ndarray:
         """The columns whose serial dependence decides the length of blocks."""
@@ -362,12 +315,7 @@ class Estimator:
             return [slice(None)]
         return [*positions_by_code(groups, self.n_groups)]
 
-    # Faster computations. Each is None where the estimator does not offer it.
-
-    @cached_property
-    def reducer(self) -> Reducer | None:
-        """How the values follow from column sums."""
-        return None
+    # What follows from the reducer, and what the faster computations share.
 
     @property
     def output_reducer(self) -> Reducer | None:
@@ -380,33 +328,6 @@ class Estimator:
     def streams(self) -> bool:
         """Whether the reducer, made from the rows at hand, serves for any others."""
         return self.reducer is not None
-
-    def apart(
-        self, units: Units | None
-    ) -> tuple[list[Estimator], Callable[..., np.ndarray]] | None:
-        """Estimators that are best run along different routes, and the way from their outputs."""
-        return None
-
-    def of_weights(self, units: Units) -> Batched | None:
-        """The way from a tile of weights, B × units."""
-        return None
-
-    def of_deletions(self, draws: Deletions) -> Batched | None:
-        """The way from the numbers of some units to the values without each of them."""
-        return None
-
-    @property
-    def smoothed(self) -> bool:
-        """Whether the values move in jumps, so that `influence` is that of a smoothed version."""
-        return False
-
-    def cautions(self, units: Units) -> list[str]:
-        """Notes on how drawing these units suits the statistic."""
-        return []
-
-    def of_rows(self) -> Batched | None:
-        """The way from a tile of drawn rows, all with their groups in the same places."""
-        return None
 
     def of_columns(self, *, anywhere: bool = False) -> Batched | None:
         """The way from a tile of changed columns, which by default is through their sums.
@@ -424,30 +345,6 @@ class Estimator:
             return reducer.evaluate(outputs, sums, self.sizes[None].repeat(len(sums), axis=0))
 
         return Batched(of_tile, tile_size(self.dataset.n * reducer.width), checked=self.cancels)
-
-    def of_orders(self, columns: Sequence[Hashable]) -> Batched | None:
-        """The way from a tile of orders of the one shuffled column, B × n."""
-        return None
-
-    def of_labels(self) -> Batched | None:
-        """The way from a tile of each row's new group, B × n in float64."""
-        return None
-
-    def shortcut(self, draws: WeightDraws) -> WeightDraws:
-        """Draws that have the law of `draws`, and are quicker for this estimator."""
-        return draws
-
-    def of_sorted_counts(self) -> Batched | None:
-        """The way from a tile of counts that `shortcut` has had drawn in sorted order."""
-        return None
-
-    def of_quantiles(self) -> Batched | None:
-        """The way from each group's quantiles, if `shortcut` draws those."""
-        return None
-
-    def of_responses(self, draws: Any) -> Batched | None:
-        """The way from a tile of the noise of `NewResponses`, for a fit that is linear in them."""
-        return None
 
     def places(self, tile: Draw) -> list[np.ndarray | slice]:
         """`members` for a tile, all of whose resamples have their groups in the same places."""

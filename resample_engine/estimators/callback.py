@@ -26,7 +26,8 @@ from ..draws.units import Units
 from ..errors import InputError
 from ..signatures import call_with, parameters
 from ..tiles import tile_size
-from .base import Batched, Estimator
+from .base import Estimator
+from .offers import Batched
 from .values import Arguments, Values
 
 

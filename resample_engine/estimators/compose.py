@@ -20,8 +20,9 @@ from ..draws.quantiles import OrderStatistics
 from ..draws.units import Units
 from ..errors import InputError
 from . import steps
-from .base import AS_GIVEN, Batched, Estimator
+from .base import AS_GIVEN, Estimator
 from .levels import levels_of, view_within
+from .offers import Batched
 from .parts import Lower, Part, PartsReducer, Way
 from .reducer import Reducer
 from .steps import Step
@@ -200,7 +201,7 @@ class CompositeEstimator(Estimator):
 
     def apart(
         self, units: Units | None
-    ) -> tuple[list[Estimator], Callable[..., np.ndarray]] | None:
+    ) -> tuple[list[CompositeEstimator], Callable[..., np.ndarray]] | None:
         """The parts, in sets that can share a route, and the way from their rows to the outputs."""
         sets: dict[bool | None, list[int]] = {}
         for j, part in enumerate(self.parts if len(self.parts) > 1 else ()):

@@ -21,7 +21,8 @@ from ..linalg.score_system import ScoreSystem
 from ..linalg.scores import Score
 from ..linalg.systems import System
 from ..tiles import spans, tile_size
-from .base import Batched, Estimator
+from .base import Estimator
+from .offers import Batched
 from .values import Arguments
 
 MOST_REFITTED = 10**7

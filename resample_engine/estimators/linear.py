@@ -29,7 +29,8 @@ from ..linalg.refits import ClusterRefits, RowRefits
 from ..linalg.scores import Score
 from ..linalg.summed import DrawnFit, Whitening
 from ..tiles import tile_size
-from .base import Batched, Estimator
+from .base import Estimator
+from .offers import Batched
 from .reducer import MOST_PRODUCTS, Influence, Reducer, checked_matrix, read_features
 from .values import Arguments, Outputs
 

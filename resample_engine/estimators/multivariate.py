@@ -16,8 +16,9 @@ from ..draws.units import Units
 from ..linalg.conditioning import check_magnitude, typical
 from ..linalg.fixed import FixedFit
 from ..tiles import tile_size
-from .base import Batched, Estimator
+from .base import Estimator
 from .linear import LinearEstimator
+from .offers import Batched
 from .projected import ProjectedEstimator
 from .values import Arguments
 

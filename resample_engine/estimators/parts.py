@@ -25,8 +25,9 @@ from ..draws.units import Units
 from ..errors import InputError
 from ..kernels.sums import labelled_sums
 from ..tiles import tile_size
-from .base import AS_GIVEN, Batched, Estimator
+from .base import AS_GIVEN, Estimator
 from .levels import narrowing_for
+from .offers import Batched
 from .reducer import Reducer
 from .values import Arguments, Outputs, Values
 
@@ -219,10 +220,12 @@ class Part:
 
     def _draws(self, draw: Draw) -> Iterator[Draw]:
         """Each level's share of a resample, as a draw from the rows of that level."""
-        if self.is_whole or (draw.rows is None and draw.weights is None):
-            yield from [draw] * len(self.levels)
+        if self.is_whole:
+            yield draw
         elif draw.rows is None:
-            yield from (Draw(weights=np.take(draw.weights, level.rows)) for level in self.levels)
+            weights = draw.weights
+            for level in self.levels:
+                yield draw if weights is None else Draw(weights=weights[level.rows])
         else:
             by_level = positions_by_code(self.codes[draw.rows] + 1, self.count + 1)[1:]
             for places in (by_level[self.codes[level.rows[0]]] for level in self.levels):

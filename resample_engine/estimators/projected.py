@@ -37,8 +37,8 @@ from ..linalg.packed import pack
 from ..linalg.projected import ProjectedDesign, ProjectedRows
 from ..linalg.stages import Stages
 from ..tiles import tile_size
-from .base import Batched
 from .linear import LinearEstimator, LinearReducer, read_regression
+from .offers import Batched
 from .reducer import checked_matrix
 
 SHORT_PANEL = 10

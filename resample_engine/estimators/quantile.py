@@ -18,7 +18,8 @@ from ..draws.quantiles import OrderStatistics
 from ..draws.units import Units
 from ..kernels.quantiles import weighted_quantiles, weights_below
 from ..tiles import tile_size
-from .base import AS_GIVEN, Batched
+from .base import AS_GIVEN
+from .offers import Batched
 from .samples import SamplesEstimator
 from .values import Arguments
 

@@ -11,7 +11,8 @@ import numpy as np
 from ..caching import cached_property
 from ..data.table import Draw
 from ..tiles import tile_size
-from .base import Batched, Estimator
+from .base import Estimator
+from .offers import Batched
 from .values import Arguments
 
 

@@ -19,7 +19,8 @@ from ..draws.units import Units
 from ..errors import InputError
 from ..kernels.counts import rescaled
 from ..tiles import tile_size
-from .base import Batched, Estimator
+from .base import Estimator
+from .offers import Batched
 from .reducer import Reducer
 from .values import Arguments, Values
 

@@ -21,7 +21,8 @@ from ..errors import InputError
 from ..kernels.sorted import gathered
 from ..kernels.weights import BLOCK
 from ..tiles import joined, tile_size
-from .base import AS_GIVEN, Batched
+from .base import AS_GIVEN
+from .offers import Batched
 from .samples import SamplesEstimator
 from .values import Arguments
 

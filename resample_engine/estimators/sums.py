@@ -20,7 +20,8 @@ from ..linalg.conditioning import beyond_floats, check_magnitude, typical
 from ..linalg.packed import unpack
 from ..linalg.tolerances import CANCELLATION
 from ..tiles import tile_size
-from .base import Batched, Estimator
+from .base import Estimator
+from .offers import Batched
 from .reducer import MOST_PRODUCTS, Reducer
 from .values import Arguments
 

@@ -33,9 +33,8 @@ from ..estimators.lower import gains_from_counting, lower
 from ..formula import Formula
 from ..scheduler import Runner, check_unchanged
 from .dots import without_dots
-from .indexes import with_index_if_read
+from .probing import with_index_if_read, without_unread_columns
 from .separate import of_separate_means
-from .unread import without_unread_columns
 
 MOST_VALUES = 2**28
 """Replicates × values that a result may hold: 2 GiB."""

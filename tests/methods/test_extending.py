@@ -12,7 +12,8 @@ from resample_engine.draws.schemes import Reweighting
 from resample_engine.draws.streams import generator
 from resample_engine.draws.units import Units
 from resample_engine.estimators import lower
-from resample_engine.estimators.base import Batched, Estimator
+from resample_engine.estimators.base import Estimator
+from resample_engine.estimators.offers import Batched
 
 X = np.random.default_rng(1).exponential(size=40)
 

@@ -21,8 +21,9 @@ from ...errors import InputError
 from ...linalg.tolerances import ROUNDING
 from ...signatures import parameters
 from ...tiles import tile_size
-from ..base import AS_GIVEN, Batched, Estimator
+from ..base import AS_GIVEN, Estimator
 from ..callback import FunctionEstimator
+from ..offers import Batched
 from ..quantile import QuantileEstimator
 from ..reducer import Reducer, spread_out
 from ..values import Arguments, Values
