@@ -38,7 +38,10 @@ class Composite(Form):
 
     def unusable_fields(self) -> dict[str, str]:
         own = "features", "prepare", "classical_pvalue", "permuted", "exchangeable", "impose_null"
-        return dict.fromkeys(own, "that belongs to its parts")
+        unusable = dict.fromkeys(own, "that belongs to its parts")
+        if callable(self.null_value):
+            unusable["null_value"] = "a function for that belongs to its parts. Give a number"
+        return unusable
 
     def _columns(self, *others: Hashable) -> dict[str, Any]:
         """The parts' columns and `others`. A column is a category only if no part measures it."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data.counted import Counted
 from ..draws.counts import CountDraws
+from ..draws.simulations import Simulations
 from ..draws.units import Units
 from ..errors import InputError
 from ..scheduler import Runner
@@ -48,7 +49,8 @@ def replicate(problem: Problem[Any]) -> Replicator:
         units, at_hand = Units.of(problem.estimator.dataset.n), True
     elif isinstance(problem.source, Counted) and problem.source.clusters is None:
         return replicate(problem.in_memory(f"the {problem.name} needs every row"))
-    if apart := problem.estimator.apart(units if at_hand else None):
+    simulated = isinstance(problem.draws, Simulations)  # Each data set is made once, for all parts.
+    if not simulated and (apart := problem.estimator.apart(units if at_hand else None)):
         if not at_hand:
             return replicate(problem.in_memory(f"the {problem.name} needs all rows at once"))
         first, *others = (

@@ -319,3 +319,18 @@ def test_parts_on_different_routes_take_the_same_changed_columns():
     result = rs.permutation_test(TABLE[["y"]], gap, permute="signs", n_resamples=19, seed=1)
     flipped = [result.resample(i).y for i in range(19)]
     assert_allclose(result.null_distribution, [y.max() - y.mean() for y in flipped])
+
+
+def test_a_parametric_bootstrap_gives_parts_of_different_kinds_the_same_data():
+    scheme = rs.Parametric(lambda data, rng: data.assign(y=rng.normal(size=len(data))))
+    parts = {"mean": rp.mean("y"), "median": rp.median("y"), "spread": spread}
+    result = rs.bootstrap(TABLE, parts, scheme=scheme, n_resamples=9, seed=1)
+    simulated = [result.resample(i) for i in range(9)]
+    assert_allclose(result.distribution, [[d.y.mean(), d.y.median(), spread(d)] for d in simulated])
+
+
+def test_crossed_clusters_and_crossed_levels_are_named_alike():
+    table = TABLE.assign(dose=TABLE.user % 2 * 1.0, day=pd.to_datetime(TABLE.user % 3, unit="D"))
+    levels = rs.evaluate(table, rp.each(rp.mean("y"), ["dose", "day"])).index
+    assert levels[0] == "0, 1970-01-01"
+    assert list(rs.jackknife(table, rp.mean("y"), groups=["dose", "day"]).labels) == list(levels)
