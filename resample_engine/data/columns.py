@@ -113,6 +113,13 @@ class Labels:
     def sizes(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=self.count)
 
+    @property
+    def examples(self) -> np.ndarray:
+        """A row of each level."""
+        rows = np.empty(self.count, np.int64)
+        rows[self.codes] = np.arange(len(self.codes))
+        return rows
+
     def uneven(self, counts: np.ndarray | None = None) -> bool:
         """Whether some level has twice its share of the rows, of which each code has `counts`."""
         sizes = np.bincount(self.codes, counts)

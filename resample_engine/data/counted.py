@@ -13,7 +13,6 @@ from ..frames import Column
 from .amounts import expanded
 from .columns import Labels
 from .dataset import Dataset
-from .request import Request
 from .source import Batches, Shard, Source
 from .table import COUNTS, Draw
 
@@ -35,43 +34,14 @@ class Counted(Source):
     original: Source | None = None
     _memory: list[Dataset] = field(default_factory=list, init=False)
 
-    in_memory = False
     pairs = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Counted, (self.sample,)
 
     @property
-    def request(self) -> Request:
-        return self.sample.request
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return self.sample.notes
-
-    @property
     def counts(self) -> np.ndarray:
         return self.sample.table.columns[COUNTS]  # type: ignore[no-any-return]
-
-    @property
-    def n(self) -> int:
-        return int(self.counts.sum())
-
-    @property
-    def by(self) -> Labels | None:
-        return self.sample.by
-
-    @property
-    def domains(self) -> Labels | None:
-        return self.sample.domains
-
-    @property
-    def strata(self) -> Labels | None:
-        return self.sample.strata
-
-    @property
-    def clusters(self) -> Labels | None:
-        return self.sample.clusters
 
     def identity(self) -> object:
         return (self.original or self.sample).identity()
@@ -106,7 +76,8 @@ class Counted(Source):
         if self.request.counts is not None:
             drawn = np.flatnonzero(counts)
             own = {label: values[drawn] for label, values in changed.items()}
-            return self.sample.rebuild_rows(rows[drawn], own, counts[drawn], altered=altered)
+            table = self.sample.table.take(rows[drawn]).with_columns(own | {COUNTS: counts[drawn]})
+            return self.sample.in_users_form(table, rows[drawn], [*own], altered=altered)
         whole, forms = self.load("this needs the rows of a resample"), np.arange(len(counts))
         members = positions_by_code(self._cells(whole), self.sample.n)
         if changed:

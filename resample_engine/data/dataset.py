@@ -32,14 +32,11 @@ class Dataset(Source):
     """A checked table in memory, with its labels."""
 
     table: Table
-    request: Request
+    request: Request = Request()  # noqa: RUF009 (It is frozen.)
     notes: tuple[str, ...] = ()
 
     in_memory = True
-
-    @property
-    def counts(self) -> np.ndarray | None:
-        return self.table.counts
+    tasks_per_pass = 96
 
     @property
     def n(self) -> int:
@@ -111,6 +108,7 @@ class Dataset(Source):
 
     @cached_property
     def domains(self) -> Labels | None:
+        """Each combination of the groups and of any levels that the statistic is taken within."""
         each = [self.labels_by(splitter) for splitter in self.request.splitters]
         return Labels.crossing([*filter(None, [self.by]), *each]) if each else self.by
 
@@ -120,13 +118,7 @@ class Dataset(Source):
             if self.by is None:
                 raise InputError("There are no groups to compare. Pass two samples, or give by=.")
             return self.by
-        if splitter not in self._levels:
-            self._levels[splitter] = Labels.of(labels_in(self.table, splitter))
-        return self._levels[splitter]
-
-    @cached_property
-    def _levels(self) -> dict[Any, Labels]:
-        return {}
+        return self.table.once((Labels, splitter), lambda t: Labels.of(labels_in(t, splitter)))
 
     @cached_property
     def strata(self) -> Labels | None:
@@ -224,37 +216,27 @@ class Dataset(Source):
 
         `altered` says that the responses have been replaced.
         """
-        resample = replace(self, table=self.table.drawn(draw))
-        if shifts := np.any(self.request.mu):
-            resample = resample.shifted(self.request.mu)
-        changed = [*draw.changed, *(self.responses if altered or shifts else ())]
-        if draw.copies is not None:
-            changed.append(self.table.relabelled)
-        table = resample.table
-        return self._in_users_form(table, draw.rows, changed, draw.weights)
+        changed = [*draw.changed, *[self.table.relabelled] * (draw.copies is not None)]
+        table = self.table.drawn(draw)
+        return self.in_users_form(table, draw.rows, changed, draw.weights, altered=altered)
 
-    def rebuild_rows(
+    def in_users_form(
         self,
-        rows: np.ndarray,
-        changed: Mapping[Hashable, Column],
-        counts: np.ndarray,
+        table: Table,
+        rows: np.ndarray | None,
+        changed: list[Any],
+        drawn: np.ndarray | None = None,
         *,
         altered: bool,
     ) -> Any:
-        """Return `rows` in the user's form, with new `counts`, and new values for some columns."""
-        resample = replace(
-            self, table=self.table.take(rows).with_columns({**changed, COUNTS: counts})
-        )
-        if shifts := np.any(self.request.mu):
-            resample = resample.shifted(self.request.mu)
-        labels = [*changed, *(self.responses if altered or shifts else ())]
-        return self._in_users_form(resample.table, rows, labels, None)
+        """Return `table`, which has those `rows` and `changed` columns, as a user would pass it.
 
-    def _in_users_form(
-        self, table: Table, rows: np.ndarray | None, changed: list[Any], drawn: np.ndarray | None
-    ) -> Any:
-        """Counts and weights that have no column follow the data, and then any `drawn` weights."""
+        Counts and weights that have no column follow the data, and then any `drawn` weights.
+        """
         request, beside = self.request, []
+        if shifts := np.any(request.mu):
+            table = replace(self, table=table).shifted(request.mu).table
+        changed = [*changed, *(self.responses if altered or shifts else ())]
         counts = np.ones(len(table), np.int64) if table.counts is None else table.counts
         weights = np.ones(len(table)) if table.weights is None else table.weights
         for role, values in (COUNTS, counts), (WEIGHTS, weights):

@@ -105,7 +105,5 @@ def _merged(pieces: list[Table]) -> Table:
     columns = {label: joined([p.columns[label] for p in pieces]) for label in pieces[0].columns}
     counts = columns.pop(COUNTS)
     cells = Labels.crossing([Labels.of(values) for values in columns.values()])
-    rows = np.empty(cells.count, np.int64)
-    rows[cells.codes] = np.arange(len(counts))
     totals = np.bincount(cells.codes, counts).astype(np.int64)
-    return replace(pieces[0], columns=columns).take(rows).with_columns({COUNTS: totals})
+    return replace(pieces[0], columns=columns).take(cells.examples).with_columns({COUNTS: totals})

@@ -167,9 +167,7 @@ def crossed_labels(columns: Sequence[Column]) -> Labels:
 
 def named_crossing(each: Sequence[Labels]) -> Labels:
     """Return a label for each combination of the given ones that occurs, with its name."""
-    crossed = Labels.crossing(each)
-    rows = np.empty(crossed.count, np.int64)
-    rows[crossed.codes] = np.arange(len(crossed.codes))
+    rows = (crossed := Labels.crossing(each)).examples
     names = (np.array([*map(level_name, own.levels)], object)[own.codes[rows]] for own in each)
     return Labels(crossed.codes, np.array([*map(", ".join, zip(*names))], object))
 

@@ -13,7 +13,7 @@ import numpy as np
 from ..kernels.weights import BLOCK
 from ..scheduler import check_cancelled
 from .columns import Labels, codes_of
-from .table import Table
+from .table import COUNTS, Table
 
 if TYPE_CHECKING:
     from .dataset import Dataset
@@ -24,6 +24,9 @@ Found = TypeVar("Found")
 Batches = Callable[[], Iterable[tuple[Table, np.ndarray | None]]]
 """Reads a run of rows a table at a time, each with its rows' cells (None: one row in each)."""
 
+HELD_NUMBERS = 2**23
+"""Features of up to this many numbers are made once. Larger ones are made a chunk at a time."""
+
 CHUNK_NUMBERS, MOST_CHUNK_NUMBERS = 2**21, 2**24
 """How many numbers the features of a chunk may hold: as a rule, and with many strata."""
 
@@ -33,51 +36,76 @@ class Source:
     `Counted` holds each distinct row once.
 
     Labels are kept by cell, which is a set of rows that share all their labels. In memory each row
-    is a cell of its own.
+    is a cell of its own. `Dataset` says what each kind of label is.
 
     Attributes
     ----------
     sample
         Rows that are at hand: all of them in memory, and a few of every level on disk.
-    counts
-        The number of rows in each cell, or None if it is always 1.
-    by
-        The groups that the statistic compares.
-    domains
-        Each combination of the groups and of any levels that the statistic is taken within.
-    pairs
-        The pair of each row, where paired samples share one column.
+    in_memory
+        Whether the sample is the rows themselves, one by one.
+    tasks_per_pass
+        Among about how many tasks a pass is shared. It is few if rows are costly to read again.
     """
 
-    in_memory: ClassVar[bool]
+    in_memory: ClassVar[bool] = False
+    tasks_per_pass: ClassVar[int] = 8
 
     if TYPE_CHECKING:
 
         @property
-        def request(self) -> Request: ...
-        @property
-        def notes(self) -> tuple[str, ...]: ...
-        @property
-        def n(self) -> int: ...
-        @property
         def sample(self) -> Dataset: ...
-        @property
-        def counts(self) -> np.ndarray | None: ...
-        @property
-        def by(self) -> Labels | None: ...
-        @property
-        def domains(self) -> Labels | None: ...
-        @property
-        def strata(self) -> Labels | None: ...
-        @property
-        def clusters(self) -> Labels | None: ...
-        @property
-        def pairs(self) -> Labels | None: ...
+
+    @property
+    def cells(self) -> Dataset:
+        """A row for each cell, with its labels and its count."""
+        return self.sample
+
+    @property
+    def request(self) -> Request:
+        return self.sample.request
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.sample.notes
+
+    @property
+    def n(self) -> int:
+        return int(self.cells.table.columns[COUNTS].sum())
+
+    @property
+    def counts(self) -> np.ndarray | None:
+        """The number of rows in each cell, or None if it is always 1."""
+        return self.cells.table.counts
+
+    @property
+    def by(self) -> Labels | None:
+        return self.cells.by
+
+    @property
+    def domains(self) -> Labels | None:
+        return self.cells.domains
+
+    @property
+    def strata(self) -> Labels | None:
+        return self.cells.strata
+
+    @property
+    def clusters(self) -> Labels | None:
+        return self.cells.clusters
+
+    @property
+    def pairs(self) -> Labels | None:
+        return self.cells.pairs
 
     @property
     def is_weighted(self) -> bool:
         """Whether the rows have sampling weights that are not all equal."""
         return self.sample.table.weights is not None
+
+    def can_hold(self, width: int) -> bool:
+        """Whether `width` numbers for every row can be made at once, and not a chunk at a time."""
+        return self.in_memory and self.n * width <= HELD_NUMBERS
 
     def identity(self) -> object:
         """What tells these data from others, for a checkpoint."""

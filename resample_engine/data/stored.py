@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise, zip_longest
+from itertools import chain, pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from ..hashing import checksum
 from ..memory import check_room_for_rows
 from ..scheduler import Runner
 from .amounts import with_weights
-from .columns import Labels, Role
+from .columns import Role
 from .dataset import Dataset
 from .partitions import Partition
 from .reading import as_table, drop_gaps, read
@@ -25,7 +25,7 @@ from .request import CLUSTERS, STRATA, Request, labels_in
 from .source import Batches, Source
 from .table import Table
 
-BY = Role("by")
+BY, LEVELS = Role("by"), Role("levels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +41,15 @@ class Reader:
     def table(self, frame: pd.DataFrame) -> Table:
         return as_table(frame.iloc[:, 0] if self.series else frame, self.request)
 
-    def labels(self, table: Table) -> dict[Role, Column]:
-        """Return the columns that sort rows into strata, clusters, compared groups and levels."""
-        found = {
-            numbered(role, j): table.columns[label]
-            for role in (STRATA, CLUSTERS)
-            for j, label in enumerate(self.request.label_columns(role))
+    def labels(self, table: Table) -> dict[Role, list[Column]]:
+        """Return the columns that sort rows into compared groups, levels, strata and clusters."""
+        request, groups = self.request, self.request.grouping(table)
+        return {
+            BY: [] if groups is None else [groups],
+            LEVELS: [labels_in(table, splitter) for splitter in request.splitters],
+            STRATA: [table.columns[label] for label in request.label_columns(STRATA)],
+            CLUSTERS: [table.columns[label] for label in request.label_columns(CLUSTERS)],
         }
-        found[BY] = self.request.grouping(table)
-        for j, splitter in enumerate(self.request.splitters):
-            found[Role(f"splitter {j}")] = labels_in(table, splitter)
-        return {role: values for role, values in found.items() if values is not None}
 
     def frames(self) -> Iterator[pd.DataFrame]:
         for frame, expected in zip_longest(filter(len, self.partition.frames()), self.checksums):
@@ -73,7 +71,7 @@ class Reader:
             if not len(table):
                 continue
             table = with_weights(table, self.request, self.mean_weight)
-            cells, count = cells_of(self.labels(table).values(), len(table))
+            cells, count = cells_of(chain(*self.labels(table).values()), len(table))
             cells = cells + first_cell if first_cell else cells
             first_cell += count
             if mu := self.request.mu:
@@ -96,26 +94,17 @@ class Stored(Source):
         About how many bytes the used columns take in memory.
     """
 
-    request: Request
     sample: Dataset
+    _cells: Dataset
     readers: list[Reader]
     bounds: list[int]
-    counts: np.ndarray
-    by: Labels | None
-    domains: Labels | None
-    strata: Labels | None
-    clusters: Labels | None
-    notes: tuple[str, ...]
     size: int
     runner: Runner
     _memory: list[Dataset] = field(default_factory=list, init=False)
 
-    in_memory = False
-    pairs = None
-
     @property
-    def n(self) -> int:
-        return int(self.counts.sum())
+    def cells(self) -> Dataset:
+        return self._cells
 
     def identity(self) -> object:
         return [list(reader.checksums) for reader in self.readers]
@@ -146,11 +135,6 @@ class Stored(Source):
             frames = [frame for each in read_whole for frame in each]
             self._memory.append(read(stacked(frames, self.readers[0].series), self.request))
         return self._memory[0]
-
-
-def numbered(role: Role, j: int) -> Role:
-    """Return the role of one of several columns whose labels are crossed."""
-    return Role(f"{role} {j}")
 
 
 def cells_of(labels: Iterable[Column], n: int) -> tuple[np.ndarray, int]:

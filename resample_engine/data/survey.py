@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -17,15 +17,15 @@ from ..frames import Column, joined
 from ..names import find_columns
 from ..scheduler import Runner, check_cancelled
 from .amounts import amounts, mean_weight, with_weights
-from .columns import Labels, Role, report_gaps
+from .columns import Role, report_gaps
 from .dataset import Dataset
 from .layouts import Frame
 from .partitions import Partitioned
 from .reading import as_table, drop_gaps
-from .request import CLUSTERS, DESIGN, STRATA, Request, crossed_labels
+from .request import CLUSTERS, DESIGN, STRATA, Names, Request
 from .sampling import first_rows, telling_rows
-from .stored import BY, Reader, Stored, cells_of, checksum, numbered, stacked
-from .table import WEIGHTS, Table
+from .stored import BY, LEVELS, Reader, Stored, cells_of, checksum, stacked
+from .table import COUNTS, WEIGHTS, Layout, Table
 
 SAMPLE_ROWS = 10_000
 
@@ -42,7 +42,7 @@ class _Batch:
     missing: dict[Hashable, int]
     dropped: int
     counts: np.ndarray
-    labels: dict[Role, Column]
+    labels: dict[Role, list[Column]]
     sample: pd.DataFrame
     weights: tuple[float, float, float] | None = None
 
@@ -53,7 +53,7 @@ def survey(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
         without: dict[str, Any] = dict.fromkeys(arrays)
         unlabelled = _survey(data, replace(request, **without), runner)
         reason = f"{arrays[0]} given as an array, and not as a column's name, need all rows at once"
-        return replace(unlabelled, request=request).load(reason)
+        return replace(unlabelled, sample=replace(unlabelled.sample, request=request)).load(reason)
     stored = _survey(data, request, runner)
     if request.counts is not None:
         return stored.load("a table of counts is held in memory")
@@ -72,30 +72,29 @@ def _survey(data: Any, request: Request, runner: Runner) -> Stored:
     filled = [batch for batch in batches if len(batch.counts)]
     if not filled:
         raise InputError("The data have no rows" + (" without missing values." if notes else "."))
-    columns = {role: joined([b.labels[role] for b in filled]) for role in filled[0].labels}
-    labels = {role: Labels.of(columns[role]) for role in _splitting(columns)}
-    splitting, mean = [*labels.values()], _mean_weight(filled)
-    for role in STRATA, CLUSTERS:
-        if count := len(request.label_columns(role)):
-            labels[role] = crossed_labels([columns[numbered(role, j)] for j in range(count)])
-    sample = stacked([batch.sample for batch in filled], readers[0].series)
-    return Stored(
-        request=request,
-        sample=_sample(sample, request, mean),
-        readers=[
-            replace(r, checksums=[b.checksum for b in bs], mean_weight=mean)
-            for r, bs in zip(readers, found)
-        ],
-        bounds=[0, *accumulate(sum(len(batch.counts) for batch in each) for each in found)],
-        counts=np.concatenate([batch.counts for batch in filled]),
-        by=labels.get(BY),
-        domains=Labels.crossing(splitting) if splitting else None,
-        strata=labels.get(STRATA),
-        clusters=labels.get(CLUSTERS),
-        notes=notes,
-        size=sum(batch.size for batch in batches),
-        runner=runner,
-    )
+    mean = _mean_weight(filled)
+    sample = _sample(stacked([b.sample for b in filled], readers[0].series), request, mean)
+    checked = [
+        replace(reader, checksums=[batch.checksum for batch in each], mean_weight=mean)
+        for reader, each in zip(readers, found)
+    ]
+    bounds = [0, *accumulate(sum(len(batch.counts) for batch in each) for each in found)]
+    size = sum(batch.size for batch in batches)
+    return Stored(replace(sample, notes=notes), _cells(filled), checked, bounds, size, runner)
+
+
+def _cells(batches: list[_Batch]) -> Dataset:
+    """Return the table of the cells' labels and counts."""
+    columns: dict[Hashable, Column] = {COUNTS: np.concatenate([b.counts for b in batches])}
+    names = {}
+    for role in batches[0].labels:
+        each = zip(*(batch.labels[role] for batch in batches))
+        own = [(Role(f"{role} {j}"), joined(list(parts))) for j, parts in enumerate(each)]
+        names[role] = Names(label for label, _ in own) or None
+        columns.update(own)
+    [by], levels = names[BY] or [None], names[LEVELS] or ()
+    request = Request(by=by, splitters=levels, strata=names[STRATA], groups=names[CLUSTERS])
+    return Dataset(Table(columns, Layout(), (), ()), request)
 
 
 def _readers(source: Partitioned, request: Request) -> list[Reader]:
@@ -119,11 +118,11 @@ def _look_at(frame: pd.DataFrame, wanted: int, reader: Reader) -> _Batch:
     if not len(table):
         return batch(np.zeros(0, np.int64), {}, pd.DataFrame())
     labels = reader.labels(table)
-    cells, count = cells_of(labels.values(), len(table))
+    cells, count = cells_of(chain(*labels.values()), len(table))
     firsts = first_rows(cells) if count > 1 else [0]
     telling = [table.columns[label] for label in table.shown]
     rows = telling_rows(telling, len(table), wanted)
-    if splitting := [labels[role][firsts] for role in _splitting(labels)]:
+    if splitting := [values[firsts] for values in (*labels[BY], *labels[LEVELS])]:
         domains = cells_of(splitting, count)[0]
         rows = np.union1d(rows, np.take(firsts, first_rows(domains)))
     weights = amounts(table, reader.request, WEIGHTS)
@@ -131,7 +130,7 @@ def _look_at(frame: pd.DataFrame, wanted: int, reader: Reader) -> _Batch:
         rows = np.union1d(rows, weights.argmax())
     return batch(
         np.bincount(cells) if count > 1 else np.array([len(table)]),
-        {role: values[firsts] for role, values in labels.items()},
+        {role: [values[firsts] for values in each] for role, each in labels.items()},
         pd.DataFrame(table.take(rows).columns),
         None if weights is None else (weights.sum(), weights.min(), weights.max()),
     )
@@ -143,11 +142,6 @@ def _mean_weight(batches: list[_Batch]) -> float | None:
     totals, least, most = np.transpose([batch.weights or () for batch in batches])
     n = sum(batch.counts.sum() for batch in batches)
     return mean_weight(totals.sum(), n, least.min(), most.max())
-
-
-def _splitting(roles: Iterable[Role]) -> list[Role]:
-    """Return the roles whose labels are crossed into domains."""
-    return [role for role in roles if not role.name.startswith((STRATA.name, CLUSTERS.name))]
 
 
 def _size(table: Table) -> int:

@@ -13,7 +13,7 @@ from ..errors import InputError, unknown
 from ..formula import Design, Formula
 from ..frames import Column, Columns, as_column
 from ..names import find_column
-from .columns import Role, as_numbers
+from .columns import Labels, Role, as_numbers
 
 ROW, WEIGHTS, COUNTS = Role("row"), Role("weights"), Role("counts")
 
@@ -205,9 +205,7 @@ class Table:
 
 def _tell_apart(labels: Column, copies: np.ndarray) -> Column:
     """Return the clusters' labels, with a new one for each copy of a cluster after its first."""
-    rows = np.empty(copies.max() + 1, np.int64)
-    rows[copies] = np.arange(len(copies))
-    each = pd.Index(labels[rows])
+    each = pd.Index(labels[Labels(copies, range(copies.max() + 1)).examples])
     repeated = each.duplicated()
     room = {"f": 2**52, "i": 2**62, "u": 2**62}.get(each.dtype.kind)
     if room and abs(each.max()) < room:

@@ -82,17 +82,12 @@ class Orders:
         """
         if counts is not None and labels is not None:
             # A stratum with two labels has at least as many arrangements as it has units.
-            strata = np.zeros_like(labels) if units.strata is None else units.strata
-            mixed = (
-                np.bincount(np.unique(strata * (labels.max() + 1) + labels) // (labels.max() + 1))
-                > 1
-            )
+            strata, width = units.stratum_codes(len(labels)), labels.max() + 1
+            mixed = np.bincount(np.unique(strata * width + labels) // width) > 1
             if units.sizes[mixed].sum() > most:
                 return cls(key, units, labels)
-            count = cls.of(
-                key, Units(units.sizes, strata.repeat(counts)), most, labels.repeat(counts)
-            )
-            return cls(key, units, labels, count.ways)
+            each = Units(units.sizes, strata.repeat(counts))
+            return cls(key, units, labels, cls.of(key, each, most, labels.repeat(counts)).ways)
         codes = np.arange(units.count) if labels is None else labels
         ways, total = [], 1
         ordered = units.sorted(codes)

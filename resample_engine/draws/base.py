@@ -137,8 +137,6 @@ class Summation:
 
     Attributes
     ----------
-    keeps_sizes
-        Whether every resample has the data's own number of rows in each group.
     separates_groups
         Whether `sums` keeps the compared groups apart. If not, each needs features of its own.
     streams
@@ -147,7 +145,6 @@ class Summation:
         Gives the other form that a row can take. `arrange` then gets both forms' features.
     """
 
-    keeps_sizes: bool
     separates_groups: bool = True
     streams: bool = True
     mirror: Mirror | None = None
@@ -156,6 +153,11 @@ class Summation:
 
         @property
         def units(self) -> Units: ...
+
+    @property
+    def keeps_sizes(self) -> bool:
+        """Whether every resample has the data's own number of rows in each group."""
+        return self.units.clusters is None
 
     @property
     def segments(self) -> np.ndarray | None:

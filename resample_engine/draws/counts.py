@@ -91,7 +91,7 @@ class Counts(CountDraws, Summation):
         return self
 
     @property
-    def keeps_sizes(self) -> bool:  # type: ignore[override]
+    def keeps_sizes(self) -> bool:
         return self.copies.keeps_sizes
 
     @property

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import stable_order
-from ..data.columns import Column, Labels
+from ..data.columns import Column, Labels, codes_of
 from ..data.layouts import SAMPLE, Stacked
 from ..data.source import Source
 from ..data.table import Draw, Table
@@ -85,7 +85,7 @@ class Relabel(RowDraws):
         assert by is not None and dataset.by is not None
         if source.pairs is not None and clusters is not None:
             raise InputError("groups= cannot be combined with permute='within_pairs' here.")
-        units = movable(source, None if source.pairs is None else source.pairs.codes)
+        units = movable(source, codes_of(source.pairs))
         labels = by.codes if clusters is None else clusters.shared(by.codes)
         if labels is None:
             raise InputError(
@@ -97,7 +97,7 @@ class Relabel(RowDraws):
         counts = source.counts if clusters is None else None
         orders = Orders.of(key, units, most, labels, counts)
         if labels_only and not orders.count and by.count == 2:
-            strata = np.zeros_like(labels) if units.strata is None else units.strata
+            strata = units.stratum_codes(len(labels))
             first = np.bincount(strata, (labels == 0) * (1 if counts is None else counts))
             orders = replace(orders, subsets=Weights(SUBSET, key, units, first))
         return cls(dataset.table, dataset.request.by_columns or [SAMPLE], dataset.by, orders)
@@ -132,11 +132,8 @@ class Relabel(RowDraws):
 
     def draw(self, i: int) -> Draw:
         moved = self.rows(i, i + 1)[0]
-        if (
-            self.keeps_places
-            and isinstance(self.table.layout, Stacked)
-            and self.table.weights is None
-        ):
+        bare = isinstance(self.table.layout, Stacked) and self.table.weights is None
+        if self.keeps_places and bare:
             return Draw({label: self.table.columns[label][moved] for label in self.table.shown})
         units = self.orders.units
         sources = units.on_rows(_some_row(units)[inverse(moved)])
@@ -212,7 +209,7 @@ class Shuffle(ColumnDraws):
 
 def movable(source: Source, pairs: np.ndarray | None = None) -> Units:
     """The rows or clusters, each of which may move within its stratum and its pair."""
-    strata = crossed(pairs, None if source.strata is None else source.strata.codes)
+    strata = crossed(pairs, codes_of(source.strata))
     return Units.of(source.n, strata, source.clusters, source.counts)
 
 
@@ -235,8 +232,4 @@ def swapped_rows(members: np.ndarray, orders: np.ndarray) -> np.ndarray:
 
 def _some_row(units: Units) -> np.ndarray:
     """A row of each unit."""
-    if units.clusters is None:
-        return np.arange(units.count)
-    rows = np.empty(units.count, np.int64)
-    rows[units.clusters.codes] = np.arange(len(units.clusters.codes))
-    return rows
+    return np.arange(units.count) if units.clusters is None else units.clusters.examples

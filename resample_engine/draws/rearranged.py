@@ -31,7 +31,7 @@ class _Rearranged(CountDraws, Summation):
         return self
 
     @property
-    def keeps_sizes(self) -> bool:  # type: ignore[override]
+    def keeps_sizes(self) -> bool:
         return not self.source.request.splitters
 
 
@@ -94,8 +94,8 @@ class Tables(_Rearranged):
         return self._cells * (VARIATE_SECONDS + 3e-10 * width)
 
     def tile(self, start: int, stop: int) -> np.ndarray:
-        sizes, strata = self.source.counts.astype(float), self.units.strata
-        strata = np.zeros(len(sizes), np.int64) if strata is None else strata
+        sizes = self.source.counts.astype(float)
+        strata = self.units.stratum_codes(len(sizes))
         tables = contingency_tables(self.key, start, stop, sizes, strata, self.margins)
         return tables.reshape(len(tables), -1)
 

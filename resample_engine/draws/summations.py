@@ -44,10 +44,6 @@ class _ByFlags(Summation):
 class TwoGroupSums(_ByFlags):
     """The flagged units are the first group, and the rest are the second."""
 
-    @property
-    def keeps_sizes(self) -> bool:  # type: ignore[override]
-        return self.units.clusters is None
-
     def arrange(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the features, and their totals if the second group's sums can be found safely by
         subtraction. That is so when it is certain to hold a sizeable term of every column."""
@@ -87,10 +83,6 @@ class RelabelledSums(Summation):
     n_groups: int
 
     streams = False
-
-    @property
-    def keeps_sizes(self) -> bool:  # type: ignore[override]
-        return self.units.clusters is None
 
     @property
     def units(self) -> Units:

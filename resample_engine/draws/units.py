@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import stable_order
 from ..caching import cached_property
-from ..data.columns import Labels
+from ..data.columns import Labels, codes_of
 from ..data.source import Chunk, Source
 from ..errors import InputError
 from ..kernels.sums import labelled_sums
@@ -236,7 +236,7 @@ class Units:
 def units_of(source: Source) -> Units:
     """What a bootstrap draws. Compared groups keep their sizes, unless clusters cut across them."""
     clusters = source.clusters or source.pairs
-    groups, strata = (None if each is None else each.codes for each in (source.by, source.strata))
+    groups, strata = codes_of(source.by), codes_of(source.strata)
     nested = groups is not None and (clusters is None or clusters.shared(groups) is not None)
     units = Units.of(
         source.n, crossed(groups, strata) if nested else strata, clusters, source.counts
@@ -258,10 +258,10 @@ def units_of(source: Source) -> Units:
 
 
 def crossed(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
-    """A code for each combination of two codes that occurs, ordered by the first."""
+    """Return the codes of `Labels.crossing`, for two sets of codes of which either may be None."""
     if first is None or second is None:
         return second if first is None else first
-    return Labels.of(first * (second.max() + 1) + second).codes
+    return Labels.crossing([Labels(c, range(c.max() + 1)) for c in (first, second)]).codes
 
 
 def inverse(order: np.ndarray) -> np.ndarray:

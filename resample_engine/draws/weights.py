@@ -86,7 +86,7 @@ class Weights(WeightDraws, Summation):
         return self
 
     @property
-    def keeps_sizes(self) -> bool:  # type: ignore[override]
+    def keeps_sizes(self) -> bool:
         fixed = self.totals is not None and bool((self.totals == self.units.sizes).all())
         return fixed and self._keeps_groups
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..caching import cached_property
 from ..data.columns import Labels
-from ..data.source import Chunk, Source
+from ..data.source import HELD_NUMBERS, Chunk
 from ..data.table import Table
 from ..draws.base import Mirror, Summation
 from ..draws.units import Units
@@ -19,9 +19,6 @@ from ..estimators.values import Outputs
 from ..kernels.sums import labelled_sums
 from ..tiles import joined, tile_size, tiles
 from .plans import naming_failures
-
-HELD_NUMBERS = 2**23
-"""Features of up to this many numbers are made once. Larger ones are made a chunk at a time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,11 +127,7 @@ class SumsLayout:
 
 def can_hold(estimator: Estimator, layout: SumsLayout, units: Units) -> bool:
     """Whether `unit_features` is cheap enough in memory. Clusters' sums are always held."""
-    return units.clusters is not None or _fits(estimator.source, layout)
-
-
-def _fits(source: Source, layout: SumsLayout) -> bool:
-    return source.in_memory and source.n * layout.width <= HELD_NUMBERS
+    return units.clusters is not None or estimator.source.can_hold(layout.width)
 
 
 def unit_features(estimator: Estimator, layout: SumsLayout, units: Units) -> np.ndarray:
@@ -143,7 +136,7 @@ def unit_features(estimator: Estimator, layout: SumsLayout, units: Units) -> np.
     key = layout.width, layout.sizes is None, layout.spread, layout.mirror, units.clusters is None
     if key in known:
         return known[key]
-    if units.clusters is None or source.clusters is None or _fits(source, layout):
+    if units.clusters is None or source.clusters is None or source.can_hold(layout.width):
         rows = layout.features(estimator.dataset.table, estimator.groups, estimator.matrix)
         return known.setdefault(key, units.add_up(rows))
     total = np.zeros((units.count, layout.width * (1 + bool(layout.mirror))))

@@ -64,9 +64,8 @@ class Problem(Generic[SomeDraws]):
 
         Draws of counts need only the distinct rows.
         """
-        if self.source.in_memory or isinstance(self.draws, CountDraws):
+        if isinstance(self.draws, CountDraws) or self.source.load(reason) is self.source:
             return self
-        self.source.load(reason)
         return self._loaded
 
     @property

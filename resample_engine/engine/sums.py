@@ -67,8 +67,7 @@ def _batches(
 def _by_shards(problem: Problem[Any], layout: SumsLayout, summation: Summation) -> Computation:
     """A few tasks read each shard, and sum it for many replicates. Shards add in order."""
     name, shards = problem.name, problem.source.shards(layout.width, summation.segments)
-    # A shard on disk may be costly to read, so it is shared among fewer tasks.
-    tasks = -(-(96 if problem.source.in_memory else 8) // len(shards))
+    tasks = -(-problem.source.tasks_per_pass // len(shards))
     height = tile_shape(layout.width)[0]
     most = tile_size(layout.width * layout.n_groups, 2**16, 2**21)
 

@@ -200,9 +200,8 @@ class Estimator(Offers):
 
     def in_memory(self, reason: str) -> Estimator:
         """The estimator with all rows at hand. If they do not fit, the error gives `reason`."""
-        if self.source.in_memory:
+        if self.source.load(reason) is self.source:
             return self
-        self.source.load(reason)
         return self._loaded.with_standard_errors if self.gives_standard_errors else self._loaded
 
     def at_hand(self, reason: str) -> Estimator:

@@ -15,7 +15,6 @@ from ..caching import cached_property
 from ..contract.models import Model, Predictive
 from ..data.dataset import Dataset
 from ..data.layouts import Frame
-from ..data.request import Request
 from ..data.sampling import telling_rows
 from ..data.source import Source
 from ..data.table import Draw, Table
@@ -141,7 +140,7 @@ class StatisticFits(FoldEstimator):
         return np.concatenate(list(map(finish, sums[:, :, None], n[:, :, None])))
 
     def _on_table(self, table: Table) -> Estimator:
-        return self.pilot.on(Dataset(shown_to(self.model, table), Request()))
+        return self.pilot.on(Dataset(shown_to(self.model, table)))
 
 
 def _read(reducer: Reducer, model: Model, table: Table) -> np.ndarray:

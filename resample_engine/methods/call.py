@@ -16,13 +16,11 @@ from ..contract.composites import Composite
 from ..contract.forms import Form, Quantile, Rows, Samples, Weighted
 from ..contract.functions import Function, as_form
 from ..data.counted import Counted
-from ..data.dataset import Dataset
 from ..data.distinct import counted_if_tied
 from ..data.partitions import is_stored
 from ..data.reading import is_one_sample, is_samples, read
 from ..data.request import Request
 from ..data.source import Source
-from ..data.stored import Stored
 from ..data.survey import survey
 from ..data.table import Table
 from ..draws.schemes import IID, Scheme
@@ -91,7 +89,7 @@ def given_options(options: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in options.items() if v is not None or k not in ("weights", "counts")}
 
 
-def open_data(data: Any, request: Request, runner: Runner) -> Dataset | Stored:
+def open_data(data: Any, request: Request, runner: Runner) -> Source:
     check_choice("nan_policy", request.nan_policy, ("raise", "omit"))
     if is_stored(data):
         return survey(data, request, runner)
@@ -153,7 +151,7 @@ class Call:
             allows_missing=getattr(form, "allows_missing", ()),
             **reading,
         )
-        opened: Source = open_data(data, request, runner)
+        opened = open_data(data, request, runner)
         if opened.sample.counts is not None:
             opened = Counted(opened.sample)
         elif distinct and gains_from_counting(form):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..contract.checks import check_model
-from ..contract.models import Linear, Model, Predictive
+from ..contract.models import Linear, Model
 from ..data.reading import read
 from ..data.request import Request
 from ..estimators.linear import LinearEstimator
@@ -25,36 +25,33 @@ from .dots import without_dots
 class Fitted:
     """A fitted model. Its methods take a DataFrame that has the model's predictors."""
 
-    model: Predictive
-    _values: Callable[[], Any]
-    _predict: Callable[[Any], Any]
-    _probabilities: Callable[[Any], Any] | None = None
-    _decision: Callable[[Any], Any] | None = None
+    model: Model
+    _fitted: Any
 
     @property
     def coefficients(self) -> pd.Series:
         """The model's values as a statistic."""
-        output = self._values()
+        coefficients = self.model.coefficients
+        output = self._fitted if coefficients is None else coefficients(self._fitted)
         values = Values.of(output, self.model, (), batch=False)
         return pd.Series(values.one(output), list(values.names))
 
     def predict(self, data: pd.DataFrame) -> np.ndarray:
         """Return a prediction for each row, or NaN where there is none."""
-        frame = self._of_rows(lambda x: {0: np.ravel(self._predict(x))}, data)
+        predict: Any = self.model.predict
+        frame = self._of_rows(lambda *given: {0: np.ravel(predict(*given))}, data)
         assert frame is not None
         return frame[0].to_numpy()
 
     def probabilities(self, data: pd.DataFrame) -> pd.DataFrame | None:
         """Return a column for each class, or None if the model gives no probabilities."""
-        return self._of_rows(self._probabilities, data)
+        return self._of_rows(self.model.probabilities, data)
 
     def decision(self, data: pd.DataFrame) -> pd.DataFrame | None:
         """Return a column of scores for each class, or None if there is no decision function."""
-        return self._of_rows(self._decision, data)
+        return self._of_rows(self.model.decision, data)
 
-    def _of_rows(
-        self, function: Callable[[Any], Any] | None, data: pd.DataFrame
-    ) -> pd.DataFrame | None:
+    def _of_rows(self, function: Callable[..., Any] | None, data: Any) -> pd.DataFrame | None:
         """Rows with a level that the fit has not seen have no features, and get NaN."""
         if function is None:
             return None
@@ -63,7 +60,7 @@ class Fitted:
             x = np.asarray(model.features(data), float).reshape(len(data), -1)
             known = model.can_predict(x, lambda: data)
             shown = np.where(known[:, None], x, 0.0)
-        if (found := function(shown)) is None:
+        if (found := function(self._fitted, shown)) is None:
             return None
         frame = pd.DataFrame({k: np.asarray(v) for k, v in found.items()}, range(len(data)))
         return frame if known.all() else frame[known].reindex(frame.index)
@@ -87,17 +84,9 @@ def fit(data: pd.DataFrame, model: Any, *, seed: int = 0, groups: Any = None) ->
     table = dataset.table
     model = model.prepared(table.view())
     if isinstance(model, Linear):
-        estimator = lower(model, dataset)
-        assert isinstance(estimator, LinearEstimator)
-        return Fitted(model, lambda: estimator.estimate, estimator.predict)
+        same = {field: getattr(model, field) for field in ("name", "names", "target", "features")}
+        own = Model(**same, predict=LinearEstimator.predict, coefficients=attrgetter("estimate"))
+        return Fitted(own, lower(model, dataset))
     learner = Learner(model, table, None if groups is None else np.asarray(groups))
-    state = learner.fitted(model, np.arange(dataset.n), seed)
-    if state is None:
-        return None
-    return Fitted(
-        model,
-        lambda: state if model.coefficients is None else model.coefficients(state),
-        partial(model.predict, state),
-        model.probabilities and partial(model.probabilities, state),
-        model.decision and partial(model.decision, state),
-    )
+    fitted = learner.fitted(model, np.arange(dataset.n), seed)
+    return None if fitted is None else Fitted(model, fitted)

@@ -93,7 +93,7 @@ class ValidationCall:
 
     def open(self, runner: Runner, seed: Any, **options: Any) -> tuple[Study, Any, list[str]]:
         """Read and split the data. Return the study, and the fields and notes of any result."""
-        data: Source = open_data(self.data, self.request, runner)
+        data = open_data(self.data, self.request, runner)
         _check_table(self.models, data.sample)
 
         def job() -> dict[str, Any]:

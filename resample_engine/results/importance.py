@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ from ..caching import cached_property
 from . import plots
 from .base import Result
 from .table import MONTE_CARLO, MOST_ROWS, TextTable, cut_line, number, with_error
-from .validation import unpredicted_note
+from .validation import error_of_mean, unpredicted_note
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,7 +65,7 @@ class ImportanceResult(Result):
     @property
     def monte_carlo_error(self) -> dict[str, Any]:
         """How much ``importance`` depends on the shuffles. It is NaN after a single one."""
-        return {"importance": self._by_name(self._monte_carlo)}
+        return {"importance": self._by_name(error_of_mean(self.replicates))}
 
     @cached_property
     def _index(self) -> pd.Index:
@@ -79,13 +78,6 @@ class ImportanceResult(Result):
         return self.replicates.mean(axis=0)
 
     @property
-    def _monte_carlo(self) -> np.ndarray:
-        if self.n_resamples < 2:
-            return np.full(len(self.names), np.nan)
-        scale = np.abs(self.replicates).max() or 1.0  # A squared error's square may overflow.
-        return (self.replicates / scale).std(axis=0, ddof=1) * scale / math.sqrt(self.n_resamples)
-
-    @property
     def _ranked(self) -> np.ndarray:
         return np.argsort(-self._importances, kind="stable")
 
@@ -96,7 +88,7 @@ class ImportanceResult(Result):
         return {
             "importance": self._importances,
             "standard_error": self._field("errors"),
-            "importance_mc_error": self._monte_carlo,
+            "importance_mc_error": error_of_mean(self.replicates),
         }
 
     def _table(self) -> TextTable:

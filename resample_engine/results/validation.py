@@ -172,10 +172,7 @@ class ValidationResult(Result):
     @property
     def _monte_carlo(self) -> np.ndarray:
         usable = self.repeat_scores[np.isfinite(self.repeat_scores).all(axis=1)]
-        if not self.random or len(usable) < 2:
-            return np.full(len(self.names), np.nan if self.random else 0.0)
-        scale = np.abs(usable).max() or 1.0  # A squared error's square may be beyond floats.
-        return (usable / scale).std(axis=0, ddof=1) * scale / math.sqrt(len(usable))
+        return error_of_mean(usable) if self.random else np.zeros(len(self.names))
 
     @property
     def _complete(self) -> bool:
@@ -268,6 +265,14 @@ class ValidationResult(Result):
             columnspacing=1,
         )
         plots.say_if_cut(ax, len(self.names))
+
+
+def error_of_mean(rows: np.ndarray) -> np.ndarray:
+    """Return the standard error of each column's mean, or NaN for fewer than two rows."""
+    if len(rows) < 2:
+        return np.full(rows.shape[1], np.nan)
+    scale = np.abs(rows).max() or 1.0  # A squared error's square may be beyond floats.
+    return (rows / scale).std(axis=0, ddof=1) * scale / math.sqrt(len(rows))
 
 
 def unpredicted_note(count: int) -> list[str]:

@@ -16,7 +16,6 @@ from ..contract.models import Linear, Model, Predictive
 from ..data.columns import Column, Labels
 from ..data.dataset import Dataset
 from ..data.matrices import take_rows
-from ..data.request import Request
 from ..data.table import Draw, Table
 from ..errors import InputError
 from ..estimators.lower import lower
@@ -148,7 +147,7 @@ class Learner:
     def fitted(self, model: Model, train: np.ndarray, seed: int) -> Any:
         """Return what the prepared model's own `fit`, or else its statistic, makes of the rows."""
         if model.fit is None:
-            return lower(model, Dataset(self.table.take(train), Request())).estimate
+            return lower(model, Dataset(self.table.take(train))).estimate
         given = [self._inputs(model, train)]
         if model.features is not None or self.x is not None:
             given.append(np.asarray(self._raw_response[train]))
@@ -193,7 +192,7 @@ class Learner:
 
 def _least_squares(model: Linear | Model, table: Table) -> Trained:
     """Fit least squares to all of `table`, and return a model that predicts like any other."""
-    estimator = LeastSquaresFits(model, Dataset(table, Request()), {})
+    estimator = LeastSquaresFits(model, Dataset(table), {})
     outputs = estimator.evaluate(Draw())[None]
     [solved], [complexity] = estimator.solutions(outputs), estimator.complexities(outputs)
     coordinates, null = estimator.basis.coordinates, solved.nulls.T

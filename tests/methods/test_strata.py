@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import resample_engine as rs
 import resample_plugins as rp
-from resample_engine.engine import layout
+from resample_engine.data import source
 
 ONE = {"seed": 1, "workers": 1}
 
@@ -140,7 +140,7 @@ def test_an_outlier_counts_in_bca_wherever_the_data_are(tmp_path, monkeypatch, o
 
     expected = ends(d)
     assert_allclose(ends(tmp_path), expected, 1e-5)
-    monkeypatch.setattr(layout, "HELD_NUMBERS", 10)
+    monkeypatch.setattr(source, "HELD_NUMBERS", 10)
     assert_allclose(ends(d), expected, 1e-5)
 
 
