@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from ..data.table import Draw, Table
 from ..linalg import nested
 from ..linalg.conditioning import Coordinates, Regression
 from ..linalg.fixed import FixedDesign, FixedFit, squares
-from ..linalg.nested import Penalty, Solutions, cross_products
+from ..linalg.nested import Penalty, RowSpace, Solutions, checked_penalty, cross_products
 from ..linalg.summed import Whitening
 from .linear import read_regression
 from .reducer import read_features
@@ -36,9 +37,14 @@ class Basis:
     weighted: bool
 
     @classmethod
-    def of(cls, model: Linear | Model, table: Table) -> Basis:
+    def of(cls, model: Linear | Model, source: Source) -> Basis:
+        table = source.sample.table
         form = model if isinstance(model, Linear) else _unpenalised(model)
         raw = read_regression(form, shown_to(form, table))
+        if isinstance(model, Model) and len(table) == source.n < raw.x.shape[1] / 1.5:
+            space = RowSpace.of(raw.x, checked_penalty(model, raw.x.shape[1]))
+            features, raw = partial(_within, space, form.features), replace(raw, x=space(raw.x))
+            form = replace(form, features=features, report=space.directions)
         weight = 1.0 if raw.root is None else float(squares(raw.root)) / len(raw)
         coordinates = Coordinates.of(raw, form.name, form.report)
         if form is not model:  # With a penalty, the sums of 0/1 columns are not exact.
@@ -106,8 +112,8 @@ class LeastSquaresFits(FoldEstimator):
         self, model: Linear | Model, source: Source, others: dict[int, Linear | Model]
     ) -> None:
         super().__init__(source)
-        self.basis = Basis.of(model, self.dataset.table)
-        widths = self._nested_widths({m: o for m, o in others.items() if _could_share(o, model)})
+        self.basis = Basis.of(model, source)
+        widths = self._nested_widths(model, others)
         self.shared, self.widths = list(widths), [self.basis.width, *widths.values()]
         self.models = [model, *(others[m] for m in widths)]
         penalised = self.models if self.basis.form is not model else []
@@ -211,13 +217,14 @@ class LeastSquaresFits(FoldEstimator):
             return self._pilot.design.factored.kept
         return fit.factors[0].diagonal()[:-1] > 0
 
-    def _nested_widths(self, models: dict[int, Linear | Model]) -> dict[int, int]:
+    def _nested_widths(
+        self, largest: Linear | Model, others: dict[int, Linear | Model]
+    ) -> dict[int, int]:
         """Return the widths of the designs that are leading columns of `basis` in sampled rows."""
-        if not models:
+        if not (models := {m: each for m, each in others.items() if _could_share(each, largest)}):
             return {}
-        form, coordinates, widths = self.basis.form, self.basis.coordinates, {}
-        table = pilot_rows(form, self.dataset).table
-        whole = read_features(form, table)
+        coordinates, table = self.basis.coordinates, pilot_rows(largest, self.dataset).table
+        whole, widths = read_features(largest, table), {}
         for m, model in models.items():
             x = read_features(model, shown_to(model, table))
             width = x.shape[1]
@@ -225,7 +232,7 @@ class LeastSquaresFits(FoldEstimator):
             own_constant = not coordinates.constant or (x == x[0]).all(axis=0).any()
             in_place = (coordinates.order[:width] < width).all()
             if own_constant and in_place and np.array_equal(x, whole[:, :width]):
-                widths[m] = width
+                widths[m] = min(width, self.basis.width)
         return widths
 
 
@@ -233,13 +240,21 @@ def _could_share(model: Linear | Model, larger: Linear | Model) -> bool:
     """Return whether, by their columns' names, the two models could share their sums.
 
     One design must be the leading columns of the other, or if they have penalties, all of it.
+    Those penalties must then be in proportion.
     """
     names, all_names = list(model.names or ()), list(larger.names or ())
     if not names or names != all_names[: len(names)]:
         return False
     if isinstance(model, Linear) and isinstance(larger, Linear):
         return model.weights == larger.weights
-    return isinstance(model, Model) and isinstance(larger, Model) and names == all_names
+    if isinstance(model, Linear) or isinstance(larger, Linear) or names != all_names:
+        return False
+    own, other = (np.asarray(each.penalty, float) for each in (model, larger))
+    return own.shape == other.shape and np.allclose(own * other.sum(), other * own.sum(), 1e-12, 0)
+
+
+def _within(space: RowSpace, features: Any, data: Any) -> np.ndarray:
+    return space(np.asarray(features(data), float))
 
 
 def _sums(rows: Regression) -> tuple[np.ndarray, np.ndarray]:

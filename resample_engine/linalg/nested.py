@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..kernels.folds import gather, run_products
 from ..kernels.least_squares import back_solve
 from ..tiles import spans
-from .conditioning import Coordinates, Regression
+from .conditioning import Coordinates, Regression, typical
 from .fixed import FixedDesign, FixedFit, squares
 from .normal import null_space
 from .packed import pack
@@ -127,12 +127,7 @@ class Penalty:
 
     @classmethod
     def of(cls, model: Any, coordinates: Coordinates) -> Penalty:
-        penalty, count = np.asarray(model.penalty, float), len(coordinates.report)
-        if penalty.shape != (count,) or not (penalty >= 0).all():
-            raise InputError(
-                f"The penalty of {model.name} must be {count} numbers of at least 0, one for each "
-                f"of its features, not {model.penalty!r:.60}."
-            )
+        penalty = checked_penalty(model, len(coordinates.report))
         rows = np.column_stack([coordinates.report, -coordinates.offset])
         return cls(rows * np.sqrt(penalty)[:, None])
 
@@ -143,7 +138,7 @@ class Penalty:
 
     def solve(self, centred: Whitening, sums: np.ndarray, n: np.ndarray) -> Solutions:
         """Solve from unwhitened `sums`. A residual sum of squares is NaN where it would cancel."""
-        width, products = len(self.rows), pack(self.rows.T @ self.rows)
+        width, products = self.rows.shape[1] - 1, pack(self.rows.T @ self.rows)
         fit = centred.fit(sums + products, n)
         total, square = sums[:, -1 - width], sums[:, -1]
         rss = fit.rss - squares(_each_times(fit.change, self.rows[:, :-1].T) - self.rows[:, -1])
@@ -153,9 +148,45 @@ class Penalty:
 
     def solve_whitened(self, whitening: Whitening, sums: np.ndarray, n: np.ndarray) -> Solutions:
         """Solve from whitened `sums`, which give no residual sums of squares."""
+        width = self.rows.shape[1] - 1
         rows = whitening.whiten(Regression(self.rows[:, :-1], self.rows[:, -1]))
-        [solved] = from_sums(whitening.fit(sums + pack(rows.T @ rows), n), [len(rows)])
+        [solved] = from_sums(whitening.fit(sums + pack(rows.T @ rows), n), [width])
         return solved._replace(rss=np.nan)
+
+
+def checked_penalty(model: Any, count: int) -> np.ndarray:
+    penalty = np.asarray(model.penalty, float)
+    if penalty.shape != (count,) or not (penalty >= 0).all():
+        raise InputError(
+            f"The penalty of {model.name} must be {count} numbers of at least 0, one for each of "
+            f"its features, not {model.penalty!r:.60}."
+        )
+    return penalty
+
+
+class RowSpace(NamedTuple):
+    """The few `directions` that the ridge coefficients of a design with few rows can take.
+
+    At a solution, penalty × coefficients is a combination of the rows. That holds for any training
+    set, and for any multiple of the penalty. The columns without a penalty stay as they are.
+    """
+
+    centre: np.ndarray
+    directions: np.ndarray
+
+    @classmethod
+    def of(cls, x: np.ndarray, penalty: np.ndarray) -> RowSpace:
+        free, held = np.flatnonzero(penalty == 0), np.flatnonzero(penalty)
+        has_intercept = ((x[:, free] == x[0, free]) & (x[0, free] != 0)).all(axis=0).any()
+        centre = typical(x) * (penalty > 0) * has_intercept
+        q = np.linalg.qr((x - centre).T[held] / penalty[held, None])[0]
+        directions = np.zeros((len(penalty), len(free) + q.shape[1]))
+        directions[free, np.arange(len(free))], directions[held, len(free) :] = 1, q
+        return cls(centre, directions)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Return the design whose coefficients are those of the directions."""
+        return np.asfortranarray((x - self.centre) @ self.directions)
 
 
 def _design(coordinates: Coordinates, rows: Regression) -> FixedDesign:

@@ -520,3 +520,26 @@ def test_a_response_need_not_be_hashable():
     assert rs.cross_validate(pd.DataFrame({"y": [1, 2, 3]}), model, cv=3).score == pytest.approx(
         56 / 3
     )
+
+
+@pytest.mark.parametrize("kind", ["plain", "far from 0", "uneven", "repeated", "no intercept"])
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_ridge_with_more_predictors_than_rows(rng, tmp_path, kind, weights):
+    x, w = rng.normal(size=(20, 60)), rng.uniform(1, 2, 20)
+    x[:, 5] = x[:, 5] > 0
+    x = x[np.arange(20) % 12] if kind == "repeated" else x
+    y, names = x[:, :9].sum(axis=1) + rng.normal(size=20), [f"x{j}" for j in range(60)]
+    x = (x + 1e5 * (kind == "far from 0")) * (np.logspace(-2, 4, 60) if kind == "uneven" else 1)
+    data = pd.DataFrame(x, columns=names).assign(y=y, w=w)
+    data.to_parquet(path := tmp_path / "data.parquet")
+    intercept, alphas = kind != "no intercept", (1e-3, 30)
+    models = [rp.ridge("y ~ " + " + ".join(names) + " - 1" * (not intercept), a) for a in alphas]
+    result = rs.cross_validate(data, models, cv=4, weights=weights, seed=1)
+    w = w / w.mean() if weights else np.ones(20)
+    for m, alpha in enumerate(alphas):
+        ridge = Ridge(alpha, fit_intercept=intercept, solver="svd")
+        for train, test in splits_of(result):
+            expected = ridge.fit(x[train], y[train], w[train]).predict(x[test])
+            np.testing.assert_allclose(result.predictions.iloc[test, m], expected, 1e-6, 1e-7)
+    stored = rs.cross_validate(path, models, cv=4, weights=weights, seed=1)
+    pd.testing.assert_frame_equal(stored.to_frame(), result.to_frame(), rtol=1e-6)

@@ -40,12 +40,13 @@ class Levels:
         for column, term in enumerate(design.terms):
             columns[term].append(column)
         factors = dict(zip(parsed.terms, map(frozenset, parsed.factors)))
-        labels = {f for f in frozenset().union(*factors.values()) if _is_category(f, data)}
+        others = {name for name, kind in data.dtypes.items() if kind.kind not in "biuf"}
+        labels = {f for f in frozenset().union(*factors.values()) if f in others or f[:2] == "C("}
         discrete = set(labels)
         if single := [term for term in factors if len(columns[term]) == 1 and term not in labels]:
             rows = slice(None, None, len(data) // SAMPLED_ROWS + 1)
             if all(term in data for term in single):  # The design would take far longer to make.
-                few = np.array([data[term].to_numpy(float)[rows] for term in single])
+                few = data.iloc[rows][single].to_numpy(float).T
             else:
                 few = design(data.iloc[rows])[:, [columns[term][0] for term in single]].T
             steps = (np.diff(np.sort(few)) > 0).sum(axis=1)
@@ -97,7 +98,3 @@ class Levels:
     def __getstate__(self) -> dict[str, Any]:
         """What is needed of the data travels in their place."""
         return vars(self) | {"_in_data": self._in_data, "_data": None}
-
-
-def _is_category(factor: str, data: Any) -> bool:
-    return factor.startswith("C(") or (factor in data and data[factor].dtype.kind not in "biuf")
