@@ -116,7 +116,7 @@ class SumsLayout:
         costs more than its arithmetic, and holds the GIL.
         """
         count = self.reducer.width * self.n_groups
-        size = self.first_tile * (10 if count == 1 else 5 if count <= 4 else 1)
+        size = self.first_tile * (10 if count == 1 else 5 if count <= 10 else 1)
         found = []
         for tile in tiles(start, start + len(totals), size, self.first_tile):
             whole = tile.filled(totals[tile.start - start : tile.stop - start])
