@@ -176,9 +176,12 @@ def _index_pair(bits: np.uint64, size: int, omitted: np.uint64) -> np.uint64:
 @helper
 def draw_indices(stream: Stream, draws: int, size: int, omit: int, words: np.ndarray) -> np.ndarray:
     """`draws` indices below `size`, in the memory of `words`. With `omit`, one is never drawn."""
-    omitted = _omitted_row(stream, size) if omit else _NO_ROW
+    omitted = _omitted_row(stream, size)
     for i in range(-(-draws // (2 * LANES)) * LANES):  # Whole SIMD vectors leave no slow remainder.
-        words[i] = _index_pair(word(stream, i), size - omit, omitted)
+        if omit:  # The compiler makes a loop for each case, and the usual one skips no row.
+            words[i] = _index_pair(word(stream, i), size - 1, omitted)
+        else:
+            words[i] = _index_pair(word(stream, i), size, _NO_ROW)
     return words.view(np.uint32)
 
 
