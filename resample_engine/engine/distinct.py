@@ -22,7 +22,7 @@ from ..estimators.offers import Batched
 from ..frames import Column, joined
 from ..tiles import tile_size
 from .layout import SumsLayout
-from .plans import Computation, by_reference, in_tiles
+from .plans import Compute, by_reference, in_tiles
 from .problem import Problem
 from .sums import held_sums
 
@@ -33,7 +33,7 @@ MOST_EXPANDED = 2**24
 """A larger table is shuffled as a contingency table even if its rows would be quicker to move."""
 
 
-def by_distinct_rows(problem: Problem[CountDraws]) -> Computation:
+def by_distinct_rows(problem: Problem[CountDraws]) -> Compute:
     """The counts multiply the rows' features, or else the estimator takes them as weights."""
     estimator, draws, summation = problem.estimator, problem.draws, problem.draws.summation
     if summation is not None:
@@ -49,7 +49,7 @@ def by_distinct_rows(problem: Problem[CountDraws]) -> Computation:
     return in_tiles(problem, batched, draws.tile) if batched else by_reference(problem)
 
 
-def by_scored_counts(problem: Problem[ScoredCounts]) -> Computation:
+def by_scored_counts(problem: Problem[ScoredCounts]) -> Compute:
     """A score test of a counted table, whose scores are linear in the counts."""
     draws = problem.draws
     size = tile_size(draws.tile(0, 1).size, 1024, 2**17)

@@ -15,7 +15,7 @@ from ..estimators.training import FoldEstimator, Refit, TrainingSums
 from ..kernels.folds import of_others, sorted_by_label
 from ..scheduler import Plan, Runner
 from ..tiles import joined, spans
-from .plans import Computation, naming_failures
+from .plans import Compute, naming_failures, with_row_fallback
 from .problem import Problem
 from .sums import totals_over_shards
 
@@ -23,7 +23,7 @@ MOST_SUMS = 2**23
 """How many sums are held at once: repeats × folds × features. One repeat may have 4 times that."""
 
 
-def by_leverages(problem: Problem[Splits]) -> Computation | None:
+def by_leverages(problem: Problem[Splits]) -> Compute | None:
     """Each split leaves out one row, and the estimator has a formula for its fit without it."""
     splits, source = problem.draws, problem.source
     if not (source.in_memory and splits.complementary and splits.folds == source.n):
@@ -37,7 +37,7 @@ def by_leverages(problem: Problem[Splits]) -> Computation | None:
     return _by_repeats(problem, compute)
 
 
-def by_training_sums(problem: Problem[Splits]) -> Computation | None:
+def by_training_sums(problem: Problem[Splits]) -> Compute | None:
     """A training set's sums are those of the other folds, so one pass serves a whole repeat."""
     ways, folds = _estimator(problem).of_training_sums, problem.draws.folds
     if (first := next(ways(), None)) is None or first.width * folds > 4 * MOST_SUMS:
@@ -57,7 +57,7 @@ def by_training_sums(problem: Problem[Splits]) -> Computation | None:
     return _by_repeats(problem, compute)
 
 
-def by_refitting_models(problem: Problem[Splits]) -> Computation | None:
+def by_refitting_models(problem: Problem[Splits]) -> Compute | None:
     """Each model is fitted to each split's rows. A unit of work is one model on one split."""
     splits, of_splits = problem.draws, _estimator(problem).of_splits
     if not (count := len(of_splits(range(0)))):
@@ -78,11 +78,11 @@ def _estimator(problem: Problem[Splits]) -> FoldEstimator:
 
 def _by_repeats(
     problem: Problem[Splits], of_repeats: Callable[[Runner, range], np.ndarray]
-) -> Computation:
+) -> Compute:
     def compute(runner: Runner, start: int, stop: int) -> np.ndarray:
         return of_repeats(runner, range(start // problem.draws.folds, stop // problem.draws.folds))
 
-    return Computation(compute, problem if problem.estimator.cancels else None)
+    return with_row_fallback(problem, compute, problem.estimator.cancels)
 
 
 def _training_sums(

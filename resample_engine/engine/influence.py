@@ -21,7 +21,7 @@ from ..estimators.offers import Batched
 from ..kernels.moments import variance_of_totals
 from ..tiles import tile_size
 from .layout import SumsLayout, unit_features
-from .plans import Computation, in_tiles
+from .plans import Compute, in_tiles, with_row_fallback
 from .problem import Problem
 
 MOST_SLOPES = 128
@@ -65,7 +65,7 @@ def standard_error(estimator: Estimator) -> np.ndarray:
     return estimator.standard_error()
 
 
-def by_influence(problem: Problem[WeightDraws]) -> Computation | None:
+def by_influence(problem: Problem[WeightDraws]) -> Compute | None:
     """The values and their standard errors, under weights on the clusters."""
     if not problem.estimator.gives_standard_errors:
         return None
@@ -80,7 +80,7 @@ def by_influence(problem: Problem[WeightDraws]) -> Computation | None:
     return _checked(problem, Batched(_with_errors(estimator, layout, units), size))
 
 
-def by_influence_of_responses(problem: Problem[NewResponses]) -> Computation | None:
+def by_influence_of_responses(problem: Problem[NewResponses]) -> Compute | None:
     """The values and their standard errors, where every cluster stays and its responses change."""
     estimator, units = problem.estimator.values_only, units_of(problem.source)
     if not problem.estimator.gives_standard_errors or (layout := _layout(estimator, units)) is None:
@@ -109,10 +109,10 @@ def _layout(estimator: Estimator, units: Units) -> SumsLayout | None:
     return SumsLayout.of(estimator, units, keeps_sizes=False, separates_groups=False)
 
 
-def _checked(problem: Problem[Any], batched: Batched) -> Computation:
+def _checked(problem: Problem[Any], batched: Batched) -> Compute:
     """Where sums cancel, the rows give the values, and any errors that allow for clusters."""
     reference = problem if problem.estimator.sees_clusters else problem.values_only
-    return Computation(in_tiles(problem, batched, problem.draws.tile).compute, reference)
+    return with_row_fallback(reference, in_tiles(problem, batched, problem.draws.tile))
 
 
 def _with_errors(

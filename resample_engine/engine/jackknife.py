@@ -20,8 +20,9 @@ from ..inference.jackknife import from_replacements
 from ..inference.spread import Spread, merged
 from ..scheduler import Runner
 from .layout import SumsLayout, can_hold, unit_features
+from .plans import from_rows
 from .problem import Problem
-from .replicate import from_rows, replicate
+from .replicate import replicate
 from .subtraction import Totals, deletion_layout
 
 MOST_DELETIONS = 1000

@@ -1,4 +1,4 @@
-"""What a route returns, and how tiles of replicates become a plan for the scheduler."""
+"""What a route returns: tiles of replicates as a plan for the scheduler, and their fallback."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ReplicateError
+from ..errors import InputError, ReplicateError
 from ..estimators.offers import Batched
 from ..scheduler import Plan, Runner, check_cancelled
 from ..tiles import DrawnAhead, Tile, joined, tiles
@@ -26,25 +26,48 @@ FIRST_TILE = 128
 """The first tile has at most this many replicates, so that a short run computes few too many."""
 
 
-@dataclass(frozen=True, eq=False)
-class Computation:
-    """A route's way to a problem's replicates.
-
-    Attributes
-    ----------
-    reference
-        The problem whose reference computation replaces a row that is all NaN, if one must.
-    """
-
-    compute: Compute
-    reference: Problem[Any] | None = None
-
-    @classmethod
-    def of(cls, plan: Plan, reference: Problem[Any] | None = None) -> Computation:
-        return cls(lambda runner, start, stop: runner.advance(plan, start, stop), reference)
+def planned(plan: Plan) -> Compute:
+    """The computation whose units of work are the replicates."""
+    return partial(_advance, plan)
 
 
-def in_tiles(problem: Problem[Any], batched: Batched, inputs: Inputs) -> Computation:
+def _advance(plan: Plan, runner: Runner, start: int, stop: int) -> np.ndarray:
+    return runner.advance(plan, start, stop)
+
+
+def with_row_fallback(problem: Problem[Any], compute: Compute, needed: bool = True) -> Compute:
+    """`compute`, with any replicate that it leaves all NaN found again from its rows."""
+    return partial(_checked, problem, compute) if needed else compute
+
+
+def _checked(
+    problem: Problem[Any], compute: Compute, runner: Runner, start: int, stop: int
+) -> np.ndarray:
+    rows = compute(runner, start, stop)
+    if not len(again := np.isnan(rows[:, 0]).nonzero()[0]):
+        return rows
+    width, stage = problem.estimator.width, f"{start} to {start + len(rows)}"
+    again = again[np.isnan(rows[again, :width]).all(axis=1)]
+    if len(again) and (found := from_rows(problem, runner, stage, start + again)) is not None:
+        rows = rows if rows.flags.writeable else rows.copy()
+        rows[again, :width] = found
+    return rows
+
+
+def from_rows(
+    problem: Problem[Any], runner: Runner, stage: str, replicates: np.ndarray
+) -> np.ndarray | None:
+    """Those replicates by the reference computation, or None if the rows do not fit in memory."""
+    try:
+        reference = problem.in_memory("this needs the rows of a resample").reference
+    except InputError:
+        return None
+    name = f"{problem.name}, from rows, {stage}"
+    plan = one_by_one(name, lambda j: reference(int(replicates[j])))
+    return runner.collect(plan, 0, len(replicates))
+
+
+def in_tiles(problem: Problem[Any], batched: Batched, inputs: Inputs) -> Compute:
     """The computation that gives `batched` the `inputs` of one tile of replicates at a time."""
     name, count, size = problem.name, problem.draws.count, batched.size
 
@@ -70,12 +93,12 @@ def in_tiles(problem: Problem[Any], batched: Batched, inputs: Inputs) -> Computa
 
     # A function that is called on each resample may be slow, so its tasks must be free to be short.
     plan = Plan(name, compute, size if batched.vectorised else 1, batched.seconds, holds_gil=True)
-    return Computation.of(plan, problem if batched.checked else None)
+    return with_row_fallback(problem, planned(plan), batched.checked)
 
 
-def by_reference(problem: Problem[Any]) -> Computation:
+def by_reference(problem: Problem[Any]) -> Compute:
     """Each resample is built and evaluated on its own."""
-    return Computation.of(one_by_one(problem.name, problem.reference))
+    return planned(one_by_one(problem.name, problem.reference))
 
 
 def added(runner: Runner, plan: Plan, units: int, count: int = 1) -> list[np.ndarray]:

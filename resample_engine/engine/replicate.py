@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,8 @@ from ..data.counted import Counted
 from ..draws.counts import CountDraws
 from ..draws.simulations import Simulations
 from ..draws.units import Units
-from ..errors import InputError
 from ..scheduler import Runner
-from .plans import Computation, Compute, one_by_one
+from .plans import Compute
 from .problem import Problem
 from .routes import ROUTES
 
@@ -64,38 +62,11 @@ def replicate(problem: Problem[Any]) -> Replicator:
             continue
         if not (route.streams or problem.source.in_memory):
             return replicate(problem.in_memory(f"the {problem.name} needs all rows at once"))
-        if computation := route.computation(problem):
-            return Replicator(route.name, partial(_drive, computation))
+        if compute := route.computation(problem):
+            return Replicator(route.name, compute)
     raise AssertionError("The last route serves every problem.")
 
 
 def joined_routes(names: Iterable[str]) -> str:
     """Return what `result.route` shows where the parts of one job took these routes."""
     return " and ".join(dict.fromkeys(name for each in names for name in each.split(" and ")))
-
-
-def _drive(computation: Computation, runner: Runner, start: int, stop: int) -> np.ndarray:
-    """Any replicate that a fast route leaves all NaN is found again from its rows."""
-    rows, problem = computation.compute(runner, start, stop), computation.reference
-    if problem is None or not len(again := np.isnan(rows[:, 0]).nonzero()[0]):
-        return rows
-    width = problem.estimator.width
-    again = again[np.isnan(rows[again, :width]).all(axis=1)]
-    stage = f"{start} to {start + len(rows)}"
-    if len(again) and (found := from_rows(problem, runner, stage, start + again)) is not None:
-        rows = rows if rows.flags.writeable else rows.copy()
-        rows[again, :width] = found
-    return rows
-
-
-def from_rows(
-    problem: Problem[Any], runner: Runner, stage: str, replicates: np.ndarray
-) -> np.ndarray | None:
-    """Those replicates by the reference computation, or None if the rows do not fit in memory."""
-    try:
-        reference = problem.in_memory("this needs the rows of a resample").reference
-    except InputError:
-        return None
-    name = f"{problem.name}, from rows, {stage}"
-    plan = one_by_one(name, lambda j: reference(int(replicates[j])))
-    return runner.collect(plan, 0, len(replicates))

@@ -26,7 +26,7 @@ from ..tiles import tile_size
 from .distinct import by_distinct_rows, by_scored_counts
 from .folds import by_leverages, by_refitting_models, by_training_sums
 from .influence import by_influence, by_influence_of_responses
-from .plans import Computation, Inputs, by_reference, in_tiles
+from .plans import Compute, Inputs, by_reference, in_tiles
 from .problem import Problem
 from .simulated import by_simulation
 from .subtraction import by_subtraction
@@ -50,7 +50,7 @@ class Route(NamedTuple):
 
     name: str
     draws: type[Draws]
-    computation: Callable[[Problem[Any]], Computation | None]
+    computation: Callable[[Problem[Any]], Compute | None]
     streams: bool = False
 
 
@@ -62,14 +62,14 @@ def tiled(
     `offer(estimator, draws)` picks that computation, and the method that makes its tiles.
     """
 
-    def computation(problem: Problem[Any]) -> Computation | None:
+    def computation(problem: Problem[Any]) -> Compute | None:
         batched, inputs = offer(problem.estimator, problem.draws)
         return in_tiles(problem, batched, inputs) if batched else None
 
     return Route(name, kind, computation)
 
 
-def by_drawn_rows(problem: Problem[RowDraws]) -> Computation | None:
+def by_drawn_rows(problem: Problem[RowDraws]) -> Compute | None:
     """The estimator takes the rows of a tile of resamples, if their groups have the same sizes."""
     estimator, draws, dataset = problem.estimator, problem.draws, problem.estimator.dataset
     batched = None if draws.fractional else estimator.of_rows()
@@ -90,7 +90,7 @@ def by_drawn_rows(problem: Problem[RowDraws]) -> Computation | None:
     return in_tiles(problem, replace(batched, outputs=of_range, size=size), range)
 
 
-def by_scores(problem: Problem[NewScores]) -> Computation:
+def by_scores(problem: Problem[NewScores]) -> Compute:
     """A score test needs no refits, since its scores are linear in the noise."""
     draws = problem.draws
     size = tile_size(problem.estimator.dataset.n, 1024, 2**17)

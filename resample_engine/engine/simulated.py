@@ -22,13 +22,13 @@ from ..estimators.offers import Batched
 from ..frames import Column
 from ..scheduler import check_cancelled
 from ..tiles import tile_size
-from .plans import Computation, in_tiles
+from .plans import Compute, in_tiles
 from .problem import Problem
 
 Changes = dict[Hashable, np.ndarray]
 
 
-def by_simulation(problem: Problem[Simulations]) -> Computation:
+def by_simulation(problem: Problem[Simulations]) -> Compute:
     """Each data set is simulated once, so a task fills the other places of a tile with copies."""
     estimator, draws = problem.estimator, problem.draws
     batched = None if draws.relearns else estimator.of_columns(anywhere=True)

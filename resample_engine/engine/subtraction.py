@@ -18,7 +18,7 @@ from ..linalg.tolerances import CANCELLATION
 from ..scheduler import Runner, map_on_threads
 from ..tiles import joined, tile_size
 from .layout import SumsLayout, unit_features
-from .plans import Computation
+from .plans import Compute, with_row_fallback
 from .problem import Problem
 
 
@@ -28,7 +28,7 @@ def deletion_layout(estimator: Estimator, units: Units) -> SumsLayout | None:
     return SumsLayout.of(estimator, units, keeps_sizes=by_rows, separates_groups=by_rows)
 
 
-def by_subtraction(problem: Problem[Deletions | CountedDeletions]) -> Computation | None:
+def by_subtraction(problem: Problem[Deletions | CountedDeletions]) -> Compute | None:
     """All the replicates take one pass, which is too quick to be worth sending anywhere."""
     estimator, draws, units = problem.estimator, problem.draws, problem.draws.units
     layout = deletion_layout(estimator, units)
@@ -52,7 +52,7 @@ def by_subtraction(problem: Problem[Deletions | CountedDeletions]) -> Computatio
         others = of_others(np.vstack([sums, np.zeros_like(sums[0])]))
         return layout.evaluate(others, estimator.sizes - lost)[start:stop]
 
-    return Computation(of_units if bundles is None else of_bundles, problem)
+    return with_row_fallback(problem, of_units if bundles is None else of_bundles)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,14 +14,14 @@ from ..draws.weights import tile_shape
 from ..scheduler import Plan, Runner
 from ..tiles import joined, spans, tile_size
 from .layout import SumsLayout, can_hold, unit_features
-from .plans import Computation, added
+from .plans import Compute, added, planned, with_row_fallback
 from .problem import Problem
 
 REPLICATES_PER_READ = 512
 """A task that reads a shard and makes its features sums them for about this many replicates."""
 
 
-def by_sums(problem: Problem[Any]) -> Computation | None:
+def by_sums(problem: Problem[Any]) -> Compute | None:
     """The draws sum the units' features, and the reducer turns those sums into values."""
     estimator, summation = problem.estimator, problem.draws.summation
     if summation is None:
@@ -39,7 +39,7 @@ def by_sums(problem: Problem[Any]) -> Computation | None:
     return held_sums(problem, layout, summation)
 
 
-def held_sums(problem: Problem[Any], layout: SumsLayout, summation: Summation) -> Computation:
+def held_sums(problem: Problem[Any], layout: SumsLayout, summation: Summation) -> Compute:
     """The computation that makes the features of all the units at hand just once."""
     estimator, name = problem.estimator, problem.name
     arranged = summation.arrange(unit_features(estimator, layout, summation.units))
@@ -52,7 +52,7 @@ def held_sums(problem: Problem[Any], layout: SumsLayout, summation: Summation) -
     # Where a tile is quick, a task that took only a part of it would waste most of its `finish`.
     grain = layout.first_tile if seconds * layout.first_tile < 2e-3 else 1
     plan = Plan(name, held, max(grain, tile_shape(layout.width)[0]), seconds)
-    return Computation.of(plan, problem if estimator.cancels else None)
+    return with_row_fallback(problem, planned(plan), estimator.cancels)
 
 
 def _batches(
@@ -64,7 +64,7 @@ def _batches(
     return spans(start, stop, max(tile_shape(layout.width)[0], min(quick, fitting)))
 
 
-def _by_shards(problem: Problem[Any], layout: SumsLayout, summation: Summation) -> Computation:
+def _by_shards(problem: Problem[Any], layout: SumsLayout, summation: Summation) -> Compute:
     """A few tasks read each shard, and sum it for many replicates. Shards add in order."""
     name, shards = problem.name, problem.source.shards(layout.width, summation.segments)
     tasks = -(-problem.source.tasks_per_pass // len(shards))
@@ -83,7 +83,7 @@ def _by_shards(problem: Problem[Any], layout: SumsLayout, summation: Summation) 
     def compute(runner: Runner, start: int, stop: int) -> np.ndarray:
         return joined([of_span(runner, *span) for span in spans(start, stop, most)])
 
-    return Computation(compute, problem if problem.estimator.cancels else None)
+    return with_row_fallback(problem, compute, problem.estimator.cancels)
 
 
 def _of_chunk(

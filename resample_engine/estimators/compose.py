@@ -203,12 +203,11 @@ class CompositeEstimator(Estimator):
         self, units: Units | None
     ) -> tuple[list[CompositeEstimator], Callable[..., np.ndarray]] | None:
         """The parts, in sets that can share a route, and the way from their rows to the outputs."""
-        sets: dict[bool | None, list[int]] = {}
+        sets: dict[str, list[int]] = {}
         for j, part in enumerate(self.parts if len(self.parts) > 1 else ()):
-            ways = part.of_weights(units) if units else ()
-            sets.setdefault(None if part.summable else all(way.batched for way in ways), []).append(
-                j
-            )
+            ways = (way.batched for way in part.of_weights(units)) if units else [None]
+            route = "sums" if part.summable else "weights" if all(ways) else "rows"
+            sets.setdefault(route, []).append(j)
         if len(sets) < 2:
             return None
         each = [self.values_only._only(chosen) for chosen in sets.values()]

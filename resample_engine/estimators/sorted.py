@@ -20,13 +20,11 @@ from ..draws.units import Units
 from ..errors import InputError
 from ..kernels.sorted import gathered
 from ..kernels.weights import BLOCK
-from ..tiles import joined, tile_size
+from ..tiles import tile_size
 from .base import AS_GIVEN
 from .offers import Batched
 from .samples import SamplesEstimator
 from .values import Arguments
-
-SLICE_NUMBERS = 2**17
 
 MOST_RELABELLED = 4
 """Groups that are not pooled each take a pass over all rows when they are relabelled, so with more
@@ -202,15 +200,6 @@ class SortedEstimator(SamplesEstimator):
         return self._ordered(_Sorting(order, values, marks, codes), weights)
 
     def _batched(self, arguments: Callable[[np.ndarray], Arguments]) -> Batched:
-        """The form gets a slice of a tile at a time, so that its own arrays are small and reused.
-
-        Fresh arrays of a whole tile's size come from the system, at several times a pass's cost.
-        """
         outputs, numbers = self.outputs, self.dataset.n * self._width
-        step = tile_size(numbers, 512, SLICE_NUMBERS)
-
-        def of_tile(tile: np.ndarray) -> np.ndarray:
-            slices = (tile[first : first + step] for first in range(0, len(tile), step))
-            return joined([outputs(arguments(part), len(part)) for part in slices])
-
-        return Batched(of_tile, tile_size(self.dataset.n, 2048, 8 * SLICE_NUMBERS), 2e-9 * numbers)
+        size = tile_size(numbers, 512, 2**17)
+        return Batched(lambda tile: outputs(arguments(tile), len(tile)), size, 2e-9 * numbers)

@@ -12,7 +12,7 @@ from ..contract.models import Model
 from ..data.reading import is_samples
 from ..draws.simulations import Simulations
 from ..draws.streams import generator, key_of
-from ..engine.plans import Computation, one_by_one
+from ..engine.plans import one_by_one, planned
 from ..engine.problem import Problem
 from ..engine.replicate import Replicator
 from ..errors import InputError, check_fraction
@@ -147,7 +147,7 @@ def power(
 
         run = Run(
             runner,
-            Replicator("rows", Computation.of(one_by_one(title, pvalue_of)).compute),
+            Replicator("rows", planned(one_by_one(title, pvalue_of))),
             1,
             build,
             lambda i, _: simulate(generator(key, i)),
