@@ -27,6 +27,24 @@ def guard_numba_cache(dispatcher: Any, stamp: bytes) -> None:
     cache._cache_file = _GuardedCacheFile(cache._cache_file, stamp)
 
 
+def load_without_compiler(dispatcher: Any) -> None:
+    """Make a Numba function load cached machine code without first importing the whole compiler.
+
+    That import takes a sixth of a small command. The code must not need an extension of Numba, and
+    its helpers must not make Python objects, since their modules are not stored with it.
+    """
+    from numba.core.runtime import rtsys
+
+    cache = dispatcher._cache
+
+    def load(signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return cache._load_overload(signature, context)
+
+    reduce, cache.load_overload = cache._impl.reduce, load
+    cache._impl.reduce = lambda result: (*reduce(result)[:-1], ())
+
+
 class _GuardedCacheFile:
     """Numba's cache file, with a digest of the stamp and the machine code beside each entry.
 
@@ -40,7 +58,7 @@ class _GuardedCacheFile:
 
     def load(self, key: Any) -> Any:
         try:
-            if (entry := self._file.load((*key[:2], "guarded"))) is not None:
+            if (entry := self._file.load((*key[:2], "stamped"))) is not None:
                 digest, code = entry
                 return pickle.loads(code) if digest == self._digest(code) else None
         except Exception:  # A damaged pickle can raise anything.
@@ -51,7 +69,7 @@ class _GuardedCacheFile:
     def save(self, key: Any, compiled: Any) -> None:
         code = self._file._dump(compiled)
         with contextlib.suppress(Exception):  # The kernel works even if the disk is full.
-            self._file.save((*key[:2], "guarded"), (self._digest(code), code))
+            self._file.save((*key[:2], "stamped"), (self._digest(code), code))
 
     def _digest(self, code: bytes) -> bytes:
         return hashlib.sha256(self._stamp + code).digest()

@@ -15,8 +15,9 @@ import numba
 import numpy as np
 from numba.core import event
 
-from .compat import compiling_only_kernels, guard_numba_cache
+from .compat import compiling_only_kernels, guard_numba_cache, load_without_compiler
 from .errors import InputError
+from .installed import OUR_PACKAGES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -95,6 +96,8 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
         guard_numba_cache(compiled, stamp)
+        if function.__module__.partition(".")[0] in OUR_PACKAGES:
+            load_without_compiler(compiled)
         announcer = _Announcer("compiling for this machine, once only.")
     except RuntimeError:  # No cache folder is writable.
         compiled = numba.njit(**_OPTIONS)(function)

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import subprocess
+import sys
 import time
 import uuid
 
@@ -34,6 +36,18 @@ def test_numba_loads_only_whole_machine_code_with_the_same_stamp(tmp_path, monke
         for damaged in b"", whole[:40], flipped if pattern == "*.nbc" else bytes(99):
             file.write_bytes(damaged)
             assert [is_loaded(b"b"), is_loaded(b"b")] == [False, True]
+
+
+def test_cached_machine_code_runs_without_the_compiler():
+    from resample_engine.kernels.columns import column_kinds
+
+    column_kinds(np.eye(2))
+    code = (
+        "import sys, numpy; from resample_engine.kernels.columns import column_kinds as kinds;"
+        "print(kinds(numpy.eye(2)).tolist(), 'numba.np.arrayobj' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed.strip() == "[[True, True], [False, False]] False"
 
 
 def test_only_functions_that_can_be_called_get_machine_code():
