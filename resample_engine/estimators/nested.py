@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -29,29 +28,36 @@ from .training import PILOT_ROWS, FoldEstimator, TrainingSums, pilot_rows, shown
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """A design, the coordinates in which it is fitted, and the mean of any weights."""
+    """A design, the coordinates in which it is fitted, and the mean of any weights.
+
+    A penalised design with few rows is first reduced to their `space`.
+    """
 
     form: Linear
+    space: RowSpace | None
     coordinates: Coordinates
     weight: float
     weighted: bool
 
     @classmethod
     def of(cls, model: Linear | Model, source: Source) -> Basis:
-        table = source.sample.table
         form = model if isinstance(model, Linear) else _unpenalised(model)
+        table, space, report = source.sample.table, None, form.report
         raw = read_regression(form, shown_to(form, table))
-        if isinstance(model, Model) and len(table) == source.n < raw.x.shape[1] / 1.5:
+        if form is not model and len(table) == source.n < raw.x.shape[1] / 1.5:
             space = RowSpace.of(raw.x, checked_penalty(model, raw.x.shape[1]))
-            features, raw = partial(_within, space, form.features), replace(raw, x=space(raw.x))
-            form = replace(form, features=features, report=space.directions)
+            raw, report = replace(raw, x=space(raw.x)), space.directions
         weight = 1.0 if raw.root is None else float(squares(raw.root)) / len(raw)
-        coordinates = Coordinates.of(raw, form.name, form.report)
+        coordinates = Coordinates.of(raw, form.name, report)
         if form is not model:  # With a penalty, the sums of 0/1 columns are not exact.
             coordinates = replace(coordinates, indicators=0)
-        basis = cls(form, coordinates, weight, raw.root is not None)
-        table.once(basis, lambda _: basis._converted(raw))
+        basis = cls(form, space, coordinates, weight, raw.root is not None)
+        table.once(basis, lambda _: basis._regression(coordinates.design(raw.x), raw))
         return basis
+
+    def design(self, features: np.ndarray) -> np.ndarray:
+        """Return the model's features of any rows in these coordinates."""
+        return self.coordinates.design(features if self.space is None else self.space(features))
 
     @property
     def width(self) -> int:
@@ -81,18 +87,19 @@ class Basis:
         return table.once(self, self._read)
 
     def scaled(self, table: Table) -> Regression:
-        regression = self.read(table)
-        return replace(regression, root=None).scaled(regression.root)
+        rows = self.read(table)
+        return Regression(rows.x, rows.y).scaled(rows.root)
 
     def whitened(self, whitening: Whitening, table: Table) -> Regression:
         columns = np.asfortranarray(whitening.whiten(self.scaled(table)))
         return Regression(columns[:, :-1], columns[:, -1])
 
     def _read(self, table: Table) -> Regression:
-        return self._converted(read_regression(self.form, shown_to(self.form, table)))
+        raw = read_regression(self.form, shown_to(self.form, table))
+        return self._regression(self.design(raw.x), raw)
 
-    def _converted(self, raw: Regression) -> Regression:
-        return replace(self.coordinates(replace(raw, root=None)), root=raw.root)
+    def _regression(self, design: np.ndarray, raw: Regression) -> Regression:
+        return Regression(design, raw.y - self.coordinates.level, raw.root)
 
 
 class LeastSquaresFits(FoldEstimator):
@@ -251,10 +258,6 @@ def _could_share(model: Linear | Model, larger: Linear | Model) -> bool:
         return False
     own, other = (np.asarray(each.penalty, float) for each in (model, larger))
     return own.shape == other.shape and np.allclose(own * other.sum(), other * own.sum(), 1e-12, 0)
-
-
-def _within(space: RowSpace, features: Any, data: Any) -> np.ndarray:
-    return space(np.asarray(features(data), float))
 
 
 def _sums(rows: Regression) -> tuple[np.ndarray, np.ndarray]:

@@ -183,7 +183,7 @@ def fold_errors(
     Batches are sorted by label, to allow SIMD.
     """
     count = len(coefficients)
-    size = min(len(labels), max(4096, 8 * count))
+    size = min(len(labels), max(256, min(4096, 2**16 // len(columns)), 8 * count))
     out, squares = np.zeros((len(ends), count)), aligned(size)
     batch = aligned((len(columns) + 1) * (size + 8)).reshape(-1, size + 8)
     for first in range(0, len(labels), max(1, size)):

@@ -67,7 +67,7 @@ def cross_products(read: Regression, rows: np.ndarray, bounds: np.ndarray) -> np
     out = np.zeros((len(bounds) - 1, np.count_nonzero(lower)))
     for packed, run in zip(out, np.split(rows, bounds[1:-1])):
         total = np.zeros(lower.shape)
-        for low, high in spans(0, len(run), 2048):
+        for low, high in spans(0, len(run), 512):
             batch = np.empty((len(lower), high - low))
             gather(columns, last, run[low:high], batch)
             total += np.dot(batch, batch.T)

@@ -146,11 +146,6 @@ class _Importance:
         worsening = np.hstack([each[:, 1:] - each[:, :1] for each in scores])
         worsening = 0 - worsening if metric.higher_is_better else worsening
         by_shuffle = worsening.reshape(len(self.repeats), self.shuffles, -1)
-        lazy = [each.errors for each in passes]
-
-        def errors() -> np.ndarray:
-            return np.concatenate([(each() if callable(each) else each)[0, 1:] for each in lazy])
-
         return ImportanceResult(
             **self.fields,
             remarks=(*self.notes, *runner.notes),
@@ -158,7 +153,7 @@ class _Importance:
             metric=metric.name,
             score=float(passes[0].scores[0]),
             replicates=mean_of_known(by_shuffle, 0),
-            errors=errors if callable(lazy[0]) else errors(),
+            errors=lambda: np.concatenate([each.errors()[0, 1:] for each in passes]),
             failed=max(each.failed for each in passes),
         )
 

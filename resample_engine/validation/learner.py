@@ -195,11 +195,11 @@ def _least_squares(model: Linear | Model, table: Table) -> Trained:
     estimator = LeastSquaresFits(model, Dataset(table), {})
     outputs = estimator.evaluate(Draw())[None]
     [solved], [complexity] = estimator.solutions(outputs), estimator.complexities(outputs)
-    coordinates, null = estimator.basis.coordinates, solved.nulls.T
+    basis, null = estimator.basis, solved.nulls.T
 
     def predict(solution: np.ndarray, features: np.ndarray) -> np.ndarray:
-        x = coordinates.design(features)
-        values = x @ solution + coordinates.level
+        x = basis.design(features)
+        values = x @ solution + basis.coordinates.level
         return np.where(estimable(x, null), values, np.nan) if null.any() else values
 
     fitted = Model(name=model.name, target=model.target, features=model.features, predict=predict)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from .fits import Fits
 from .learner import Learner
 from .losses import paired_errors, slope_in_loss
 from .response import Response
-from .scoring import held_out_sums
+from .scoring import HeldOutSums, held_out_sums
 from .study import Study
 
 
@@ -28,7 +29,7 @@ class Scores:
     Attributes
     ----------
     errors
-        The `paired_errors`, or a function that gives them if they take a jackknife.
+        Gives the `paired_errors`.
     split_scores, repeat_scores
         Splits × M, and repeats × M.
     apparent
@@ -36,7 +37,7 @@ class Scores:
     """
 
     scores: np.ndarray
-    errors: np.ndarray | Callable[[], np.ndarray]
+    errors: Callable[[], np.ndarray]
     split_scores: np.ndarray
     repeat_scores: np.ndarray
     failed: int
@@ -46,20 +47,18 @@ class Scores:
 def summarise(study: Study, response: Response, fits: list[list[Fits]]) -> Scores:
     """Score `fits`, listed by repeat and group. Out-of-bag scores follow the .632+ rule."""
     metric, found = response.metric, held_out_sums(study, response, fits)
-    pooled, apparent = found.sums[:, :, -1], None
-    repeat_scores, by_split = metric.score(pooled), metric.score(found.sums[:, :, :-1])
-    if not (isinstance(study.splits, Bagged) and pooled[..., -1].any()):
-        scores, slopes = mean_of_known(repeat_scores, 0), slope_in_loss(metric, pooled.sum(axis=0))
-    else:
+    by_split = metric.score(found.sums)
+    repeat_scores, by_split, pooled = by_split[..., -1], by_split[..., :-1], found.sums[:, :, -1]
+    scores, apparent, slopes = mean_of_known(repeat_scores, 0), None, None
+    if isinstance(study.splits, Bagged) and pooled[..., -1].any():
         pairs = zip(study.models, found.losses.means * response.unit)
         scores, apparent, slopes = np.transpose([_corrected(study, response, *p) for p in pairs])
     if np.isnan(scores).all() and response is study.responses[0]:
         raise _no_score(metric.name, bool(pooled[..., -1].any()))
-    errors: np.ndarray | Callable[[], np.ndarray]
     if metric.takes == "estimator":
-        errors = _errors_between_folds(by_split)
+        errors = partial(_errors_between_folds, by_split)
     elif metric.from_sums or metric.influence:
-        errors = found.losses.errors(slopes * response.unit)
+        errors = partial(_errors_of_losses, response, found, slopes)
     else:
         errors = partial(_jackknifed_errors, study, response, fits, len(scores))
     split_scores = by_split.swapaxes(1, 2).reshape(-1, len(scores))
@@ -73,6 +72,12 @@ def _no_score(metric: str, scored: bool) -> NoScore:
         "No held-out row could be scored: the fits failed or had more terms than training rows, or "
         f"{metric} is undefined in every fold, as AUC is in a fold of one class."
     )
+
+
+def _errors_of_losses(response: Response, found: HeldOutSums, slopes: Any) -> np.ndarray:
+    if slopes is None:
+        slopes = slope_in_loss(response.metric, found.sums[:, :, -1].sum(axis=0))
+    return found.losses.errors(slopes * response.unit)
 
 
 def _jackknifed_errors(

@@ -543,3 +543,19 @@ def test_ridge_with_more_predictors_than_rows(rng, tmp_path, kind, weights):
             np.testing.assert_allclose(result.predictions.iloc[test, m], expected, 1e-6, 1e-7)
     stored = rs.cross_validate(path, models, cv=4, weights=weights, seed=1)
     pd.testing.assert_frame_equal(stored.to_frame(), result.to_frame(), rtol=1e-6)
+
+
+def test_a_wide_ridge_that_is_refitted_predicts_as_scikit_learn_does(rng):
+    x, names = rng.normal(size=(20, 60)), [f"x{j}" for j in range(60)]
+    data = pd.DataFrame(x, columns=names).assign(y=x[:, :9].sum(axis=1))
+    ours, theirs = rp.ridge("y ~ .", 2), rp.estimator(Ridge(2), "y ~ .")
+    found, expected = (
+        rs.permutation_importance(data, model, cv=3, repeats=2, columns=names[:3], seed=1)
+        for model in (ours, theirs)
+    )
+    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
+    for cv, terms in (rs.OutOfBag(5), names), (4, ["scale(x0)", *names[1:]]):
+        formula = "y ~ " + " + ".join(terms)
+        models = [rp.ridge(formula, 2), rp.estimator(Ridge(2), formula)]
+        scores = rs.cross_validate(data, models, cv=cv, seed=1).score
+        assert scores.iloc[0] == pytest.approx(scores.iloc[1])
