@@ -245,25 +245,22 @@ class LinearEstimator(Estimator):
     def of_responses(self, draws: NewResponses) -> Batched:
         design, bases, units = self.fit.design, draws.bases, draws.noise.units
         clusters, (n, rank) = design.clusters, design.q.shape
-        asked, refitted = (
-            self.asked_by(*self.functions) & OF_RESIDUALS,
-            partial(_refitted, self.outputs),
-        )
+        asked = self.asked_by(*self.functions) & OF_RESIDUALS
         summed = clusters and units and asked <= {"robust_errors"}
-        if clusters is not None and summed and (sums := ClusterRefits.of(design, bases)):
-            seconds = 1e-9 * clusters.count * (rank + 4) * len(self.values.names)
-            return Batched(partial(refitted, sums), tile_size(clusters.count, 1024), seconds)
+        needs_rows = "residuals" in asked or (clusters and "robust_errors" in asked)
         # Each tile reads all of the design, so a wide one gets a larger tile.
         size = max(tile_size(n), tile_size(n, min(32, 1 << rank.bit_length() >> 1), 2**22))
-        needs_rows = "residuals" in asked or (clusters and "robust_errors" in asked)
-        if needs_rows or (asked and design.is_projected):
+        seconds = 2e-9 * n * len(bases)
+        fits: Sequence[Callable[..., Any]] | None
+        if clusters is not None and summed and (fits := ClusterRefits.of(design, bases)):
+            size = tile_size(clusters.count, 1024)
+            seconds = 1e-9 * clusters.count * (rank + 4) * len(self.values.names)
+        elif needs_rows or (asked and design.is_projected):
             fits = [partial(base.refitted, draws.noise) for base in bases]
-            return Batched(partial(refitted, fits), size, 3e-9 * n * len(bases))
-        size, fused = (
-            max(size, tile_size(n, 1024, 2**20 if asked else 2**17)),
-            [RowRefits(b, units, asked) for b in bases],
-        )
-        return Batched(partial(refitted, fused), size, 1.5e-9 * n * len(bases))
+        else:
+            fits = [RowRefits(base, units, asked) for base in bases]
+            size = max(size, tile_size(n, 1024, 2**20 if asked else 2**17))
+        return Batched(partial(_refitted, self.outputs, fits), size, seconds)
 
     def under_null(self, j: int, value: float = 0.0) -> BaseFit:
         """The fit with coefficient j held at `value`, whose design reports its excess over that."""
@@ -289,9 +286,7 @@ class LinearEstimator(Estimator):
 
     def responses_of_copies(self, score: Score, noise: np.ndarray) -> dict[Hashable, np.ndarray]:
         """The target column under each of several `noise`, in place of the score's residuals."""
-        root = (
-            1.0 if self.rows.root is None else np.where(self.rows.root > 0, self.rows.root, np.inf)
-        )
+        root = np.where(self.fit.design.ones > 0, self.fit.design.ones, np.inf)
         draws = self.new_responses([], Noise(np.arange))
         columns = [draws.target_for(self.raw.y + (each - score.residuals) / root) for each in noise]
         return {self.form.target: np.concatenate(columns)}
@@ -371,7 +366,8 @@ class LinearEstimator(Estimator):
         units = np.abs(self.coordinates.report).max(axis=1)
         check_magnitude(units, 2, name)
         check_magnitude(units * spread, 2, name)
-        check_magnitude(spread, 2 if self.of_coefficients else 4, name)
+        if not self.of_coefficients:
+            check_magnitude(spread, 4, name)
 
 
 class _Watched:

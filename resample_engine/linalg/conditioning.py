@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -47,16 +47,24 @@ class Regression:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: np.ndarray) -> Regression:
-        root = None if self.root is None else self.root[rows]
-        return Regression(self.x.take(rows, axis=0), self.y[rows], root)
+    @property
+    def ones(self) -> np.ndarray:
+        """The constant column, as the weights scale it."""
+        return np.ones(len(self)) if self.root is None else self.root
 
-    def scaled(self, by: np.ndarray | None) -> Regression:
+    @property
+    def size(self) -> float:
+        """The size of a typical entry, if the columns were standardised before they were scaled."""
+        return 1.0 if self.root is None else float(np.mean(self.root**2)) ** 0.5 or 1.0
+
+    def take(self, rows: np.ndarray) -> Self:
+        root = None if self.root is None else self.root[rows]
+        return replace(self, x=self.x.take(rows, axis=0), y=self.y[rows], root=root)
+
+    def scaled(self, by: np.ndarray | None) -> Self:
         if by is None:
             return self
-        return Regression(
-            self.x * by[:, None], self.y * by, by if self.root is None else by * self.root
-        )
+        return replace(self, x=self.x * by[:, None], y=self.y * by, root=by * self.ones)
 
 
 @dataclass(frozen=True, eq=False)

@@ -85,15 +85,16 @@ class FixedDesign:
         clusters: Labels | None = None,
         counts: np.ndarray | None = None,
     ) -> FixedDesign:
-        ones = np.ones(len(rows)) if rows.root is None else rows.root
-        factored = Factored.of(rows.x, math.sqrt(ones @ ones / len(ones)) or 1.0)
-        return cls.of_factored(coordinates, factored, ones=ones, clusters=clusters, counts=counts)
+        factored = Factored.of(rows.x, rows.size)
+        return cls.of_factored(coordinates, factored, rows.ones, clusters, counts)
 
     @classmethod
-    def of_factored(cls, coordinates: Coordinates, factored: Factored, **fields: Any) -> Self:
+    def of_factored(
+        cls, coordinates: Coordinates, factored: Factored, *rest: Any, **fields: Any
+    ) -> Self:
         loadings = coordinates.report @ factored.inverse
         offset = np.where(factored.estimable(coordinates.report), coordinates.offset, np.nan)
-        return cls(coordinates, factored, loadings + 0 * offset[:, None], offset, **fields)
+        return cls(coordinates, factored, loadings + 0 * offset[:, None], offset, *rest, **fields)
 
     def only(self, chosen: list[int], less: Any = 0.0) -> FixedDesign:
         """The same design, reporting the `chosen` coefficients `less` some amounts."""

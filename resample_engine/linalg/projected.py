@@ -8,7 +8,6 @@ from MX itself. Either way the coefficients are linear in y, so the design is a 
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
@@ -52,13 +51,11 @@ class ProjectedRows(Regression):
     def take(self, rows: np.ndarray) -> ProjectedRows:
         z = None if self.z is None else self.z.take(rows, axis=0)
         effects = self.effects and self.effects.take(rows)
-        return replace(self, **vars(super().take(rows)), effects=effects, z=z)
+        return replace(super().take(rows), effects=effects, z=z)
 
     def scaled(self, by: np.ndarray | None) -> ProjectedRows:
-        if by is None:
-            return self
-        z = None if self.z is None else self.z * by[:, None]
-        return replace(self, **vars(super().scaled(by)), z=z)
+        z = self.z if by is None or self.z is None else self.z * by[:, None]
+        return replace(super().scaled(by), z=z)
 
     def within(self, columns: np.ndarray, *, exact: bool = True) -> np.ndarray:
         """Return n × m `columns`, which are scaled as these rows are, with the effects removed."""
@@ -97,27 +94,18 @@ class ProjectedDesign(FixedDesign):
         clusters: Labels | None = None,
         counts: np.ndarray | None = None,
     ) -> ProjectedDesign:
-        ones = np.ones(len(rows)) if rows.root is None else rows.root
-        size = math.sqrt(ones @ ones / len(ones)) or 1.0
-        x, scales, tolerance = _demeaned(rows, rows.x, size)
+        x, scales, tolerance = _demeaned(rows, rows.x)
         coordinates = replace(coordinates, report=coordinates.report / scales)
         fitted, z, instruments = x, None, None
         if rows.z is not None:
-            z, _, loose = _demeaned(rows, rows.z, size)
-            instruments = Factored.of(z, size, loose)
+            z, _, loose = _demeaned(rows, rows.z)
+            instruments = Factored.of(z, rows.size, loose)
             fitted = instruments.q @ (instruments.q.T @ x)
             tolerance = max(tolerance, loose, _tolerance_after(x, fitted, COLLINEAR))
-        factored = Factored.of(fitted, size, tolerance)
-        return cls.of_factored(
-            coordinates,
-            factored,
-            ones=ones,
-            clusters=clusters,
-            counts=counts,
-            rows=rows,
-            demeaned=replace(rows, x=x, y=rows.within(rows.y[:, None])[:, 0], z=z),
-            instruments=instruments,
-        )
+        factored = Factored.of(fitted, rows.size, tolerance)
+        demeaned = replace(rows, x=x, y=rows.within(rows.y[:, None])[:, 0], z=z)
+        own = {"rows": rows, "demeaned": demeaned, "instruments": instruments}
+        return cls.of_factored(coordinates, factored, rows.ones, clusters, counts, **own)
 
     @cached_property
     def regressors(self) -> np.ndarray:
@@ -227,15 +215,13 @@ class ProjectedDesign(FixedDesign):
         return self.rows.effects.count(frequencies, clusters, self.rows.nested)
 
 
-def _demeaned(
-    rows: ProjectedRows, columns: np.ndarray, size: float
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return `columns` demeaned and scaled to `size`, their divisors, and a rank tolerance."""
+def _demeaned(rows: ProjectedRows, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return `columns` demeaned and standardised, their divisors, and a rank tolerance."""
     if rows.effects is None:
         return columns, np.ones(columns.shape[1]), COLLINEAR
     left = rows.within(columns)
     tolerance = _tolerance_after(columns, left, 0)
-    scales = np.sqrt(squares(left.T) / len(left)) / size
+    scales = np.sqrt(squares(left.T) / len(left)) / rows.size
     scales[scales == 0] = 1
     return left / scales, scales, max(DEMEANED, tolerance)
 

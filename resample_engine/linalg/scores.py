@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .sandwich import by_cluster, inflation
+from .sandwich import by_cluster, inflation, standard_errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +75,7 @@ class Score:
     def z(self, residuals: np.ndarray) -> np.ndarray:
         """The score over its standard error, for each row of B × units `residuals`."""
         shares = self.shares(residuals)
-        total = shares.sum(axis=1)
-        shares *= shares
-        return total / np.sqrt(shares @ self.inflation)
+        return shares.sum(axis=1) / standard_errors(shares, self.inflation)
 
     def of_one_copy(self, counts: np.ndarray) -> Score:
         """The score of one copy of each unit, from this one, which has `counts` as its weights."""

@@ -113,14 +113,11 @@ class System:
         information = self.information(theta, weights)[None]
         return float(condition(information, inverses(information))[0])
 
-    def moves(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """How far a unit of each row's weight moves the root `theta`, n × k."""
-        inverse = inverses(self.information(theta, weights)[None])[0]
-        return np.where(weights[:, None] > 0, self.scores(theta, weights), 0) @ inverse.T
-
     def influence(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """How far a unit of each row's weight moves each reported value, n × m."""
-        return self.moves(theta, weights) @ self.gradient(theta, weights).T
+        inverse = inverses(self.information(theta, weights)[None])[0]
+        scores = np.where(weights[:, None] > 0, self.scores(theta, weights), 0)
+        return scores @ inverse.T @ self.gradient(theta, weights).T
 
     def gradient(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The derivatives of the reported values by the parameters, m × k."""
