@@ -7,6 +7,7 @@ makes given sums typical is a multinomial logistic regression, which needs only 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,20 @@ RIDGE = 1e-3
 
 LEAST_ODDS = 1e-12
 """Every arrangement stays possible under every law."""
+
+
+class Mixture(NamedTuple):
+    """Some tilted laws. The log of each one's likelihood is about `slopes` · sums - `constants`.
+
+    Attributes
+    ----------
+    odds
+        Laws × units × labels, as `tilted_sums` takes them.
+    """
+
+    odds: np.ndarray
+    slopes: np.ndarray
+    constants: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,30 +90,45 @@ class Tilting:
         return members @ self.features, members @ self.basis
 
     def draw(
-        self, odds: np.ndarray, key: int, step: int, count: int
+        self, mixture: Mixture, key: int, step: int, count: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the draws' sums by label of the features and of the basis, and their weights."""
+        """Return the draws' sums by label of the features and of the basis, and their weights.
+
+        A weight is the ratio for the draw's own law, times that law's share in the likelihoods
+        of it. Any shares that add to 1 leave the estimate unbiased (Veach and Guibas, 1995), so
+        they come from the sums, and no other law has to pass over the units.
+        """
         both, width = np.hstack([self.features, self.basis]), self.features.shape[1]
-        sums, weights = tilted_sums(
-            key, step, count, odds, self.bounds, self.sizes, self.free, both
+        sums, ratios = tilted_sums(
+            key, step, count, mixture.odds, self.bounds, self.sizes, self.free, both
         )
-        return sums[..., :width], sums[..., width:], weights
+        laws = len(mixture.odds)
+        for law, own in enumerate(np.arange(count).reshape(laws, -1)):
+            logs = sums[own, :, width:].reshape(len(own), -1) @ mixture.slopes.T - mixture.constants
+            ratios[own] *= laws / np.exp(np.clip(logs - logs[:, [law]], -50, 500)).sum(axis=1)
+        return sums[..., :width], sums[..., width:], ratios
 
-    def equal_odds(self) -> np.ndarray:
-        return np.ones((len(self.labels), self.sizes.shape[1], 1))
+    def equal_odds(self) -> Mixture:
+        (n, d), count = self.basis.shape, self.sizes.shape[1]
+        return Mixture(np.ones((1, n, count)), np.zeros((1, count * d)), np.zeros(1))
 
-    def odds_for(self, targets: np.ndarray) -> np.ndarray:
-        """Return the odds of the laws whose mean sums of the basis are `targets`, laws × G × d."""
-        shares = np.maximum(self._fitted(targets), LEAST_ODDS).T
+    def mixture_for(self, targets: np.ndarray) -> Mixture:
+        """Return the laws whose mean sums of the basis are `targets`, laws × G × d."""
+        shares, slopes, constants = self._fitted(targets)
+        shares = np.maximum(shares, LEAST_ODDS).T
         if not self.free:
             # A label's odds are its share of all that the rest of the stratum is expected to get.
             later = np.concatenate([shares[::-1].cumsum(axis=0)[::-1], 0 * shares[:1]])
             ends = self.bounds[1:].repeat(np.diff(self.bounds))
             shares = shares / np.maximum(later[:-1] - later[ends], shares)
-        return np.ascontiguousarray(shares)
+        odds = np.ascontiguousarray(shares.transpose(2, 0, 1))
+        return Mixture(odds, slopes.reshape(len(odds), -1), constants)
 
-    def _fitted(self, targets: np.ndarray) -> np.ndarray:
-        """Return each law's probabilities, laws × G × units, by Newton's method with halving."""
+    def _fitted(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each law's probabilities, laws × G × units, and its slopes and its constant.
+
+        They are found by Newton's method with halving.
+        """
         x, (laws, count, d) = self.basis, targets.shape
         with np.errstate(divide="ignore"):
             offsets = np.log(self.sizes).repeat(np.diff(self.bounds), axis=0).T
@@ -128,7 +158,7 @@ class Tilting:
             theta[better], shares[better] = tried[better], new_shares[better]
             loss = np.minimum(loss, new_loss)
             lengths = np.where(better, np.minimum(2 * lengths, 1), lengths / 4)
-        return shares
+        return shares, theta, loss - (theta * (RIDGE / 2 * theta - targets)).sum(axis=(1, 2))
 
 
 def _basis(columns: np.ndarray, strata: np.ndarray | None) -> np.ndarray:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..draws.tilted import Tilting
+from ..draws.tilted import Mixture, Tilting
 from ..kernels.tilted import LANES
 from ..scheduler import check_cancelled
 
@@ -29,11 +29,11 @@ SMALLEST = 1e-100
 LAWS = 16, 64, 512
 """The sizes of the mixture in successive attempts. With many units, one of 4 comes first."""
 
-MOST_ODDS = 2**21
+MOST_ODDS = 2**22
 """An attempt is made only if its units × labels × laws are at most this many."""
 
-MOST_UNITS = MOST_ODDS // 8
-"""The most units that two labels and four laws allow."""
+MOST_UNITS = 2**18
+"""A test of more units than this is not refined."""
 
 KEPT_SHARE = 0.08
 """A round keeps this share of its draws, the most extreme, to centre the next round's laws on."""
@@ -87,18 +87,18 @@ class TailSampler:
                 return found._replace(is_bound=is_bound)
         return None
 
-    def _round(self, odds: np.ndarray, count: int) -> _Round:
+    def _round(self, mixture: Mixture, count: int) -> _Round:
         check_cancelled()
-        features, sums, weights = self.tilting.draw(odds, self.key, next(self._steps), count)
+        features, sums, weights = self.tilting.draw(mixture, self.key, next(self._steps), count)
         values = self.statistic(features)
         return _Round(np.where(np.isnan(values), -np.inf, values), sums, weights)
 
     def _climb(self, laws: int, threshold: float, negligible: float) -> tuple[_Round, float]:
         """Return the last round and the level that it reached, which is at most `threshold`."""
-        count, odds = max(1024, LANES * laws), self.tilting.equal_odds()
+        count, mixture = max(1024, LANES * laws), self.tilting.equal_odds()
         level, stalls = -np.inf, 0
         for _ in range(200):
-            last = self._round(odds, count)
+            last = self._round(mixture, count)
             higher = last.values[last.values > level + 1e-9 * abs(np.nan_to_num(level))]
             stalls = 0 if len(higher) else stalls + 1
             if len(higher):
@@ -107,7 +107,7 @@ class TailSampler:
             shares = last.share(level)
             if level == threshold or stalls > 2 or shares.mean() < negligible:
                 break
-            odds = self.tilting.odds_for(_chosen(last.sums, shares, laws))
+            mixture = self.tilting.mixture_for(_chosen(last.sums, shares, laws))
         return last, level
 
     def _estimate(self, laws: int, last: _Round, level: float, beside: float) -> Tail | None:
@@ -120,9 +120,9 @@ class TailSampler:
                 return None
             targets = _chosen(last.sums, shares, laws) if shares.any() else given.repeat(laws, 0)
             targets[: len(given)] = given  # The data show one part of the tail for certain.
-            odds = self.tilting.odds_for(targets)
+            mixture = self.tilting.mixture_for(targets)
             count = max(BATCH, LANES * laws)
-            rounds = [last := self._round(odds, count)]
+            rounds = [last := self._round(mixture, count)]
             if not fits:
                 continue
             found = last.share(level)
@@ -134,7 +134,7 @@ class TailSampler:
                     return Tail(mean, error)
                 if not mean or len(rounds) * (error / wanted) ** 2 > MOST_BATCHES:
                     break
-                rounds.append(self._round(odds, count))
+                rounds.append(self._round(mixture, count))
                 found = np.append(found, rounds[-1].share(level))
             last = _Round(*map(np.concatenate, zip(*rounds)))
         return None

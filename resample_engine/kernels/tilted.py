@@ -1,44 +1,12 @@
-"""Relabellings drawn from a mixture of tilted laws, with their importance weights."""
+"""Relabellings drawn from tilted laws, with their likelihood ratios."""
 
 import numpy as np
 
-from ..compiling import IntegerMatrix, Integers, Matrix, Stack, helper, kernel
+from ..compiling import IntegerMatrix, Integers, Matrix, Stack, kernel
 from .random import open_stream, uniform
 
 LANES = 32
 """The draws that are made side by side, all from one law."""
-
-
-@helper
-def _combine(odds: np.ndarray, law: int, amounts: np.ndarray, out: np.ndarray) -> None:
-    """Set `out` to each lane's sum of the labels' `amounts`, weighted by one law's odds."""
-    for b in range(LANES):
-        out[b] = 0
-    for g in range(len(odds)):
-        weight = odds[g, law]
-        for b in range(LANES):
-            out[b] += weight * amounts[g, b]
-
-
-@helper
-def _choose(
-    odds: np.ndarray,
-    law: int,
-    left: np.ndarray,
-    points: np.ndarray,
-    totals: np.ndarray,
-    chosen: np.ndarray,
-) -> None:
-    """Set `chosen` to 1 at the label in whose share each lane's uniform point falls."""
-    _combine(odds, law, left, totals)
-    for b in range(LANES):
-        points[b] *= totals[b]
-    for g in range(len(odds)):
-        weight = odds[g, law]
-        for b in range(LANES):
-            share = weight * left[g, b]
-            chosen[g, b] = (points[b] >= 0) & (points[b] < share)
-            points[b] -= share
 
 
 @kernel
@@ -52,51 +20,52 @@ def tilted_sums(
     free: bool,
     features: Matrix,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sums of `features` by label, count × labels × features, and each draw's weight.
+    """Return the sums of `features` by label, count × labels × features, and each draw's ratio.
 
-    `odds` is units × labels × laws, and `count` is a multiple of the laws times `LANES`. The units
-    are labelled in turn. Unless they are `free`, each stratum has `sizes` of each label, and a
-    label's odds are multiplied by how many of it are left. A weight is the draw's probability under
-    equal odds, over that under the mixture.
+    `odds` is laws × units × labels, and the laws take equal shares of `count` in turn, each a
+    multiple of `LANES`. The units are labelled in order. Unless they are `free`, each stratum has
+    `sizes` of each label, and a label's odds are multiplied by how many of it are left. A ratio is
+    the draw's probability under equal odds, over that under its own law.
     """
-    _, labels, laws = odds.shape
-    sums, weights = np.empty((count, labels, features.shape[1])), np.empty(count)
-    own_sums, ratios = np.empty((labels, features.shape[1], LANES)), np.empty((laws, LANES))
-    left, chosen = np.ones((labels, LANES)), np.empty((labels, LANES))
-    points, totals, picked = np.empty(LANES), np.empty(LANES), np.empty(LANES)
+    laws, _, labels = odds.shape
+    sums, ratios = np.empty((count, labels, features.shape[1])), np.ones(count)
+    own_sums, left = np.empty((labels, features.shape[1], LANES)), np.ones((labels, LANES))
+    points, totals = np.empty(LANES), np.empty(LANES)
+    chosen, picked = np.empty(LANES), np.empty(LANES)
     for first in range(0, count, LANES):
-        stream, own = open_stream(key, first, step), first * laws // count
+        stream, law, own = open_stream(key, first, step), first * laws // count, ratios[first:]
         own_sums.fill(0)
-        ratios.fill(1)
         for stratum in range(len(sizes)):
             for g in range(0 if free else labels):
                 left[g].fill(sizes[stratum, g])
             for i in range(bounds[stratum], bounds[stratum + 1]):
-                unit = odds[i]
                 for b in range(LANES):
-                    points[b] = uniform(stream, i * LANES + b) * (1 - 1e-14)
-                _choose(unit, own, left, points, totals, chosen)
-                choices = labels if free else bounds[stratum + 1] - i
-                for k in range(laws):
-                    one, two = unit[0, k], unit[1, k]
-                    for b in range(LANES if labels == 2 else 0):
-                        top = one * chosen[0, b] + two * chosen[1, b]
-                        ratios[k, b] *= top * choices / (one * left[0, b] + two * left[1, b])
-                    if labels > 2:
-                        _combine(unit, k, left, totals)
-                        _combine(unit, k, chosen, picked)
-                        for b in range(LANES):
-                            ratios[k, b] *= picked[b] * choices / totals[b]
+                    totals[b] = picked[b] = 0
                 for g in range(labels):
-                    for b in range(0 if free else LANES):
-                        left[g, b] -= chosen[g, b]
+                    weight = odds[law, i, g]
+                    for b in range(LANES):
+                        totals[b] += weight * left[g, b]
+                for b in range(LANES):
+                    points[b] = uniform(stream, i * LANES + b) * (1 - 1e-14) * totals[b]
+                # Each lane takes the label in whose share of the total its point falls.
+                for g in range(labels):
+                    weight, used = odds[law, i, g], 0.0 if free else 1.0
+                    for b in range(LANES):
+                        share = weight * left[g, b]
+                        chosen[b] = (points[b] >= 0) & (points[b] < share)
+                        points[b] -= share
+                    for b in range(LANES):
+                        picked[b] += weight * chosen[b]
+                        left[g, b] -= used * chosen[b]
                     for c in range(features.shape[1]):
                         feature = features[i, c]
                         for b in range(LANES):
-                            own_sums[g, c, b] += chosen[g, b] * feature
+                            own_sums[g, c, b] += chosen[b] * feature
+                choices = labels if free else bounds[stratum + 1] - i
+                for b in range(LANES):
+                    own[b] *= totals[b] / (picked[b] * choices)
         for b in range(LANES):
-            weights[first + b] = laws / ratios[:, b].sum()
             for g in range(labels):
                 for c in range(features.shape[1]):
                     sums[first + b, g, c] = own_sums[g, c, b]
-    return sums, weights
+    return sums, ratios

@@ -46,6 +46,16 @@ def test_the_one_most_extreme_arrangement():
     check(test, 1 / math.comb(100, 50))
 
 
+def test_five_groups():
+    """F rises with the sum of the squared counts of 1, whose law is hypergeometric."""
+    ones = np.array([0, 2, 5, 9, 12])
+    counts = np.indices([13] * 5).reshape(5, -1).T
+    extreme = counts[(counts.sum(axis=1) == ones.sum()) & ((counts**2).sum(axis=1) >= ones @ ones)]
+    exact = stats.multivariate_hypergeom.pmf(extreme, [12] * 5, ones.sum()).sum()
+    samples = tuple(1.0 * (np.arange(12) < count) for count in ones)
+    check(rs.permutation_test(samples, "anova", **ONE), exact)
+
+
 def test_strata():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"g": np.arange(120) % 3 > 0, "s": np.arange(120) // 30})
