@@ -53,7 +53,9 @@ class SumsLayout:
         mirror: Mirror | None = None,
     ) -> SumsLayout | None:
         """The layout for draws that do or do not do so, if the outputs follow from sums."""
-        if (reducer := estimator.output_reducer) is None or (mirror and not estimator.rereads):
+        if (reducer := estimator.output_reducer) is None or (
+            mirror and not estimator.sums_changed_rows
+        ):
             return None
         sizes, count = estimator.sizes if keeps_sizes else None, estimator.n_groups
         layout = cls(reducer, estimator.outputs, count, sizes, not separates_groups, mirror)

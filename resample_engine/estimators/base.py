@@ -59,7 +59,7 @@ class Estimator(Offers):
         Whether its sums can lose digits that its rows would keep.
     sees_clusters
         Whether the form's own standard errors allow for clusters.
-    rereads
+    sums_changed_rows
         Whether the reducer also serves for rows whose signs or columns have been changed.
     """
 
@@ -69,7 +69,7 @@ class Estimator(Offers):
     is_composed: ClassVar[bool] = False
     cancels: bool = False
     sees_clusters: bool = False
-    rereads: bool = True
+    sums_changed_rows: bool = True
 
     def __init__(self, form: Form, dataset: Dataset, key: int = 0) -> None:
         self.form, self.dataset, self.key = form, dataset, key

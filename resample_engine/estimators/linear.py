@@ -112,7 +112,7 @@ class LinearEstimator(Estimator):
 
     form: Linear
     may_stream = cancels = sees_clusters = True
-    rereads = False
+    sums_changed_rows = False
 
     def __init__(self, form: Linear, dataset: Dataset, key: int = 0) -> None:
         self.raw = read_regression(form, dataset.table)

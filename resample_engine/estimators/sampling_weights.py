@@ -84,7 +84,7 @@ class SampledEstimator(Estimator):
         self.inner = unweighted
         super().__init__(unweighted.form, unweighted.dataset, unweighted.key)
         self.functions, self.batched = unweighted.functions, unweighted.batched
-        self.cancels, self.rereads = unweighted.cancels, unweighted.rereads
+        self.cancels, self.sums_changed_rows = unweighted.cancels, unweighted.sums_changed_rows
 
     @cached_property
     def values(self) -> Values:

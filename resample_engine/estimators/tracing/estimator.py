@@ -98,7 +98,7 @@ class TracedEstimator(Estimator):
             self.function = partial(self.function, axis=-1 if plain.form.batches else 0)
         graph = Graph(self.dataset)
         self.program = Program.of(graph, record(self.function, graph))
-        self.rereads = graph.any_rows
+        self.sums_changed_rows = graph.any_rows
         if self.dataset.table.relabelled in self.program.columns:
             advice = "Each copy of a cluster gets a new label. Make a table of the clusters first."
             raise Refusal("the column that groups= names", advice, "")
@@ -145,16 +145,16 @@ class TracedEstimator(Estimator):
 
     @property
     def streams(self) -> bool:
-        return self.reducer is not None and self.rereads
+        return self.reducer is not None and self.sums_changed_rows
 
     def of_rows(self) -> Batched | None:
         return self.plain.of_rows()
 
     def of_columns(self, *, anywhere: bool = False) -> Batched | None:
-        return (self.rereads and super().of_columns()) or self.plain.of_columns()
+        return (self.sums_changed_rows and super().of_columns()) or self.plain.of_columns()
 
     def of_orders(self, columns: Sequence[Hashable]) -> Batched | None:
-        if (reducer := self.reducer) is None or not self.rereads or len(columns) > 1:
+        if (reducer := self.reducer) is None or not self.sums_changed_rows or len(columns) > 1:
             return None
         n, outputs = self.dataset.n, self.outputs
         sums = self.program.shuffling(self.dataset.table, columns[0])
