@@ -153,11 +153,6 @@ def _pandas_version() -> tuple[int, ...]:
     return tuple(map(int, pd.__version__.split(".")[:2]))
 
 
-def exact_float_options() -> dict[str, str]:
-    """Return the options under which `read_csv` rounds correctly, as it always does from 3.1."""
-    return {} if _pandas_version() >= (3, 1) else {"float_precision": "round_trip"}
-
-
 def pandas_copies_on_write() -> bool:
     """Whether a shallow copy of a frame is safe from changes to the original, as from pandas 3."""
     return _pandas_version() >= (3, 0)

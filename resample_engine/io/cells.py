@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,19 +60,20 @@ class Cells:
     @cached_property
     def text(self) -> pa.ChunkedArray:
         """The cells without the spaces around them."""
-        return pc.utf8_trim_whitespace(self.written)
+        is_bare = all(part.min() > ord(" ") and part.max() < 128 for part in self._bytes())
+        return self.written if is_bare else pc.utf8_trim_whitespace(self.written)
 
     @cached_property
     def last_letter(self) -> str:
         """The latest letter of the alphabet in any cell. It rules out a search at little cost."""
-        highest = 0
+        return chr(max(((part | 0x20).max() for part in self._bytes()), default=0))
+
+    def _bytes(self) -> Iterator[np.ndarray]:
         for chunk in filter(len, self.written.chunks):
             _, offsets, content = chunk.buffers()
             ends = np.frombuffer(offsets, np.int32, len(chunk) + 1, 4 * chunk.offset)
             if ends[-1] > ends[0]:
-                lower_case = np.frombuffer(content, np.uint8)[ends[0] : ends[-1]] | 0x20
-                highest = max(highest, int(lower_case.max()))
-        return chr(highest)
+                yield np.frombuffer(content, np.uint8)[ends[0] : ends[-1]]
 
     def at(self, position: int) -> str:
         return self.written[position].as_py().strip()
@@ -121,21 +122,6 @@ class Cells:
         """Return the decimal mark, if the column's first numbers allow only one."""
         marks = self.head(SAMPLE_CELLS)._marks
         return marks[0] if len(marks) == 1 else None
-
-    def plain_type(self) -> str | None:
-        """Return "int64", "float64", "bool" or "str" if the cells are of that type beyond doubt."""
-        numbers = self._plain_numbers
-        if numbers is None:
-            if self.looks_numeric():
-                return None
-            dtype = self._not_numbers().dtype
-            return "bool" if dtype == np.dtype(bool) else "str" if dtype.kind == "O" else None
-        if numbers.null_count == len(numbers):
-            return None
-        if numbers.type == pa.int64():
-            return "int64"
-        # Both marks fit values like 1.234, and integers that are too long for int64.
-        return "float64" if self.head(20)._marks == ["."] or self._marks == ["."] else None
 
     def rough_numbers(self) -> np.ndarray:
         """Return the column as floats, under the likeliest decimal mark, with NaN for any text."""
@@ -250,19 +236,19 @@ class Cells:
 
     def _differ_by_leading_zeros(self, integers: pa.ChunkedArray) -> bool:
         """Whether the column has labels such as 01 and 1."""
-        padded = _count(pc.starts_with(self.written, " "))
-        starts_with_zero = pc.starts_with(self.text if padded else self.written, "0")
+        starts_with_zero = pc.starts_with(self.text, "0")
         if not _count(pc.and_(starts_with_zero, pc.not_equal(integers, 0))):
             return False
         return len(self._present.unique()) > len(integers.unique())
 
     def _not_numbers(self) -> Any:
         """Return truth values, dates or text."""
-        text = _blank_out(self.text, MISSING)
-        if (truths := _cast(text, pa.bool_())) is not None:
-            return truths.to_pandas().astype("boolean" if truths.null_count else bool)
-        if (dates := _cast(text, pa.timestamp("us"))) is not None:
-            return dates.to_pandas()
+        for blanked in False, True:  # Most columns of truth values or dates have no gaps.
+            text = _blank_out(self.text, MISSING) if blanked else self.text
+            if (truths := _cast(text, pa.bool_())) is not None:
+                return truths.to_pandas().astype("boolean" if truths.null_count else bool)
+            if (dates := _cast(text, pa.timestamp("us"))) is not None:
+                return dates.to_pandas()
         if text.null_count:
             text = pc.if_else(pc.ends_with(self.written, QUOTED), self.text, text)
         return text.to_pandas()

@@ -46,6 +46,11 @@ def grid_of_text(text: str) -> Grid:
     return Grid.of_rows(_read_rows(text, separator), separator)
 
 
+def block_size(width: int) -> int:
+    """Return how many bytes to parse at once. A wide table's blocks are larger, for its chunks."""
+    return 2**16 * min(max(width, 16), 2**12)
+
+
 def _decode(path: Path) -> str:
     from bs4 import UnicodeDammit
 
@@ -120,8 +125,7 @@ def _read_rectangle(
     try:
         return pa.csv.read_csv(
             pa.BufferReader(text.encode()),
-            # Each block makes a chunk of every column, so a wide table gets large blocks.
-            pa.csv.ReadOptions(column_names=names, block_size=2**16 * min(max(width, 16), 2**12)),
+            pa.csv.ReadOptions(column_names=names, block_size=block_size(width)),
             pa.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
             ),

@@ -1,4 +1,4 @@
-"""One pass over the bytes of delimited text, which finds out whether its rows need any care.
+"""Cutting delimited text into cells, provided that none of its rows needs any care.
 
 Bytes are compared 64 at a time, and each comparison gives a word with one bit for each byte. The
 bits inside quotes come from a running exclusive or of the quotes' bits (Langdale and Lemire, 2019).
@@ -14,10 +14,12 @@ from numba.extending import intrinsic
 from ..compiling import Integers, helper, kernel
 
 Bytes = Annotated[np.ndarray, numba.types.Array(numba.uint8, 1, "C", readonly=True)]
-Flags = Annotated[np.ndarray, numba.boolean[::1]]
+Room = Annotated[np.ndarray, numba.uint8[::1]]
+Positions = Annotated[np.ndarray, numba.uint32[::1]]
 
 BLOCK = 64
 _LOWER_CASE = 0x20
+_QUOTE, _NEWLINE, _RETURN, _SPACE = b'"\n\r '
 
 
 @intrinsic
@@ -47,8 +49,18 @@ def _count(context: Any, bits: Any) -> Any:
     return numba.int64(numba.int64), lambda c, builder, s, arguments: builder.ctpop(arguments[0])
 
 
+@intrinsic
+def _copy_half_block(context: Any, source: Any, target: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = ir.VectorType(ir.IntType(8), BLOCK // 2).as_pointer()
+        source, target = (builder.inttoptr(address, pointer) for address in arguments)
+        builder.store(builder.load(source, align=1), target, align=1)
+
+    return numba.void(numba.int64, numba.int64), generate
+
+
 @helper
-def _equal(address: int, byte: int, fold: int = 0) -> int:
+def _equal(address: int, byte: int, fold: int) -> int:
     return _between(address, byte, byte, fold)
 
 
@@ -82,73 +94,84 @@ def _has_word(text: np.ndarray, start: int, candidates: int, words: np.ndarray) 
 
 
 @kernel
-def count_plain_rows(
-    body: Bytes, end: Bytes, separator: int, words: Integers, prefixes: Integers, flags: Flags
+def find_cells(
+    text: Bytes, separator: int, width: int, words: Integers, prefixes: Integers, starts: Positions
 ) -> int:
-    """Return the number of rows, or -1 unless all of them are plain.
+    """Set `starts` to where each cell starts, and return the number of whole rows.
 
-    A plain row has a cell for each column and is not blank. It has no stray quote, no NUL, no lone
-    carriage return and none of the `words`.
+    It is 0 unless all rows are plain. A plain row has `width` cells and is not blank. It has no
+    stray quote, no NUL, no lone carriage return and none of the `words`.
 
-    `body` and `end` are the text in two runs of whole blocks, each followed by one more block to
-    look ahead into. `words` and their two-letter `prefixes` are in lower case, a letter to a byte.
-    `flags` has an entry for each column, which is set if a number in it has a leading zero, and a
-    last one, which is set if any cell has quotes or may have white space at either end.
+    `text` is padded with two blocks of filler. `words` and their two-letter `prefixes` are in lower
+    case, a letter to a byte.
     """
-    width = len(flags) - 1
-    rows = separators_in_row = content_in_row = quoted = content = letters = spaces = untidy = 0
-    edges = -1
-    for text in (body, end):
-        base: Any = np.int64(text.ctypes.data)
-        for start in range(0, len(text) - BLOCK, BLOCK):
-            at = base + start
-            quotes, quoted = _equal(at, ord('"')), quoted >> 63
-            if quotes:
-                toggles = quotes
-                for step in (1, 2, 4, 8, 16, 32):
-                    toggles ^= toggles << step
-                quoted ^= toggles
-            newlines = _equal(at, ord("\n")) & ~quoted
-            separators = _equal(at, separator) & ~quoted
-            edges, last_edges = newlines | separators | quotes, edges
-            stray_quotes = quotes & quoted & ~_shifted(edges, last_edges)
-            returns = _equal(at, ord("\r"))
-            lone_returns = returns & ~_equal(at + 1, ord("\n"))
-            if stray_quotes | lone_returns | _equal(at, 0):
-                return -1
+    base: Any = np.int64(text.ctypes.data)
+    rows = quoted = letters = starts[0] = 0
+    edges, cells = -1, 1
+    for start in range(0, len(text) - 2 * BLOCK, BLOCK):
+        at = base + start
+        quotes, quoted = _equal(at, _QUOTE, 0), quoted >> 63
+        if quotes:
+            toggles = quotes
+            for step in (1, 2, 4, 8, 16, 32):
+                toggles ^= toggles << step
+            quoted ^= toggles
+        newlines = _equal(at, _NEWLINE, 0) & ~quoted
+        ends = newlines | (_equal(at, separator, 0) & ~quoted)
+        edges, last_edges = ends | quotes, edges
+        stray_quotes = quotes & quoted & ~_shifted(edges, last_edges)
+        lone_returns = _equal(at, _RETURN, 0) & ~_equal(at + 1, _NEWLINE, 0)
+        if stray_quotes | lone_returns | _equal(at, 0, 0):
+            return 0
 
-            # Any byte beyond ASCII might be part of a space.
-            spaces, last_spaces = ~(_between(at, ord("!"), 127, 0) | edges | returns), spaces
-            untidy |= quotes | (spaces & _shifted(edges, last_edges))
-            untidy |= _shifted(spaces, last_spaces) & (edges | returns)
+        letters, last_letters = _between(at, ord("a"), ord("z"), _LOWER_CASE), letters
+        candidates = 0
+        for prefix in prefixes:
+            first = _equal(at, prefix & 255, _LOWER_CASE)
+            candidates |= first & _equal(at + 1, prefix >> 8, _LOWER_CASE)
+        if _has_word(text, start, candidates & ~_shifted(letters, last_letters), words):
+            return 0
 
-            letters, last_letters = _between(at, ord("a"), ord("z"), _LOWER_CASE), letters
-            word_starts = letters & ~_shifted(letters, last_letters)
-            if word_starts:
-                candidates = 0
-                for prefix in prefixes:
-                    first = _equal(at, prefix & 255, _LOWER_CASE)
-                    candidates |= first & _equal(at + 1, prefix >> 8, _LOWER_CASE)
-                if _has_word(text, start, candidates & word_starts, words):
-                    return -1
+        rows, slot, cells = rows + _count(newlines), cells, cells + _count(ends)
+        while slot < cells:
+            for k in range(8):  # Spare entries are overwritten, which is quicker than a branch.
+                starts[np.uint64(slot + k)] = start + _count(_up_to_first(ends))
+                ends &= ends - 1
+            slot += 8
+    if not rows * width < cells <= (rows + 1) * width:
+        return 0
+    for row in range(rows):
+        i, last = np.int64(starts[row * width]), starts[(row + 1) * width] - 1
+        while i < last and (text[i] <= _SPACE or text[i] == separator or text[i] == _QUOTE):
+            i += 1
+        if i == last or text[last] != _NEWLINE:
+            return 0
+    return rows
 
-            content, last_content = _between(at, ord("!"), 255, 0) & ~edges, content
-            zeros = _equal(at, ord("0")) & ~_shifted(content, last_content)
-            zeros &= _between(at + 1, ord("0"), ord("9"), 0)
-            unread = content
-            while True:
-                row = _up_to_first(newlines)
-                while zeros & row:
-                    column = separators_in_row + _count(separators & _up_to_first(zeros))
-                    flags[min(column, width - 1)] = True
-                    zeros &= zeros - 1
-                separators_in_row += _count(separators & row)
-                content_in_row |= unread & row
-                if not newlines:
-                    break
-                if separators_in_row != width - 1 or not content_in_row:
-                    return -1
-                rows, separators_in_row, content_in_row = rows + 1, 0, 0
-                newlines, separators, unread = newlines & ~row, separators & ~row, unread & ~row
-    flags[width] = untidy != 0
-    return -1 if quoted < 0 else rows
+
+@kernel
+def cut_column(
+    text: Bytes, starts: Positions, width: int, column: int, offsets: Positions, content: Room
+) -> bool:
+    """Set a column's offsets and content, as Arrow stores text. Return whether it had quotes."""
+    has_quotes = False
+    source: Any = np.int64(text.ctypes.data)
+    target: Any = np.int64(content.ctypes.data)
+    filled = offsets[0] = 0
+    for row in range(len(offsets) - 1):
+        cell = row * width + column
+        first, end = np.int64(starts[np.uint64(cell)]), np.int64(starts[np.uint64(cell + 1)]) - 1
+        if column == width - 1:
+            end -= text[end - 1] == _RETURN
+        if text[np.uint64(first)] == _QUOTE:
+            has_quotes = inside = True
+            for i in range(first + 1, end):
+                inside ^= text[i] == _QUOTE
+                content[filled] = text[i]
+                filled += inside or text[i] != _QUOTE  # Of two quotes, the second is kept.
+        else:
+            for i in range(0, end - first, BLOCK // 2):
+                _copy_half_block(source + first + i, target + filled + i)
+            filled += end - first
+        offsets[row + 1] = filled
+    return has_quotes

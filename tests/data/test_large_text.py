@@ -140,14 +140,19 @@ def test_the_scan_finds_every_label_of_a_total_at_any_offset(tmp_path, label):
         assert not assert_routes_agree(path)
 
 
-def test_the_scan_counts_rows_and_leading_zeros_as_the_csv_module_does(tmp_path, rng):
-    cells = ["a", "10", "0", "0.5", 'say "hi"', "a,b", "two\nlines", "x" * 70]
-    for length in range(90, 130):
-        rows = rng.choice(cells, (length, 3)).astype(object)
-        rows[rng.integers(length), length % 3] = "05"
-        csv.writer(text := io.StringIO()).writerows(rows)
+def test_cells_are_cut_as_the_csv_module_cuts_them(tmp_path, rng, monkeypatch):
+    cells = ["a", "b10", "é", 'say "hi"', '"x', "a,b", "two\nlines", "x" * 70, "y" * 32]
+    for size in range(400, 440, 5):
+        monkeypatch.setattr(large, "block_size", lambda width, size=size: size)
+        rows = rng.choice(cells, (N, 3)).tolist()
+        rows[:1200] = [["a", "b", "c"]] * 1200
+        rows[-200:] = [["a", "b", "c"]] * 200
+        csv.writer(text := io.StringIO()).writerows([["p", "q", "r"], *rows])
         (path := tmp_path / "a.csv").write_bytes(text.getvalue().encode())
-        found, zeros, bare = large._scan(
-            path, large._Sample([None] * 3, ",", 0, slice(None), False)
-        )
-        assert (found, np.flatnonzero(zeros).tolist(), bare) == (length, [length % 3], False)
+        assert large.read_large(path, None, [], None).to_numpy().tolist() == rows
+
+
+def test_another_encoding_is_left_to_the_careful_route(tmp_path):
+    plain = "".join(f"{i % 7},a\n" for i in range(N))
+    (path := tmp_path / "a.csv").write_bytes(f"x,g\n{plain}1,Zürich\n{plain}".encode("cp1252"))
+    assert not assert_routes_agree(path)
