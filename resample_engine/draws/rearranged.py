@@ -16,6 +16,7 @@ from ..linalg.scores import Score
 from ..tiles import tile_size
 from .base import Summation
 from .counts import VARIATE_SECONDS, CountDraws, Counts
+from .responses import which_null
 from .streams import generator
 from .units import Units
 
@@ -142,12 +143,7 @@ class ScoredCounts(CountDraws):
     def resample(self, dataset: Dataset, i: int, name: str | None, altered: bool) -> Any:
         if self.responses is None:
             raise InputError("This test resamples each score, so a replicate has no data.")
-        if name is None and len(self.names) > 1:
-            raise InputError(
-                "Each coefficient is tested under its own null, so it has its own resamples. "
-                f"Say which, as in resample(0, name={self.names[0]!r})."
-            )
-        score = self.scores[0 if name is None else self.names.index(name)]
+        score = self.scores[which_null(self.names, name, len(self.scores))]
         counts, rng = self.tile(i, i + 1)[0].astype(np.int64), generator(self.forms.key, i)
         changed = self.responses(score, self._noise(score))
         return self.source.rebuild(counts, changed, rng, altered=True)

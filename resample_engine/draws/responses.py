@@ -28,10 +28,17 @@ from ..linalg.sandwich import inflation
 from .base import ColumnDraws, Draws
 from .units import Units
 
-_OWN_NULLS = (
-    "Each coefficient is tested under its own null, so it has its own resamples. "
-    "Say which, as in resample(0, name={name!r})."
-)
+
+def which_null(names: Sequence[str], name: str | None, nulls: int) -> int:
+    """Return which of so many null hypotheses the value `name` is tested under."""
+    if nulls == 1:
+        return 0
+    if name is None:
+        raise InputError(
+            "Each coefficient is tested under its own null, so it has its own resamples. "
+            f"Say which, as in resample(0, name={names[0]!r})."
+        )
+    return names.index(name) % nulls
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,11 +160,7 @@ class NewResponses(ColumnDraws):
     def base(self, name: str | None) -> BaseFit:
         if name is not None and self.names and name not in self.names:
             raise InputError(f"{name} has no t statistic, so it has no resamples.")
-        if len(self.bases) == 1:
-            return self.bases[0]
-        if name is None:
-            raise InputError(_OWN_NULLS.format(name=self.names[0]))
-        return self.bases[self.names.index(name)]
+        return self.bases[which_null(self.names, name, len(self.bases))]
 
     def target_for(self, wanted: np.ndarray) -> np.ndarray:
         """The target column whose response is `wanted`. Newton's method undoes a transform."""
@@ -222,15 +225,12 @@ class SharedNoise(Draws):
         return out.reshape(len(tile), -1)
 
     def resample(self, dataset: Dataset, i: int, name: str | None, altered: bool) -> Any:
-        terms = self.residuals.shape[1]
-        if name is None and terms > 1:
-            raise InputError(_OWN_NULLS.format(name=self.names[0]))
+        term = which_null(self.names, name, self.residuals.shape[1])
         if not np.array_equal(dataset.table.numbers(dataset.responses), self.responses):
             raise InputError(
                 "A resample of several responses cannot be rebuilt through a transform. Put the "
                 "transformed responses in columns of their own."
             )
-        term = 0 if name is None else self.names.index(name) % terms
         own, root = self.residuals[:, term], self.design.ones
         change = self.noise.of(self.noise.tile(i, i + 1), own * self.scales[term])[:, 0] - own
         change = np.divide(change, root, out=np.zeros_like(change), where=root > 0)

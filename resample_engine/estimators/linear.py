@@ -25,6 +25,7 @@ from ..linalg import sandwich
 from ..linalg.conditioning import Coordinates, Regression, check_magnitude
 from ..linalg.fixed import FixedDesign, FixedFit
 from ..linalg.packed import pack
+from ..linalg.qr import predicted
 from ..linalg.refits import ClusterRefits, RowRefits
 from ..linalg.scores import Score
 from ..linalg.summed import DrawnFit, Whitening
@@ -175,10 +176,9 @@ class LinearEstimator(Estimator):
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         """The fit's values at other rows of the design. NaN where the data do not determine one."""
-        factored = self.fit.design.factored
-        x = self.coordinates.design(features)
-        values = x @ (factored.inverse @ self.fit.effects[0]) + self.coordinates.level
-        return np.where(factored.estimable(x), values, np.nan)
+        factored, x = self.fit.design.factored, self.coordinates.design(features)
+        solution = factored.inverse @ self.fit.effects[0]
+        return predicted(x, solution, factored.null) + self.coordinates.level
 
     @cached_property
     def whitening(self) -> Whitening | None:

@@ -155,15 +155,15 @@ class ProjectedEstimator(LinearEstimator):
         effects, stages, n = self.rows.effects, self.stages, len(self.rows)
         if stages is None or effects is None:
             return super().of_weights(units)
-        errors = self.gives_standard_errors
-        if errors and units.clusters is not None:
+        errors, clusters = self.gives_standard_errors, units.clusters
+        stages, sums = (clusters and self._cluster_sums) or (stages, None)
+        if errors and clusters is not None:
             absorbed = self.design.cluster_counts.parameters - self.design.factored.rank
             stages = replace(stages, absorbed=absorbed)
-        if units.clusters is not None and (sums := self._cluster_sums) is not None:
-            stages = replace(stages, dummies=self._dummies)
+        if clusters is not None and sums is not None:
             products = stages.by_residual(sums) if errors else None
             numbers = stages.columns * max(stages.columns, units.count * errors)
-            of_tile = partial(_by_clusters, stages, sums, units.clusters.sizes * 1.0, products)
+            of_tile = partial(_by_clusters, stages, sums, clusters.sizes * 1.0, products)
             return Batched(of_tile, tile_size(max(units.count, numbers), 1024, 2**18), checked=True)
         root = self.design.ones
         columns = np.ascontiguousarray(self.matrix.T / np.where(root > 0, root, 1))
@@ -176,15 +176,11 @@ class ProjectedEstimator(LinearEstimator):
         effects, stages, n = self.rows.effects, self.stages, len(self.rows)
         if effects is None or stages is None or type(draws) is not Deletions:
             return None
-        if draws.units.clusters is not None:
-            if (sums := self._cluster_sums) is None:
+        if (clusters := draws.units.clusters) is not None:
+            if self._cluster_sums is None:
                 return None
-            stages = replace(stages, dummies=self._dummies)
-            total, own, left = (
-                sums.sum(axis=0),
-                sums.__getitem__,
-                n - draws.units.clusters.sizes * 1.0,
-            )
+            stages, sums = self._cluster_sums
+            total, own, left = sums.sum(axis=0), sums.__getitem__, n - clusters.sizes * 1.0
         elif effects.exact_leverage or n > MOST_REFITS:
             inflation = sandwich.inflation(effects.leverage(self.design.ones**2))
             rows = self.matrix * np.sqrt(inflation)[:, None]
@@ -195,22 +191,18 @@ class ProjectedEstimator(LinearEstimator):
         of_units = partial(_by_deleting, stages, total, own, left)
         return Batched(of_units, tile_size(stages.columns**2, 1024, 2**18), checked=True)
 
-    @property
-    def _dummies(self) -> int:
-        assert self.design.crossing is not None
-        return self.design.crossing.shape[1]
-
     @cached_property
-    def _cluster_sums(self) -> np.ndarray | None:
-        """Each cluster's cross-products, of the dummies that cross the clusters and of `matrix`."""
+    def _cluster_sums(self) -> tuple[Stages, np.ndarray] | None:
+        """The stages with the dummies that cross the clusters, and each cluster's sums for them."""
         clusters, dummies = self.dataset.clusters, self.design.crossing
-        assert clusters is not None
+        assert clusters is not None and self.stages is not None
         if dummies is None:
             return None
-        columns = np.ascontiguousarray(np.hstack([dummies, self.matrix]))
-        if clusters.count * columns.shape[1] ** 2 > 2 * MAX_NUMBERS:
+        stages = replace(self.stages, dummies=dummies.shape[1])
+        if clusters.count * stages.columns**2 > 2 * MAX_NUMBERS:
             return None
-        return labelled_products(columns, clusters.codes, clusters.count)
+        columns = np.ascontiguousarray(np.hstack([dummies, self.matrix]))
+        return stages, labelled_products(columns, clusters.codes, clusters.count)
 
 
 @np.errstate(all="ignore")

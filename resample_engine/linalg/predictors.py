@@ -1,4 +1,4 @@
-"""A design of full rank, in coordinates in which an iterative fit keeps its digits."""
+"""Models with a linear predictor, and the coordinates in which their fits keep their digits."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..caching import cached_property
 from .conditioning import Coordinates, Regression
 from .newton import NEAR, inverses
-from .qr import Factored
+from .qr import Factored, estimable, predicted
 from .systems import System
 
 WILD = 1e3
@@ -34,7 +33,8 @@ class Conditioned:
     sizes: np.ndarray
     back: np.ndarray
     _coordinates: Coordinates
-    _factored: Factored | None
+    _mixing: np.ndarray | None
+    _null: np.ndarray
 
     @classmethod
     def of(cls, x: np.ndarray) -> Conditioned:
@@ -47,25 +47,21 @@ class Conditioned:
         if sizes.max() < WILD and any(
             np.isfinite(inverses((some @ some.T)[None], 1e4)).all() for some in (few, columns)
         ):
-            return cls(columns, sizes, back, coordinates, None)
+            return cls(columns, sizes, back, coordinates, None, back[:, :0])
         factored = Factored.of(columns.T)
         mixing = factored.inverse * len(x) ** 0.5
         columns = np.ascontiguousarray(mixing.T @ columns)
-        return cls(columns, _sizes(columns), back @ mixing, coordinates, factored)
+        return cls(columns, _sizes(columns), back @ mixing, coordinates, mixing, factored.null)
 
-    @cached_property
+    @property
     def report(self) -> np.ndarray:
         """`back`, with a row of NaN for each coefficient that the design does not determine."""
-        if self.full_rank:
-            return self.back
-        assert self._factored is not None
-        known = self._factored.estimable(self._coordinates.report)
-        return np.where(known[:, None], self.back, np.nan)
+        return np.where(estimable(self._coordinates.report, self._null)[:, None], self.back, np.nan)
 
     @property
     def constant(self) -> np.ndarray:
         """The coefficients of the new columns that come nearest to 1 in every row."""
-        if self._factored is not None:
+        if self._mixing is not None:
             return self.columns.mean(axis=1)
         if self._coordinates.constant:
             return np.eye(1, len(self.columns))[0]
@@ -73,18 +69,16 @@ class Conditioned:
 
     @property
     def full_rank(self) -> bool:
-        return len(self.back) == len(self.columns)
+        return not self._null.size
 
     def predict(self, x: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """Rows of the design times the coefficients, or NaN where those do not determine it."""
-        coordinates = self._coordinates
-        if self._factored is None and (np.abs(coordinates.centre) < WILD * coordinates.scale).all():
+        coordinates, mixing = self._coordinates, self._mixing
+        if mixing is None and (np.abs(coordinates.centre) < WILD * coordinates.scale).all():
             return x @ (self.back @ theta)
-        standard = coordinates.design(x)
-        if self._factored is None:
-            return standard @ theta
-        found = standard @ (self._factored.inverse @ theta) * self.columns.shape[1] ** 0.5
-        return np.where(self._factored.estimable(standard), found, np.nan)
+        return predicted(
+            coordinates.design(x), theta if mixing is None else mixing @ theta, self._null
+        )
 
 
 class LinearPredictor(System):

@@ -80,6 +80,11 @@ def estimable(rows: np.ndarray, null: np.ndarray) -> np.ndarray:
     return (np.abs(rows @ null) <= ESTIMABLE * (np.abs(rows) @ np.abs(null))).all(axis=1)
 
 
+def predicted(rows: np.ndarray, solution: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """Return `rows` @ `solution`, or NaN where the fit's other solutions would disagree."""
+    return np.where(estimable(rows, null), rows @ solution, np.nan)
+
+
 def orthonormal(x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Orthonormal columns that span the design `x`, whatever its offsets, units and rank.
 
