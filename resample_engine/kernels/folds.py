@@ -10,11 +10,26 @@ _BATCH = 256
 
 
 @helper
+def _banks(count: int) -> int:
+    """With few labels, nearby rows add to separate copies, so that none waits for another."""
+    return 16 if count <= 128 else 1
+
+
+@helper
+def _merged(banks: np.ndarray) -> np.ndarray:
+    for bank in range(1, len(banks)):
+        for label in range(banks.shape[1]):
+            banks[0, label] += banks[bank, label]
+    return banks[0]
+
+
+@helper
 def _sizes(labels: np.ndarray, count: int) -> np.ndarray:
-    out = np.zeros(count, np.int64)
+    banks = _banks(count)
+    out = np.zeros((banks, count), np.int64)
     for i in range(len(labels)):
-        out[np.uint64(labels[i])] += 1
-    return out
+        out[np.uint64(i & (banks - 1)), np.uint64(labels[i])] += 1
+    return _merged(out)
 
 
 @helper
@@ -202,6 +217,16 @@ def fold_errors(
             for i in range(len(held)):
                 total[held[i]] += squares[i]
     return out
+
+
+@kernel
+def fold_sums(values: Vector, labels: Integers, count: int) -> np.ndarray:
+    """Return the sum of the values that have each label."""
+    banks = _banks(count)
+    out = np.zeros((banks, count))
+    for i in range(len(labels)):
+        out[np.uint64(i & (banks - 1)), np.uint64(labels[i])] += values[i]
+    return _merged(out)
 
 
 @kernel

@@ -12,8 +12,7 @@ from ..caching import cached_property
 from ..contract.metrics import Metric
 from ..data.columns import Role
 from ..data.table import Table
-from ..kernels.folds import average_losses, fold_sizes
-from ..kernels.sums import labelled_sums
+from ..kernels.folds import average_losses, fold_sizes, fold_sums
 from ..linalg.packed import unpack
 
 STEP = 1e-5
@@ -47,8 +46,7 @@ class Folds:
     def sums(self, values: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """Return each fold's sum of `values`, which are those of the given rows."""
         values = values if self.weights is None else values * self.weights[rows]
-        column = np.ascontiguousarray(values)[:, None]
-        return labelled_sums(column, self.labels[rows], self.count + 1)[:-1, 0]
+        return fold_sums(np.ascontiguousarray(values), self.labels[rows], self.count + 1)[:-1]
 
     @cached_property
     def sizes(self) -> np.ndarray:
