@@ -38,6 +38,7 @@ class Predictive(Form):
 
     needs_finish = False
     predicts = True
+    classifier = False
 
     def observed(self, data: Data) -> Any:
         """The values to predict."""

@@ -9,7 +9,6 @@ import numpy as np
 from ..errors import InputError
 from ..memory import check_room_for_rows
 from .columns import Role, as_numbers
-from .layouts import Frame
 from .request import Request
 from .table import COUNTS, WEIGHTS, Table
 
@@ -70,11 +69,7 @@ def with_own_weights(table: Table, request: Request) -> Table:
 
 def kept_rows(table: Table, rows: np.ndarray) -> Table:
     """Return these rows of `table`, which still know where they were in the user's data."""
-    taken, layout = table.take(rows), table.layout
-    if not isinstance(layout, Frame):
-        return taken
-    kept = rows if layout.kept is None else layout.kept[rows]
-    return replace(taken, layout=replace(layout, kept=kept))
+    return replace(table.take(rows), layout=table.layout.of_rows(rows))
 
 
 def expanded(table: Table, reason: str) -> Table:

@@ -19,7 +19,6 @@ from ..kernels.counts import HEAVY, tally
 from .columns import Labels
 from .counted import Counted
 from .dataset import Dataset
-from .layouts import Frame
 from .source import Batches, Source
 from .table import COUNTS, Table
 
@@ -49,8 +48,7 @@ def counted_if_tied(source: Source) -> Source:
         if found is None or np.minimum(found.columns[COUNTS], HEAVY).sum() > most:
             return source
     assert found is not None
-    if isinstance(found.layout, Frame):
-        found = replace(found, layout=replace(found.layout, source=None, kept=None))
+    found = replace(found, layout=found.layout.of_rows(None))
     return Counted(Dataset(found, source.request, source.notes), source)
 
 

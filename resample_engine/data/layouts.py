@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -153,6 +153,11 @@ class Frame(Layout):
             for label in self.spelt.keys() & changed:
                 frame[self.spelt[label]] = table.columns[label]
         return frame.to_numpy(copy=True) if self.array else frame
+
+    def of_rows(self, rows: np.ndarray | None) -> Frame:
+        if rows is None:
+            return replace(self, source=None, kept=None)
+        return replace(self, kept=rows if self.kept is None else self.kept[rows])
 
     def _assemble(self, columns: dict[Hashable, Column], *, joined: bool) -> Any:
         if self.array and not self.picked:

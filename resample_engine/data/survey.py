@@ -19,7 +19,6 @@ from ..scheduler import Runner, check_cancelled
 from .amounts import amounts, mean_weight, with_weights
 from .columns import Role, report_gaps
 from .dataset import Dataset
-from .layouts import Frame
 from .partitions import Partitioned
 from .reading import as_table, drop_gaps
 from .request import CLUSTERS, DESIGN, STRATA, Names, Request
@@ -163,7 +162,5 @@ def _gap_notes(batches: list[_Batch], nan_policy: str) -> tuple[str, ...]:
 
 def _sample(rows: pd.DataFrame | pd.Series, request: Request, mean: float | None) -> Dataset:
     table = with_weights(as_table(rows, request), request, mean)
-    if isinstance(table.layout, Frame):
-        table = replace(table, layout=replace(table.layout, source=None))
-    dataset = Dataset(table, request)
+    dataset = Dataset(replace(table, layout=table.layout.of_rows(None)), request)
     return dataset.shifted(-request.mu) if request.mu else dataset

@@ -78,6 +78,10 @@ class Layout:
         """Return a resample in the user's form, with the columns that the job did not use."""
         return self.copy(table)
 
+    def of_rows(self, rows: np.ndarray | None) -> Layout:
+        """Return the layout of those of the table's rows, or for None, of rows that it lacks."""
+        return self
+
     def split(self, table: Table, values: np.ndarray) -> Any:
         """Return one value for each row, arranged as `copy` arranges the rows."""
         return values

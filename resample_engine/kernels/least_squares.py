@@ -78,7 +78,7 @@ def _inflated(lower: np.ndarray, first: int, sizes: np.ndarray, work: np.ndarray
         work[0, :] = 0
         work[0, r] = 1 / lower[r, r]
         for i in range(r + 1, len(lower) - 1):
-            work[0, i] = -_dot(lower, i, work, 0, i) / lower[i, i]
+            work[0, i] = -long_dot(lower[i, r:], work[0, r:], i - r) / lower[i, i]
         if not _dot(work, 0, work, 0, len(lower)) * sizes[r] < 1e6:
             return True
     return False

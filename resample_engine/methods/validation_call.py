@@ -123,7 +123,7 @@ class ValidationCall:
     def _study(self, data: Source, seed: int) -> Study:
         """Data on disk are loaded unless both the splits and the metrics allow streaming."""
         models, x = self.models, self.x
-        classifier = any(isinstance(model, Model) and model.classifier for model in models)
+        classifier = any(model.classifier for model in models)
         if not self.splitter.streams:
             data = data.load("a cv other than a number or rs.Holdout needs all rows at once")
         elif classifier or any(m.takes != "numbers" or not m.loss for m in self.metrics):

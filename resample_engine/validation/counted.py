@@ -19,7 +19,7 @@ from ..data.table import COUNTS, WEIGHTS, Table
 from ..draws.splits import Labelled
 from ..kernels.counts import contingency_tables
 from ..signatures import parameters
-from .learner import is_least_squares, learns, prepared
+from .learner import learns, prepared
 from .losses import COPIES
 from .splitters import KFold
 from .study import Study
@@ -44,7 +44,7 @@ def _fits_copies_by_weight(model: Linear | Model, table: Table) -> bool:
     if learns(model) or model.target is None or model.columns is None:
         return False
     model = prepared(model, table)
-    if isinstance(model, Linear) or is_least_squares(model):
+    if isinstance(model, Linear) or model.penalty is not None:
         return True
     solves = isinstance(model.statistic, Equations)
     return solves and model.fit is not None and "weights" in parameters(model.fit)

@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..estimators.reducer import checked_matrix
 from ..estimators.training import shown_to
 from ..linalg.conditioning import check_magnitude, typical
-from .user_metrics import UsersMetric, as_labels, one_number, weighting
+from .user_metrics import UsersMetric, as_labels
 
 _SOURCES = {
     "numbers": ("probabilities",),
@@ -72,11 +72,6 @@ class Output:
     def decision(self) -> Any:
         return self.model.decision and self.model.decision(self.fitted, self.test)
 
-    def scored_by(self, scorer: Callable[..., Any]) -> Any:
-        assert self.model.as_estimator is not None and self.truth is not None
-        (estimator, x), (y, weights) = self.model.as_estimator(self.fitted, self.test), self.truth()
-        return scorer(estimator, x, y, **weighting(scorer, weights))
-
 
 @dataclass(frozen=True, eq=False)
 class Response:
@@ -98,7 +93,7 @@ class Response:
     @classmethod
     def of(cls, models: list[Linear | Model], metric: Metric, table: Table) -> Response:
         model, raw = models[0], raw_response(models[0], table)
-        classifiers = [isinstance(each, Model) and each.classifier for each in models]
+        classifiers = [each.classifier for each in models]
         if metric.takes == "estimator":
             _check_estimators(models, metric)
         any_kind = metric.takes in ("labels", "estimator")
@@ -168,7 +163,9 @@ class Response:
         """Return the predictions that the metric takes, from what a fitted model says."""
         metric, model = self.metric, output.model
         if isinstance(metric, UsersMetric) and metric.takes == "estimator":
-            return np.full(output.n, one_number(output.scored_by(metric.given), metric.name))
+            assert model.as_estimator is not None and output.truth is not None
+            (estimator, x), (y, w) = model.as_estimator(output.fitted, output.test), output.truth()
+            return np.full(output.n, metric.called(estimator, x, y, weights=w))
         for source in _SOURCES.get(metric.takes, ()) if self.classes is not None else ():
             if (by_class := getattr(output, source)) is not None:
                 return self._in_columns(dict(by_class.items()), source, output)
@@ -219,14 +216,7 @@ class Response:
         """Return sentences on how the metric was read."""
         metric, classes = self.metric, self.classes
         if isinstance(metric, UsersMetric):
-            if metric.direction_known:
-                better = "higher" if metric.higher_is_better else "lower"
-                return [f"A {better} {metric.name} is better."] * metric.pooled
-            return [
-                f"A lower {metric.name} is taken to be better. This is a guess, because perfect "
-                "predictions give neither its highest value nor its lowest. Set the function's "
-                "attribute higher_is_better to say which."
-            ]
+            return metric.notes
         if classes is not None and metric.takes == "numbers":
             return [f"The {metric.name} is that of the predicted probability of {classes[1]}."]
         one_sided = metric.name in ("precision", "recall", "f1", "average_precision")

@@ -26,7 +26,6 @@ from ..contract.functions import name_of
 from ..contract.metrics import METRICS, Metric, Takes
 from ..contract.registry import REGISTRY
 from ..errors import InputError, unknown
-from ..signatures import parameters
 
 _BY_PARAMETER: dict[str, Takes] = {
     "y_proba": "probabilities",
@@ -66,6 +65,31 @@ class UsersMetric(Metric):
         if higher is None:
             return metric
         return replace(metric, higher_is_better=higher, direction_known=True)
+
+    def called(self, *arguments: Any, weights: np.ndarray | None) -> float:
+        """Return the one number that the user's function makes of `arguments`."""
+        options = {} if weights is None else {"sample_weight": weights.copy()}
+        if options and not _takes_weights(self.given):
+            raise InputError(
+                "With weights=, a metric of your own needs a parameter sample_weight, as those of "
+                "scikit-learn have."
+            )
+        value = self.given(*arguments, **options)
+        if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
+            raise InputError(f"The metric {self.name} must return one number, not {value!r:.60}.")
+        return float(np.ravel(value)[0])
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on the metric's direction."""
+        if self.direction_known:
+            better = "higher" if self.higher_is_better else "lower"
+            return [f"A {better} {self.name} is better."] * self.pooled
+        return [
+            f"A lower {self.name} is taken to be better. This is a guess, because perfect "
+            "predictions give neither its highest value nor its lowest. Set the function's "
+            "attribute higher_is_better to say which."
+        ]
 
 
 def metrics_of(given: Any) -> list[Metric]:
@@ -146,12 +170,6 @@ def _shared_value(observed: np.ndarray, predicted: np.ndarray, weights: Any) -> 
     return predicted[0]
 
 
-def one_number(value: Any, name: str) -> float:
-    if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
-        raise InputError(f"The metric {name} must return one number, not {value!r:.60}.")
-    return float(np.ravel(value)[0])
-
-
 def as_labels(labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Return predictions of the kind "labels" in the classes' own type, if they are all classes."""
     if labels.dtype.kind not in "biuf":
@@ -172,29 +190,19 @@ def _call(
     else:
         observed = labels[observed.astype(int)]
         predicted = _in_sorted_order(metric.takes, labels, predicted)
-    options = weighting(metric.given, weights)
     if not metric.replays:
-        return one_number(metric.given(observed, predicted, **options), metric.name)
+        return metric.called(observed, predicted, weights=weights)
     try:
-        value = metric.given(_StandIn(labels, predicted), predicted, observed, **options)
+        return metric.called(_StandIn(labels, predicted), predicted, observed, weights=weights)
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(f"The scorer {metric.name} cannot score these models: {error}") from error
-    return one_number(value, metric.name)
 
 
-def weighting(function: Callable[..., Any], weights: np.ndarray | None) -> dict[str, Any]:
-    """Return the keyword that gives any `weights` to a user's metric or scorer."""
-    if weights is None:
-        return {}
-    takes_any = any(
-        p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values()
-    )
-    if not (takes_any or "sample_weight" in parameters(function)):
-        raise InputError(
-            "With weights=, a metric of your own needs a parameter sample_weight, as those of "
-            "scikit-learn have."
-        )
-    return {"sample_weight": weights.copy()}
+def _takes_weights(function: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(p.kind is p.VAR_KEYWORD or p.name == "sample_weight" for p in parameters)
 
 
 def _in_sorted_order(takes: Takes, labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -225,8 +233,7 @@ class _StandIn:
     def predict(self, x: Any) -> np.ndarray:
         return self._predicted
 
-    def decision_function(self, x: Any) -> np.ndarray:
-        return self._predicted
+    decision_function = predict
 
     def predict_proba(self, x: Any) -> np.ndarray:
         values = self._predicted

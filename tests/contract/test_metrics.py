@@ -11,6 +11,7 @@ from resample_engine.contract import metrics
 from resample_engine.contract.metrics import METRICS
 from resample_engine.validation.losses import Folds, by_fold, pseudo_values, slope_in_loss
 from resample_engine.validation.summary import no_information_loss, point_632_plus
+from tests.metric_references import SKLEARN
 
 
 def scores(metric, observed, predicted, labels):
@@ -37,26 +38,9 @@ def brier(observed, chances, sample_weight=None):
     return np.average(squares.sum(axis=1), weights=sample_weight)
 
 
-REFERENCES = {
-    "mse": sk.mean_squared_error,
-    "rmse": sk.root_mean_squared_error,
-    "mae": sk.mean_absolute_error,
-    "r2": sk.r2_score,
-    "accuracy": sk.accuracy_score,
-    "balanced_accuracy": sk.balanced_accuracy_score,
-    "precision": sk.precision_score,
-    "recall": sk.recall_score,
-    "f1": sk.f1_score,
-    "mcc": sk.matthews_corrcoef,
-    "kappa": sk.cohen_kappa_score,
-    "log_loss": sk.log_loss,
-    "brier": sk.brier_score_loss,
-    "auc": sk.roc_auc_score,
-    "average_precision": sk.average_precision_score,
-}
 OF_SEVERAL_CLASSES = {
     name: partial(f, average="macro") if name in ("precision", "recall", "f1") else f
-    for name, f in REFERENCES.items()
+    for name, f in SKLEARN.items()
     if METRICS[name].takes != "numbers"
 } | {"auc": partial(sk.roc_auc_score, multi_class="ovr"), "brier": brier}
 
@@ -64,7 +48,7 @@ OF_SEVERAL_CLASSES = {
 @pytest.mark.parametrize("name", METRICS)
 def test_scores_are_scikit_learns(name, rng):
     (observed, predicted), labels = sample(name, rng), np.arange(90) % 3
-    metric, reference, weights = METRICS[name], REFERENCES[name], rng.uniform(size=90).round(1)
+    metric, reference, weights = METRICS[name], SKLEARN[name], rng.uniform(size=90).round(1)
     folds = [reference(observed[labels == f], predicted[labels == f]) for f in range(3)]
     whole = reference(observed, predicted)
     pooled = np.mean(folds) if name == "auc" else whole

@@ -80,7 +80,7 @@ def tuned(
         shares = ", ".join(f"{label} {share:.1%}" for label, share in zip(labels, won))
         return f"How often each model was chosen: {shares}."
 
-    classifier = all(getattr(model, "classifier", False) for model in candidates)
+    classifier = all(model.classifier for model in candidates)
     return rs.Model(
         columns=_union([model.columns for model in candidates]),
         predictors=_union([model.predictors for model in candidates]),
@@ -107,7 +107,7 @@ def _candidates(models: Any) -> tuple[list[str], list[rs.Linear | rs.Model]]:
         raise rs.InputError(
             "tuned takes a list of models, such as [rp.ridge('y ~ x', alpha=a) for a in (1, 10)]."
         )
-    kinds = {(m.response_name or m.target, getattr(m, "classifier", False)) for m in listed}
+    kinds = {(m.response_name or m.target, m.classifier) for m in listed}
     if len(kinds) > 1:
         raise rs.InputError(
             "The models of tuned must have one response, and be all classifiers or all regressions."

@@ -117,7 +117,7 @@ def of_moments(
     first = int(design.intercept)
     if not first < len(design.names) <= MAX_SUMMED:
         raise rs.InputError(
-            f"{parsed.text!r} has {len(design.names) - first:,} columns of predictors, and this "
+            f"The formula has {len(design.names) - first:,} columns of predictors, and this "
             f"model takes from 1 to {MAX_SUMMED - first:,}. For more, use estimator."
         )
     target, *others = parsed.response_columns
