@@ -10,6 +10,7 @@ import numpy as np
 from ..caching import cached_property
 from ..data.table import Draw
 from ..kernels.quantiles import level_sizes, uniform_order_statistics
+from ..ordered import Ordered
 from .base import WeightDraws
 from .streams import generator, key_of
 from .units import Units
@@ -32,7 +33,7 @@ class OrderStatistics(WeightDraws):
     key: int
     units: Units
     levels: np.ndarray
-    values: list[np.ndarray]
+    values: list[Ordered]
     ranked: Callable[[], list[np.ndarray]]
     mixed: bool = False
 
@@ -74,10 +75,10 @@ class _Group:
     size: int
     levels: np.ndarray
 
-    def quantiles(self, ordered: np.ndarray, start: int, sizes: np.ndarray) -> np.ndarray:
+    def quantiles(self, ordered: Ordered, start: int, sizes: np.ndarray) -> np.ndarray:
         """Replicates × levels, from the sorted values and each replicate's number of draws."""
         position = self.levels * (sizes[:, None] - 1)
-        low, high = np.hsplit(ordered[self._places(self._drawn(start, sizes)[1])], 2)
+        low, high = np.hsplit(ordered.take(self._places(self._drawn(start, sizes)[1])), 2)
         return np.where(sizes[:, None] > 0, low + (high - low) * (position % 1), np.nan)
 
     def places(self, i: int, size: np.ndarray) -> np.ndarray:

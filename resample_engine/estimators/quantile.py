@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..draws.base import WeightDraws
 from ..draws.quantiles import OrderStatistics
 from ..draws.units import Units
 from ..kernels.quantiles import weighted_quantiles, weights_below
+from ..ordered import Ordered, sorted_between
 from ..tiles import tile_size
 from .base import AS_GIVEN
 from .offers import Batched
@@ -37,16 +39,15 @@ class QuantileEstimator(SamplesEstimator):
 
     def arguments(self, draw: Draw) -> Arguments:
         if draw is AS_GIVEN:
-            return tuple(_interpolated(group, self.levels).reshape(1, -1) for group in self.central)
+            found = [[_interpolated(x.take, len(x), self.levels) for x in g] for g in self.central]
+            return tuple(np.concatenate(group)[None] for group in found)
         if draw.weights is None:
             return super().arguments(draw)
         return _weighted(self._by_rows, draw.weights[None])
 
     def samples(self, stack: np.ndarray, members: list[np.ndarray | slice]) -> Arguments:
-        groups = [
-            _sorted_near(stack.transpose(0, 2, 1)[..., rows], self.levels) for rows in members
-        ]
-        return tuple(_interpolated(group, self.levels).reshape(len(stack), -1) for group in groups)
+        groups = [_of_tile(stack.transpose(0, 2, 1)[..., rows], self.levels) for rows in members]
+        return tuple(group.reshape(len(stack), -1) for group in groups)
 
     def of_weights(self, units: Units) -> Batched:
         searches = self._by_rows if units.clusters is None else self._searches(units.clusters.codes)
@@ -67,16 +68,17 @@ class QuantileEstimator(SamplesEstimator):
 
     def of_quantiles(self) -> Batched:
         outputs = self.outputs
-        return Batched(lambda groups: outputs(groups, len(groups[0])), 1024, 2e-7 * self.n_groups)
+        return Batched(lambda groups: outputs(groups, len(groups[0])), 2048, 2e-7 * self.n_groups)
 
     @cached_property
-    def central(self) -> list[np.ndarray]:
+    def central(self) -> list[list[Ordered]]:
         """Each group's columns, sorted wherever the quantiles of a bootstrap resample can lie.
 
         By Hoeffding's bound, one strays more than 6 √n places once in 10³¹ resamples.
         """
         groups = [self.matrix[rows].T for rows in self.members(AS_GIVEN)]
-        return [_sorted_near(x, self.levels, 6 * x.shape[1] ** 0.5 + 2) for x in groups]
+        spans = [_span(x.shape[1], self.levels, 6 * x.shape[1] ** 0.5 + 2) for x in groups]
+        return [[sorted_between(x, *span) for x in group] for group, span in zip(groups, spans)]
 
     @cached_property
     def ordered(self) -> list[list[tuple[np.ndarray, np.ndarray]]]:
@@ -157,21 +159,27 @@ def _side_by_side(*groups: np.ndarray) -> np.ndarray:
     return np.hstack(groups)
 
 
-def _sorted_near(values: np.ndarray, levels: np.ndarray, reach: float = 0) -> np.ndarray:
-    """A copy that is as if sorted along its last axis, up to `reach` places from the quantiles."""
+def _span(n: int, levels: np.ndarray, reach: float = 0) -> tuple[int, int]:
+    """The first and last of n sorted places that lie within `reach` of the quantiles."""
+    low, high = levels.min() * (n - 1) - reach, levels.max() * (n - 1) + reach
+    return max(0, math.floor(low)), min(n - 1, math.ceil(high))
+
+
+def _of_tile(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The quantiles along the last axis. Partitioning is very slow if most values are equal."""
     out, n = np.array(values, order="C"), values.shape[-1]
-    low = max(0, math.floor(levels.min() * (n - 1) - reach))
-    high = min(n - 1, math.ceil(levels.max() * (n - 1) + reach))
-    if n < 1000 or high - low > n / 2:
+    low, high = _span(n, levels)
+    if n < 1000 or high - low > n / 2 or len(set(out[0, 0, :: n // 16].tolist())) < 12:
         out.sort()
-        return out
-    out.partition(low)
-    out[..., low:].partition(high - low)
-    out[..., low : high + 1].sort()
-    return out
+    else:
+        out.partition(low)
+        out[..., low:].partition(high - low)
+        out[..., low : high + 1].sort()
+    return _interpolated(partial(out.take, axis=-1), n, levels)
 
 
-def _interpolated(ordered: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    position = levels * (ordered.shape[-1] - 1)
-    low, high = (ordered[..., f(position).astype(int)] for f in (np.floor, np.ceil))
+def _interpolated(take: Callable[..., np.ndarray], n: int, levels: np.ndarray) -> np.ndarray:
+    """The quantiles of n values, given a function that takes them by their sorted places."""
+    position = levels * (n - 1)
+    low, high = (take(f(position).astype(int)) for f in (np.floor, np.ceil))
     return low + (high - low) * (position % 1)

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..caching import cached_property
+from ..ordered import Ordered
 from .clusters import FEWEST_CLUSTERS, FEWEST_IN_A_SAMPLE, ClusterDesign, hansen_t, jackknife_t
 from .jackknife import jackknife
 from .rules import (
@@ -33,23 +34,6 @@ PRIOR_MISTAKES = 0.75
 """A form's own number of trials counts for as much as a variance that rests on so many mistakes."""
 
 
-@dataclass(frozen=True, eq=False)
-class Repeated:
-    """Sorted `values`, each of which is repeated up to its place in `ends`. It acts as an array."""
-
-    values: np.ndarray
-    ends: np.ndarray
-
-    def __len__(self) -> int:
-        return int(self.ends[-1])
-
-    def __getitem__(self, places: slice) -> np.ndarray:
-        return self.values[self.ends.searchsorted(np.arange(*places.indices(len(self))), "right")]
-
-    def item(self, place: int) -> float:
-        return float(self[place : place + 1][0])
-
-
 class QuantileTerm(NamedTuple):
     """The `q` quantile of one sample, and its weight in a value.
 
@@ -64,7 +48,7 @@ class QuantileTerm(NamedTuple):
 
     weight: float
     q: float
-    ordered: np.ndarray | Repeated
+    ordered: Ordered
     values: np.ndarray | None = None
     runs: np.ndarray | None = None
 
@@ -285,13 +269,13 @@ def _of_quantiles(evidence: Evidence, j: int) -> Rule | None:
 def _order_statistics(term: QuantileTerm, in_series: bool) -> OrderStatistics:
     q, n, ordered = term.q, len(term.ordered), term.ordered
     position = q * (n - 1)
-    below, above = ordered.item(math.floor(position)), ordered.item(math.ceil(position))
+    below, above = ordered.take([math.floor(position), math.ceil(position)]).tolist()
     centre = below + (above - below) * (position % 1)
     law = _law_of_share_below(term, centre, in_series)
     reach = min(6 * math.sqrt(n), 8 * math.sqrt(n * q * (1 - q)) + 30) + 2
     reach += 0 if law is None else n * law.margin(1 - 1e-6)
-    first, last = max(math.ceil(position - reach), 0), math.floor(position + reach)
-    return OrderStatistics(q, n, centre, ordered[first : last + 1].copy(), first + 1, law)
+    near = np.arange(max(math.ceil(position - reach), 0), min(math.floor(position + reach) + 1, n))
+    return OrderStatistics(q, n, centre, ordered.take(near), near.item(0) + 1, law)
 
 
 def _law_of_share_below(term: QuantileTerm, centre: float, in_series: bool) -> Student | None:

@@ -19,7 +19,8 @@ from ..data.table import Draw
 from ..estimators.base import AS_GIVEN, Estimator
 from ..estimators.quantile import QuantileEstimator
 from ..inference.clusters import FEWEST_IN_A_SAMPLE
-from ..inference.defaults import Bounded, Quantiles, QuantileTerm, Repeated
+from ..inference.defaults import Bounded, Quantiles, QuantileTerm
+from ..ordered import Repeated
 
 MOST_COLUMNS = 16
 """A statistic is compared with functions of this many columns at most."""

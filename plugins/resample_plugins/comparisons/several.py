@@ -55,8 +55,8 @@ def anova(formula: str | None = None) -> rs.Moments:
 def _about_median(samples: np.ndarray) -> np.ndarray:
     """Each row less its median, such that the two middle values get exactly opposite deviations."""
     n = samples.shape[1]
-    parted = np.partition(samples, n // 2)
-    low, high = parted[:, : (n + 1) // 2].max(axis=1, keepdims=True), parted[:, n // 2, None]
+    ordered = np.sort(samples)  # `np.partition` is very slow if most values are equal.
+    low, high = ordered[:, (n - 1) // 2, None], ordered[:, n // 2, None]
     deviations = samples - low
     deviations -= (high - low) / 2
     return deviations
