@@ -130,7 +130,7 @@ class Replicates:
         low, high = (self._bca_point(side * z, acceleration) for side in (1, -1))
         if math.isinf(low[0]) or math.isinf(high[0]):
             return None
-        return self._at_deviate(*low), self._at_deviate(*high)
+        return _end(self.ordered, _cdf(low[0]), low[1]), _end(self.ordered, _cdf(high[0]), high[1])
 
     def expanded(self, level: float, acceleration: float, df: float, expansion: float) -> Ends:
         """The outer ends of the percentile and BCa intervals, with `expansion` times t for z.
@@ -145,27 +145,31 @@ class Replicates:
 
         def end(side: int) -> End:
             deviate, extra = self._bca_point(side * z, acceleration) if corrects else (side * z, 0)
-            reach = min(max(side * deviate, z), limit)
-            return self._at_deviate(side * reach, extra if reach == side * deviate else 0.0)
+            if not z <= side * deviate <= limit:
+                deviate, extra = side * min(max(side * deviate, z), limit), 0.0
+            return _end(self.ordered, _cdf(deviate), extra)
 
         return end(-1), end(1)
 
-    def _bca_point(self, z: float, acceleration: float) -> tuple[float, float]:
-        """BCa's deviate in place of `z`, and the variance that its own error adds to the share."""
+    @cached_property
+    def _median_bias(self) -> tuple[float, float]:
+        """The share of the replicates below the estimate, and its normal deviate."""
         (below, tied, _), count = self.sides, len(self.ordered)
         share = min(max(below + tied / 2, 0.5), count - 0.5) / count
-        z0 = _NORMAL.inv_cdf(share)
+        return share, _NORMAL.inv_cdf(share)
+
+    def _bca_point(self, z: float, acceleration: float) -> tuple[float, float]:
+        """BCa's deviate in place of `z`, and the variance that its own error adds to the share."""
+        share, z0 = self._median_bias
         stretch = 1 - acceleration * (z0 + z)
         if stretch <= 0:  # Past this pole the formula wraps round to the other tail.
             return math.copysign(math.inf, acceleration), 0.0
         adjusted = z0 + (z0 + z) / stretch
-        p = _NORMAL.cdf(adjusted)
+        p = _cdf(adjusted)
         # The delta method: `share` comes from the same replicates, and its error moves p.
-        slope = math.exp((z0**2 - adjusted * adjusted) / 2) * (1 + stretch**-2)
-        return adjusted, slope**2 * share * (1 - share) - 2 * slope * (min(p, share) - p * share)
-
-    def _at_deviate(self, z: float, extra_variance: float) -> End:
-        return _end(self.ordered, _NORMAL.cdf(z), extra_variance)
+        slope = math.exp((z0 * z0 - adjusted * adjusted) / 2) * (1 + 1 / (stretch * stretch))
+        covariance = p * (1 - share) if p < share else share * (1 - p)
+        return adjusted, slope * (slope * share * (1 - share) - 2 * covariance)
 
     def studentized(self, level: float, errors: np.ndarray, symmetric: bool = False) -> Ends | None:
         """The bootstrap-t interval. `errors` is the data's standard error, then each replicate's.
@@ -200,6 +204,10 @@ def proportion_interval(hits: int, count: int, level: float) -> tuple[float, flo
     low = betaincinv(hits, count - hits + 1, tail) if hits else 0.0
     high = betaincinv(hits + 1, count - hits, 1 - tail) if hits < count else 1.0
     return float(low), float(high)
+
+
+def _cdf(z: float) -> float:
+    return 0.5 * math.erfc(-z * 0.5**0.5)
 
 
 def _ordered(values: np.ndarray) -> np.ndarray:

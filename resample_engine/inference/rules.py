@@ -295,7 +295,7 @@ class Joined(Rule):
         return End(value.estimate - down, 0.0), End(value.estimate + up, 0.0)
 
 
-def smallest_tail(excludes: Callable[[float], bool], halvings: int = 40) -> float:
+def smallest_tail(excludes: Callable[[float], bool], halvings: int) -> float:
     """The one-sided p-value that an interval implies, given whether it `excludes` at a level."""
     inside, outside = -8.0, 8.0  # The tails are those of these normal deviates.
     for _ in range(halvings):

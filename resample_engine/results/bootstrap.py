@@ -128,7 +128,11 @@ class BootstrapResult(EstimateResult):
         """
         check_choice("alternative", alternative, SIDES)
         nulls = np.broadcast_to(np.asarray(null_value, float), len(self.names)).tolist()
-        return np.array([self._inverted(j, null, alternative) for j, null in enumerate(nulls)])
+        each = enumerate(zip(nulls, self.uses_replicates))
+        # An end that has Monte Carlo error does not repay a search to full precision.
+        return np.array(
+            [self._inverted(j, null, alternative, 24 if rough else 40) for j, (null, rough) in each]
+        )
 
     def inverted_errors(
         self, null_value: Any, pvalues: np.ndarray, alternative: str = "two-sided"
@@ -145,7 +149,7 @@ class BootstrapResult(EstimateResult):
             side, step = ("greater", low.error) if null < value.estimate else ("less", high.error)
             step = step if math.isfinite(step) else 0.0  # The null is beyond every replicate.
             # An error needs few digits, so these searches are short.
-            above, below = (self._inverted(j, null + d, side, halvings=16) for d in (step, -step))
+            above, below = (self._inverted(j, null + d, side, 14) for d in (step, -step))
             count = len(value.ordered)
             errors[j] = tails * np.fmax(
                 abs(above - below) / 2, proportion_error(int(pvalue * count), count)
@@ -157,7 +161,7 @@ class BootstrapResult(EstimateResult):
         """Whether the ends of each value's default interval come from the replicates."""
         return np.array([rule is None or rule.resamples for rule in self._rules])
 
-    def _inverted(self, j: int, null: float, alternative: str, halvings: int = 40) -> float:
+    def _inverted(self, j: int, null: float, alternative: str, halvings: int) -> float:
         if self._usual[j].method == "none" or math.isnan(null):
             return math.nan
         value, rule = self._value(j), self._rules[j]
