@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from ..caching import cached_property
 from ..kernels.tails import ratios_at
 
 PValues = Callable[[np.ndarray], np.ndarray]
@@ -76,61 +74,42 @@ def _bracket(
     return inside, outside
 
 
-@dataclass(frozen=True, eq=False)
-class Ratios:
-    """The replicates of a t statistic, as functions of the null value.
+@np.errstate(all="ignore")
+def ratios_between(
+    nodes: np.ndarray,
+    terms: np.ndarray,
+    nulls: np.ndarray,
+    ratios: np.ndarray,
+    errors: Callable[[], np.ndarray],
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the B × k replicates of a t statistic, as a function of the null values.
 
     Under least squares, the residuals of the fit under the null hypothesis are linear in the null
-    value. So each replicate's numerator is linear in it and its variance is quadratic, and a few
+    value. So each replicate's numerator is linear in it and its variance is quadratic, and three
     runs give the replicates at every null value (Roodman and others, 2019, section 5).
 
-    Attributes
+    Parameters
     ----------
-    nodes
-        2 × k null values, at which the `numerators` and `variances` are known, as 2 × B × k.
-    curvature
-        B × k: the coefficient of the squared null value in each variance.
+    nodes, terms
+        2 × k null values, and at each of the two, the replicates' numerators and denominators.
+    nulls, ratios, errors
+        A third set of null values, the replicates there, and a function for their denominators,
+        which is called only if a numerator is too small to give them.
     """
 
-    nodes: np.ndarray
-    numerators: np.ndarray
-    variances: np.ndarray
-    curvature: np.ndarray | float = 0.0
+    def share(at: np.ndarray) -> np.ndarray:
+        return (at - nodes[0]) / (nodes[1] - nodes[0])
 
-    def through(self, nulls: np.ndarray, variances: np.ndarray) -> Ratios:
-        """Return the ratios whose variances are also these, at a third set of null values."""
-        excess = variances - self._between(self.variances, nulls)
-        # The data's own arrangement has one variance throughout, and must stay tied with the data.
-        level = np.abs(self.variances - variances).max(axis=0) <= 1e-9 * variances
-        curvature = np.where(level, 0, excess / (nulls - self.nodes).prod(axis=0))
-        known = np.where(level, self.variances[0], self.variances)
-        return Ratios(self.nodes, self.numerators, known, curvature)
-
-    @np.errstate(all="ignore")
-    def variances_of(self, nulls: np.ndarray, ratios: np.ndarray) -> np.ndarray | None:
-        """Return the variances behind the `ratios` at `nulls`, unless a numerator is too small."""
-        numerators = self._between(self.numerators, nulls)
-        if (np.abs(numerators) <= 1e-5 * np.abs(self.numerators).max(axis=0)).any():
-            return None
-        return (numerators / ratios) ** 2
-
-    def __call__(self, nulls: np.ndarray) -> np.ndarray:
-        return ratios_at(self._terms, self._share(nulls), (nulls - self.nodes).prod(axis=0)).T
-
-    @cached_property
-    def _terms(self) -> np.ndarray:
-        """For each value in turn: the numerators and their change, the same of the variances, and
-        the curvatures."""
-        lines = [
-            line
-            for ends in (self.numerators, self.variances)
-            for line in (ends[0], ends[1] - ends[0])
-        ]
-        terms = np.array(np.broadcast_arrays(*lines, self.curvature))
-        return np.ascontiguousarray(terms.transpose(2, 0, 1).reshape(-1, terms.shape[1]))
-
-    def _share(self, nulls: np.ndarray) -> np.ndarray:
-        return (nulls - self.nodes[0]) / (self.nodes[1] - self.nodes[0])  # type: ignore[no-any-return]
-
-    def _between(self, ends: np.ndarray, nulls: np.ndarray) -> np.ndarray:
-        return ends[0] + (ends[1] - ends[0]) * self._share(nulls)  # type: ignore[no-any-return]
+    (start, end), variances = terms[:, 0], terms[:, 1] ** 2
+    numerators = start + (end - start) * share(nulls)
+    small = (np.abs(numerators) <= 1e-5 * np.maximum(np.abs(start), np.abs(end))).any()
+    third = (errors() if small else numerators / ratios) ** 2
+    # The data's own arrangement has one variance throughout, and must stay tied with the data.
+    level = np.abs(variances - third).max(axis=0) <= 1e-9 * third
+    rise = np.where(level, 0, variances[1] - variances[0])
+    excess = np.where(level, 0, third - (variances[0] + rise * share(nulls)))
+    curves = np.array(
+        [start, end - start, variances[0], rise, excess / (nulls - nodes).prod(axis=0)]
+    )
+    curves = np.ascontiguousarray(curves.transpose(2, 0, 1).reshape(-1, len(start)))
+    return lambda at: ratios_at(curves, share(at), (at - nodes).prod(axis=0)).T

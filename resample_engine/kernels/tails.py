@@ -87,7 +87,7 @@ def step_down_hits(
 
 @kernel
 def ratios_at(terms: Matrix, share: Vector, bend: Vector) -> np.ndarray:
-    """Each replicate's t at some null values, as k × B, from the 5k × B `terms` of `Ratios`."""
+    """Each replicate's t at some null values, as k × B, from the 5k × B `terms` of their curves."""
     out = np.empty((len(share), terms.shape[1]))
     for j in range(len(share)):
         start, slope, variance = terms[5 * j], terms[5 * j + 1], terms[5 * j + 2]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...inference.acceptance import PValues, Ratios, accepted_range
+from ...inference.acceptance import PValues, accepted_range, ratios_between
 from ...inference.pvalues import count_tails, proportion_error
 from ...results.hypothesis import TestResult
 from ...scheduler import Runner
@@ -142,11 +142,9 @@ class _Inversion:
             return np.hsplit(ratios()(self.call.runner, 0, count), 2)
 
         found = [terms(self._at(profile, node).profile().ratios) for node in nodes]  # type: ignore[union-attr]
-        numerators, errors = np.swapaxes(found, 0, 1)
-        ratios = Ratios(nodes, np.ascontiguousarray(numerators), np.square(errors, order="C"))
-        variances = ratios.variances_of(profile.nulls, own)
-        variances = terms(profile.ratios)[1] ** 2 if variances is None else variances
-        return ratios.through(profile.nulls, variances)
+        return ratios_between(
+            nodes, np.array(found), profile.nulls, own, lambda: terms(profile.ratios)[1]
+        )
 
 
 def _steepness(pvalues: PValues, ends: np.ndarray, scales: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,8 +26,6 @@ FEW_HITS, SMALL_SHARE = 100, 0.01
 
 MOST_SUMS = 64
 """A value that is not of one column is refined only if the statistic has at most this many sums."""
-
-_UNREFINED = [np.nan] * 3
 
 
 def check_refine(refine: object) -> dict[str, bool]:
@@ -59,23 +56,14 @@ def refined(run: TestRun, key: int, source: Source, runner: Runner, test: TestRe
             "or groups."
         )
         return with_notes(test, [note])
-    signs = np.full(len(hits), -1 if test.alternative == "less" else 1)
-    if len(tails.counts) == 2:
-        signs[tails.counts.argmin(axis=0) == 1] = -1
-    distances = test.observed - test.centre
-    absolute = test.alternative == "absolute"
-    signs = np.where(distances < 0, -1, 1) if absolute else signs
+    distances, absolute = test.observed - test.centre, test.alternative == "absolute"
+    below = distances < 0 if absolute else tails.counts.argmin(axis=0) == 1
+    signs = np.where(below | (test.alternative == "less"), -1, 1)
+    spans = np.abs(distances) if absolute else np.zeros(len(hits))
     tasks = [
-        _Task(
-            sums.of_value(j),
-            key ^ j,
-            signs[j],
-            test.tolerance[j],
-            abs(distances[j]) if absolute else 0.0,
-        )
-        for j in small.tolist()
+        (sums.of_value(j), key ^ j, signs[j], test.tolerance[j], spans[j]) for j in small.tolist()
     ]
-    plan = one_by_one(f"refinement of the {test.title}", partial(_refine, tasks))
+    plan = one_by_one(f"refinement of the {test.title}", lambda i: _refine(*tasks[i]))
     found = np.full((3, len(hits)), np.nan)
     found[:, small] = runner.collect(replace(plan, unit="p-values"), 0, len(tasks)).T
     # Replicates that fail are left out of a p-value.
@@ -121,18 +109,18 @@ class _Sums:
 
     @classmethod
     def of(cls, problem: Problem[Any], count: int) -> _Sums | None:
-        if not isinstance(problem.draws, Flip | Relabel) or problem.estimator.reducer is None:
+        estimator, draws = problem.estimator, problem.draws
+        if not isinstance(draws, Flip | Relabel) or estimator.reducer is None:
             return None
-        estimator, draws, summation = problem.estimator, problem.draws, problem.draws.summation
-        assert summation is not None  # Only signs that are enumerated have none.
-        units, layout = summation.units, SumsLayout.of_draws(estimator, summation)
+        assert draws.summation is not None  # Only signs that are enumerated have none.
+        units, layout = draws.summation.units, SumsLayout.of_draws(estimator, draws.summation)
         if layout is None or len(estimator.estimate) != count:
             return None
         features, zeros = unit_features(estimator, layout, units), np.zeros(units.count, np.int64)
         if isinstance(draws, Flip):
             return cls(layout, features, zeros, None, estimator.estimate)
+        assert draws.orders.labels is not None
         strata = zeros if units.strata is None else units.strata
-        assert isinstance(draws, Relabel) and draws.orders.labels is not None
         return cls(layout, features, draws.orders.labels, strata, estimator.estimate)
 
     def of_value(self, j: int) -> _Sums | None:
@@ -175,42 +163,27 @@ class _Sums:
         return Tilting.of(self.features, tilted, self.labels, self.strata)
 
 
-@dataclass(frozen=True, eq=False)
-class _Task:
-    """One p-value to refine.
+def _refine(
+    sums: _Sums | None, key: int, sign: int, tolerance: float, distance: float
+) -> np.ndarray:
+    """Return a p-value, its error, and whether it is a bound, or else NaNs.
 
-    Attributes
-    ----------
-    sign
-        The side on which the data lie.
-    distance
-        How far they are from the null value, if a value as far on the other side counts too.
+    The data lie on the side `sign`. If they have a `distance` from the null value, a value as far
+    on the other side counts too.
     """
-
-    sums: _Sums | None
-    key: int
-    sign: int
-    tolerance: float
-    distance: float
-
-
-def _refine(tasks: list[_Task], i: int) -> np.ndarray:
-    """Return the task's p-value, its error, and whether it is a bound, or else NaNs."""
-    task = tasks[i]
-    if (sums := task.sums) is None:
-        return np.array(_UNREFINED)
+    if sums is None:
+        return np.full(3, np.nan)
     tilting = sums.tilting()
-    observed = task.sign * sums.values(tilting.as_given()[0])[0]
-
-    def sampler(sign: int, key: int) -> TailSampler:
-        return TailSampler(tilting, lambda each: sign * sums.values(each), key)
-
-    own = sampler(task.sign, task.key).tail(observed - task.tolerance)
+    observed = sign * sums.values(tilting.as_given()[0])[0]
+    own = TailSampler(tilting, lambda each: sign * sums.values(each), key).tail(
+        observed - tolerance
+    )
     other: Tail | None = Tail(0.0, 0.0)
-    if own is not None and task.distance and not own.is_bound:
-        opposite = 2 * task.distance - observed if np.isfinite(observed) else observed
-        other = sampler(-task.sign, ~task.key).tail(opposite - task.tolerance, own.probability)
+    if own is not None and distance and not own.is_bound:
+        opposite = 2 * distance - observed if np.isfinite(observed) else observed
+        sampler = TailSampler(tilting, lambda each: -sign * sums.values(each), ~key)
+        other = sampler.tail(opposite - tolerance, own.probability)
     if own is None or other is None:
-        return np.array(_UNREFINED)
+        return np.full(3, np.nan)
     total = own.probability + other.probability
     return np.array([total, np.hypot(own.error, other.error), own.is_bound])

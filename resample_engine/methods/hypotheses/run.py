@@ -31,7 +31,7 @@ class Profile:
     linear
         Whether those replicates are linear in the null value.
     ratios
-        Gives the numerators of those replicates and then their denominators, if they are `Ratios`.
+        Gives those replicates' numerators and then their denominators, as in `ratios_between`.
     local
         Whether the test has power only near the estimate. Far from it, a few rows can make up all
         of a score, so the interval ends at the first null value that is rejected.

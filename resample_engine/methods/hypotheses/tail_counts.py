@@ -181,23 +181,21 @@ class TailCountsRun(TestRun):
         """Return the run with nothing counted yet, and with the means to count."""
         first, match, moments = self.first, self.match, None
         (observed, replicates), alternative = first.compared, first.alternative
-        blocks = partial(_blocks, self.replicator, self.compare, self.width)
+        summed = partial(_summed, self.replicator, self.compare, self.width)
         if standardising:
-            frame = NullMoments.of(observed, replicates)
-            name, sums = f"{first.title}, moments", partial(_moment_sums, frame, blocks)
-            moments = frame.moments(_added(runner, name, sums, 0, standardising), first.exact)
+            frame, name = NullMoments.of(observed, replicates), f"{first.title}, moments"
+            sums = _added(runner, name, partial(summed, frame.sums), 0, standardising)
+            moments = frame.moments(sums, first.exact)
         if match is not None:
             steps = match.step_down(alternative, moments)
             counter = match.sums.counter(match.observed, match.tolerance, alternative, steps)
         else:
             assert moments is not None
             steps = StepDown.of(observed, *moments, alternative, first.tolerance)
-            options: Any = {
-                "alternative": alternative,
-                "tolerance": first.tolerance,
-                "exact": False,
-            }
-            counter = partial(_counts, partial(count_tails, observed, **options), steps, blocks)
+            tails = partial(
+                count_tails, observed, alternative=alternative, tolerance=first.tolerance
+            )
+            counter = partial(summed, partial(_counts, tails, steps))
         return replace(self, reached=0, counts=0.0, steps=steps, counter=counter)
 
     def _built(self) -> TailCountsResult:
@@ -236,37 +234,28 @@ def _blocks(
         yield np.ascontiguousarray(compare(_rows(replicator, low, high)))
 
 
-def _moment_sums(
-    frame: NullMoments, blocks: Callable[[int, int], Iterable[np.ndarray]], start: int, stop: int
+def _summed(
+    replicator: Replicator, compare: Compare, width: int, sums: Compare, start: int, stop: int
 ) -> np.ndarray:
-    return sum(map(frame.sums, blocks(start, stop)))  # type: ignore[return-value]
+    """Return the total of `sums` over the blocks of a range of replicates."""
+    return sum(map(sums, _blocks(replicator, compare, width, start, stop)))  # type: ignore[return-value]
 
 
-def _counts(
-    tails: Callable[[np.ndarray], Tails],
-    steps: StepDown,
-    blocks: Callable[[int, int], Iterable[np.ndarray]],
-    start: int,
-    stop: int,
-) -> np.ndarray:
-    def of_block(values: np.ndarray) -> np.ndarray:
-        found, last = tails(values), np.zeros((2, values.shape[1]))
-        last[0, : len(steps.order)] = steps.hits(values)
-        if (failing := steps.order[found.totals[steps.order] < len(values)]).size:
-            last[1, 0] = np.isnan(values[:, failing]).any(axis=1).sum()
-        return np.vstack([found.counts, found.totals, last])
-
-    return sum(map(of_block, blocks(start, stop)))  # type: ignore[return-value]
+def _counts(tails: Callable[..., Tails], steps: StepDown, values: np.ndarray) -> np.ndarray:
+    """Return the `Counts` of one block of replicates."""
+    found, last = tails(values, exact=False), np.zeros((2, values.shape[1]))
+    last[0, : len(steps.order)] = steps.hits(values)
+    if (failing := steps.order[found.totals[steps.order] < len(values)]).size:
+        last[1, 0] = np.isnan(values[:, failing]).any(axis=1).sum()
+    return np.vstack([found.counts, found.totals, last])
 
 
 def _added(runner: Runner, name: str, counts: Counts, start: int, stop: int) -> np.ndarray:
     """Return the sum of `counts` over the range. Its parts depend on the range alone."""
-    size = 256 << ((stop - start - 1) // (256 * MOST_UNITS)).bit_length()
-    parts = partial(_parts, counts, start, stop, size)
+    lows = range(start, stop, 256 << ((stop - start - 1) // (256 * MOST_UNITS)).bit_length())
+
+    def parts(first: int, end: int) -> np.ndarray:
+        return np.array([counts(low, min(low + lows.step, stop)) for low in lows[first:end]])
+
     plan = Plan(f"{name}, {start} to {stop}", parts, holds_gil=True, unit="parts")
-    return added(runner, plan, -(-(stop - start) // size))[0]
-
-
-def _parts(counts: Counts, start: int, stop: int, size: int, first: int, end: int) -> np.ndarray:
-    lows = range(start + first * size, start + end * size, size)
-    return np.array([counts(low, min(low + size, stop)) for low in lows])
+    return added(runner, plan, len(lows))[0]
