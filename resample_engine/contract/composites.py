@@ -36,6 +36,16 @@ class Composite(Form):
     def needs_all_rows(self) -> bool:
         return any(part.needs_all_rows for part in self.parts)
 
+    @property
+    def has_items(self) -> bool:
+        """Whether the values are those of smaller statistics, as they stand or in contrasts."""
+        raise NotImplementedError
+
+    @property
+    def n_contrasts(self) -> int:
+        """How many contrasts the statistic has within one another."""
+        return max(getattr(part, "n_contrasts", 0) for part in self.parts)
+
     def unusable_fields(self) -> dict[str, str]:
         own = "features", "prepare", "classical_pvalue", "permuted", "exchangeable", "impose_null"
         unusable = dict.fromkeys(own, "that belongs to its parts")
@@ -75,6 +85,10 @@ class Derived(Composite):
     """
 
     keys: Sequence[str] | None = None
+
+    @property
+    def has_items(self) -> bool:
+        return self.finish is None and self.names is None
 
     def _reading(self) -> dict[str, Any]:
         if self.finish is None and len(set(self.keys or ())) != len(self.parts):
@@ -133,6 +147,14 @@ class Subgroups(Composite):
     levels: Sequence[Hashable] | None = None
     compare: Callable[[Any, Any], Any] | None = None
     control: Hashable | None = None
+
+    @property
+    def has_items(self) -> bool:
+        return bool(self.within) and self.names is None
+
+    @property
+    def n_contrasts(self) -> int:
+        return super().n_contrasts + bool(self.within and self.compare)
 
     def _reading(self) -> dict[str, Any]:
         if len(self.parts) != 1 or isinstance(self.within, str):

@@ -88,10 +88,10 @@ def items_of(form: Form, dataset: Dataset, *, by_level: bool = True) -> Iterator
 
 def _split(item: Item, by_level: bool) -> Iterator[Item]:
     form = item.part
-    if isinstance(form, Derived) and form.finish is None and form.names is None:
+    if isinstance(form, Derived) and form.has_items:
         for key, part in zip(form.keys or (), form.parts):
             yield from _split(item.under(key, part), by_level)
-    elif isinstance(form, Subgroups) and form.within and by_level and form.names is None:
+    elif isinstance(form, Subgroups) and form.has_items and by_level:
         yield from _of_levels(replace(item, view=view_within(form, item.view)), form)
     else:
         yield item

@@ -169,12 +169,12 @@ class Hypothesis:
             return cls(stand_in or call, alternative, values, observed, centre, classical, None)
         return cls(stand_in, alternative, values, observed, 0 * centre, classical, estimates)
 
-    def only(self, kept: Sequence[int] | np.ndarray) -> Hypothesis:
+    def only(self, kept: Sequence[int]) -> Hypothesis:
         """Return the test of the values at these positions. A route still gives all of them."""
         places = np.array(kept, int)
         return replace(
             self,
-            values=Values(tuple(self.values.names[j] for j in kept), self.values.scalar),
+            values=Values(tuple(self.values.names[j] for j in kept), False),
             observed=self.observed[places],
             centre=self.centre[places],
             classical=None if self.classical is None else self.classical[places],

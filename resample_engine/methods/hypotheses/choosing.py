@@ -25,13 +25,12 @@ from ...contract.equations import Equations
 from ...contract.forms import Form
 from ...contract.models import Linear, Multivariate
 from ...data.source import Source
-from ...draws.schemes import NewResponse
 from ...engine.jackknife import MOST_DELETIONS
 from ...errors import InputError
 from ...estimators.items import Item
 from ..call import Call
 from .base import Test, stand_in_of
-from .composed import by_items, count_contrasts, has_items, of_transformed
+from .composed import by_items, of_transformed
 from .contrasts import contrast_test
 from .inversion import by_interval
 from .least_squares import MultivariateTest, has_instruments, linear_test
@@ -45,22 +44,57 @@ from .scores import ScoreTest
 class ComposedTest(SampleTest):
     """The tests of a statistic that is made of others. One with no items is tested as a whole."""
 
+    estimator: Any
+
     def permutation(self) -> TestRun:
-        call, options, form = self.call, self.options, self.estimator.form
-        if has_items(form):
-            if count_contrasts(form) > 1:
-                raise InputError(
-                    "A contrast of contrasts has no two levels to move rows between. "
-                    "Use rs.bootstrap_test."
-                )
-            # Pseudo-values are found for each row at hand, which without sums takes a refit each.
-            few = self.estimator.reducer is not None or self.estimator.dataset.n <= MOST_DELETIONS
-            reason = "a test of a composed statistic needs all rows at once"
-            call = call.at_hand(reason) if few else call.in_memory(reason)
-            return by_items(call, options, partial(_setup_of_item, call.source))
-        if run := of_transformed(call, options, _set_up_part):
+        estimator, call = self.estimator, self.call
+        if not estimator.form.has_items:
+            return super().permutation()
+        if estimator.form.n_contrasts > 1:
+            raise InputError(
+                "A contrast of contrasts has no two levels to move rows between. "
+                "Use rs.bootstrap_test."
+            )
+        # Pseudo-values are found for each row at hand, which without sums takes a refit each.
+        few = estimator.reducer is not None or estimator.dataset.n <= MOST_DELETIONS
+        reason = "a test of a composed statistic needs all rows at once"
+        call = call.at_hand(reason) if few else call.in_memory(reason)
+        return by_items(call, self.options, partial(_setup_of_item, call.source))
+
+    def bootstrap(self) -> TestRun:
+        return self.of_parts() if self.estimator.form.has_items else super().bootstrap()
+
+    def of_parts(self) -> TestRun:
+        """Invert the intervals of one bootstrap, so that max-T sees how the values move together.
+
+        Parts that are test statistics, or that must have their null imposed, get their own tests.
+        """
+        estimator, options, form = self.estimator, self.options, self.estimator.form
+        lacking = np.isnan(estimator.null_values()) & ~np.isnan(estimator.estimate)
+        apart = self.needs_wild_test or options.new_responses is not None
+        apart |= any(part.t_of or part.alternative != "two-sided" for part in self.parts)
+        apart |= options.null_value is None and bool(lacking.any())
+        if apart and form.has_items and not form.n_contrasts:
+            return by_items(self.call, options, lambda item: _set_up_part)
+        return by_interval(self.call, options)
+
+    @property
+    def parts(self) -> list[Form]:
+        return [part.example.form for part in self.estimator.parts]
+
+    @property
+    def needs_wild_test(self) -> bool:
+        return not self.options.chosen and any(map(has_instruments, self.parts))
+
+
+class DerivedTest(ComposedTest):
+    """The tests of a dict of statistics, or of a function of them."""
+
+    def permutation(self) -> TestRun:
+        form = self.estimator.form
+        if run := of_transformed(self.call, self.options, _set_up_part):
             return run
-        if isinstance(form, Derived) and options.permute is None and call.source.by is None:
+        if not form.has_items and self.options.permute is None and self.call.source.by is None:
             raise InputError(
                 f"{form.name} has no default permutation test. Use rs.bootstrap_test, "
                 "or name the column to shuffle with permute=."
@@ -68,25 +102,8 @@ class ComposedTest(SampleTest):
         return super().permutation()
 
     def bootstrap(self) -> TestRun:
-        """Invert the intervals of one bootstrap, so that max-T sees how the values move together.
-
-        Parts that are test statistics, or that must have their null imposed, get their own tests.
-        """
-        estimator: Any = self.estimator
-        call, options, form = self.call, self.options, estimator.form
-        if not (has_items(form) or isinstance(form, Derived)):
-            return super().bootstrap()
-        parts = [part.example.form for part in estimator.parts]
-        instrumented = not options.chosen and any(map(has_instruments, parts))
-        if instrumented and (run := of_transformed(call, options, _set_up_part)):
-            return run
-        lacking = np.isnan(estimator.null_values()) & ~np.isnan(estimator.estimate)
-        apart = instrumented or isinstance(options.scheme, NewResponse)
-        apart |= any(part.t_of or part.alternative != "two-sided" for part in parts)
-        apart |= options.null_value is None and bool(lacking.any())
-        if apart and has_items(form) and not count_contrasts(form):
-            return by_items(call, options, lambda item: _set_up_part)
-        return by_interval(call, options)
+        run = self.needs_wild_test and of_transformed(self.call, self.options, _set_up_part)
+        return run or self.of_parts()
 
 
 TESTS: dict[type[Form], Callable[[Call, Options, Call | None], Test]] = {
@@ -95,6 +112,7 @@ TESTS: dict[type[Form], Callable[[Call, Options, Call | None], Test]] = {
     Multivariate: MultivariateTest,
     Equations: ScoreTest,
     Composite: ComposedTest,
+    Derived: DerivedTest,
 }
 """A form has the tests of the nearest of its classes."""
 

@@ -23,6 +23,7 @@ from ...draws.weights import COIN, Weights
 from ...engine.distinct import MOST_EXPANDED, ROWS_PER_VARIATE
 from ...engine.problem import Problem
 from ...engine.replicate import replicate
+from ...estimators.values import Values
 from ...linalg.scores import Score
 from ...results.table import listing
 from ..call import Call
@@ -60,15 +61,11 @@ class CoefficientTest(Test):
     ----------
     places
         The positions of the reported coefficients among the estimator's values.
-    scheme, interval_scheme
-        How a bootstrap test draws, and how the bootstrap draws whose intervals it may invert.
     usual_alternative
         How both sides are counted, unless the caller has said or a column is shuffled.
     """
 
     places: np.ndarray
-    scheme: Scheme
-    interval_scheme: Scheme
     usual_alternative: str
 
     # What a subclass defines.
@@ -82,7 +79,7 @@ class CoefficientTest(Test):
         raise NotImplementedError
 
     def drawn(self) -> TestRun:
-        """Return the test that counts the replicates of `scheme`."""
+        """Return the test that counts the replicates of the scheme."""
         raise NotImplementedError
 
     def scores_of_copies(self) -> list[Score] | None:
@@ -93,6 +90,11 @@ class CoefficientTest(Test):
         """Return the textbook's p-values for null values other than the statistic's own."""
         return None
 
+    @property
+    def interval_scheme(self) -> Scheme:
+        """How the bootstrap draws whose intervals the test may invert."""
+        return self.options.interval_scheme
+
     def cluster_notes(self, counted: np.ndarray) -> list[str]:
         """Return any warnings about the clusters, for the coefficients that are `counted`."""
         return []
@@ -101,17 +103,22 @@ class CoefficientTest(Test):
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(self.estimator.values.names[j] for j in self.places)
-
-    @cached_property
-    def own_nulls(self) -> np.ndarray:
-        return np.nan_to_num(self.estimator.null_values()[self.places])
+        return tuple(self.estimator.values.names[j] for j in self.places.tolist())
 
     @cached_property
     def nulls(self) -> np.ndarray:
         """The null values. A test that shuffles a column has to impose any others on the data."""
         given = None if self.options.shuffles else self.options.null_value
-        return nulls_of(given, self.names, self.own_nulls)
+        return nulls_of(given, self.names, self._own_nulls)
+
+    @cached_property
+    def _own_nulls(self) -> np.ndarray:
+        own = self.estimator.null_values()[self.places]
+        return np.where(np.isnan(own), 0.0, own)
+
+    @cached_property
+    def has_own_nulls(self) -> bool:
+        return self.options.null_value is None or np.array_equal(self.nulls, self._own_nulls)
 
     @cached_property
     def errors(self) -> np.ndarray:
@@ -127,41 +134,44 @@ class CoefficientTest(Test):
     def lone(self) -> np.ndarray:
         """Which coefficients have no test, because their errors would come from one cluster."""
         applies = self.call.source.clusters is not None and not self.options.shuffles
-        return np.broadcast_to(applies and self.rests_on_one(), len(self.places))
+        return np.zeros(len(self.places), bool) | (applies and self.rests_on_one())
 
-    @property
+    @cached_property
     def tested(self) -> np.ndarray:
         """Which coefficients get a p-value."""
-        return ~np.isnan(self.wald) & ~self.lone
+        return ~(np.isnan(self.wald) | self.lone)
 
     @property
     def null(self) -> str:
-        return (
-            f"the coefficient is {nulls_in_words(self.nulls)}, whatever the other coefficients are"
-        )
+        values = nulls_in_words(self.nulls)
+        return f"the coefficient is {values}, whatever the other coefficients are"
 
     def hypothesis(self, statistics: np.ndarray, computed: np.ndarray | None = None) -> Hypothesis:
         """Return the test of these t or z values, of which a route may give the `computed`."""
         asked = None if self.options.alternative == "interval" else self.options.alternative
-        some = Hypothesis.of(self.call, asked).only(self.places)
-        observed = np.where(self.lone, np.nan, statistics)
-        columns = np.arange(len(observed)) if computed is None else computed.cumsum() - 1
-        undefined = np.isnan(observed)
-        note = (
-            f"No p-value is given for {listing([*compress(self.names, self.lone)])}. Each rests on "
-            "a single one of the groups, as a group's own dummy or the only treated group does, so "
-            "its error cannot be estimated."
-        )
-        some = replace(
-            some,
-            alternative=asked if self.options.shuffles else asked or self.usual_alternative,
-            observed=observed,
-            estimates=some.observed,
+        whole, observed = Hypothesis.of(self.call, asked), np.where(self.lone, np.nan, statistics)
+        columns, notes = None, []
+        if (undefined := np.isnan(observed)).any():
+            given = np.ones(len(observed), bool) if computed is None else computed
+            columns = np.where(undefined, -1, given.cumsum() - 1)
+        if lone := [*compress(self.names, self.lone)]:
+            notes.append(
+                f"No p-value is given for {listing(lone)}. Each rests on a single one of the "
+                "groups, as a group's own dummy or the only treated group does, so its error "
+                "cannot be estimated."
+            )
+        some = Hypothesis(
+            self.call,
+            asked if self.options.shuffles else asked or self.usual_alternative,
+            Values(self.names, whole.values.scalar),
+            observed,
             centre=np.zeros(len(observed)),
-            columns=np.where(undefined, -1, columns) if undefined.any() else None,
-            notes=(note,) if self.lone.any() else (),
+            classical=None if whole.classical is None else whole.classical[self.places],
+            estimates=whole.observed[self.places],
+            columns=columns,
+            notes=tuple(notes),
         )
-        if not np.array_equal(self.nulls, self.own_nulls):
+        if not self.has_own_nulls:
             classical = None if some.classical is None else self.classical_pvalues()
             some = replace(some, nulls=self.nulls, words=self.null, classical=classical)
         return some.under(self.options)
@@ -174,7 +184,7 @@ class CoefficientTest(Test):
     def bootstrap(self) -> TestRun:
         """A series, or a coefficient that rests on few clusters, is tested by its interval."""
         run, asked, used = self.drawn(), self.options.alternative, self.tested
-        by_interval = asked == "interval" or (asked is None and self.scheme.keeps_order)
+        by_interval = asked == "interval" or (asked is None and self.options.scheme.keeps_order)
         if not by_interval:
             named = asked or (self.options.chosen and self.options.wild)
             if named or self.call.source.clusters is None:
@@ -200,12 +210,12 @@ class CoefficientTest(Test):
 
         Under each null hypothesis the coefficients just shift, so one bootstrap serves for all.
         """
-        problem = resampling_of(self.scheme, self.call).problem
+        problem = resampling_of(self.options.scheme, self.call).problem
         shifted = partial(_shifted_t, self.estimator.estimate, self.places)
         return self.hypothesis(self.wald).run(
             replicate(problem.with_standard_errors).then(shifted),
             rebuild or problem.resample,
-            str(self.scheme),
+            str(self.options.scheme),
             null=self.null,
             notes=notes,
             profile=partial(self.profile, pivotal=True),
@@ -214,7 +224,7 @@ class CoefficientTest(Test):
     def of_counts(self) -> TestRun | None:
         """With the design fixed, a replicate needs only each row's sums of its copies' noise."""
         source, options = self.call.source, self.options
-        wild = self.scheme == Wild() and options.alternative != "interval"
+        wild = self.options.scheme == Wild() and options.alternative != "interval"
         if not (wild if options.bootstraps else not options.shuffles):
             return None
         if not isinstance(source, Counted) or source.clusters or source.n < FEWEST_COUNTED:
@@ -237,7 +247,7 @@ class CoefficientTest(Test):
         scored = ScoredCounts(source, draws, scores, permutes, self.names, responses)
         problem = Problem.fixed(self.call.title, self.estimator, scored)
         how = "permuting residuals" if permutes else "flipping the signs of residuals"
-        how = str(self.scheme) if options.bootstraps else how
+        how = str(self.options.scheme) if options.bootstraps else how
         return self.hypothesis(observed).run_of(problem, how, null=self.null, profile=self.profile)
 
 

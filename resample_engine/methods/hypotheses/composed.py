@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ...contract.composites import Derived, Subgroups
-from ...contract.forms import Form
 from ...engine.replicate import Replicator, joined_routes
 from ...errors import InputError
 from ...estimators.items import Item, items_of
@@ -22,18 +20,6 @@ from ..call import Call
 from .options import Options, nulls_of
 from .profiles import Setup, invertible
 from .run import TestRun
-
-
-def count_contrasts(form: Form) -> int:
-    """Return how many contrasts the statistic has within one another."""
-    own = isinstance(form, Subgroups) and bool(form.within) and form.compare is not None
-    return own + max(map(count_contrasts, getattr(form, "parts", ())), default=0)
-
-
-def has_items(form: Form) -> bool:
-    """Whether the statistic is a dict, or is taken within levels or compared between them."""
-    is_dict = isinstance(form, Derived) and form.finish is None
-    return (is_dict or (isinstance(form, Subgroups) and bool(form.within))) and form.names is None
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,8 +196,7 @@ def of_transformed(call: Call, options: Options, setup: Setup) -> TestRun | None
     """Test a rising function of each value of one statistic, as an odds ratio is, by that one."""
     estimator: Any = call.estimator
     form = estimator.form
-    is_function = isinstance(form, Derived) and form.finish is not None
-    if not is_function or form.parts[1:] or options.null_value is not None:
+    if form.finish is None or form.parts[1:] or options.null_value is not None:
         return None
     combine = estimator.step.combine
     inner = call.with_data(call.source, form.parts[0])

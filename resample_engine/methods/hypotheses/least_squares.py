@@ -14,7 +14,7 @@ from ...caching import cached_property
 from ...contract.forms import Form
 from ...contract.models import Projected
 from ...draws.responses import BaseFit, Noise, SharedNoise
-from ...draws.schemes import NewResponse, Wild
+from ...draws.schemes import Wild
 from ...draws.units import units_of
 from ...engine.problem import Problem
 from ...engine.replicate import Replicator, replicate
@@ -57,31 +57,27 @@ class LeastSquaresTest(CoefficientTest, Refitting):
 
     Attributes
     ----------
-    terms
-        The positions of the reported coefficients among those of `model`.
+    model, terms
+        The regression, which several responses share, and the positions of its reported terms.
     """
 
     usual_alternative = "absolute"
 
     def __init__(self, call: Call, options: Options, stand_in: Call | None = None) -> None:
         super().__init__(call, options)
-        # A fit of several responses has one model of their design, and its terms for each in turn.
         self.model = getattr(self.estimator, "model", self.estimator)  # type: ignore[arg-type]
-        self.terms, width = self.model.slopes, len(self.model.values.names)
-        self.places = (
-            np.arange(0, len(self.estimator.estimate), width)[:, None] + self.terms
-        ).ravel()
-        # Wild weights ignore strata, which can only make the test more cautious.
-        weak = not options.chosen and has_instruments(self.estimator.form)
-        self.scheme = Wild() if weak else options.scheme
-        self.interval_scheme = options.interval_scheme
+        self.terms = self.places = self.model.slopes
+        if options.bootstraps and not options.chosen and has_instruments(self.estimator.form):
+            # Wild weights ignore strata, which can only make the test more cautious.
+            self.options = options._replace(scheme=Wild())
 
     def permutation(self) -> TestRun:
         return self._shuffling() if self.options.shuffles else self.freedman_lane()
 
     def drawn(self) -> TestRun:
-        if isinstance(scheme := self.scheme, NewResponse):
-            return self.with_new_responses(scheme)
+        if self.options.new_responses:
+            return self.with_new_responses(self.options.new_responses)
+        scheme = self.options.scheme
         responses, notes = (
             self.problem(NO_NOISE).draws,
             self.model.cautions(units_of(self.call.source)),
@@ -99,8 +95,8 @@ class LeastSquaresTest(CoefficientTest, Refitting):
 
     @property
     def null(self) -> str:
-        own = np.array_equal(self.nulls, self.own_nulls)
-        return (own and in_words(self.model.form.null, self.model)) or super().null
+        own = self.has_own_nulls and in_words(self.model.form.null, self.model)
+        return own or super().null
 
     def classical_pvalues(self) -> np.ndarray | None:
         if (pvalue := self.model.form.classical_pvalue) is None or not self.call.source.in_memory:
@@ -243,6 +239,11 @@ class MultivariateTest(LeastSquaresTest):
     """The tests of each coefficient of each response. All their residuals move together."""
 
     estimator: MultivariateEstimator
+
+    def __init__(self, call: Call, options: Options, stand_in: Call | None = None) -> None:
+        super().__init__(call, options)
+        firsts = np.arange(0, len(self.estimator.estimate), len(self.model.estimate))
+        self.places = (firsts[:, None] + self.terms).ravel()
 
     def permutation(self) -> TestRun:
         if self.options.shuffles:

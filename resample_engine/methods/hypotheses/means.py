@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -125,7 +125,7 @@ def wild_test_of_shares(
     return hypothesis.run_of(problem, str(Wild()), null=null, rebuild=rebuild)
 
 
-def _of_totals(finish: Callable[..., Any], sums: np.ndarray, n: np.ndarray) -> Any:
+def _of_totals(finish: Any, sums: np.ndarray, n: np.ndarray) -> Any:
     return finish(sums[..., :-1], sums[..., -1])
 
 

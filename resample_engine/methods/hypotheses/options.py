@@ -10,7 +10,7 @@ import numpy as np
 
 from ...contract.forms import Form
 from ...contract.models import Linear
-from ...draws.schemes import IID, Parametric, Scheme, Subsample, Wild, as_scheme
+from ...draws.schemes import IID, NewResponse, Parametric, Scheme, Subsample, Wild, as_scheme
 from ...errors import InputError, check_choice, unknown
 from ...inference.pvalues import ALTERNATIVES
 from ...results.table import listing
@@ -46,6 +46,11 @@ class Options(NamedTuple):
     @property
     def wild(self) -> Wild | None:
         return self.scheme if isinstance(self.scheme, Wild) else None
+
+    @property
+    def new_responses(self) -> NewResponse | None:
+        """The scheme, if it is the residual or the wild one."""
+        return self.scheme if isinstance(self.scheme, NewResponse) else None
 
     @property
     def interval_scheme(self) -> Scheme:
@@ -143,6 +148,6 @@ def nulls_of(given: Any, names: Sequence[str], own: np.ndarray | float) -> np.nd
 
 def nulls_in_words(nulls: np.ndarray) -> str:
     """Return the null values as the end of a sentence."""
-    if len(distinct := np.unique(nulls[~np.isnan(nulls)])) == 1:
-        return f"{distinct[0]:.10g}"
+    if len(distinct := set(nulls[~np.isnan(nulls)].tolist())) == 1:
+        return f"{distinct.pop():.10g}"
     return f"{listing([f'{null:g}' for null in nulls])}, in order"

@@ -12,7 +12,7 @@ from ...caching import cached_property
 from ...draws.arrangements import Orders
 from ...draws.permutations import equal_clusters, swapped_rows
 from ...draws.responses import BaseFit, NewResponses, Noise
-from ...draws.schemes import NewResponse, Residual, Scheme, Wild
+from ...draws.schemes import NewResponse, Residual, Scheme
 from ...draws.streams import generator
 from ...draws.units import Units
 from ...engine.problem import Problem
@@ -76,9 +76,9 @@ class Refitting(Test):
 
     def with_new_responses(self, scheme: NewResponse) -> TestRun:
         """Draw the residuals of the fit under the null, or give them wild weights, and refit."""
-        if isinstance(scheme, Wild) and self.model.dataset.clusters is not None:
+        if (wild := self.options.wild) and self.model.dataset.clusters is not None:
             # The residuals are not adjusted for leverage (Roodman and others, 2019).
-            noise = wild_weights(scheme, self.call, self.options.most)
+            noise = wild_weights(wild, self.call, self.options.most)
             return self.refitted(noise, self.bases, str(scheme))
         return self.refitted(
             *noise_of(scheme, self.call.key(), self.model, self.bases), str(scheme)
@@ -115,13 +115,13 @@ class FitTest(Refitting):
             return by_interval(self.call, options._replace(scheme=options.interval_scheme))
         if self.about == "normality":
             return self._of_normal_errors()
-        if self.about == "residuals" and not isinstance(scheme, Residual):
+        if self.about == "residuals" and scheme != Residual():
             raise InputError(
                 f"The scheme '{scheme}' keeps the residuals' pattern, which is what "
                 f"{model.form.name} tests. Use scheme='residual', which assumes independent rows."
             )
-        if isinstance(scheme, NewResponse):
-            run = self.with_new_responses(scheme)
+        if options.new_responses:
+            run = self.with_new_responses(options.new_responses)
         else:
             rows = self.drawing_rows(scheme, model.new_responses(self.bases, NO_NOISE), None)
             rebuild, notes = partial(rows.resample, altered=True), model.cautions(rows.draws.units)

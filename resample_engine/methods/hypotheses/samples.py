@@ -20,7 +20,7 @@ from ...engine.influence import standard_error
 from ...engine.replicate import replicate
 from ...estimators.base import Estimator
 from ...inference.pvalues import ALTERNATIVES
-from ..call import Call, require_plain_responses
+from ..call import require_plain_responses
 from ..resampling import resampling_of
 from .base import INSTEAD, Hypothesis, Test, in_words, stand_in_for, stand_in_of
 from .inversion import by_interval, interval_test, inverted
@@ -65,70 +65,71 @@ class SampleTest(Test):
         options, form, stand_in = self.options, self.estimator.given, self.stand_in
         if stand_in is None and form.permuted and form.permuted.studentized:
             form = replace(form, null=None)  # The plain statistic tests only what is rearranged.
-        if options.null_value is not None and stand_in is None and self.location:
-            return rearrange(self.location.hypothesis(options), form, options, self.location)
+        if stand_in is None and self._shift:
+            return rearrange(self._shift.hypothesis(options), form, options, self._shift)
         self.check_own_null()
         return rearrange(Hypothesis.of(self.call, options.alternative, stand_in), form, options)
 
     def bootstrap(self) -> TestRun:
         """Draw from data on which the null hypothesis is imposed, or else invert the interval."""
-        call, options, estimator, form = (
-            self.call,
-            self.options,
-            self.estimator,
-            self.estimator.form,
-        )
-        own, given = estimator.null_values(), options.null_value is not None
-        if given and form.t_of is not None:
-            require_plain_responses(form)
-        nulls: Any
-        if shift := given and self.location:
-            hypothesis, stated, is_own = shift.hypothesis(options), np.zeros(len(own)), True
-            nulls, imposed = hypothesis.nulls, _imposed(hypothesis.call.estimator, stated, own=True)
-        else:
-            nulls = nulls_of(options.null_value, estimator.values.names, own)
-            stated, is_own = np.nan_to_num(nulls), np.array_equal(nulls, own, equal_nan=True)
-            hypothesis = Hypothesis.of(
-                call, options.alternative, self._studentized if is_own else None
-            )
-            hypothesis = hypothesis if is_own else hypothesis.against(stated)
-            imposed = _imposed(estimator, stated, own=is_own)
+        call, options, estimator = self.call, self.options, self.estimator
+        hypothesis, imposed, stated = self._imposing()
         if imposed is None:
-            return by_interval(call, options, nulls)
+            return by_interval(call, options, hypothesis.nulls if self._shift else None)
         hypothesis, values = hypothesis.under(options), _null_values(estimator, imposed, stated)
-        null = in_words(form.imposed, estimator)
-        null = null or f"{form.name} is {nulls_in_words(values)} in the population"
-        stands_in = hypothesis.call is not call and not shift
+        null = in_words(estimator.form.imposed, estimator)
+        null = null or f"{estimator.form.name} is {nulls_in_words(values)} in the population"
+        stands_in = hypothesis.call is not call and not self._shift
         of_means = not stands_in and means_agree(estimator, imposed)
         clustered = not options.chosen and call.source.clusters and not call.source.strata
         if wild := of_means and (Wild() if clustered else options.wild):
             hypothesis, run = wild_test_of_means(self, hypothesis, wild, null)
-        elif is_own and not shift and (apart := self._of_clusters(hypothesis, imposed, null)):
+        elif hypothesis.nulls is None and (apart := self._of_clusters(hypothesis, imposed, null)):
             return replace(apart, profile=partial(Profile, estimator.estimate, stated))
         else:
             hypothesis, run = self._drawn(hypothesis, imposed, null)
         if hypothesis.alternative != "interval":
             return run
+
+        # The run gives the null distribution, and an interval gives the p-value.
+        form, scheme = estimator.form, options.scheme
         of_moments = isinstance(form, Moments) and estimator.n_groups < 3 and not stands_in
         if of_moments and (form.studentized or form.t_of or (of_means and not self.location)):
-            return by_interval_of_means(run, hypothesis, call, options.scheme)
+            return by_interval_of_means(run, hypothesis, call, scheme)
         if form.t_of is not None:
             # The interval of a t is not one of the mean that its null value refers to.
-            run = inverted(run, hypothesis.call if shift else call, options.scheme, values)
+            run = inverted(run, hypothesis.call if self._shift else call, scheme, values)
             return replace(run, bounds=None).without_shortcuts()
-        values = nulls if shift else values
+        nulls: Any = hypothesis.nulls if self._shift else values
         if wild or stands_in:
-            return inverted(run, call, options.scheme, values)
-        return interval_test(hypothesis, call, options.scheme, values, null, run)
+            return inverted(run, call, scheme, nulls)
+        return interval_test(hypothesis, call, scheme, nulls, null, run)
 
     @property
-    def _studentized(self) -> Call | None:
-        """The stand-in of a bootstrap test. Scores such as ranks hold for rearrangements alone."""
-        form, data = self.estimator.form, self.estimator.dataset
-        usable = form.impose_null and data.can_change_groups(form.impose_null)
-        if not (usable and form.permuted) or form.permuted.needs_all_rows:
-            return None
-        return self.call.with_data(self.call.source, stand_in_for(form, form.permuted))
+    def _shift(self) -> Location | None:
+        """The location, if a shift of the first sample is to impose the caller's null value."""
+        return None if self.options.null_value is None else self.location
+
+    def _imposing(self) -> tuple[Hypothesis, Dataset | None, np.ndarray]:
+        """Return the hypothesis, any data that satisfy it, and the values that it gives them."""
+        call, options, estimator = self.call, self.options, self.estimator
+        form, own = estimator.form, estimator.null_values()
+        if options.null_value is not None and form.t_of is not None:
+            require_plain_responses(form)
+        if self._shift:
+            hypothesis, zeros = self._shift.hypothesis(options), np.zeros(len(own))
+            return hypothesis, _imposed(hypothesis.call.estimator, zeros, own=True), zeros
+        nulls = nulls_of(options.null_value, estimator.values.names, own)
+        stated, stand_in = np.nan_to_num(nulls), None
+        if not np.array_equal(nulls, own, equal_nan=True):
+            hypothesis = Hypothesis.of(call, options.alternative).against(stated)
+            return hypothesis, _imposed(estimator, stated, own=False), stated
+        # Scores that were learned from the data, such as ranks, hold for rearrangements alone.
+        usable = form.impose_null and estimator.dataset.can_change_groups(form.impose_null)
+        if usable and form.permuted and not form.permuted.needs_all_rows:
+            stand_in = call.with_data(call.source, stand_in_for(form, form.permuted))
+        hypothesis = Hypothesis.of(call, options.alternative, stand_in)
+        return hypothesis, _imposed(estimator, stated, own=True), stated
 
     def _of_clusters(self, hypothesis: Hypothesis, imposed: Dataset, null: str) -> TestRun | None:
         """Return the default test that clustered groups do not differ, by a statistic such as χ².

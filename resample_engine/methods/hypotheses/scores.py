@@ -11,7 +11,7 @@ import numpy as np
 from ...caching import cached_property
 from ...draws.arrangements import Orders
 from ...draws.responses import Noise
-from ...draws.schemes import IID, Wild
+from ...draws.schemes import IID, Scheme, Wild
 from ...draws.scores import NewScores
 from ...draws.units import Units
 from ...engine.problem import Problem
@@ -39,8 +39,8 @@ class ScoreTest(CoefficientTest):
         if tested is not None and not all(0 <= j < count for j in tested):
             raise InputError(f"{self.estimator.form.name} has {count} values, but tested={tested}.")
         self.places = np.array(tested or range(count))
-        self.scheme = options.scheme if options.chosen else Wild()
-        self.interval_scheme = IID if options.wild else options.interval_scheme
+        if options.bootstraps and not options.chosen:
+            self.options = options._replace(scheme=Wild())
 
     def permutation(self) -> TestRun:
         """Permute the null's residuals, or flip the signs of the scores, or shuffle a column."""
@@ -59,9 +59,14 @@ class ScoreTest(CoefficientTest):
 
     def drawn(self) -> TestRun:
         """By default, give the scores wild weights (Kline and Santos, 2012)."""
-        if not isinstance(self.scheme, Wild):
+        if (wild := self.options.wild) is None:
             return self.studentized()
-        return self._run(wild_weights(self.scheme, self.call, self.options.most), str(self.scheme))
+        return self._run(wild_weights(wild, self.call, self.options.most), str(wild))
+
+    @property
+    def interval_scheme(self) -> Scheme:
+        """Equations have no residuals for a wild bootstrap of their roots."""
+        return IID if self.options.wild else self.options.scheme
 
     def rests_on_one(self) -> np.ndarray | bool:
         design = self.estimator.cluster_design
