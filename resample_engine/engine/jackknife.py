@@ -109,6 +109,9 @@ class LeaveOneOut:
         if self._too_many:
             draws, samples = random_bundles(units, key, BUNDLES)
             return Spread.of(self.without(runner, draws), samples)
+        by_rows = estimator.source.in_memory and units.clusters is None and self.counts is None
+        if by_rows and (exact := estimator.left_out()) is not None:
+            return Spread.of(exact, units.strata)
         if layout is None or self.counts is not None or can_hold(estimator, layout, units):
             return Spread.of(self.values(runner), units.strata, self.counts)
         return self._spread_by_chunks(runner, layout)

@@ -171,6 +171,12 @@ class LinearEstimator(Estimator):
         known = self.of_coefficients and self.dataset.counts is None
         return self.fit.design.directions.T * self.fit.residuals.T if known else None
 
+    def left_out(self) -> np.ndarray | None:
+        if not self.of_coefficients or self.fit.design.is_projected:
+            return None
+        changes, _, suspect = self.fit.without_each_row()
+        return None if suspect.any() else changes @ self.fit.loadings.T + self.estimate
+
     def series(self) -> np.ndarray:
         return self.fit.design.q * self.fit.residuals.T
 

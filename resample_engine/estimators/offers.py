@@ -94,6 +94,10 @@ class Offers:
     def check_solved(self) -> None:
         """Refuse data on which an iterative fit finds no solution, and say why."""
 
+    def left_out(self) -> np.ndarray | None:
+        """The values without each of the rows at hand, n × k, if a formula gives all exactly."""
+        return None
+
     def influence(self) -> np.ndarray | None:
         """Each row's linear effect on each value, n × k, if that is known without refitting.
 

@@ -20,7 +20,7 @@ from ..kernels.least_squares import centred, subtract_from
 from .conditioning import Coordinates, Regression
 from .qr import Factored
 from .sandwich import by_cluster, cluster_factor, inflation, standard_errors
-from .tolerances import FULL_LEVERAGE, ROUNDING, SINGULAR
+from .tolerances import CANCELLATION, FULL_LEVERAGE, ROUNDING, SINGULAR
 
 MAX_NUMBERS = 2**25
 """The most numbers in dummies, or in the clusters' sums, that a shortcut may hold."""
@@ -307,6 +307,18 @@ class FixedFit(EffectsFit):
         if (vanishing := errors < 1e-10 * self.classical_errors).any():
             errors[vanishing & (self.has_copies or design.rests_on_lone)] = np.nan
         return errors
+
+    def without_each_row(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Leave each row out of a single fit, which moves it by the residual / (1 - leverage).
+
+        Return the n × rank changes of the effects, the residual sums of squares, and which rows
+        weigh so much that those have lost their digits.
+        """
+        residuals, room = self.residuals[0], 1 - self.design.leverage
+        held_out = residuals / np.maximum(room, CANCELLATION)
+        rss = self.rss[0] - residuals * held_out
+        suspect = (room < 1e-4) | (rss < CANCELLATION * self.rss[0])
+        return self.design.q * -held_out[:, None], rss, suspect
 
     @cached_property
     def _residuals(self) -> tuple[np.ndarray, np.ndarray]:

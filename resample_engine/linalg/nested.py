@@ -105,17 +105,14 @@ def from_rows(
 
 
 def without_each_row(coordinates: Coordinates, rows: Regression, width: int) -> Solutions:
-    """Leave each row out in turn, which moves the fit by its residual / (1 - leverage)."""
+    """Fit the first `width` columns without each row in turn."""
     y, n = rows.y, len(rows)
     fit = FixedFit(_design(coordinates, replace(rows, x=rows.x[:, :width])), y[None])
-    factored, residuals, room = fit.design.factored, fit.residuals[0], 1 - fit.design.leverage
-    held_out = residuals / np.maximum(room, CANCELLATION)
-    solutions = (fit.effects - fit.design.q * held_out[:, None]) @ factored.inverse.T
-    rss, deviations = fit.rss[0] - residuals * held_out, (y - y.mean()) ** 2
+    factored, (changes, rss, suspect) = fit.design.factored, fit.without_each_row()
+    solutions, deviations = (fit.effects + changes) @ factored.inverse.T, (y - y.mean()) ** 2
     tss = deviations.sum() - deviations * (n / (n - 1))
     # Columns that are collinear in the rows that have weight need not be so in the others.
     null = np.zeros(width) if rows.root is None else _general_vector(factored.null)
-    suspect = (room < 1e-4) | (rss < CANCELLATION * fit.rss[0])
     return Solutions(solutions, null, factored.rank, rss, tss, n - 1, suspect)
 
 

@@ -415,3 +415,19 @@ def test_the_null_of_a_prediction_is_about_the_fitted_value():
     table = pd.DataFrame({"x": [1, 2, 3, 4, 5], "y": [1, 4, 9, 16, 20]})
     test = rs.permutation_test(table, rp.prediction("y ~ x", at=[3]))
     assert test.null == "the fitted value is 0"
+
+
+@pytest.mark.parametrize("kind", ["plain", "weighted", "collinear", "outlier", "lone"])
+def test_the_formula_for_rows_left_out_gives_the_interval_that_refits_do(kind, rng, monkeypatch):
+    data = pd.DataFrame(rng.exponential(size=(60, 4)), columns=["x", "z", "y", "w"])
+    data["z"] = {"collinear": 2 * data.x, "lone": 1.0 * (data.index == 0)}.get(kind, data.z)
+    data.loc[1, "y"] = 1e12 if kind == "outlier" else 1.0
+    data["v"] = rng.normal(size=60)
+    model = rp.ols("y ~ x + z + v", weights="w" if kind == "weighted" else None)
+    options = {"method": "bca", "n_resamples": 199, "seed": 1}
+    fast = rs.bootstrap(data, model, **options).confidence_interval()
+    monkeypatch.setattr(
+        "resample_engine.estimators.linear.LinearEstimator.left_out", lambda _: None
+    )
+    plain = rs.bootstrap(data, model, **options).confidence_interval()
+    np.testing.assert_allclose(fast, plain, rtol=1e-9)
