@@ -12,6 +12,7 @@ import sys
 import uuid
 from collections.abc import Callable, Coroutine, Iterator
 from functools import cache
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -103,10 +104,19 @@ def _linkable_library() -> type:
         modules: tuple[str, ...] = ()
 
         def add_ir_module(self, module: Any) -> None:
+            if module.name == "wrapper":  # It only unpacks Python's arguments.
+                for function in filter(lambda f: not f.is_declaration, module.functions):
+                    function.attributes.update(["noinline", "optnone"])
             # Numba gives its own functions an entry point for C, which nothing can reach.
             if not any(f.name.startswith("cfunc._ZN5numba") for f in module.functions):
                 self.modules += (module.name,)
                 super().add_ir_module(module)
+
+        def _optimize_functions(self, module: Any) -> None:
+            # Numba would also build a pipeline for each function that is merely declared.
+            module.data_layout = self._codegen._data_layout
+            defined = [function for function in module.functions if not function.is_declaration]
+            super()._optimize_functions(SimpleNamespace(functions=defined))
 
         def _optimize_final_module(self) -> None:
             has_entry = len(self.modules) != 1 or not self.modules[0].startswith(f"{self.name}$")
@@ -121,6 +131,35 @@ def _linkable_library() -> type:
             self._final_module = parse_assembly("\n".join([empty, *slots]))
 
     return Library
+
+
+def reinterpreted_array(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Emit the code that views a contiguous vector as the type that `signature` returns."""
+    kind = signature.return_type
+    old = context.make_array(signature.args[0])(context, builder, arguments[0])
+    new, step = (
+        context.make_array(kind)(context, builder),
+        old.itemsize.type(kind.dtype.bitwidth // 8),
+    )
+    data = builder.bitcast(old.data, new.data.type)
+    length = builder.udiv(builder.mul(old.nitems, old.itemsize), step)
+    layout = {"shape": [length], "strides": [step], "itemsize": step}
+    context.populate_array(new, data=data, meminfo=old.meminfo, **layout)
+    context.nrt.incref(builder, kind, value := new._getvalue())
+    return value
+
+
+def ignore_literals(dispatcher: Any) -> None:
+    """Make a Numba function compile once for all integers, and not once for each literal one."""
+    from numba import types
+
+    def for_plain_types(arguments: Any, keywords: Any) -> Any:
+        plain = [
+            types.unliteral(a) if isinstance(a, types.IntegerLiteral) else a for a in arguments
+        ]
+        return type(dispatcher).get_call_template(dispatcher, tuple(plain), keywords)
+
+    dispatcher.get_call_template = for_plain_types
 
 
 def is_inherited(client: Any) -> bool:

@@ -15,9 +15,14 @@ import numba
 import numpy as np
 from numba.core import event
 
-from .compat import compiling_only_kernels, guard_numba_cache, load_without_compiler
+from .compat import (
+    compiling_only_kernels,
+    guard_numba_cache,
+    ignore_literals,
+    load_without_compiler,
+)
 from .errors import InputError
-from .installed import OUR_PACKAGES
+from .installed import is_ours
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,11 +44,12 @@ _LOCK = threading.Lock()
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def helper(function: Function) -> Function:
+def helper(function: Function, **options: Any) -> Function:
     """A piece of a kernel, callable from compiled code."""
-    return cast(
-        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-    )
+    piece = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS, **options)(function)
+    if is_ours(function.__module__):
+        ignore_literals(piece)
+    return cast(Function, piece)
 
 
 def summing(function: Function) -> Function:
@@ -52,8 +58,7 @@ def summing(function: Function) -> Function:
     It must be inlined. Otherwise the process that compiles a kernel calls the helper's own code,
     and one that loads the kernel from the cache calls a copy that may add in another order.
     """
-    options = {**_OPTIONS, "fastmath": {"reassoc", "nsz", "contract"}, "no_cpython_wrapper": True}
-    return cast(Function, numba.njit(forceinline=True, **options)(function))
+    return helper(function, fastmath={"reassoc", "nsz", "contract"})
 
 
 def kernel(function: Function) -> Function:
@@ -96,7 +101,7 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
         guard_numba_cache(compiled, stamp)
-        if function.__module__.partition(".")[0] in OUR_PACKAGES:
+        if is_ours(function.__module__):
             load_without_compiler(compiled)
         announcer = _Announcer("compiling for this machine, once only.")
     except RuntimeError:  # No cache folder is writable.

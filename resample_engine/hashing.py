@@ -26,7 +26,7 @@ from typing import Any
 import numpy as np
 
 from .caching import cached_property
-from .installed import OUR_PACKAGES, engine_version, is_installed
+from .installed import engine_version, is_installed, is_ours
 
 _ROWS_BYTES = 1 << 24
 _PLAIN = (type(None), bool, float, complex, str, range, type(...))
@@ -73,11 +73,7 @@ def _is_users_code(value: object) -> bool:
     if not is_installed(module):
         return True
     standard = module.partition(".")[0] in sys.stdlib_module_names
-    return not standard and not _is_ours(module) and _library_name(module, "")[2] == "None"
-
-
-def _is_ours(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in OUR_PACKAGES
+    return not standard and not is_ours(module) and _library_name(module, "")[2] == "None"
 
 
 class _Walk:
@@ -137,7 +133,7 @@ def _contents(value: Any) -> Iterable[Any]:
         return _class_contents(value)
     if isinstance(value, _RANDOM):
         return ()
-    if dataclasses.is_dataclass(value) and _is_ours(type(value).__module__):
+    if dataclasses.is_dataclass(value) and is_ours(type(value).__module__):
         return [getattr(value, f.name, None) for f in dataclasses.fields(value) if f.init]
     if isinstance(value, property):
         return value.fget, value.fset
@@ -177,7 +173,7 @@ def _column_contents(column: Any, pandas: Any) -> Iterator[Any]:
 
 def _library_name(module: str | None, name: str) -> tuple[Any, ...]:
     package = sys.modules.get((module or "").partition(".")[0])
-    version = vars(package).get("__version__") if package and not _is_ours(module) else None
+    version = vars(package).get("__version__") if package and not is_ours(module) else None
     return module, name, str(version)
 
 
@@ -188,7 +184,7 @@ def _code_contents(code: types.CodeType) -> tuple[Any, ...]:
 
 
 def _function_contents(function: types.FunctionType) -> Iterator[Any]:
-    if not _is_ours(function.__globals__.get("__name__")):
+    if not is_ours(function.__globals__.get("__name__")):
         yield function.__code__, function.__defaults__, function.__kwdefaults__
     else:
         yield function.__defaults__, function.__kwdefaults__

@@ -32,16 +32,20 @@ def location(module: ModuleType) -> str:
     return attributes.get("__file__") or next(iter(attributes.get("__path__") or ()), "")
 
 
+def is_ours(module_name: str | None) -> bool:
+    """Whether a module belongs to the engine or to its built-in plugins."""
+    return (module_name or "").partition(".")[0] in OUR_PACKAGES
+
+
 def is_installed(module_name: str | None) -> bool:
     """Whether a module is a library's, as opposed to the user's own script, notebook or file."""
     if module_name is None or module_name == "__main__":
         return False
-    package = module_name.partition(".")[0]
-    if package in OUR_PACKAGES:
+    if is_ours(module_name):
         return True
     module = sys.modules.get(module_name)
     if not isinstance(module, ModuleType):
-        return package in sys.stdlib_module_names
+        return module_name.partition(".")[0] in sys.stdlib_module_names
     path = location(module)
     return not path or path.startswith(_library_folders()) or "site-packages" in path
 

@@ -123,3 +123,18 @@ def test_a_scorer_shows_its_function_methods_and_sign():
     function, methods, negated = compat.scorer_parts(get_scorer("roc_auc"))
     assert function is roc_auc_score and "decision_function" in methods and not negated
     assert compat.scorer_parts(twice) == (None, (), False)
+
+
+def test_a_vector_is_viewed_as_numpy_views_it():
+    from resample_engine.kernels.memory import viewed
+
+    words = np.arange(6, dtype=np.uint64) * 0x0123456789ABCDEF
+    halves, quarters = numba.njit(lambda w: (viewed(w[1:], np.uint32), viewed(w, np.uint16)))(words)
+    np.testing.assert_array_equal(halves, words[1:].view(np.uint32), strict=True)
+    np.testing.assert_array_equal(quarters, words.view(np.uint16), strict=True)
+
+
+def test_a_function_is_compiled_once_for_all_literal_integers():
+    compat.ignore_literals(piece := numba.njit(twice))
+    assert numba.njit(lambda x: piece(1) + piece(2) + piece(x))(3) == 12
+    assert piece.signatures == [(numba.int64,)]

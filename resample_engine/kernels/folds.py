@@ -4,7 +4,7 @@ import numpy as np
 
 from ..compiling import Integers, Matrix, Output, Vector, helper, kernel, summing
 from .least_squares import long_dot
-from .weights import aligned
+from .memory import aligned
 
 _BATCH = 256
 

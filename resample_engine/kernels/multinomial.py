@@ -13,6 +13,7 @@ import math
 import numpy as np
 
 from ..compiling import helper
+from .memory import viewed
 from .random import Stream, exponential, fill_words, mix, short_index, word
 
 MEAN = 0.94
@@ -46,7 +47,7 @@ def fill_multinomial(stream: Stream, total: int, words: np.ndarray, out: np.ndar
             count = np.uint16(count + out[i])
         missing = total - int(np.int64(count))
     fill_words((mix(stream[0]), stream[1]), words, (missing + 1) // 2)
-    rows = words.view(np.uint32)
+    rows = viewed(words, np.uint32)
     for i in range(missing):
         rows[i] = short_index(rows[i], size)
     for i in range(missing):
@@ -56,7 +57,7 @@ def fill_multinomial(stream: Stream, total: int, words: np.ndarray, out: np.ndar
 @helper
 def listed(counts: np.ndarray, words: np.ndarray) -> np.ndarray:
     """Each row's number as often as its count, in the memory of `words`."""
-    rows, filled = words.view(np.uint32), np.uint64(0)
+    rows, filled = viewed(words, np.uint32), np.uint64(0)
     for i in range(len(counts)):
         for copy in range(4):  # Spare copies are overwritten, which is quicker than a branch.
             rows[filled + np.uint64(copy)] = i
@@ -71,13 +72,13 @@ def listed(counts: np.ndarray, words: np.ndarray) -> np.ndarray:
 def _fill_poisson(stream: Stream, words: np.ndarray, out: np.ndarray) -> None:
     size = len(out)
     fill_words(stream, words, (size + 7) // 8)
-    chances = words.view(np.uint8)
+    chances = viewed(words, np.uint8)
     for i in range(size):
         byte = chances[i]
         low = np.uint8(np.uint8(byte >= _STEPS[0]) + np.uint8(byte >= _STEPS[1]))
         out[i] = np.uint8(low + np.uint8(byte >= _STEPS[2]) + np.uint8(byte >= _STEPS[3]))
     # The rows that are drawn again lie at geometric distances from each other.
-    gaps, counts = words[:_AT_ONCE], words[_AT_ONCE:].view(np.uint32)
+    gaps, counts = words[:_AT_ONCE], viewed(words[_AT_ONCE:], np.uint32)
     row, first = -1, size
     while row < size:
         for i in range(_AT_ONCE):

@@ -7,7 +7,7 @@ those rows where a matrix product needs five multiplications.
 import numpy as np
 
 from ..compiling import Matrix, Output, helper, kernel
-from .weights import aligned
+from .memory import aligned
 
 _BITS = 5
 _TABLES = 4

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..compiling import IntegerMatrix, Integers, Matrix, helper, kernel, summing
+from .memory import aligned, viewed
 from .random import open_stream
 from .weights import (
     BLOCK,
@@ -24,7 +25,6 @@ from .weights import (
     SHORT,
     SIZE,
     SLOT,
-    aligned,
     choose,
     draw_indices,
     draw_together,
@@ -104,7 +104,7 @@ def gather_sums(
     """Multinomial sums of a few features, one at a time: slots × features × replicates."""
     width, count = features.shape[1], totals.shape[1]
     out = np.zeros((slots, width, count + LANES))
-    words, columns, counts = scratch(), _columns(width), aligned(BLOCK // 8).view(np.uint8)
+    words, columns, counts = scratch(), _columns(width), viewed(aligned(BLOCK // 8), np.uint8)
     together = words.reshape(-1, LANES)
     end = 0
     while (j := end) < len(blocks):

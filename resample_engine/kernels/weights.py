@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..compiling import IntegerMatrix, Integers, Matrix, helper, kernel, summing
+from .memory import aligned, viewed
 from .multinomial import fill_multinomial, listed, suits
 from .random import (
     Stream,
@@ -133,7 +134,7 @@ def choose(law: int, stream: Stream, total: int, size: int, words: np.ndarray) -
     A subset starts as coins with about the right odds. Setting or clearing random rows then brings
     it to its size, and by symmetry every subset is equally likely.
     """
-    flags = words.view(np.uint8)
+    flags = viewed(words, np.uint8)
     fill_words(stream, words, (size + 7) // 8)
     odds = np.uint8(128 if law == COIN else min(255, 256 * total // size))
     count = np.int32(0)
@@ -182,7 +183,7 @@ def draw_indices(stream: Stream, draws: int, size: int, omit: int, words: np.nda
             words[i] = _index_pair(word(stream, i), size - 1, omitted)
         else:
             words[i] = _index_pair(word(stream, i), size, _NO_ROW)
-    return words.view(np.uint32)
+    return viewed(words, np.uint32)
 
 
 @helper
@@ -234,7 +235,7 @@ def _fill_poisson(
     stream: Stream, total: float, block: Block, words: Words, out: np.ndarray
 ) -> None:
     fill_words(stream, words, (len(out) + 1) // 2)
-    halves = words.view(np.uint32)
+    halves = viewed(words, np.uint32)
     for i in range(len(out)):
         count = np.int32(0)
         for k in range(12):
@@ -290,17 +291,9 @@ def copy(values: np.ndarray, out: np.ndarray) -> None:
 
 
 @helper
-def aligned(size: int) -> np.ndarray:
-    """Memory that starts on a cache line, so that no SIMD load straddles two."""
-    memory = np.empty(size + 8)
-    skip = (64 - np.int64(memory.ctypes.data) % 64) // 8
-    return memory[skip : skip + size]
-
-
-@helper
 def scratch() -> np.ndarray:
     """Room for two blocks' worth of draws, which is 64 sd too many."""
-    return aligned(BLOCK).view(np.uint64)
+    return viewed(aligned(BLOCK), np.uint64)
 
 
 def row_weights(
