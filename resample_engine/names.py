@@ -40,5 +40,10 @@ def find_columns(wanted: Iterable[Hashable], available: Iterable[Any]) -> list[A
     return [find_column(name, alike.get(_loose(name), labels)) for name in wanted]
 
 
+def distinct_columns(wanted: Iterable[Hashable], available: Iterable[Any]) -> list[Any]:
+    """Return `find_columns` without repeats, as two spellings may mean one column."""
+    return list(dict.fromkeys(find_columns(wanted, available)))
+
+
 def _loose(label: Hashable) -> str:
     return " ".join(str(label).split()).casefold()

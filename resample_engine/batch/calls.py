@@ -136,9 +136,9 @@ def _labels(job: Job, data: Any) -> tuple[dict[str, pd.Series], Any]:
 
 def _combinations(columns: list[pd.Series]) -> tuple[np.ndarray, list[tuple[Hashable, ...]]]:
     """Return each row's place among the sorted combinations that occur, or -1, and those."""
-    codes = np.zeros(len(columns[0]), np.int64)
-    found: list[tuple[Hashable, ...]] = [()]
-    for column in columns:
+    codes, levels = pd.factorize(columns[0], sort=True)
+    found: list[tuple[Hashable, ...]] = [(label,) for label in levels.tolist()]
+    for column in columns[1:]:
         own, levels = pd.factorize(column, sort=True)
         known, labels = (codes >= 0) & (own >= 0), levels.tolist()
         codes[known], pairs = pd.factorize((codes * len(labels) + own)[known], sort=True)

@@ -19,9 +19,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
-from ..atomic import write_whole
+from ..atomic import locked, write_whole
 from ..caching import cached_property
 from ..contract.registry import REGISTRY
 from ..errors import InputError
@@ -56,23 +55,9 @@ class Folder:
             raise InputError(
                 f"{str(out)!r} has results that no batch wrote. Choose another folder."
             )
-        lock = FileLock(path / ".lock", timeout=0)
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"Another batch is writing to {str(out)!r}. Wait for it to finish, or choose "
-                "another folder."
-            ) from None
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to the folder {str(out)!r}: {error.strerror}."
-            ) from None
-        try:
+        busy = f"Another batch is writing to {str(out)!r}. Wait for it, or choose another folder."
+        with locked(path / ".lock", busy, f"Cannot write to the folder {str(out)!r}"):
             yield cls(path)
-        finally:
-            lock.release()
 
     def last_seed(self) -> int | None:
         """The seed of the batch that was last run here."""

@@ -121,31 +121,34 @@ class Job:
         return Request(**given).for_data(self.args[0])
 
     @functools.cached_property
+    def _requests(self) -> list[Request]:
+        """What each of the statistics asks of the data. A plain function names no column."""
+        forms = [form for form in self.statistics if isinstance(form, Form)] or [Form()]
+        return [
+            replace(self.design, columns=f.columns or (), categorical=f.categorical, by=f.by)
+            for f in forms
+        ]
+
+    @property
+    def _splitting_columns(self) -> list[Hashable]:
+        """The columns that give the folds of a cross-validation, and the levels of `by`."""
+        cv = self.options.get("cv")
+        return [*([cv] if isinstance(cv, str) and cv != "loo" else []), *self.by_columns]
+
+    @functools.cached_property
     def columns_of_labels(self) -> list[Hashable]:
         """The columns that the job uses only to tell rows apart."""
-        cv = self.options.get("cv")
-        forms = [form for form in self.statistics if isinstance(form, Form)]
-        labels: list[Any] = [cv] if isinstance(cv, str) and cv != "loo" else []
-        labels += self.by_columns
-        measured: set[Hashable] = set()
-        for form in forms or [Form()]:
-            request = replace(
-                self.design, columns=form.columns, categorical=form.categorical, by=form.by
-            )
+        labels, measured = self._splitting_columns, set[Hashable]()
+        for request in self._requests:
             labels += request.columns_of_labels
-            measured |= set(form.columns or ()).difference(request.columns_of_labels)
+            measured |= set(request.columns or ()).difference(request.columns_of_labels)
         return [column for column in dict.fromkeys(labels) if column not in measured]
 
     @functools.cached_property
     def named_columns(self) -> list[Hashable]:
         """The columns that the job mentions."""
-        cv = self.options.get("cv")
-        named: list[Hashable] = [cv] if isinstance(cv, str) and cv != "loo" else []
-        for form in self.statistics:
-            columns, by = (form.columns or (), form.by) if isinstance(form, Form) else ((), None)
-            request = replace(self.design, columns=columns, by=by)
-            named += [column for column in request.named_columns or () if column != DOT]
-        return list(dict.fromkeys([*named, *self.by_columns]))
+        named = [c for request in self._requests for c in request.named_columns or () if c != DOT]
+        return list(dict.fromkeys([*named, *self._splitting_columns]))
 
     @property
     def columns(self) -> list[Hashable] | None:

@@ -181,8 +181,7 @@ def _statistic(entries: dict[str, Any], compare: bool, place: str, faults: _Faul
         raise InputError("models lists what cross_validate compares, in place of one plugin.")
     if isinstance(models, dict):
         return {label: model(given, False) for label, given in models.items()}
-    made = [model(given, True) for given in models]
-    return [one for some in made for one in (some if isinstance(some, list) else [some])]
+    return objects.models(model(given, True) for given in models)
 
 
 class _Accepted(Exception):

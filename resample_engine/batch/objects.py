@@ -57,6 +57,11 @@ def statistics(given: Any) -> Any:
     return statistic(WrittenCall(given) if isinstance(given, str) else given)
 
 
+def models(calls: Iterable[Any]) -> list[Any]:
+    """Return in one list all the models that several calls of `statistic` gave."""
+    return [one for some in calls for one in (some if isinstance(some, list) else [some])]
+
+
 def option(name: str, value: Any) -> Any:
     """The value of one of a call's options. For some, text may spell an object."""
     if name not in OPTION_OBJECTS or not isinstance(value, str):

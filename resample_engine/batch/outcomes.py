@@ -161,9 +161,12 @@ def _tidy(results: Mapping[Key, Result]) -> pd.DataFrame:
         for column, label in zip(key.by, key.labels):
             levels[by := "by_" * (column in taken) + column] = None
             own[by] = [label] * count
-        for name, values in (own | {"seed": [result.seed] * count}).items():
-            cells[name] += [None] * (filled - len(cells[name]))
-            cells[name] += list(values) if np.iterable(values) else [values] * count
+        own["seed"] = [result.seed] * count
+        for name, values in own.items():
+            if len(filling := cells[name]) < filled:
+                filling += [None] * (filled - len(filling))
+            values = values.tolist() if isinstance(values, np.ndarray) else values
+            filling.extend(values if np.iterable(values) else [values] * count)
         filled += count
     order = dict.fromkeys(["job", *levels, "name", *(c for c in cells if c != "seed"), "seed"])
     padded = {name: cells[name] + [None] * (filled - len(cells[name])) for name in order}

@@ -15,7 +15,8 @@ from ..errors import InputError
 from ..hashing import fingerprint
 from ..io.files import load
 from ..io.streams import as_pandas
-from ..names import find_columns
+from ..memory import WORKING_COPIES, free_memory
+from ..names import distinct_columns
 from .job import Job
 
 Columns = list[Hashable] | None
@@ -45,7 +46,7 @@ class Files:
                 self._converted[id(data)] = data, as_pandas(data)
             return self._converted[id(data)][1]
         if is_stored(data) and sheet is None:
-            _spelt(job.named_columns, Partitioned.of(data).columns)
+            distinct_columns(job.named_columns, Partitioned.of(data).columns)
             return data
         key = Path(data), sheet
         labels, table = job.columns_of_labels, None
@@ -56,7 +57,7 @@ class Files:
             table = self._load(*key, job.columns or None, labels)
         if isinstance(table, InputError):
             raise InputError(str(table))
-        _spelt(job.named_columns, table.columns)
+        distinct_columns(job.named_columns, table.columns)
         return table if job.columns is None else table[job.columns]
 
     def _load(self, path: Path, sheet: Any, columns: Any, labels: Any) -> pd.DataFrame | InputError:
@@ -71,9 +72,7 @@ class Files:
 
 def in_memory(data: Any, columns: Columns) -> Any:
     """The `columns` of data on disk, if they fit."""
-    import psutil
-
-    room, frames = psutil.virtual_memory().available / 5, []
+    room, frames = free_memory() / WORKING_COPIES, []
     for frame in _partitions(data, columns):
         frames.append(frame)
         if (room := room - frame.memory_usage().sum()) < 0:
@@ -92,15 +91,11 @@ def identity(data: Any, columns: Columns) -> Any:
     if is_stored(data):
         return [fingerprint(identity(frame, None)) for frame in _partitions(data, columns)]
     if isinstance(data, pd.DataFrame) and columns is not None:
-        data = data[_spelt(columns, data.columns)]
+        data = data[distinct_columns(columns, data.columns)]
     return data.reset_index(drop=True) if isinstance(data, pd.DataFrame | pd.Series) else data
 
 
 def _partitions(data: Any, columns: Columns) -> Iterator[pd.DataFrame]:
     source = Partitioned.of(data)
-    chosen = source.columns if columns is None else _spelt(columns, source.columns)
+    chosen = source.columns if columns is None else distinct_columns(columns, source.columns)
     return (frame for partition in source.partitions(chosen) for frame in partition.frames())
-
-
-def _spelt(columns: list[Hashable], available: Iterable[Hashable]) -> list[Hashable]:
-    return list(dict.fromkeys(find_columns(columns, available)))

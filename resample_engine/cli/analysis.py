@@ -35,8 +35,7 @@ def analyse(
     report, options = _sort(flags)
     args = [_statistic(plugin, words, compare=call == "cross_validate")]
     if versus:
-        found = [args[0], *map(_rival, versus)]
-        args = [[one for some in found for one in (some if isinstance(some, list) else [some])]]
+        args = [objects.models([*args, *map(_rival, versus)])]
     if call == "monte_carlo_test":
         if simulate is None:
             raise InputError("Name the function that simulates the null: --simulate mine.py:name.")

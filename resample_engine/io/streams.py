@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..frames import from_arrow, plain_type
-from ..names import find_columns
+from ..names import distinct_columns
 
 
 def as_pandas(data: Any, columns: Sequence[Hashable] | None = None) -> Any:
@@ -22,7 +22,7 @@ def as_pandas(data: Any, columns: Sequence[Hashable] | None = None) -> Any:
         return data
     if hasattr(kind, "collect_schema") and hasattr(kind, "collect"):  # a polars LazyFrame
         if columns:
-            data = data.select(_spelt(columns, data.collect_schema().names()))
+            data = data.select(distinct_columns(columns, data.collect_schema().names()))
         return _read_stream(data.collect(), None)
     in_memory = hasattr(kind, "to_pandas")
     if not hasattr(kind, "__arrow_c_stream__"):
@@ -33,14 +33,10 @@ def as_pandas(data: Any, columns: Sequence[Hashable] | None = None) -> Any:
     return _read_stream(data, None if in_memory else columns)
 
 
-def _spelt(columns: Sequence[Hashable], available: list[str]) -> list[str]:
-    return list(dict.fromkeys(find_columns(columns, available)))
-
-
 def _read_stream(data: Any, columns: Sequence[Hashable] | None) -> pd.DataFrame:
     with pa.RecordBatchReader.from_stream(data) as reader:
         if columns:
-            names = _spelt(columns, reader.schema.names)
+            names = distinct_columns(columns, reader.schema.names)
             schema = reader.schema.empty_table().select(names).schema
             table = pa.Table.from_batches((batch.select(names) for batch in reader), schema)
         else:

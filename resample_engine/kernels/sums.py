@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..compiling import IntegerMatrix, Integers, Matrix, helper, kernel, summing
+from .least_squares import long_dot
 from .memory import aligned, viewed
 from .random import open_stream
 from .weights import (
@@ -71,14 +72,6 @@ def _gather(column: np.ndarray, pairs: np.ndarray, draws: int) -> float:
     return (a + b) + (c + d)
 
 
-@summing
-def _weighted(counts: np.ndarray, column: np.ndarray, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += np.float64(counts[i]) * column[i]
-    return total
-
-
 @helper
 def _gather_together(column: np.ndarray, pairs: np.ndarray, draws: int, out: np.ndarray) -> None:
     """Adds to `out` the draws of each of the replicates that `draw_together` served."""
@@ -133,7 +126,7 @@ def gather_sums(
             for k in range(j, end):
                 low, high, slot = blocks[k, LOW], blocks[k, HIGH], blocks[k, SLOT]
                 for c in range(width):
-                    out[slot, c, b] += _weighted(counts[low:], columns[c, low:], high - low)
+                    out[slot, c, b] += long_dot(counts[low:], columns[c, low:], high - low)
     return out
 
 

@@ -9,14 +9,13 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 
-from ..atomic import write_whole
+from ..atomic import locked, write_whole
 from ..errors import InputError
 from ..installed import engine_version
 from .chunks import ChunkWriter, Record, clipped, disk_errors, read_records
@@ -87,18 +86,15 @@ class Checkpoint:
         self._inherited: list[Path] = []
         self._unused: set[Path] = set()
         self._reused: set[Path] = set()
-        self._lock = FileLock(folder / "checkpoint.lock", thread_local=False)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            raise _refusal(folder, "is in use by another run. Wait for that one") from None
-        except OSError as error:
-            problem = f"is not a writable folder ({error.strerror}). Mend it"
-            raise _refusal(folder, problem) from error
 
-    def close(self) -> None:
-        self._lock.release()
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, folder: Path) -> Iterator[Checkpoint]:
+        """Lock the folder for the length of a block."""
+        named = f"checkpoint={str(folder)!r}"
+        busy = f"{named} is in use by another run. Wait for that one, or name another folder."
+        with locked(folder / "checkpoint.lock", busy, f"{named} is not a writable folder"):
+            yield cls(folder)
 
     def claim(self, parts: dict[str, str], seed: int, *, seed_given: bool) -> int:
         """Make sure that the folder is this job's, and return the job's seed."""

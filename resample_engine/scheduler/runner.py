@@ -72,7 +72,7 @@ class Runner:
         self._connection: Any = None
         self._checkpoint: Checkpoint | None = None
         self._limits: list[tuple[OneThread, int | None]] = []
-        self._streams: list[Generator[Any]] = []
+        self._held = contextlib.ExitStack()  # The outermost block closes these as it ends.
         self._horizon: int | None = None
         self._ahead: dict[str, tuple[Generator[Any], list[np.ndarray]]] = {}
 
@@ -86,11 +86,13 @@ class Runner:
     def __exit__(self, *exception: object) -> None:
         limit, outer = self._limits.pop()
         call_workers.set(outer)
-        try:
-            if not self._limits and (self._streams or self._checkpoint or self._connection):
-                self._release()
-        finally:
-            limit.__exit__()
+        with contextlib.ExitStack() as stack:
+            stack.push(limit)
+            if not self._limits:
+                if self._connection is not None:
+                    stack.callback(self._connection.close)
+                self._connection = self._checkpoint = None
+                self._held.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A result keeps its runner, and may be pickled; a client or a lock cannot go with it.
@@ -125,14 +127,10 @@ class Runner:
         from .checkpoint import Checkpoint
 
         parts = fingerprint(job())
-        with contextlib.ExitStack() as undo:
-            checkpoint = self._checkpoint or Checkpoint(Path(self._folder).expanduser().absolute())
-            self._checkpoint = None
-            undo.callback(checkpoint.close)
-            number = checkpoint.claim(parts, number, seed_given=seed is not None)
-            undo.pop_all()
-        self._checkpoint = checkpoint
-        return number
+        if self._checkpoint is None:
+            folder = Path(self._folder).expanduser().absolute()
+            self._checkpoint = self._held.enter_context(Checkpoint.open(folder))
+        return self._checkpoint.claim(parts, number, seed_given=seed is not None)
 
     def check_estimate(self, compute: Callable[[], np.ndarray]) -> None:
         """With a checkpoint, store the estimate, or check it against the one that is stored."""
@@ -234,7 +232,7 @@ class Runner:
 
     def _track(self, stream: Generator[Any]) -> Generator[Any]:
         # After Ctrl-C the traceback keeps a generator alive, so leaving the block must close it.
-        self._streams.append(stream)
+        self._held.callback(stream.close)
         return stream
 
     def _progress_of(self, plan: Plan, units: int) -> Progress:
@@ -242,28 +240,24 @@ class Runner:
 
     def _chunks(self, plan: Plan, start: int, stop: int) -> Generator[np.ndarray]:
         with contextlib.ExitStack() as stack:
-            records, write = self._open_stage(plan, start, stop, stack)
-            progress = stack.enter_context(
-                contextlib.closing(self._progress_of(plan, stop - start))
-            )
-            for record in records:
-                yield from self._compute(plan, start, record.start, progress, write(start))
-                progress.skip(record.stop - record.start)
-                start = record.stop
-                yield record.values()
-            yield from self._compute(plan, start, stop, progress, write(start))
-
-    def _open_stage(
-        self, plan: Plan, start: int, stop: int, stack: contextlib.ExitStack
-    ) -> tuple[list[Record], Callable[[int], Callable[[Any], None] | None]]:
-        """Return the stored records, and what gives a writer of the values from some unit on."""
-        if self._checkpoint is None:
-            return [], lambda first: None
-        compute = functools.partial(_compute_range, plan.compute)
-        recompute = functools.partial(self.map, plan.name, compute, unit="checks")
-        records, writer = self._checkpoint.open_stage(plan, start, stop, recompute)
-        stack.callback(writer.close)
-        return records, writer.from_unit
+            records: list[Record] = []
+            writer = None
+            if self._checkpoint is not None:
+                compute = functools.partial(_compute_range, plan.compute)
+                recompute = functools.partial(self.map, plan.name, compute, unit="checks")
+                records, writer = self._checkpoint.open_stage(plan, start, stop, recompute)
+                stack.callback(writer.close)
+            progress = self._progress_of(plan, stop - start)
+            stack.callback(progress.close)
+            for record in [*records, None]:  # Each gap before a record, and the last, is computed.
+                write = writer.from_unit(start) if writer else None
+                yield from self._compute(
+                    plan, start, record.start if record else stop, progress, write
+                )
+                if record is not None:
+                    progress.skip(record.stop - record.start)
+                    start = record.stop
+                    yield record.values()
 
     def _compute(
         self,
@@ -310,13 +304,6 @@ class Runner:
                     raise
                 self._client = None
         return self._connection
-
-    def _release(self) -> None:
-        with contextlib.ExitStack() as stack:
-            for held in (self._connection, self._checkpoint, *self._streams):
-                if held is not None:
-                    stack.callback(held.close)
-            self._connection, self._checkpoint, self._streams = None, None, []
 
 
 def _compute_range(compute: Callable[[int, int], np.ndarray], units: tuple[int, int]) -> np.ndarray:
