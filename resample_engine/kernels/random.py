@@ -55,7 +55,7 @@ def below(stream: Stream, i: int, size: int) -> np.uint64:
 
 
 @helper
-def short_index(bits: np.uint32, size: int) -> np.uint64:
+def short_index(bits: np.uint32, size: int | np.uint32) -> np.uint64:
     """An index below `size` from half a word. For a block's rows the bias is under 1e-6."""
     return (np.uint64(bits) * np.uint64(size)) >> np.uint64(32)
 

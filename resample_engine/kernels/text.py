@@ -172,6 +172,6 @@ def cut_column(
         else:
             for i in range(0, end - first, BLOCK // 2):
                 _copy_half_block(source + first + i, target + filled + i)
-            filled += end - first
+            filled += int(end - first)
         offsets[row + 1] = filled
     return has_quotes
