@@ -393,3 +393,14 @@ def test_a_studentized_interval_of_counted_rows_allows_for_their_weights(strata)
     expanded = rs.bootstrap(table.iloc[table.index.repeat(table.n)], rp.mean("y"), **options)
     ends = [np.array(each.confidence_interval()) for each in (counted, expanded)]
     assert np.abs(ends[0] - ends[1]).max() < 0.15 * expanded.standard_error
+
+
+@pytest.mark.parametrize("test", [rs.permutation_test, rs.bootstrap_test])
+def test_chosen_terms_of_a_counted_table_have_the_test_of_the_whole_model(test):
+    rows = pd.DataFrame({"x": [0, 1] * 4, "z": [0, 0, 1, 1] * 2, "y": [0.0] * 4 + [1.0] * 4})
+    table = rows.assign(n=10**8 + 7000 * np.array([1, 0, 2, 0, 0, 3, 0, 1]))
+    options = {"counts": "n", "seed": 1, "n_resamples": 199}
+    chosen = test(table, rp.ols("y ~ x + z", terms=["x"]), **options)
+    whole = test(table, rp.ols("y ~ x + z"), **options)
+    assert chosen.statistic["x"] == pytest.approx(whole.statistic["x"])
+    assert chosen.pvalue["x"] == pytest.approx(chosen.classical_pvalue["x"], abs=0.05)

@@ -224,7 +224,7 @@ class CoefficientTest(Test):
     def of_counts(self) -> TestRun | None:
         """With the design fixed, a replicate needs only each row's sums of its copies' noise."""
         source, options = self.call.source, self.options
-        wild = self.options.scheme == Wild() and options.alternative != "interval"
+        wild = options.scheme == Wild() and options.alternative != "interval"
         if not (wild if options.bootstraps else not options.shuffles):
             return None
         if not isinstance(source, Counted) or source.clusters or source.n < FEWEST_COUNTED:
@@ -247,7 +247,7 @@ class CoefficientTest(Test):
         scored = ScoredCounts(source, draws, scores, permutes, self.names, responses)
         problem = Problem.fixed(self.call.title, self.estimator, scored)
         how = "permuting residuals" if permutes else "flipping the signs of residuals"
-        how = str(self.options.scheme) if options.bootstraps else how
+        how = str(options.scheme) if options.bootstraps else how
         return self.hypothesis(observed).run_of(problem, how, null=self.null, profile=self.profile)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -77,11 +77,8 @@ class LeastSquaresTest(CoefficientTest, Refitting):
     def drawn(self) -> TestRun:
         if self.options.new_responses:
             return self.with_new_responses(self.options.new_responses)
-        scheme = self.options.scheme
-        responses, notes = (
-            self.problem(NO_NOISE).draws,
-            self.model.cautions(units_of(self.call.source)),
-        )
+        scheme, notes = self.options.scheme, self.model.cautions(units_of(self.call.source))
+        responses = self._problem(NO_NOISE, self.bases, _t_values).draws
         if self._score_statistics is not None:
             notes.append(
                 f"With the scheme '{scheme}', this test holds its size only if the instruments "
@@ -127,14 +124,13 @@ class LeastSquaresTest(CoefficientTest, Refitting):
     def bases(self) -> list[BaseFit]:
         return [*map(self.model.under_null, self.places[self.computed], self.nulls[self.computed])]
 
-    def problem(self, noise: Noise, bases: list[BaseFit] | None = None) -> Problem[Any]:
-        """Return the t values, with `noise` on the residuals of `bases` or of the null's fits."""
-        tested = self.model.giving(
-            Values((*compress(self.names, self.computed),), False), _t_values
-        )
-        return Problem.fixed(
-            self.call.title, tested, tested.new_responses(bases or self.bases, noise)
-        )
+    def _problem(
+        self, noise: Noise, bases: list[BaseFit], function: Any, names: Sequence[str] = ()
+    ) -> Problem[Any]:
+        """Return `function` of each refit. By default it gives a value for each computed term."""
+        values = Values((*(names or compress(self.names, self.computed)),), False)
+        tested = self.model.giving(values, function)
+        return Problem.fixed(self.call.title, tested, tested.new_responses(bases, noise))
 
     def refitted(self, noise: Noise, bases: list[BaseFit], how: str, *notes: str) -> TestRun:
         statistics = self.wald.copy()
@@ -144,15 +140,13 @@ class LeastSquaresTest(CoefficientTest, Refitting):
 
         def ratios() -> Replicator:
             """Give the numerators of the t values and then their denominators."""
-            names, columns = Values((*map(str, range(2 * len(bases))),), False), hypothesis.columns
-            tested = self.model.giving(names, _t_terms)
-            problem = Problem.fixed(self.call.title, tested, tested.new_responses(bases, noise))
-            return replicate(problem).then(
-                lambda rows: np.hstack([picked(columns, rows[:, j::2]) for j in (0, 1)])
+            terms = self._problem(noise, bases, _t_terms, [*map(str, range(2 * len(bases)))])
+            return replicate(terms).then(
+                lambda rows: np.hstack([picked(hypothesis.columns, rows[:, j::2]) for j in (0, 1)])
             )
 
         profile = partial(self.profile, ratios=ratios if self._score_statistics is None else None)
-        problem = self.problem(noise, bases)
+        problem = self._problem(noise, bases, _t_values)
         return hypothesis.run_of(problem, how, null=self.null, notes=notes, profile=profile)
 
     @cached_property
@@ -197,8 +191,10 @@ class LeastSquaresTest(CoefficientTest, Refitting):
         return np.resize(self.model.fit.design.rests_on_lone[self.terms], len(self.places))
 
     def rests_on_few(self, places: np.ndarray) -> np.ndarray | bool:
-        """The wild test cannot reject with five clusters. It rejects up to 30% of true null
-        hypotheses if one side of a comparison has under five, and a larger spread than the other.
+        """Return whether each of these coefficients has too few clusters for a bootstrap of its t.
+
+        The wild test cannot reject with five clusters. It rejects up to 30% of true null hypotheses
+        if one side of a comparison has under five, and a larger spread than the other.
         """
         model, clusters = self.model, self.model.dataset.clusters
         if clusters is None or clusters.count < FEWEST_SIGNS:
