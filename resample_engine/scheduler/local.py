@@ -13,6 +13,7 @@ import functools
 import math
 import os
 import queue
+import sys
 import threading
 import time
 from collections import deque
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 INLINE_SECONDS = 0.002  # Less work than this is not worth a thread.
 GRAPH_SECONDS = 0.005  # On one thread, less work than this is not worth a graph.
+IMPORT_SECONDS = 0.05  # Importing Dask takes about this long.
 SHORTEST, FIRST, LONGEST = 0.001, 0.02, 0.1  # These are seconds per task.
 FEW_TILES = 8  # With fewer tiles per worker, timing one of them alone would idle the others.
 GRAPH_TASKS, GRAPH_BYTES = 1024, 64 << 20  # A graph holds its values until it ends.
@@ -41,6 +43,7 @@ HOPELESS, GOOD = 0.6, 0.85  # Threads need these shares of a perfect speed-up: a
 COLD_START, WARM_START = 0.5, 0.03  # Processes must save this many seconds to be worth using.
 GRACE_SECONDS = 0.5  # A cancelled run waits this long for its tasks to notice.
 
+_seconds_without_dask = 0.0
 call_workers: contextvars.ContextVar[int | None] = contextvars.ContextVar("workers", default=1)
 """The `workers` option of the call that is running."""
 
@@ -151,7 +154,8 @@ class LocalRun:
                 threads = 1
             elif alone.tasks < 2 or alone.seconds < TRIAL_SECONDS * 0.8:
                 return 0  # Threads will be judged against the speed of one alone.
-        return threads if seconds_left > (INLINE_SECONDS if threads > 1 else GRAPH_SECONDS) else 0
+        is_long = seconds_left > (INLINE_SECONDS if threads > 1 else GRAPH_SECONDS)
+        return threads if is_long and _repays_importing_dask(seconds_left) else 0
 
     def _run_inline(self) -> None:
         timed = self._plan.seconds is not None or self._alone.seconds > INLINE_SECONDS / 4
@@ -244,6 +248,16 @@ class LocalRun:
 
             if saved > COLD_START or processes.n_warm() >= workers:
                 self._processes = processes.WorkerProcesses(self._plan, workers, self._example)
+
+
+def _repays_importing_dask(seconds: float) -> bool:
+    """Whether this work and all that went without Dask before it take longer than its import.
+
+    Until Dask has been imported, no callback of the user's can be waiting for tasks.
+    """
+    global _seconds_without_dask
+    _seconds_without_dask += seconds
+    return "dask" in sys.modules or _seconds_without_dask > IMPORT_SECONDS
 
 
 def _size_of(value: Any) -> int:

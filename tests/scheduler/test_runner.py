@@ -1,5 +1,6 @@
 import os
 import pickle
+import re
 import subprocess
 import sys
 import threading
@@ -189,3 +190,15 @@ def test_a_runner_can_be_pickled_with_its_result(roots, tmp_path):
         copy = pickle.loads(pickle.dumps(runner))
     with copy.again() as later:
         assert later.collect(roots(), 4, 5) == 2
+
+
+def test_dask_is_imported_once_the_work_so_far_would_have_repaid_it():
+    code = """
+import sys, numpy
+from resample_engine.scheduler import Plan, Runner
+for _ in range(10):
+    with Runner(workers=2) as runner:
+        runner.collect(Plan("p", lambda a, b: numpy.arange(a, b), seconds=1e-4), 0, 100)
+    print(int("dask" in sys.modules), end="")
+"""
+    assert re.fullmatch("0+1+", subprocess.check_output([sys.executable, "-c", code], text=True))
