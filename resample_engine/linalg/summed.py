@@ -58,7 +58,7 @@ class Whitening:
         coordinates = design.coordinates
         factored = design.factored
         rank = design.factored.rank
-        upper = np.linalg.qr(factored.r, "r") if rank else factored.r
+        upper: Any = np.linalg.qr(factored.r, "r") if rank else factored.r
         if not rank or (upper.diagonal() ** 2 < SINGULAR * squares(upper.T)).any():
             return None
         exact = int(factored.kept[: coordinates.indicators].sum())
