@@ -18,6 +18,7 @@ from ..data.layouts import Frame
 from ..data.sampling import telling_rows
 from ..data.source import Source
 from ..data.table import Draw, Table
+from ..kernels.sums import labelled_sums
 from ..tiles import spans
 from .base import Estimator
 from .lower import lower
@@ -150,7 +151,11 @@ def _read(reducer: Reducer, model: Model, table: Table) -> np.ndarray:
 def _feature_sums(
     reducer: Reducer, matrix: np.ndarray, rows: np.ndarray, bounds: np.ndarray
 ) -> np.ndarray:
-    total = np.zeros((len(bounds) - 1, reducer.width))
+    count = len(bounds) - 1
+    if len(rows) * reducer.width < 1024 * count:  # The runs are too short to take one at a time.
+        features = np.ascontiguousarray(reducer.features(matrix.take(rows, axis=0)))
+        return labelled_sums(features, np.arange(count).repeat(np.diff(bounds)), count)
+    total = np.zeros((count, reducer.width))
     for own, (start, stop) in zip(total, pairwise(bounds.tolist())):
         for low, high in spans(start, stop, max(256, 2**18 // reducer.width)):
             stack = matrix.take(rows[low:high], axis=0)[None]

@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import positions_by_code
 from ..contract.metrics import METRICS
 from ..contract.models import Model
 from ..data.table import Table
@@ -18,6 +17,7 @@ from ..kernels.folds import fold_errors, fold_predictions
 from ..linalg.nested import Solutions
 from ..linalg.tolerances import ESTIMABLE
 from .learner import Learner, Trained
+from .losses import Folds
 from .response import Response
 
 
@@ -77,7 +77,7 @@ class Statistics(Fits):
     def predictions(self, table: Table, labels: np.ndarray, response: Response) -> list[np.ndarray]:
         learner = table.once(self.model, partial(Learner.of, self.model))
         found = response.blank(len(labels))
-        for values, test in zip(self.values, positions_by_code(labels, len(self.values) + 1)):
+        for values, test in zip(self.values, Folds(labels, len(self.values)).members):
             [found[test]] = learner.predict(Trained(self.model, values.copy()), test, [response])
         return [found]
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import positions_by_code
 from ..caching import cached_property
 from ..contract.forms import Moments, Sums
 from ..contract.models import Linear, Model
@@ -21,7 +20,7 @@ from ..estimators.training import FoldEstimator, Refit, StatisticFits
 from ..scheduler import Runner
 from .fits import Coefficients, Fits, Predictions, Statistics
 from .learner import Learner, Trained, is_least_squares, learns, prepared
-from .losses import weights_at
+from .losses import Folds, weights_at
 from .response import Response
 from .scoring import training_scores
 from .study import Study
@@ -166,7 +165,7 @@ class HeldOut(FoldEstimator):
         """Return M predictions of all rows, from the folds × M `padded` ones of a repeat."""
         folds = numbers.reshape(*numbers.shape[:2], -1, *response.shape)
         found = np.full((folds.shape[1], self.source.n, *response.shape), np.nan)
-        for own, test in zip(folds, positions_by_code(self.splits.labels(repeat), len(folds) + 1)):
+        for own, test in zip(folds, Folds(self.splits.labels(repeat), len(folds)).members):
             found[:, test] = own[:, : len(test)]
         return list(found)
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ..arrays import positions_by_code
 from ..caching import cached_property
 from ..contract.metrics import Metric
 from ..data.columns import Role
 from ..data.table import Table
-from ..kernels.folds import average_losses, fold_sizes, fold_sums
+from ..kernels.folds import average_losses, fold_sizes, fold_sums, sorted_by_label
 from ..linalg.packed import unpack
 
 STEP = 1e-5
@@ -54,6 +54,11 @@ class Folds:
             return self.sums(np.ones(len(self.labels)))
         return fold_sizes(self.labels, self.count + 1)[:-1]
 
+    @property
+    def members(self) -> list[np.ndarray]:
+        rows, bounds = sorted_by_label(self.labels, self.count + 1)
+        return [rows[start:stop] for start, stop in pairwise(bounds[:-1].tolist())]
+
 
 def weights_at(weights: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarray | None:
     return None if weights is None else weights[rows]
@@ -73,7 +78,7 @@ def by_fold(
     if metric.from_sums:
         return _of_features(metric, observed, predicted, folds)
     sums, values = np.zeros((folds.count + 1, 2)), np.full(len(observed), np.nan)
-    parts: list[Any] = [*positions_by_code(folds.labels, folds.count + 1)[:-1], slice(None)]
+    parts: list[Any] = [*folds.members, slice(None)]
     for fold, rows in enumerate(parts if metric.pooled else parts[:-1]):
         y, p, weights = observed[rows], predicted[rows], weights_at(folds.weights, rows)
         if metric.influence is None:
