@@ -559,3 +559,24 @@ def test_a_wide_ridge_that_is_refitted_predicts_as_scikit_learn_does(rng):
         models = [rp.ridge(formula, 2), rp.estimator(Ridge(2), formula)]
         scores = rs.cross_validate(data, models, cv=cv, seed=1).score
         assert scores.iloc[0] == pytest.approx(scores.iloc[1])
+
+
+@pytest.mark.parametrize("cv", [3, 500])
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_statistic_of_moments_is_summed_over_long_and_short_folds(rng, cv, weights):
+    data = pd.DataFrame({"x": rng.normal(size=2000), "w": rng.uniform(1, 3, 2000)})
+    data["y"] = data.x + rng.normal(size=2000)
+
+    def line(s):
+        slope = s.comoments[:, 0, 1] / s.comoments[:, 0, 0]
+        return np.column_stack([s.mean[:, 1] - slope * s.mean[:, 0], slope])
+
+    summed = rs.Model(
+        columns=["x", "y"],
+        target="y",
+        statistic=rs.Moments(cross=True, finish=line),
+        predict=lambda fit, test: fit[0] + fit[1] * test["x"],
+    )
+    result = rs.cross_validate(data, [summed, rp.ols("y ~ x")], cv=cv, weights=weights, seed=1)
+    assert result.route == "sums"
+    np.testing.assert_allclose(*result.predictions.to_numpy().T, atol=1e-10)
