@@ -28,24 +28,6 @@ def guard_numba_cache(dispatcher: Any, stamp: bytes) -> None:
     cache._cache_file = _GuardedCacheFile(cache._cache_file, stamp)
 
 
-def load_without_compiler(dispatcher: Any) -> None:
-    """Make a Numba function load cached machine code without first importing the whole compiler.
-
-    That import takes a sixth of a small command. The code must not need an extension of Numba, and
-    its helpers must not make Python objects, since their modules are not stored with it.
-    """
-    from numba.core.runtime import rtsys
-
-    cache = dispatcher._cache
-
-    def load(signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        return cache._load_overload(signature, context)
-
-    reduce, cache.load_overload = cache._impl.reduce, load
-    cache._impl.reduce = lambda result: (*reduce(result)[:-1], ())
-
-
 class _GuardedCacheFile:
     """Numba's cache file, with a digest of the stamp and the machine code beside each entry.
 
@@ -74,6 +56,47 @@ class _GuardedCacheFile:
 
     def _digest(self, code: bytes) -> bytes:
         return hashlib.sha256(self._stamp + code).digest()
+
+
+def reinterpreted_array(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Emit the code that views a contiguous vector as the type that `signature` returns."""
+    kind = signature.return_type
+    old = context.make_array(signature.args[0])(context, builder, arguments[0])
+    new, step = (
+        context.make_array(kind)(context, builder),
+        old.itemsize.type(kind.dtype.bitwidth // 8),
+    )
+    data = builder.bitcast(old.data, new.data.type)
+    length = builder.udiv(builder.mul(old.nitems, old.itemsize), step)
+    layout = {"shape": [length], "strides": [step], "itemsize": step}
+    context.populate_array(new, data=data, meminfo=old.meminfo, **layout)
+    context.nrt.incref(builder, kind, value := new._getvalue())
+    return value
+
+
+def is_known_numba() -> bool:
+    """Whether the three shortcuts below, which reach far into Numba, were tested on its version."""
+    import numba
+
+    return bool(numba.version_info.short <= (0, 68))
+
+
+def load_without_compiler(dispatcher: Any) -> None:
+    """Make a Numba function load cached machine code without first importing the whole compiler.
+
+    That import takes a sixth of a small command. The code must not need an extension of Numba, and
+    its helpers must not make Python objects, since their modules are not stored with it.
+    """
+    from numba.core.runtime import rtsys
+
+    cache = dispatcher._cache
+
+    def load(signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return cache._load_overload(signature, context)
+
+    reduce, cache.load_overload = cache._impl.reduce, load
+    cache._impl.reduce = lambda result: (*reduce(result)[:-1], ())
 
 
 @contextlib.contextmanager
@@ -116,7 +139,8 @@ def _linkable_library() -> type:
             # Numba would also build a pipeline for each function that is merely declared.
             module.data_layout = self._codegen._data_layout
             defined = [function for function in module.functions if not function.is_declaration]
-            super()._optimize_functions(SimpleNamespace(functions=defined))
+            kept = {name: getattr(module, name) for name in ("triple", "_as_parameter_")}
+            super()._optimize_functions(SimpleNamespace(functions=defined, **kept))
 
         def _optimize_final_module(self) -> None:
             has_entry = len(self.modules) != 1 or not self.modules[0].startswith(f"{self.name}$")
@@ -131,22 +155,6 @@ def _linkable_library() -> type:
             self._final_module = parse_assembly("\n".join([empty, *slots]))
 
     return Library
-
-
-def reinterpreted_array(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Emit the code that views a contiguous vector as the type that `signature` returns."""
-    kind = signature.return_type
-    old = context.make_array(signature.args[0])(context, builder, arguments[0])
-    new, step = (
-        context.make_array(kind)(context, builder),
-        old.itemsize.type(kind.dtype.bitwidth // 8),
-    )
-    data = builder.bitcast(old.data, new.data.type)
-    length = builder.udiv(builder.mul(old.nitems, old.itemsize), step)
-    layout = {"shape": [length], "strides": [step], "itemsize": step}
-    context.populate_array(new, data=data, meminfo=old.meminfo, **layout)
-    context.nrt.incref(builder, kind, value := new._getvalue())
-    return value
 
 
 def ignore_literals(dispatcher: Any) -> None:

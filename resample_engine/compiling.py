@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import inspect
@@ -19,6 +20,7 @@ from .compat import (
     compiling_only_kernels,
     guard_numba_cache,
     ignore_literals,
+    is_known_numba,
     load_without_compiler,
 )
 from .errors import InputError
@@ -47,7 +49,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 def helper(function: Function, **options: Any) -> Function:
     """A piece of a kernel, callable from compiled code."""
     piece = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS, **options)(function)
-    if is_ours(function.__module__):
+    if is_ours(function.__module__) and is_known_numba():
         ignore_literals(piece)
     return cast(Function, piece)
 
@@ -101,7 +103,7 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
         guard_numba_cache(compiled, stamp)
-        if is_ours(function.__module__):
+        if is_ours(function.__module__) and is_known_numba():
             load_without_compiler(compiled)
         announcer = _Announcer("compiling for this machine, once only.")
     except RuntimeError:  # No cache folder is writable.
@@ -110,7 +112,8 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
             "compiling for this run, as no cache folder is writable. "
             "Set NUMBA_CACHE_DIR to one that is, to compile once only."
         )
-    with event.install_listener("numba:compile", announcer), compiling_only_kernels(compiled):
+    shortcut = compiling_only_kernels(compiled) if is_known_numba() else contextlib.nullcontext()
+    with event.install_listener("numba:compile", announcer), shortcut:
         compiled.compile(signature)
     compiled.disable_compile()
     return compiled
