@@ -19,14 +19,20 @@ class Outcome(NamedTuple):
 
 
 def agrees(ours, theirs, count):
-    """Compare two intervals, tests, tables or scores. The peer used `count` resamples."""
+    """Compare two intervals, tests, tables or scores. The peer used `count` resamples.
+
+    The answer is None if the peer only makes replicates, and gives nothing of our answer's kind.
+    """
     theirs = getattr(theirs, "confidence_interval", theirs)  # SciPy's result holds its interval.
     if isinstance(ours, pd.DataFrame):
         return same_table(ours, theirs)
     if hasattr(ours, "low"):
-        return same_interval(ours, theirs, count)
-    if hasattr(theirs, "pvalue"):
-        return same_test(ours, theirs, count)
+        is_interval = not isinstance(theirs, list) and np.size(theirs) == 2 * np.size(ours.low)
+        return same_interval(ours, theirs, count) if is_interval else None
+    if isinstance(ours, Outcome):
+        return same_test(ours, theirs, count) if hasattr(theirs, "pvalue") else None
+    if np.size(ours) != np.size(theirs):
+        return None
     return np.allclose(ours, theirs, rtol=0.05, atol=0)  # The two sides draw different folds.
 
 

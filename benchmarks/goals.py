@@ -21,9 +21,9 @@ import resample_plugins as rp
 
 from . import equations, experiments, peers, regressions, sorted_rows, traced
 from .calls import ONE, interval, outcome, regression
-from .timing import Peer, attempt, duration, figure, print_header, print_row, timed
+from .timing import Peer, attempt, duration, figure, in_turns, print_header, print_row
 
-BUDGET = 0.6
+BUDGET, ROUNDS = 0.4, 3
 ESTIMATORS = {
     "neighbours": KNeighborsRegressor(),
     "tree": DecisionTreeRegressor(random_state=1),
@@ -313,8 +313,10 @@ JOBS = [
 ]
 
 
-def compare(job, peer, ours, answer):
-    theirs, found, count = peer.measure(BUDGET)
+def compare(job, peer, ours, found):
+    if isinstance(found, BaseException):
+        raise found
+    theirs, same = found
     goal = peer.goal or job.goal
     verdict = "met" if theirs / ours >= goal else "missed"
     print_row(
@@ -324,7 +326,7 @@ def compare(job, peer, ours, answer):
         duration(theirs),
         f"{figure(theirs / ours)}×",
         f"{goal:,}×",
-        verdict if peer.agrees(answer, found, count) else f"{verdict}, but the answers differ",
+        verdict if same else f"{verdict}, but the answers differ",
     )
 
 
@@ -334,7 +336,7 @@ def main(only=""):
         if only.lower() in job.name.lower():
             with attempt(job.name, "", "", "", "", f"{job.goal:,}×"):
                 call, others = job.make(np.random.default_rng(2027))
-                ours, answer = timed(call, BUDGET, job.warm)
-                for peer in others:
+                ours, theirs = in_turns(call, others, BUDGET, ROUNDS, job.warm)
+                for peer, found in theirs.items():
                     with attempt(job.name, duration(ours), peer.name, "", "", ""):
-                        compare(job, peer, ours, answer)
+                        compare(job, peer, ours, found)

@@ -248,7 +248,7 @@ MODELS = {
 def cross_validation(estimator, x, y):
     def call(repeats):
         folds = RepeatedKFold(n_splits=10, n_repeats=repeats, random_state=1)
-        return cross_val_score(estimator, x, y, cv=folds, scoring="neg_mean_squared_error")
+        return -cross_val_score(estimator, x, y, cv=folds, scoring="neg_mean_squared_error").mean()
 
     return Peer("scikit-learn", call)
 

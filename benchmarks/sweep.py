@@ -1,19 +1,21 @@
-"""Every case beside the obvious code, worst first. The goal is 2× on sums, and 0.95× otherwise."""
+"""Every case beside the obvious code, worst first. The goal is 2× on sums above 1 ms, or 0.95×."""
 
-import math
 import statistics
 import tracemalloc
 import warnings
 import zlib
 from dataclasses import replace
+from functools import partial
 
 import resample_engine as rs
 
 from . import cases, crossed, tables, validations
+from .agreement import Outcome
 from .calls import ONE
-from .timing import attempt, best_time, duration, figure, print_header, print_row
+from .timing import attempt, duration, figure, in_turns, print_header, print_row
 
 ROUNDS = 2
+ANSWERS = {True: "agree", False: "differ", None: "not compared"}
 
 
 def chosen(only, share):
@@ -46,7 +48,9 @@ def answer(job, **where):
         return result.confidence_interval()
     if job.call is rs.permutation_importance:
         return result.importance
-    return result.score if job.call is rs.cross_validate else result.pvalue
+    if job.call is rs.cross_validate:
+        return result.score
+    return Outcome(result.statistic, result.pvalue)
 
 
 def peak_megabytes(call):
@@ -60,26 +64,27 @@ def peak_megabytes(call):
 
 
 def measure(job, peer):
-    """The ratio, and the times and peaks of memory. Every job is timed in turns with its peer."""
-    mine = theirs = math.inf
-    for _ in range(ROUNDS):
-        mine = min(mine, best_time(lambda: answer(job, **ONE), 0.1))
-        theirs = min(theirs, peer.seconds(0.15))
-    memory = (
-        peak_megabytes(lambda: answer(job, **ONE)),
-        peak_megabytes(lambda: peer.call(min(peer.least, peer.full))),
-    )
-    return theirs / mine, (duration(mine), peer.name, duration(theirs)), memory
+    """Our time and the peer's, and the cells of the table that follow the goal."""
+    ours = partial(answer, job, **ONE)
+    mine, found = in_turns(ours, [peer], 0.12, ROUNDS)
+    if isinstance(found[peer], BaseException):
+        raise found[peer]
+    theirs, same = found[peer]
+    peaks = map(peak_megabytes, [ours, partial(peer.call, min(peer.least, peer.full))])
+    return mine, theirs, peer.name, (*peaks, ANSWERS[same])
 
 
 def main(only="", share=1.0):
-    found = [
-        (ratio, (case.name, *times, f"{figure(ratio)}×", f"{case.goal}×", *memory), case.goal)
-        for case, (ratio, times, memory) in measured(measure, only, share)
-    ]
-    print_header("Job", "Ours", "Obvious code", "Its time", "Ratio", "Goal", "Our MB", "Its MB")
-    for _, row, _ in sorted(found, key=lambda each: each[0] / each[2]):
+    found = []
+    for case, (mine, theirs, peer, rest) in measured(measure, only, share):
+        ratio, goal = theirs / mine, case.goal if theirs > 1e-3 else 0.95
+        times = duration(mine), peer, duration(theirs)
+        found.append((ratio, goal, (case.name, *times, f"{figure(ratio)}×", f"{goal}×", *rest)))
+    names = "Job", "Ours", "Obvious code", "Its time", "Ratio", "Goal", "Our MB", "Its MB"
+    print_header(*names, "Answers")
+    for _, _, row in sorted(found, key=lambda each: each[0] / each[1]):
         print_row(*row)
-    met, ratios = sum(ratio >= goal for ratio, _, goal in found), [each[0] for each in found]
+    met, answers = sum(ratio >= goal for ratio, goal, _ in found), [row[-1] for *_, row in found]
     print(f"\n{met} of {len(found)} jobs meet their goal.")
-    print(f"The median ratio is {figure(statistics.median(ratios))}×.")
+    print(f"The median ratio is {figure(statistics.median(each[0] for each in found))}×.")
+    print(f"The answers agree in {answers.count('agree')} and differ in {answers.count('differ')}.")

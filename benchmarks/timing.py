@@ -1,5 +1,6 @@
 """Timing a call beside its peers, and printing the table."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from .agreement import agrees
 
 RESAMPLES = 9999
+LONG = 5
 
 
 def once(call):
@@ -87,6 +89,29 @@ def attempt(*cells):
         raise
     except BaseException as error:  # A panic in a Rust peer is not an Exception.
         print_row(*cells, f"failed: {type(error).__name__}: {error}".splitlines()[0][:150])
+
+
+def in_turns(call, peers, budget, rounds, warm=False):
+    """Return our least time and, for each peer, its least time and whether it gives our answer.
+
+    Taking turns gives all sides the same share of the machine's slow spells. Rounds stop after
+    `LONG` seconds, whoever is ahead. A peer that fails has its error in place of its figures.
+    """
+    mine, theirs, start = math.inf, dict.fromkeys(peers, (math.inf, None)), time.perf_counter()
+    for turn in range(rounds):
+        seconds, answer = timed(call, budget, warm or turn > 0)
+        mine = min(mine, seconds)
+        for peer in [peer for peer in peers if isinstance(theirs[peer], tuple)]:
+            try:
+                seconds, found, count = peer.measure(budget)
+                theirs[peer] = min(theirs[peer][0], seconds), peer.agrees(answer, found, count)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # A panic in a Rust peer is not an Exception.
+                theirs[peer] = error
+        if time.perf_counter() - start > LONG:
+            break
+    return mine, theirs
 
 
 def duration(seconds):

@@ -78,7 +78,9 @@ class Validation:
             frame["group"] = groups = rng.permutation(self.n) % self.groups
             options["groups"] = "group"
         score = partial(selection.cross_val_score, cv=theirs, scoring=SCORINGS[self.metric])
-        peer = Peer("scikit-learn", lambda _: score(estimator(), x, y, groups=groups), 1, 1)
+        peer = Peer(
+            "scikit-learn", lambda _: abs(score(estimator(), x, y, groups=groups).mean()), 1, 1
+        )
         return rs.Job(rs.cross_validate, frame, plugin(formula), **options), peer
 
 
