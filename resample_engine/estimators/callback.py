@@ -24,7 +24,7 @@ from ..data.table import Draw
 from ..draws.streams import library_seed
 from ..draws.units import Units
 from ..errors import InputError
-from ..signatures import call_with, parameters
+from ..signatures import parameters
 from ..tiles import tile_size
 from .base import Estimator
 from .offers import Batched
@@ -93,7 +93,8 @@ class RowsEstimator(Estimator):
             clusters = self.dataset.clusters
             keywords["groups"] = draw.rows if clusters is None else draw.take(clusters.codes)
         if "weights" in self.keywords:
-            keywords["weights"] = np.array(draw.take(self.dataset.table.weights))
+            weights = self.dataset.table.weights
+            keywords["weights"] = None if weights is None else np.array(draw.take(weights))
         value = functions[0](*self.arguments(draw), **keywords)
         return [value, *(function(*self.arguments(draw)) for function in functions[1:])]
 
@@ -234,12 +235,11 @@ class ModelEstimator(RowsEstimator):
 
     def __init__(self, form: Model, dataset: Dataset, key: int = 0) -> None:
         super().__init__(form, dataset, key)
-        self.functions = (partial(_coefficients, form),)
-        self.reads_weights = form.fit is not None and "weights" in parameters(form.fit)
-
-    @cached_property
-    def keywords(self) -> set[str]:
-        return {"seed", "groups", *["weights"] * (self.dataset.table.weights is not None)}
+        if form.fit is None:
+            raise InputError(f"The model {form.name} has no fit function.")
+        self.keywords = parameters(form.fit) & {"seed", "groups", "weights"}
+        self.reads_weights = "weights" in self.keywords
+        self.functions = (partial(_coefficients, form.fit, form.coefficients),)
 
     @cached_property
     def values(self) -> Values:
@@ -269,8 +269,6 @@ class ModelEstimator(RowsEstimator):
         return np.asarray(values).reshape(-1)
 
 
-def _coefficients(model: Model, *train: Any, weights: Any = None, **offered: Any) -> Any:
-    if model.fit is None:
-        raise InputError(f"The model {model.name} has no fit function.")
-    fitted = call_with(model.fit, *train, weights=weights, **offered)
-    return fitted if fitted is None or model.coefficients is None else model.coefficients(fitted)
+def _coefficients(fit: Callable[..., Any], read: Any, *train: Any, **keywords: Any) -> Any:
+    fitted = fit(*train, **keywords)
+    return fitted if fitted is None or read is None else read(fitted)
