@@ -51,7 +51,7 @@ def same_test(ours, theirs, count):
     statistic = ours.statistic if theirs.statistic is None else theirs.statistic
     if not np.allclose(np.abs(ours.statistic), np.abs(statistic), rtol=0.01, atol=0):
         return False
-    if theirs.pvalue is None:
+    if ours.pvalue is None or theirs.pvalue is None:
         return True
     p, q = np.ravel(ours.pvalue), np.ravel(theirs.pvalue)
     return bool(np.all(np.abs(p - q) <= 6 * np.sqrt(p * (2 - p) / count) + 3 / count))

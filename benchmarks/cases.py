@@ -122,9 +122,7 @@ def schemes():
 
         def refitted(n=n, p=p, name=name):
             frame, formula, x, y = table(n, p)
-            peer = obvious.new_responses(
-                x, y, obvious.robust_t if name == "wild" else obvious.params, name
-            )
+            peer = obvious.new_responses(x, y, obvious.params, name)
             return bootstrap(frame, rp.ols(formula), scheme=name), peer
 
         def tested(n=n, p=p, name=name):

@@ -91,7 +91,13 @@ STATISTICS = {
         1,
         "labels",
     ),
-    "wilcoxon": ("wilcoxon", statistic_of(stats.wilcoxon, method="asymptotic"), 1, 1, "signs"),
+    "wilcoxon": (
+        "wilcoxon",
+        statistic_of(stats.wilcoxon, method="asymptotic", alternative="greater"),
+        1,
+        1,
+        "signs",
+    ),
     "levene": ("levene", statistic_of(stats.levene), 2, 1, "labels"),
     "anova": ("anova", statistic_of(stats.f_oneway), 4, 2, "labels"),
 }
