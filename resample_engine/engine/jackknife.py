@@ -19,7 +19,7 @@ from ..estimators.base import Estimator
 from ..inference.jackknife import from_replacements
 from ..inference.spread import Spread, merged
 from ..scheduler import Runner
-from .layout import SumsLayout, can_hold, unit_features
+from .layout import SumsLayout, can_hold
 from .plans import from_rows
 from .problem import Problem
 from .replicate import replicate
@@ -92,16 +92,13 @@ class LeaveOneOut:
     def spread(self, runner: Runner, key: int) -> Spread:
         """The moments of the leave-one-out values, within each stratum, with plain deletions."""
         estimator, units, layout = self.estimator, self.units, self._layout
+        source = estimator.source
         if self.kind != "plain":
             return replace(self, keeps_strata=False).spread(runner, key)
         if (self._too_many or estimator.smoothed) and self._influence is not None:
             values = estimator.estimate - units.add_up(self._influence)
             return Spread.of(values, units.strata, self.counts)
-        if (
-            self._too_many
-            and isinstance(source := estimator.source, Counted)
-            and not units.clusters
-        ):
+        if self._too_many and isinstance(source, Counted) and not units.clusters:
             # Each resample lacks a bundle of its own, so no row has to be dealt into one.
             kept = Weights(SUBSET, key, units, units.sizes - np.round(units.sizes / BUNDLES))
             problem = Problem.fixed(self._name, estimator, Counts(source, kept))
@@ -115,13 +112,6 @@ class LeaveOneOut:
         if layout is None or self.counts is not None or can_hold(estimator, layout, units):
             return Spread.of(self.values(runner), units.strata, self.counts)
         return self._spread_by_chunks(runner, layout)
-
-    @property
-    def unit_sums(self) -> np.ndarray | None:
-        """Each unit's sums, if the values are of sums and those can be held."""
-        layout = self._layout
-        held = layout is not None and can_hold(self.estimator, layout, self.units)
-        return unit_features(self.estimator, layout, self.units) if layout and held else None
 
     @cached_property
     def _layout(self) -> SumsLayout | None:

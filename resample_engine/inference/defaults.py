@@ -11,7 +11,7 @@ import numpy as np
 
 from ..caching import cached_property
 from ..ordered import Ordered
-from .clusters import FEWEST_CLUSTERS, FEWEST_IN_A_SAMPLE, ClusterDesign, hansen_t, jackknife_t
+from .clusters import FEWEST_IN_A_SAMPLE, ClusterDesign, hansen_t, jackknife_t
 from .jackknife import jackknife
 from .rules import (
     Expanded,
@@ -163,11 +163,6 @@ class Evidence:
         return found
 
 
-def has_few_clusters(count: int, by_sample: np.ndarray) -> bool:
-    """Whether `count` clusters, of which the compared samples have these numbers, are too few."""
-    return count < FEWEST_CLUSTERS or bool(by_sample.min() < FEWEST_IN_A_SAMPLE)
-
-
 def choose(evidence: Evidence, j: int) -> Rule:
     """The rule of value j's default interval."""
     if _rests_on_one_unit(evidence, j):
@@ -221,7 +216,7 @@ def _of_few_clusters(evidence: Evidence, j: int) -> Rule:
         if _is_total(estimate, left_out):
             left_out = left_out * len(left_out) / (len(left_out) - 1)
         return hansen_t(estimate, left_out, factor, df)
-    found = jackknife(estimate, left_out, evidence.strata, pooled=True)
+    [found] = jackknife(evidence.estimates[[j]], left_out[:, None], evidence.strata, pooled=True)
     return Student("jackknife", min(found.df, df), (found.standard_error,))
 
 

@@ -69,8 +69,8 @@ class Replicates:
         return _ordered(self.values)
 
     @property
-    def failed(self) -> int:
-        return len(self.values) - len(self.ordered)
+    def failed_often(self) -> bool:
+        return len(self.values) - len(self.ordered) > MOST_FAILED * len(self.values)
 
     @cached_property
     def accuracy(self) -> Accuracy:

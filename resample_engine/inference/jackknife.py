@@ -2,22 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-
-class Deviations(NamedTuple):
-    """Leave-one-out values less their stratum's mean, in units in which no power overflows."""
-
-    scaled: np.ndarray  # at most 1 in size
-    unit: float  # infinite if a value is, NaN if there are none
-    codes: np.ndarray  # each one's stratum
-    sizes: np.ndarray  # of the strata, at least 1
-    means: np.ndarray  # of the strata, less `first`
-    first: float
-    counts: np.ndarray  # how many values each stands for
+from .spread import Spread
 
 
 class Jackknife(NamedTuple):
@@ -26,53 +15,34 @@ class Jackknife(NamedTuple):
     df: float
 
 
-def deviations(
-    values: np.ndarray, strata: np.ndarray | None, counts: np.ndarray | None = None
-) -> Deviations:
-    """Centre `values` within `strata` (integer codes), leaving out NaNs."""
-    codes = np.zeros(len(values), np.intp) if strata is None else strata
-    counts = np.ones(len(values)) if counts is None else counts
-    if not np.isfinite(values).all():
-        kept = ~np.isnan(values)
-        values, codes, counts = values[kept], codes[kept], counts[kept]
-        if not len(values) or np.isinf(values).any():
-            unit = math.inf if len(values) else math.nan
-            zero, one = np.zeros(1), np.ones(1)
-            return Deviations(zero, unit, np.zeros(1, np.intp), one, zero, 0, one)
-    first = values.item(0)
-    shifted = values - first  # exact for values that are close, so constants give exact zeros
-    sizes = np.maximum(np.bincount(codes, counts), 1)
-    means = np.bincount(codes, counts * shifted) / sizes
-    shifted -= means[codes]
-    unit = float(np.abs(shifted).max())
-    return Deviations(shifted / (unit or 1.0), unit, codes, sizes, means, first, counts)
-
-
+@np.errstate(all="ignore")
 def jackknife(
-    estimate: float,
+    estimates: np.ndarray,
     values: np.ndarray,
     strata: np.ndarray | None,
     counts: np.ndarray | None = None,
     *,
     pooled: bool = False,
-) -> Jackknife:
-    """Tukey's standard error, Quenouille's bias and Satterthwaite's degrees of freedom.
+) -> list[Jackknife]:
+    """Each column's standard error (Tukey), bias (Quenouille) and df (Satterthwaite).
 
     With `pooled`, the values are centred on the mean of them all, as in a survey's jackknife. A
     statistic that moves the same way without either unit of a pair then still has an error.
     """
-    parts = deviations(values, strata, counts)
-    free = parts.sizes - 1
-    if not free.any():
-        return Jackknife(math.inf if math.isinf(parts.unit) else math.nan, math.nan, 1.0)
-    centred = deviations(values, None, counts) if pooled else parts
-    variances = np.bincount(parts.codes, parts.counts * centred.scaled**2) * free / parts.sizes
-    total = float(variances.sum())
-    return Jackknife(
-        standard_error=centred.unit * math.sqrt(total),
-        bias=float((free * (parts.first - estimate + parts.means)).sum()),
-        df=total**2 / float((variances**2 / np.maximum(free, 1)).sum()) if total else 1.0,
-    )
+    spread = Spread.of(values - np.nan_to_num(estimates, posinf=0, neginf=0), strata, counts)
+    (sizes, means, squares), unit = spread.sums[:3], spread.unit
+    free = np.maximum(sizes - 1, 0)
+    if pooled:
+        shifts = means - (sizes * means).sum(axis=0) / sizes.sum(axis=0)
+        unit = np.maximum(unit, np.abs(shifts * (sizes > 0)).max(axis=0))
+        squares = np.nan_to_num(squares * (spread.unit / unit) ** 2 + sizes * (shifts / unit) ** 2)
+    variances = squares * free / np.maximum(sizes, 1)
+    total, welch = variances.sum(axis=0), (variances**2 / np.maximum(free, 1)).sum(axis=0)
+    biases = np.where(np.isfinite(estimates), (free * means).sum(axis=0), -estimates)
+    found = np.column_stack([unit * np.sqrt(total), biases, np.where(total, total**2 / welch, 1)])
+    found[~free.any(axis=0)] = np.nan, np.nan, 1
+    found[np.isinf(values).any(axis=0)] = np.inf, np.nan, 1
+    return [Jackknife(*row) for row in found.tolist()]
 
 
 @np.errstate(all="ignore")
@@ -97,16 +67,3 @@ def from_replacements(estimates: np.ndarray, values: np.ndarray, strata: np.ndar
     found = np.empty_like(values)
     found[order] = estimates + (drift / 2 - (influences - means(influences))) * n / (n - 1)
     return np.where(np.isfinite(values), found, values)
-
-
-def influence(
-    estimates: np.ndarray,
-    values: np.ndarray,
-    strata: np.ndarray | None,
-    counts: np.ndarray | None = None,
-) -> np.ndarray:
-    """(n - 1) times the change on putting each unit back, where n is the size of its stratum."""
-    strata = np.zeros(len(values), np.intp) if strata is None else strata
-    sizes = np.bincount(strata, counts)[strata, None]
-    with np.errstate(invalid="ignore"):
-        return (sizes - 1) * (estimates - values)

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .intervals import MOST_FAILED, NO_ENDS, End, Ends, Replicates
+from .intervals import NO_ENDS, End, Ends, Replicates
 from .roots import root
 
 
@@ -33,11 +33,11 @@ class Rule:
     resamples: ClassVar[bool] = False
 
     def ends(self, value: Replicates, level: float) -> Ends:
-        raise NotImplementedError
+        return NO_ENDS
 
     def refusal(self, value: Replicates) -> str | None:
         """Why there is no honest interval, if there is none."""
-        return None
+        return "failed" if self.resamples and value.failed_often else None
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,6 @@ class Withheld(Rule):
 
     reason: str
     method = "none"
-
-    def ends(self, value: Replicates, level: float) -> Ends:
-        return NO_ENDS
 
     def refusal(self, value: Replicates) -> str:
         return self.reason
@@ -63,9 +60,6 @@ class Declared(Rule):
 
     def ends(self, value: Replicates, level: float) -> Ends:
         return getattr(value, self.method)(level)  # type: ignore[no-any-return]
-
-    def refusal(self, value: Replicates) -> str | None:
-        return "failed" if value.failed > MOST_FAILED * len(value.values) else None
 
 
 @dataclass(frozen=True)
@@ -102,7 +96,7 @@ class Expanded(Rule):
         )
 
     def refusal(self, value: Replicates) -> str | None:
-        if value.failed > MOST_FAILED * len(value.values):
+        if value.failed_often:
             return "failed"
         below, tied, above = value.sides
         if not below and not above:

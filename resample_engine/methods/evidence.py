@@ -10,13 +10,16 @@ import numpy as np
 from ..arrays import stable_order
 from ..data.columns import Labels
 from ..draws.deletions import consecutive_bundles
+from ..draws.units import Units
 from ..engine.jackknife import LeaveOneOut
+from ..engine.layout import unit_features
+from ..engine.subtraction import deletion_layout
 from ..errors import ReplicateError
 from ..estimators.base import Estimator
 from ..estimators.linear import LinearEstimator
 from ..estimators.multivariate import MultivariateEstimator
-from ..inference.clusters import FEWEST_CLUSTERS, ClusterDesign
-from ..inference.defaults import Evidence, has_few_clusters
+from ..inference.clusters import FEWEST_CLUSTERS, FEWEST_IN_A_SAMPLE, ClusterDesign
+from ..inference.defaults import Evidence
 from ..inference.series import FEWEST_RUNS
 from ..inference.spread import Spread
 from ..kernels.least_squares import labelled_products
@@ -90,8 +93,9 @@ def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
     cells = codes * samples + groups.codes if groups is not None and samples > 1 else codes
     counts = np.bincount(cells, data.counts, count * samples).reshape(count, samples)
     by_sample = np.count_nonzero(counts, axis=0)
-    few = np.full(len(estimator.estimate), has_few_clusters(count, by_sample))
-    design = _of_coefficients(deletions)
+    too_few = count < FEWEST_CLUSTERS or by_sample.min() < FEWEST_IN_A_SAMPLE
+    few = np.full(len(estimator.estimate), too_few)
+    design = _of_coefficients(estimator, units)
     if design is not None:
         # The design shows a rare treatment too. With strata the expanded interval gains from them.
         fewest = FEWEST_CLUSTERS / (2 if units.stratified else 1)
@@ -110,17 +114,16 @@ def _of_design(deletions: LeaveOneOut, series: bool) -> Evidence:
     )
 
 
-def _of_coefficients(deletions: LeaveOneOut) -> ClusterDesign | None:
+def _of_coefficients(estimator: Estimator, units: Units) -> ClusterDesign | None:
     """The clusters' design, if the values are the coefficients of a fit."""
-    estimator, clusters = deletions.estimator, deletions.units.clusters
     if isinstance(estimator, MultivariateEstimator):
-        return _of_rows(estimator.model, clusters, len(estimator.responses))
+        return _of_rows(estimator.model, units.clusters, len(estimator.responses))
     if not isinstance(estimator, LinearEstimator) or not estimator.of_coefficients:
         return estimator.cluster_design
-    if estimator.whitening is not None and (sums := deletions.unit_sums) is not None:
-        report = estimator.whitening.report
+    if estimator.whitening is not None and (layout := deletion_layout(estimator, units)):
+        sums, report = unit_features(estimator, layout, units), estimator.whitening.report
         return ClusterDesign(partial(_unpacked, sums, report.shape[1]), report)
-    return _of_rows(estimator, clusters)
+    return _of_rows(estimator, units.clusters)
 
 
 def _of_rows(

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import read_only
 from ..caching import cached_property
@@ -19,7 +20,6 @@ from . import plots
 from .table import MOST_ROWS, TextTable, listing
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
 
 Picture = Mapping[str, np.ndarray]
@@ -96,7 +96,7 @@ class Result(ABC):
         """The summary that is printed."""
 
     @abstractmethod
-    def _plots(self) -> dict[str, Callable[[Axes], None]]:
+    def _plots(self) -> plots.Kinds:
         """How to draw each kind of plot, the default first."""
 
     def _notes(self) -> list[str]:
@@ -110,8 +110,6 @@ class Result(ABC):
 
     def to_frame(self) -> pd.DataFrame:
         """A table with one row for each value."""
-        import pandas as pd
-
         return pd.DataFrame({"name": list(self.names), **self._columns()}, copy=True)
 
     def plot(self, ax: Axes | None = None, kind: str | None = None) -> Axes:
@@ -207,14 +205,10 @@ class Result(ABC):
         """One number for each name, as a float or a new Series."""
         if self.scalar:
             return float(values[0])
-        import pandas as pd
-
         return pd.Series(np.array(values, dtype=float), index=self._index.copy(), copy=False)
 
     @cached_property
     def _index(self) -> pd.Index:
-        import pandas as pd
-
         return pd.Index(list(self.names))
 
     @property
@@ -222,10 +216,10 @@ class Result(ABC):
         """How many values the table shows. It leaves out none that the call listed as `terms`."""
         return len(self.names) if "terms=" in self.title else MOST_ROWS
 
-    def _run_line(self, unit: str = "resamples") -> str:
-        """The line under the title."""
-        parts = self.details, f"{self.n_resamples:,} {unit}, seed {self.seed}"
-        return "; ".join(filter(None, parts))
+    def _run_line(self, unit: str = "resamples", run: str = "") -> str:
+        """The line under the title. A `run` that is not random says so in its own words."""
+        run = run or f"{self.n_resamples:,} {unit}, seed {self.seed}"
+        return "; ".join(filter(None, [self.details, run]))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -252,10 +246,6 @@ class ReplicatedResult(Result):
     def _failing(self) -> np.ndarray:
         """Whether each value failed in some replicate."""
         return np.isnan(self.replicates.max(axis=0))  # type: ignore[no-any-return]
-
-    @property
-    def _distribution(self) -> np.ndarray:
-        return self.replicates[:, 0] if self.scalar else self.replicates.view()
 
     def _notes(self) -> list[str]:
         notes = []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +13,11 @@ from ..caching import cached_property
 from ..errors import InputError, check_choice
 from ..inference.intervals import MOST_FAILED, Accuracy, Ends, Replicates
 from ..inference.pvalues import proportion_error
-from ..inference.rules import Rule, Student, as_data, from_data, smallest_tail
+from ..inference.rules import Declared, Rule, Student, as_data, from_data, smallest_tail
 from ..inference.simultaneous import bonferroni_level, simultaneous_level
 from . import plots
 from .estimates import HEADER, NO_BOUNDS, SIDES, Bounds, EstimateResult
 from .table import MONTE_CARLO, TextTable, cut_line
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 METHODS = ("expanded", "bca", "percentile", "basic", "normal", "studentized")
 FEWEST_BEYOND = 5
@@ -216,9 +213,7 @@ class BootstrapResult(EstimateResult):
 
     def _refusal(self, value: Replicates, j: int) -> str | None:
         """Why value j has no default interval, as a key of `_WHY_NONE`, if it has none."""
-        if (rule := self._rules[j]) is not None:
-            return rule.refusal(value)
-        return "failed" if value.failed > MOST_FAILED * self.n_resamples else None
+        return (self._rules[j] or Declared(self.method)).refusal(value)
 
     def _ends(self, value: Replicates, j: int, level: float, method: str) -> Ends | None:
         if method not in _NEEDS:
@@ -339,8 +334,8 @@ class BootstrapResult(EstimateResult):
             below=[*cut_line(len(self.names), shown=self._most_rows), MONTE_CARLO],
         )
 
-    def _single_plots(self) -> dict[str, Callable[[Axes], None]]:
-        def draw(ax: Axes) -> None:
+    def _single_plots(self) -> plots.Kinds:
+        def draw(ax: plots.Axes) -> None:
             value, (low, high, method) = self._value(0), self._usual[0]
             plots.histogram(ax, value.ordered, self.names[0], [low.value, high.value])
             plots.mark_span(ax, low.value, high.value, f"95% interval ({method})")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..caching import cached_property
 from ..errors import InputError, check_choice, check_fraction
@@ -18,9 +19,6 @@ from . import plots
 from .base import ReplicatedResult
 from .interval import Interval
 from .table import number, rows_shown, with_error
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 LEVEL = 0.95
 SIDES = "two-sided", "less", "greater"
@@ -86,7 +84,7 @@ class EstimateResult(ReplicatedResult):
     @property
     def distribution(self) -> np.ndarray:
         """The replicates in the order drawn, B or B by k, read-only."""
-        return self._distribution
+        return self.replicates[:, 0] if self.scalar else self.replicates.view()
 
     def confidence_interval(
         self,
@@ -125,8 +123,6 @@ class EstimateResult(ReplicatedResult):
         lows, highs, methods = zip(*(each.toward(alternative) for each in bounds))
         label: Any = methods[0]
         if len(set(methods)) > 1:
-            import pandas as pd
-
             label = pd.Series(methods, index=list(self.names))
         return Interval(
             low=self._by_name([end.value for end in lows]),
@@ -172,11 +168,11 @@ class EstimateResult(ReplicatedResult):
             )
         return rows
 
-    def _plots(self) -> dict[str, Callable[[Axes], None]]:
+    def _plots(self) -> plots.Kinds:
         picture = self._field("picture") or {}
         columns = self._columns()
         band = self.estimates, np.array(columns["low"]), np.array(columns["high"])
-        kinds: dict[str, Callable[[Axes], None]] = {}
+        kinds: plots.Kinds = {}
         if "at" in picture:
             kinds["curve"] = lambda ax: plots.curve(ax, picture, *band)
         if len(self.names) == 1:
@@ -186,7 +182,7 @@ class EstimateResult(ReplicatedResult):
         return kinds | forest if reference is None else forest | kinds
 
     @abstractmethod
-    def _single_plots(self) -> dict[str, Callable[[Axes], None]]:
+    def _single_plots(self) -> plots.Kinds:
         """The plots of a statistic with one value."""
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..caching import cached_property
 from ..errors import check_fraction
@@ -16,10 +17,6 @@ from . import plots
 from .base import ReplicatedResult
 from .interval import Interval
 from .table import MONTE_CARLO, TextTable, cut_line, number, probability, rows_shown
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -117,8 +114,6 @@ class TestResult(ReplicatedResult):
         >>> rs.permutation_test(data, rp.mean(["a", "b"])).adjust("holm").to_dict()
         {'a': 0.0625, 'b': 1.0}
         """
-        import pandas as pd
-
         return pd.Series(pvalues.adjust(self.tails.pvalues, method), index=self._index.copy())
 
     def confidence_interval(self, level: float = 0.95) -> Interval:
@@ -312,14 +307,14 @@ class TestResult(ReplicatedResult):
             ],
         )
 
-    def _plots(self) -> dict[str, Callable[[Axes], None]]:
-        def null(ax: Axes) -> None:
+    def _plots(self) -> plots.Kinds:
+        def null(ax: plots.Axes) -> None:
             observed = self.observed.item(0)
             label = f"{self.names[0]} under the null hypothesis"
             plots.histogram(ax, self._null_replicates[:, 0], label, [observed])
             plots.mark(ax, observed, f"observed, p = {probability(self.tails.pvalues[0])}")
 
-        def side_by_side(ax: Axes) -> None:
+        def side_by_side(ax: plots.Axes) -> None:
             shown = self._shown(plots.MOST_NAMES)
             names = [self.names[j] for j in shown]
             plots.null_ranges(ax, names, self.observed[shown], self._plotted(shown))

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..caching import cached_property
 from . import plots
 from .base import Result
 from .table import MONTE_CARLO, MOST_ROWS, TextTable, cut_line, number, with_error
 from .validation import error_of_mean, unpredicted_note
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -69,8 +66,6 @@ class ImportanceResult(Result):
 
     @cached_property
     def _index(self) -> pd.Index:
-        import pandas as pd
-
         return pd.Index([int(name) if self.positional else name for name in self.names])
 
     @property
@@ -112,10 +107,10 @@ class ImportanceResult(Result):
             ],
         )
 
-    def _plots(self) -> dict[str, Callable[[Axes], None]]:
+    def _plots(self) -> plots.Kinds:
         return {"importance": self._draw}
 
-    def _draw(self, ax: Axes) -> None:
+    def _draw(self, ax: plots.Axes) -> None:
         shown = self._ranked[: plots.MOST_NAMES]
         rows = plots.name_rows(ax, [self.names[j] for j in shown])
         errors = self._field("errors")[shown]

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
 from .table import MONTE_CARLO, TextTable, rows_shown, with_error
 
 MOST_ROWS = 100
@@ -55,8 +57,6 @@ class Interval:
         return f"{self._title}s\n{table.rename_axis(None)!r}"
 
     def _repr_html_(self) -> str:
-        import pandas as pd
-
         single = isinstance(self.low, float)
         names = [""] if single else [str(name) for name in self.low.index]
         fields = self.low, self.high, self.low_error, self.high_error, self.method

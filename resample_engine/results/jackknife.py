@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..caching import cached_property
 from ..errors import check_choice
-from ..inference import jackknife
 from ..inference.intervals import End
+from ..inference.jackknife import Jackknife, from_replacements, jackknife
 from . import plots
 from .estimates import HEADER, NO_BOUNDS, Bounds, EstimateResult
 from .table import TextTable, cut_line
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -51,9 +48,10 @@ class JackknifeResult(EstimateResult):
 
         A Series, or a DataFrame with a column for each value, by row position or group label.
         """
-        import pandas as pd
-
-        values = jackknife.influence(self.estimates, self._left_out, self.strata, self.counts)
+        strata = np.zeros(self.n_resamples, np.intp) if self.strata is None else self.strata
+        with np.errstate(invalid="ignore"):
+            changes = self.estimates - self._left_out
+            values = (np.bincount(strata, self.counts)[strata, None] - 1) * changes
         index = None if self.labels is None else self.labels.copy()
         frame = pd.DataFrame(values, index=index, columns=list(self.names))
         return frame.iloc[:, 0] if self.scalar else frame
@@ -66,28 +64,23 @@ class JackknifeResult(EstimateResult):
     def _left_out(self) -> np.ndarray:
         if self.deletion != "replaced" or self.strata is None:
             return self.replicates
-        return jackknife.from_replacements(self.estimates, self.replicates, self.strata)
+        return from_replacements(self.estimates, self.replicates, self.strata)
 
     @cached_property
-    def _summaries(self) -> list[jackknife.Jackknife]:
-        return [
-            jackknife.jackknife(
-                estimate, values, self.strata, self.counts, pooled=self.deletion != "plain"
-            )
-            for estimate, values in zip(self.estimates.tolist(), self._left_out.T, strict=True)
-        ]
+    def _summaries(self) -> list[Jackknife]:
+        pooled = self.deletion != "plain"
+        return jackknife(self.estimates, self._left_out, self.strata, self.counts, pooled=pooled)
 
     def _bounds(self, level: float, method: str | None) -> list[Bounds]:
         from scipy.special import ndtri, stdtrit
 
         used = "t" if method is None else check_choice("method", method, ("t", "normal"))
         p = (1 + level) / 2
-        failed = np.isnan(self.replicates.max(axis=0))
         bounds = []
-        for estimate, summary, fails in zip(self.estimates.tolist(), self._summaries, failed):
+        for value, summary, fails in zip(self.estimates.tolist(), self._summaries, self._failing):
             quantile = stdtrit(summary.df, p) if used == "t" else ndtri(p)
             margin = float(quantile) * summary.standard_error
-            ends = End(estimate - margin, 0.0), End(estimate + margin, 0.0)
+            ends = End(value - margin, 0.0), End(value + margin, 0.0)
             bounds.append(NO_BOUNDS if fails and method is None else Bounds(*ends, used))
         return bounds
 
@@ -106,9 +99,8 @@ class JackknifeResult(EstimateResult):
     def _table(self) -> TextTable:
         unit = "rows" if self.labels is None else "groups"
         count = self.n_resamples if self.counts is None else self.counts.sum()
-        run = f"{count:,} {unit} left out in turn"
         return TextTable(
-            above=["; ".join(filter(None, [self.details, run]))],
+            above=[self._run_line(run=f"{count:,} {unit} left out in turn")],
             header=HEADER,
             rows=self._rows([0.0] * len(self.names)),
             below=[
@@ -117,6 +109,6 @@ class JackknifeResult(EstimateResult):
             ],
         )
 
-    def _single_plots(self) -> dict[str, Callable[[Axes], None]]:
-        values = jackknife.influence(self.estimates, self._left_out, self.strata, self.counts)[:, 0]
+    def _single_plots(self) -> plots.Kinds:
+        values = np.ravel(self.influence)
         return {"influence": lambda ax: plots.influence(ax, values, self.labels, self.names[0])}

@@ -12,7 +12,10 @@ import numpy as np
 from .table import rows_shown
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.axes import Axes as Axes
+
+Kinds = dict[str, Callable[["Axes"], None]]
+"""How to draw each kind of plot."""
 
 MAIN, PALE, ACCENT, GREY = "#1f5f9e", "#a9c6e3", "#c8442f", "#8a8a8a"
 MOST_NAMES = 30
@@ -180,7 +183,7 @@ def power(ax: Axes, pvalues: np.ndarray, alpha: float, share: float) -> None:
     ax.legend(loc="lower right", fontsize="small")
 
 
-def diagnostics(picture: Mapping[str, np.ndarray]) -> dict[str, Callable[[Axes], None]]:
+def diagnostics(picture: Mapping[str, np.ndarray]) -> Kinds:
     """The plots of residuals that `picture` allows, by kind."""
     if not {"fitted", "residuals"} <= picture.keys():
         return {}

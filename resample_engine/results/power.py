@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +15,6 @@ from . import plots
 from .base import Result
 from .interval import Interval
 from .table import MONTE_CARLO, TextTable, probability
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -101,5 +97,5 @@ class PowerResult(Result):
             below=[MONTE_CARLO],
         )
 
-    def _plots(self) -> dict[str, Callable[[Axes], None]]:
+    def _plots(self) -> plots.Kinds:
         return {"power": lambda ax: plots.power(ax, self.pvalues, self.alpha, self.power)}

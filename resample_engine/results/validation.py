@@ -5,18 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..caching import cached_property
 from ..errors import InputError
 from . import plots
 from .base import Result
 from .table import MONTE_CARLO, MOST_ROWS, TextTable, cut_line, number, with_error
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -72,8 +70,6 @@ class ValidationResult(Result):
     @property
     def metrics(self) -> Any:
         """A DataFrame of the held-out scores, with a row for each model and a column by metric."""
-        import pandas as pd
-
         return pd.DataFrame(
             {self.metric: self.scores, **self.further_scores}, self._index.copy(), copy=True
         )
@@ -99,8 +95,6 @@ class ValidationResult(Result):
     @property
     def fold_scores(self) -> Any:
         """The score of each split: an array, or a DataFrame with a column for each model."""
-        import pandas as pd
-
         if self.scalar:
             return self.split_scores[:, 0]
         return pd.DataFrame(self.split_scores, columns=list(self.names), copy=True)
@@ -113,8 +107,6 @@ class ValidationResult(Result):
         is a DataFrame with a column for each model, indexed by row, or by repeat and row. With the
         probabilities of three or more classes, the class is a last axis, or a last index level.
         """
-        import pandas as pd
-
         values = self._field("held_out")
         if values is None:
             raise InputError(
@@ -231,10 +223,10 @@ class ValidationResult(Result):
             return "One repeat cannot show the Monte Carlo error; use repeats=5 to measure it."
         return MONTE_CARLO
 
-    def _plots(self) -> dict[str, Callable[[Axes], None]]:
+    def _plots(self) -> plots.Kinds:
         return {"scores": self._draw}
 
-    def _draw(self, ax: Axes) -> None:
+    def _draw(self, ax: plots.Axes) -> None:
         shown = slice(plots.MOST_NAMES)
         rows = plots.name_rows(ax, self.names[shown])
         best, error = self.scores[self._best], np.nan_to_num(self._errors[self._best])
