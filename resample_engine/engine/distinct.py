@@ -36,16 +36,10 @@ MOST_EXPANDED = 2**24
 def by_distinct_rows(problem: Problem[CountDraws]) -> Compute:
     """The counts multiply the rows' features, or else the estimator takes them as weights."""
     estimator, draws, summation = problem.estimator, problem.draws, problem.draws.summation
-    if summation is not None:
-        layout = SumsLayout.of(
-            estimator,
-            Units.of(estimator.dataset.n),
-            keeps_sizes=summation.keeps_sizes,
-            separates_groups=summation.separates_groups,
-        )
-        if layout is not None:
-            return held_sums(problem, layout, summation)
-    batched = estimator.of_weights(Units.of(estimator.dataset.n))
+    rows = Units.of(estimator.dataset.n)
+    if summation is not None and (layout := SumsLayout.of_draws(estimator, summation, rows)):
+        return held_sums(problem, layout, summation)
+    batched = estimator.of_weights(rows)
     return in_tiles(problem, batched, draws.tile) if batched else by_reference(problem)
 
 

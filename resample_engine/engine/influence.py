@@ -8,6 +8,7 @@ spread within each stratum. For least squares that is the CR1 sandwich.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,8 @@ def _layout(estimator: Estimator, units: Units) -> SumsLayout | None:
 
 def _checked(problem: Problem[Any], batched: Batched) -> Compute:
     """Where sums cancel, the rows give the values, and any errors that allow for clusters."""
-    reference = problem if problem.estimator.sees_clusters else problem.values_only
+    own = problem.estimator
+    reference = replace(problem, estimator=own if own.sees_clusters else own.values_only)
     return with_row_fallback(reference, in_tiles(problem, batched, problem.draws.tile))
 
 

@@ -65,12 +65,10 @@ class SumsLayout:
         return None if too_many else layout
 
     @classmethod
-    def of_draws(cls, estimator: Estimator, sums: Summation) -> SumsLayout | None:
-        """The layout that suits the way in which some draws sum their units."""
-        apart, sized = sums.separates_groups, sums.keeps_sizes
-        return cls.of(
-            estimator, sums.units, keeps_sizes=sized, separates_groups=apart, mirror=sums.mirror
-        )
+    def of_draws(cls, estimator: Estimator, sums: Summation, units: Units) -> SumsLayout | None:
+        """The layout that suits the way in which some draws sum the `units` at hand."""
+        apart, sized, mirror = sums.separates_groups, sums.keeps_sizes, sums.mirror
+        return cls.of(estimator, units, keeps_sizes=sized, separates_groups=apart, mirror=mirror)
 
     @property
     def width(self) -> int:

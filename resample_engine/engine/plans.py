@@ -28,30 +28,24 @@ FIRST_TILE = 128
 
 def planned(plan: Plan) -> Compute:
     """The computation whose units of work are the replicates."""
-    return partial(_advance, plan)
-
-
-def _advance(plan: Plan, runner: Runner, start: int, stop: int) -> np.ndarray:
-    return runner.advance(plan, start, stop)
+    return lambda runner, start, stop: runner.advance(plan, start, stop)
 
 
 def with_row_fallback(problem: Problem[Any], compute: Compute, needed: bool = True) -> Compute:
     """`compute`, with any replicate that it leaves all NaN found again from its rows."""
-    return partial(_checked, problem, compute) if needed else compute
 
-
-def _checked(
-    problem: Problem[Any], compute: Compute, runner: Runner, start: int, stop: int
-) -> np.ndarray:
-    rows = compute(runner, start, stop)
-    if not len(again := np.isnan(rows[:, 0]).nonzero()[0]):
+    def checked(runner: Runner, start: int, stop: int) -> np.ndarray:
+        rows = compute(runner, start, stop)
+        if not len(again := np.isnan(rows[:, 0]).nonzero()[0]):
+            return rows
+        width, stage = problem.estimator.width, f"{start} to {start + len(rows)}"
+        again = again[np.isnan(rows[again, :width]).all(axis=1)]
+        if len(again) and (found := from_rows(problem, runner, stage, start + again)) is not None:
+            rows = rows if rows.flags.writeable else rows.copy()
+            rows[again, :width] = found
         return rows
-    width, stage = problem.estimator.width, f"{start} to {start + len(rows)}"
-    again = again[np.isnan(rows[again, :width]).all(axis=1)]
-    if len(again) and (found := from_rows(problem, runner, stage, start + again)) is not None:
-        rows = rows if rows.flags.writeable else rows.copy()
-        rows[again, :width] = found
-    return rows
+
+    return checked if needed else compute
 
 
 def from_rows(

@@ -55,10 +55,6 @@ class Problem(Generic[SomeDraws]):
         estimator = self.estimator.with_standard_errors
         return replace(self, name=f"{self.name} with errors", estimator=estimator)
 
-    @property
-    def values_only(self) -> Problem[SomeDraws]:
-        return replace(self, estimator=self.estimator.values_only)
-
     def in_memory(self, reason: str) -> Problem[SomeDraws]:
         """The problem with all rows at hand. If they do not fit, the error gives `reason`.
 

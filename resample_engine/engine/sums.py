@@ -30,7 +30,7 @@ def by_sums(problem: Problem[Any]) -> Compute | None:
     weighted = isinstance(problem.draws, WeightDraws) and problem.source.is_weighted
     if estimator.gives_standard_errors and (units.clusters is not None or weighted):
         return None  # The form's own standard errors would ignore the clusters or the weights.
-    if (layout := SumsLayout.of_draws(estimator, summation)) is None:
+    if (layout := SumsLayout.of_draws(estimator, summation, units)) is None:
         return None
     if summation.streams and not can_hold(estimator, layout, units):
         return _by_shards(problem, layout, summation)

@@ -51,13 +51,9 @@ class Item:
     within: Sequence[Any] = ()
 
     @property
-    def compared(self) -> bool:
-        return self.sides is not None
-
-    @property
     def pair(self) -> Subgroups | None:
         """The comparison of two levels that it is, if any. They are the groups of `dataset`."""
-        return self.part if self.compared else None  # type: ignore[return-value]
+        return None if self.sides is None else self.part  # type: ignore[return-value]
 
     @cached_property
     def form(self) -> Form:
@@ -111,6 +107,6 @@ def _of_levels(item: Item, form: Subgroups) -> Iterator[Item]:
         sides = (codes == later).astype(np.int64)
         for inner in _split(item.under(name, form.part, rows=both), True):
             # A comparison of comparisons needs the rows of all four levels, and stays whole.
-            if not inner.compared and len(inner.rows) and np.ptp(sides[inner.rows]):
+            if not inner.pair and len(inner.rows) and np.ptp(sides[inner.rows]):
                 pair = replace(form, parts=[inner.part], **of_two)
                 yield replace(inner, part=pair, sides=sides, within=form.within)

@@ -35,10 +35,6 @@ from .sums import MomentsEstimator, SumsEstimator
 from .wide import by_columns
 
 
-def _composed(form: Form, dataset: Dataset, key: int) -> Estimator:
-    return composed(form, dataset, key, partial(_bound, key=key))
-
-
 def _traced(form: Traced, dataset: Dataset, key: int) -> Estimator:
     from .tracing.estimator import traced_estimator  # Most calls never need the tracer.
 
@@ -60,7 +56,7 @@ ESTIMATORS: dict[type[Form], Callable[..., Estimator]] = {
     Function: FunctionEstimator,
     Model: ModelEstimator,
     Traced: _traced,
-    Composite: _composed,
+    Composite: lambda form, dataset, key: composed(form, dataset, key, partial(_bound, key=key)),
 }
 
 

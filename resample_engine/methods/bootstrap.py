@@ -102,26 +102,16 @@ def bootstrap(
     """
     n_resamples = check_resamples(n_resamples)
     form = form_of(statistic, data)
-    scheme = as_scheme(scheme, strata=strata, groups=groups, weights=weights, counts=counts)
+    design = {"strata": strata, "groups": groups, "weights": weights, "counts": counts}
+    scheme = as_scheme(scheme, **design)
     if method is not None:
         check_choice("method", method, METHODS)
     check_rule(until, BootstrapResult)
+    options = {"n_resamples": n_resamples, "scheme": scheme, "until": until}
+    reading = design | {"nan_policy": nan_policy}
+    together, counted = together_of(form, data, paired), draws_distinct_rows(form, scheme, strata)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
-        call = Call.open(
-            "bootstrap",
-            data,
-            form,
-            runner,
-            seed=seed,
-            options={"n_resamples": n_resamples, "scheme": scheme, "until": until},
-            together=together_of(form, data, paired),
-            distinct=draws_distinct_rows(form, scheme, strata),
-            strata=strata,
-            groups=groups,
-            weights=weights,
-            counts=counts,
-            nan_policy=nan_policy,
-        )
+        call = Call.open("bootstrap", data, form, runner, seed, options, reading, together, counted)
         return bootstrap_run(call, scheme, method).start(n_resamples, until)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from operator import length_hint
 from typing import Any
 
@@ -22,7 +21,6 @@ from ..data.reading import is_one_sample, is_samples, read
 from ..data.request import Request
 from ..data.source import Source
 from ..data.survey import survey
-from ..data.table import Table
 from ..draws.schemes import IID, Scheme
 from ..draws.streams import key_of
 from ..errors import InputError, check_choice, check_count
@@ -117,19 +115,19 @@ class Call:
         data: Any,
         form: Form,
         runner: Runner,
-        *,
         seed: Any,
         options: dict[str, Any],
-        together: bool = False,
-        stacked: bool | None = None,
-        defined: bool = True,
+        reading: dict[str, Any],
+        together: bool,
         distinct: bool = False,
-        **reading: Any,
+        stacked: bool | None = None,
+        *,
+        defined: bool = True,
     ) -> Call:
         """Read and check `data` for `form`. A checkpoint must match these and `options`.
 
-        With `defined`, data on which the statistic has no value at all are refused. With
-        `distinct`, a table that has few distinct rows is taken as a counted one.
+        `reading` has the caller's part of the `Request`. With `distinct`, a table that has few
+        distinct rows is counted. With `defined`, data that give no value at all are refused.
         """
         form = without_unread_columns(without_dots(form, data, **reading), data)
         if stacked is None:
@@ -210,7 +208,7 @@ class Call:
     def fields(self, *details: str, notes: Sequence[str] = ()) -> dict[str, Any]:
         """What every result is made with."""
         data, estimator = self.source, self.estimator
-        picture = estimator.form.picture
+        picture, table = estimator.form.picture, estimator.dataset.table
         return {
             "title": self.title[0].upper() + self.title[1:],
             "details": ", ".join([*describe(data), *details]),
@@ -218,12 +216,8 @@ class Call:
             "scalar": estimator.values.scalar,
             "seed": self.seed,
             "remarks": (*data.notes, *notes),
-            "picture": picture and partial(_picture_of, picture, estimator.dataset.table),
+            "picture": None if picture is None else lambda: picture(table.view()),
         }
-
-
-def _picture_of(picture: Callable[[Any], Any], table: Table) -> Any:
-    return picture(table.view())
 
 
 def describe(data: Source) -> list[str]:

@@ -53,7 +53,7 @@ def default_rules(
         if (method := declared_method(own.estimator.form)) in ("percentile", "basic", "normal"):
             found |= dict.fromkeys(places.values(), Declared(method))
             continue
-        chosen = of_whole(own, saturates=item.compared or own.estimator.is_composed)
+        chosen = of_whole(own, saturates=bool(item.pair) or own.estimator.is_composed)
         notes |= dict.fromkeys(chosen.notes)
         # A standard error from a level's rows alone would ignore the rest of their strata.
         partial_strata = deletions.units.stratified and len(item.rows) < whole_rows

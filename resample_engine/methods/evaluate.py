@@ -38,18 +38,8 @@ def evaluate(
 
 def bound(data: Any, form: Form, paired: bool | None, **amounts: Any) -> Estimator:
     """`form` on all rows of `data`, read as a bootstrap reads them."""
-    with Runner(workers=1, client=None, progress=False, checkpoint=None) as runner:
+    with Runner(workers=1, progress=False) as runner:
         together = together_of(form, data, paired)
-        call = Call.open(
-            "value",
-            data,
-            form,
-            runner,
-            seed=0,
-            options={},
-            together=together,
-            defined=False,
-            **amounts,
-        )
+        call = Call.open("value", data, form, runner, 0, {}, amounts, together, defined=False)
         estimator, reason = call.estimator, "a single value needs all rows at once"
         return estimator if estimator.has_all_rows else estimator.in_memory(reason)

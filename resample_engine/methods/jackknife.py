@@ -46,21 +46,10 @@ def jackknife(
     [-2.0, -1.0, 3.0]
     """
     form = form_of(statistic, data)
+    design = {"strata": strata, "groups": groups, "weights": weights, "counts": counts}
+    reading, together = design | {"nan_policy": nan_policy}, together_of(form, data, paired)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
-        call = Call.open(
-            "jackknife",
-            data,
-            form,
-            runner,
-            seed=seed,
-            options={},
-            together=together_of(form, data, paired),
-            strata=strata,
-            groups=groups,
-            weights=weights,
-            counts=counts,
-            nan_policy=nan_policy,
-        )
+        call = Call.open("jackknife", data, form, runner, seed, {}, reading, together)
         if not call.estimator.has_all_rows:
             call = call.in_memory("a jackknife has a value for each row")
         estimator, clusters = call.estimator, call.source.clusters

@@ -88,29 +88,13 @@ def permutation_test(
     together, stacked = bool(form.paired), None
     if is_samples(data):
         permute, together, stacked = for_tuple(form, len(data), permute, groups)
+    design = {"strata": strata, "groups": groups, "weights": weights, "counts": counts}
+    kind, reading = "permutation test", design | {"nan_policy": nan_policy}
+    given = {"n_resamples": n_resamples, "permute": permute, "alternative": named, "until": until}
+    given |= nulls | refining
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
         call = Call.open(
-            "permutation test",
-            data,
-            form,
-            runner,
-            seed=seed,
-            options={
-                "n_resamples": n_resamples,
-                "permute": permute,
-                "alternative": named,
-                "until": until,
-                **nulls,
-                **refining,
-            },
-            together=together,
-            stacked=stacked,
-            distinct=True,
-            strata=strata,
-            groups=groups,
-            weights=weights,
-            counts=counts,
-            nan_policy=nan_policy,
+            kind, data, form, runner, seed, given, reading, together, distinct=True, stacked=stacked
         )
         asked = asked or asked_alternative(call.estimator.form, None)  # It may be learned.
         options = Options(asked, nulls.get("null_value"), n_resamples, permute=permute)

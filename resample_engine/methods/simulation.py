@@ -54,32 +54,21 @@ def monte_carlo_test(
     0.002
     """
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
-    alternative = alternative_of(form, alternative)
+    named = alternative_of(form, alternative)
     _check_callable(simulate=simulate)
     check_rule(until, TestResult)
     apart = form.n_groups is not None or takes_any_samples(form)
+    together = bool(form.paired) or (is_samples(data) and not apart)
+    given = {"n_resamples": n_resamples, "simulate": simulate, "alternative": named, "until": until}
+    reading = {"nan_policy": nan_policy}
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
-        call = Call.open(
-            "Monte Carlo test",
-            data,
-            form,
-            runner,
-            seed=seed,
-            options={
-                "n_resamples": n_resamples,
-                "simulate": simulate,
-                "alternative": alternative,
-                "until": until,
-            },
-            together=bool(form.paired) or (is_samples(data) and not apart),
-            nan_policy=nan_policy,
-        )
+        call = Call.open("Monte Carlo test", data, form, runner, seed, given, reading, together)
         # What the form learns is part of the statistic, so it is learned from each data set.
         learns = form.learns and (form.prepare is not None or isinstance(form, Model))
         draws = Simulations.like(call.source.sample, form.by, simulate, call.key(), relearns=learns)
         problem = Problem.fixed(call.title, call.estimator, draws)
         null = f"the data are like those that {name_of(simulate)} simulates"
-        run = Hypothesis.of(call, alternative).run_of(problem, null=null)
+        run = Hypothesis.of(call, named).run_of(problem, null=null)
         return run.start(n_resamples, until)
 
 

@@ -113,7 +113,7 @@ class _Sums:
         if not isinstance(draws, Flip | Relabel) or estimator.reducer is None:
             return None
         assert draws.summation is not None  # Only signs that are enumerated have none.
-        units, layout = draws.summation.units, SumsLayout.of_draws(estimator, draws.summation)
+        layout = SumsLayout.of_draws(estimator, draws.summation, units := draws.summation.units)
         if layout is None or len(estimator.estimate) != count:
             return None
         features, zeros = unit_features(estimator, layout, units), np.zeros(units.count, np.int64)
