@@ -6,8 +6,10 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import math
 import sys
 import threading
+import time
 import types
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar, cast, get_type_hints
@@ -44,6 +46,9 @@ Output = Annotated[np.ndarray, numba.float64[:, ::1]]
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 _LOCK = threading.Lock()
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+last_compiled = 0.0
+"""When a kernel was last compiled or loaded, by `time.monotonic`. It is infinite meanwhile."""
 
 
 def helper(function: Function, **options: Any) -> Function:
@@ -84,8 +89,13 @@ def kernel(function: Function) -> Function:
 
 @functools.cache
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    global last_compiled
     with _LOCK:  # Threads that wait here then find it in the inner cache.
-        return _compile(function)
+        last_compiled = math.inf
+        try:
+            return _compile(function)
+        finally:
+            last_compiled = time.monotonic()
 
 
 @functools.cache

@@ -227,12 +227,12 @@ class Cells:
         whole = numbers.type == pa.int64()
         if whole and self._differ_by_leading_zeros(numbers):
             return self._present.to_pandas()
-        values = numbers.to_numpy()
+        values = np.concatenate([part.to_numpy(zero_copy_only=False) for part in numbers.chunks])
         largest = max(np.fmax.reduce(values), -float(np.fmin.reduce(values)))
         rounded = values.dtype.kind == "f" and largest >= EXACT_INTEGERS
         if rounded and pc.all(pc.match_substring_regex(self._present, r"^[-+]?\d+$")).as_py():
             return self._present.to_pandas()
-        return values if values.flags.writeable else values.copy()
+        return values
 
     def _differ_by_leading_zeros(self, integers: pa.ChunkedArray) -> bool:
         """Whether the column has labels such as 01 and 1."""

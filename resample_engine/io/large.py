@@ -97,7 +97,7 @@ def _read_rows(path: Path, sample: _Sample, selection: Selection) -> pd.DataFram
     numbers = np.arange(length)
 
     def convert(place: int) -> Any:
-        cells = Cells("", pa.chunked_array(chunks[place]), numbers)
+        cells = Cells("", pa.chunked_array(chunks.pop(place)), numbers)
         values = selection.convert(place, cells)
         # Among text, it matters whether an "NA" was in quotes.
         if place in quoted and values.dtype.kind == "O" and cells.has_any(filter(None, MISSING)):
@@ -105,7 +105,9 @@ def _read_rows(path: Path, sample: _Sample, selection: Selection) -> pd.DataFram
         return values
 
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
-        return selection.frame(list(threads.map(convert, selection.places)), length)
+        places = list(chunks)  # Each column's text is freed as soon as it is converted.
+        values = dict(zip(places, threads.map(convert, places)))
+    return selection.frame([values[place] for place in selection.places], length)
 
 
 def _blocks(path: Path, sample: _Sample) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
