@@ -102,6 +102,12 @@ def _as_table(data: Any, request: Request) -> Table:
     if is_samples(data):
         table = _from_samples(data, request)
     elif (values := _copied(data)).ndim == 2:
+        if isinstance(data, list) and len(data) <= 5 and values.shape[1] > 100 * len(data):
+            raise InputError(
+                f"The data are a list of {len(data)} sequences of {values.shape[1]:,} values, "
+                "which may be samples or the rows of a table. For several samples, pass a tuple: "
+                "(a, b). For a table, pass np.array(data)."
+            )
         return _from_frame(pd.DataFrame(values, copy=False), request, array=True)
     elif request.columns is not None and isinstance(data, pd.Series) and data.name is not None:
         return _from_frame(data.copy().to_frame(), request, array=False)

@@ -81,6 +81,7 @@ def test_any_mark_of_a_missing_value_is_refused_or_omitted(data):
         ([1, np.inf], "infinite"),
         ([1, 2, "x"], "row 2 is 'x'"),
         ([[1, 2], [3]], "pass a tuple"),
+        ([np.arange(300), np.arange(300)], "may be samples or the rows of a table"),
         (np.zeros((2, 2, 2)), "3 dimensions"),
         (pd.DataFrame(), "no columns"),
         ({"a": [1], "b": [1, 2]}, "one length"),
