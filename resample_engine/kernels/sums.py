@@ -5,7 +5,6 @@ one row for each of the caller's rows. Blocks are added in order and tiles have 
 replicate's bits do not depend on the range that it is computed in.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,7 +29,7 @@ from .weights import (
     draw_indices,
     draw_together,
     fill_counts,
-    fill_for,
+    for_each_law,
     scratch,
 )
 
@@ -130,30 +129,14 @@ def gather_sums(
     return out
 
 
-def tile_sums(
-    law: int,
-    key: int,
-    start: int,
-    blocks: np.ndarray,
-    totals: np.ndarray,
-    features: np.ndarray,
-    slots: int,
-    complement: bool,
-    height: int,
-    length: int,
-) -> np.ndarray:
+@for_each_law
+def tile_sums(fill: Any, dtype: Any) -> Callable[..., np.ndarray]:
     """Sums of many features, as a tile of weights times a block: slots × replicates × features.
 
     The replicates must be whole tiles of `height`, which are multiplied `length` rows at a time.
     With `complement`, a weight w becomes 1 - w.
     """
-    stride = blocks[:, SIZE].max() + 64  # Rows a power of two apart would share cache lines.
-    compiled = _tile_sums(*fill_for(law, blocks))
-    return compiled(key, start, blocks, totals, features, slots, complement, height, length, stride)
 
-
-@functools.cache
-def _tile_sums(fill: Callable[..., None], dtype: Any) -> Callable[..., np.ndarray]:
     @kernel
     def tile_sums(
         key: int,
@@ -165,9 +148,10 @@ def _tile_sums(fill: Callable[..., None], dtype: Any) -> Callable[..., np.ndarra
         complement: bool,
         height: int,
         length: int,
-        stride: int,
     ) -> np.ndarray:
-        width, end = features.shape[1], 0
+        width, end, stride = features.shape[1], 0, 0
+        for j in range(len(blocks)):  # Rows a power of two apart would share cache lines.
+            stride = max(stride, blocks[j, SIZE] + 64)
         out, product = np.zeros((slots, totals.shape[1], width)), np.empty((height, width))
         words, strip, tile = scratch(), aligned(height * length), np.empty((height, stride), dtype)
         while (j := end) < len(blocks):

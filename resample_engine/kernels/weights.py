@@ -273,14 +273,23 @@ _FILLS = {
 }
 
 
-def fill_for(law: int, blocks: np.ndarray) -> tuple[Callable[..., None], type]:
-    """Return the helper that makes these blocks' weights, and the type of those weights.
+def for_each_law(
+    make: Callable[[Any, Any], Callable[..., np.ndarray]],
+) -> Callable[..., np.ndarray]:
+    """Make a function of a law and a kernel's arguments, which start with key, start and blocks.
 
-    A kernel is compiled for one such helper, so that no job waits for laws that it does not use.
+    `make(fill, dtype)` returns that kernel for one helper that fills weights of one type. So no job
+    waits while the laws that it does not use are compiled.
     """
-    if law == MULTINOMIAL and blocks[:, EXTENT].max() <= BLOCK:
-        return _fill_drawn, np.uint8
-    return _FILLS[law]
+    made = functools.cache(make)
+
+    @functools.wraps(make)
+    def call(law: int, key: int, start: int, blocks: np.ndarray, *others: Any) -> np.ndarray:
+        is_short = law == MULTINOMIAL and blocks[:, EXTENT].max() <= BLOCK
+        fill, dtype = (_fill_drawn, np.uint8) if is_short else _FILLS[law]
+        return made(fill, dtype)(key, start, blocks, *others)
+
+    return call
 
 
 @helper
@@ -296,15 +305,10 @@ def scratch() -> np.ndarray:
     return viewed(aligned(BLOCK), np.uint64)
 
 
-def row_weights(
-    law: int, key: int, start: int, blocks: np.ndarray, totals: np.ndarray
-) -> np.ndarray:
+@for_each_law
+def row_weights(fill: Any, dtype: Any) -> Callable[..., np.ndarray]:
     """Return the weights themselves: replicates × the caller's rows."""
-    return _row_weights(*fill_for(law, blocks))(key, start, blocks, totals)
 
-
-@functools.cache
-def _row_weights(fill: Callable[..., None], dtype: Any) -> Callable[..., np.ndarray]:
     @kernel
     def row_weights(key: int, start: int, blocks: IntegerMatrix, totals: Matrix) -> np.ndarray:
         out = np.empty((totals.shape[1], blocks[-1, ROW] + blocks[-1, HIGH] - blocks[-1, LOW]))
