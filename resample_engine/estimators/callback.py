@@ -208,7 +208,9 @@ class FunctionEstimator(RowsEstimator):
 
     def of_rows(self) -> Batched | None:
         batched = super().of_rows()
-        return batched and replace(batched, vectorised=bool(self.form.batches))
+        if batched is None or not self.form.batches:
+            return batched
+        return replace(batched, size=tile_size(self.footprint, 1024, 2**18), vectorised=True)
 
     def on_samples(self, function: Callable[..., Any], samples: list[np.ndarray]) -> np.ndarray:
         if not self.form.batches:

@@ -255,7 +255,9 @@ class LinearEstimator(Estimator):
         summed = clusters and units and asked <= {"robust_errors"}
         needs_rows = "residuals" in asked or (clusters and "robust_errors" in asked)
         # Each tile reads all of the design, so a wide one gets a larger tile.
-        size = max(tile_size(n), tile_size(n, min(32, 1 << rank.bit_length() >> 1), 2**22))
+        size = max(
+            tile_size(n, room=2**17), tile_size(n, min(32, 1 << rank.bit_length() >> 1), 2**22)
+        )
         seconds = 2e-9 * n * len(bases)
         fits: Sequence[Callable[..., Any]] | None
         if clusters is not None and summed and (fits := ClusterRefits.of(design, bases)):
