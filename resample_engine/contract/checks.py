@@ -8,7 +8,6 @@ from dataclasses import fields, replace
 from functools import cache
 from numbers import Integral, Real
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -20,14 +19,9 @@ from .models import Linear, Model
 Rule = tuple[Callable[[Any], bool], str]
 """A test of a field's value, and what the value must be, in words."""
 
-_CHECKED: WeakValueDictionary[int, Form] = WeakValueDictionary()
-"""A form never changes, so it is checked once however many levels and calls it serves."""
-
 
 def check_form(form: Form) -> None:
     """Refuse a form that has a field of the wrong kind, or one that would be ignored."""
-    if id(form) in _CHECKED:
-        return
     given, unusable = vars(form), form.unusable_fields()
     for field, default, (test, wanted) in _rules(type(form)):  # type: ignore[arg-type]
         value = given[field]
@@ -41,7 +35,6 @@ def check_form(form: Form) -> None:
         raise InputError(f"{form.name} needs trials=, to have bounds= or interval='mid-p'.")
     if form.finish is None and form.needs_finish:
         raise InputError(f"{form.name} must be a form such as rs.Sums, with a finish function.")
-    _CHECKED[id(form)] = form
 
 
 def check_groups(form: Form, by: Labels | None) -> None:

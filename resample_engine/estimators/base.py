@@ -47,6 +47,8 @@ class Estimator(Offers):
         The source of a random statistic's own seeds.
     functions
         The form's `finish`, and then its `standard_error` if each resample is to have one.
+    inner
+        If `lower` made this estimator to apply sampling weights, the one that it hands them to.
     batched
         Whether the form's functions take and return batches of resamples.
     may_stream
@@ -63,6 +65,7 @@ class Estimator(Offers):
         Whether the reducer also serves for rows whose signs or columns have been changed.
     """
 
+    inner: Estimator | None = None
     batched: bool = True
     may_stream: ClassVar[bool] = False
     reads_weights: bool = False
@@ -90,11 +93,6 @@ class Estimator(Offers):
     def has_all_rows(self) -> bool:
         """Whether `dataset` has every row, or every distinct one with its count."""
         return self.source.in_memory or self.dataset.counts is not None
-
-    @property
-    def unweighted(self) -> Estimator:
-        """The estimator inside any that `lower` made to apply sampling weights."""
-        return self
 
     @cached_property
     def values(self) -> Values:

@@ -78,21 +78,19 @@ class SampledReducer(Reducer):
 
 
 class SampledEstimator(Estimator):
-    """Hands `unweighted` each resample as weights. It offers nothing that would ignore them."""
+    """Hands `inner` each resample as weights. It offers nothing that would ignore them."""
 
-    def __init__(self, unweighted: Estimator) -> None:
-        self.inner = unweighted
-        super().__init__(unweighted.form, unweighted.dataset, unweighted.key)
-        self.functions, self.batched = unweighted.functions, unweighted.batched
-        self.cancels, self.sums_changed_rows = unweighted.cancels, unweighted.sums_changed_rows
+    inner: Estimator
+
+    def __init__(self, inner: Estimator) -> None:
+        self.inner = inner
+        super().__init__(inner.form, inner.dataset, inner.key)
+        self.functions, self.batched = inner.functions, inner.batched
+        self.cancels, self.sums_changed_rows = inner.cancels, inner.sums_changed_rows
 
     @cached_property
     def values(self) -> Values:
         return self.inner.values
-
-    @property
-    def unweighted(self) -> Estimator:
-        return self.inner
 
     @property
     def has_standard_errors(self) -> bool:

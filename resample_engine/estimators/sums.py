@@ -84,7 +84,7 @@ class MomentReducer(Reducer):
             powers.append(powers[-1] * powers[0])
         sums = [members @ power.mT for power in powers]
         if self.form.cross:
-            grams, pairs = _grams(powers[0])[:, None], np.tri(len(self.origin), dtype=bool)
+            grams, pairs = (powers[0] @ powers[0].mT)[:, None], np.tri(len(self.origin), dtype=bool)
             sums += [grams.diagonal(axis1=2, axis2=3), grams[..., pairs]]
         return np.concatenate(sums, axis=2)
 
@@ -104,13 +104,6 @@ class MomentReducer(Reducer):
             comoments = unpack(sums[:, self.order * m :] / n[:, None], m)
             comoments -= offset[:, :, None] * offset[:, None, :]
         return Summary(n[:, None], self.origin, offset, central, comoments), cancelled
-
-
-def _grams(columns: np.ndarray) -> np.ndarray:
-    """B × m × m cross-products of B × m × n `columns`. BLAS is slow on only a few."""
-    if columns.shape[1] < 5:
-        return np.vecdot(columns[:, None], columns[:, :, None])
-    return columns @ columns.mT
 
 
 class MomentsEstimator(Estimator):

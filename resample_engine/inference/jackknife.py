@@ -29,12 +29,13 @@ def jackknife(
     With `pooled`, the values are centred on the mean of them all, as in a survey's jackknife. A
     statistic that moves the same way without either unit of a pair then still has an error.
     """
-    spread = Spread.of(values - np.nan_to_num(estimates, posinf=0, neginf=0), strata, counts)
+    changes = values - np.nan_to_num(estimates, posinf=0, neginf=0)
+    spread = Spread.of(changes, strata, counts)
     (sizes, means, squares), unit = spread.sums[:3], spread.unit
     free = np.maximum(sizes - 1, 0)
     if pooled:
-        shifts = means - (sizes * means).sum(axis=0) / sizes.sum(axis=0)
-        unit = np.maximum(unit, np.abs(shifts * (sizes > 0)).max(axis=0))
+        _, sums, unit = Spread.of(changes, None, counts)
+        shifts = means - sums[1]
         squares = np.nan_to_num(squares * (spread.unit / unit) ** 2 + sizes * (shifts / unit) ** 2)
     variances = squares * free / np.maximum(sizes, 1)
     total, welch = variances.sum(axis=0), (variances**2 / np.maximum(free, 1)).sum(axis=0)

@@ -44,8 +44,8 @@ def numeric_columns(estimator: Estimator) -> dict[Hashable, np.ndarray]:
 
 def quantiles_of(estimator: Estimator, runs: np.ndarray | None) -> dict[int, Quantiles]:
     """The values that are functions of quantiles. `runs` gives each row's run or cluster."""
-    if isinstance(estimator.unweighted, QuantileEstimator):
-        return _declared_quantiles(estimator.unweighted, runs)
+    if isinstance(unweighted := estimator.inner or estimator, QuantileEstimator):
+        return _declared_quantiles(unweighted, runs)
     if estimator.reducer is not None or estimator.n_groups > 2:
         return {}
     members, found, counts = estimator.members(AS_GIVEN), {}, estimator.dataset.counts

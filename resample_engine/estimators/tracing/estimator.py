@@ -172,7 +172,8 @@ class TracedEstimator(Estimator):
         features, n_groups = np.column_stack([self.matrix, np.ones(self.dataset.n)]), self.n_groups
         terms = units.add_up(spread_out(features, self.groups, n_groups))
         of_row = units.on_rows(np.arange(units.count))
-        for (sample, mask, cell), steps in _by_column(program.quantiles).items():
+        for sample, mask, cell in dict.fromkeys(step.arguments[:3] for step in program.quantiles):
+            steps = [s for s in program.quantiles if s.arguments[:3] == (sample, mask, cell)]
             if not len(graph.selected(rows := Selection(sample, mask), cell)):
                 return None
             levels = [step.arguments[3] for step in steps]
@@ -229,14 +230,6 @@ def _disagreement(found: Any, real: Any) -> Refusal:
         "integers that overflow.",
         "",
     )
-
-
-def _by_column(quantiles: list[Step]) -> dict[tuple[Any, ...], list[Step]]:
-    """The quantiles of each sample, mask and row-wise step."""
-    found: dict[tuple[Any, ...], list[Step]] = {}
-    for step in quantiles:
-        found.setdefault(step.arguments[:3], []).append(step)
-    return found
 
 
 def _as_quantile(estimator: TracedEstimator) -> Quantile | None:

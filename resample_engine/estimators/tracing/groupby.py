@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ class GroupBy:
 
     def __getattr__(self, name: str) -> Any:
         if name in _REDUCTIONS or name == "count":
-            return partial(self._reduced, name)
+            return lambda *given, **options: self.apply(methodcaller(name, *given, **options))
         if name[0] != "_" and is_labelled(self._of.cells) and name in self._of.columns:
             return self[name]
         raise AttributeError(name, name=name, obj=self._of)
@@ -89,9 +90,6 @@ class GroupBy:
         if x.ndim > 1 and cells[0].ndim == 1:
             return stand_in(x.graph, pd.DataFrame(cells, self._levels))
         return stand_in(x.graph, pd.concat(cells, keys=self._levels))
-
-    def _reduced(self, name: str, /, *given: Any, **options: Any) -> Any:
-        return self.apply(lambda x: getattr(x, name)(*given, **options))
 
 
 def _same_levels(n: np.ndarray, *counts: np.ndarray) -> np.ndarray:
