@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
@@ -13,7 +12,16 @@ from .forms import Form
 if TYPE_CHECKING:
     import numpy as np
 
+    from ..linalg.roots import Root
     from ..linalg.systems import System
+
+
+def _values(root: Root) -> np.ndarray:
+    return root.values()
+
+
+def _standard_errors(root: Root) -> np.ndarray:
+    return root.standard_errors()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -50,8 +58,8 @@ class Equations(Form):
     3.0
     """
 
-    finish: Callable[..., Any] | None = methodcaller("values")
-    standard_error: Callable[..., Any] | None = methodcaller("standard_errors")
+    finish: Callable[..., Any] | None = _values
+    standard_error: Callable[..., Any] | None = _standard_errors
 
     score: Callable[[np.ndarray, np.ndarray], Any] | None = None
     jacobian: Callable[[np.ndarray, np.ndarray], Any] | None = None
