@@ -431,3 +431,18 @@ def test_the_formula_for_rows_left_out_gives_the_interval_that_refits_do(kind, r
     )
     plain = rs.bootstrap(data, model, **options).confidence_interval()
     np.testing.assert_allclose(fast, plain, rtol=1e-9)
+
+
+@pytest.mark.parametrize("unit", [1e5, 1e9])
+def test_ridge_shares_a_slope_among_collinear_columns_in_large_units(unit):
+    """The penalty is then as nothing, so the slopes are those of least norm."""
+    rng = np.random.default_rng(1)
+    wages, rent = np.round(rng.normal(5, 1, (2, 200)) * unit)
+    data = pd.DataFrame({"wages": wages, "again": wages, "rent": rent, "total": wages + rent})
+    data["y"] = wages / unit + rng.normal(size=200)
+    model = rp.ridge("y ~ wages + again + rent + total")
+    result = rs.bootstrap(data, model, n_resamples=5, seed=1)
+    for found, rows in (result.estimate, data), (result.distribution[3], result.resample(3)):
+        centred = (rows - rows.mean()).to_numpy()
+        expected = np.linalg.pinv(centred[:, :4], 1e-10) @ centred[:, 4]
+        assert_allclose(np.asarray(found)[1:], expected, rtol=1e-6)

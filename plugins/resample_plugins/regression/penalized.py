@@ -46,11 +46,7 @@ def ridge(formula: str, alpha: float = 1.0, *, terms: Terms = None) -> rs.Model 
         return ols(formula, terms=terms)
 
     def finish(summary: rs.Summary) -> np.ndarray:
-        products = cross_products(summary, centred=parsed.intercept)
-        j = np.arange(products.shape[1] - 1)
-        # The floor keeps a penalty that rounding would lose from leaving the system singular.
-        products[:, j, j] += np.maximum(alpha, 1e-14 * products[:, j, j])
-        fits = Solved(*rs.linalg.least_squares(products, penalised=True))
+        fits = _solved(cross_products(summary, centred=parsed.intercept), alpha)
         return (fits.with_intercept(summary.mean) if parsed.intercept else fits).solution
 
     def prepare(data: Any) -> dict[str, Any]:
@@ -89,6 +85,26 @@ def ridge(formula: str, alpha: float = 1.0, *, terms: Terms = None) -> rs.Model 
         predict=lambda coefficients, x: x @ coefficients,
         null=UNRELATED,
     )
+
+
+def _solved(products: np.ndarray, alpha: float) -> Solved:
+    """Solve a stack of cross-products, with the response last, under the penalty `alpha`.
+
+    Only the penalty shares a slope among collinear columns, such as a total and its parts, and in
+    large units rounding loses it. The true slopes have no part in the null space, so that goes.
+    """
+    j = np.arange(products.shape[1] - 1)
+    squares, penalised = products[:, j, j], products.copy()
+    # The floor keeps a penalty that rounding would lose from leaving the system singular.
+    penalised[:, j, j] += np.maximum(alpha, 1e-14 * squares)
+    slopes, no_null = rs.linalg.least_squares(penalised, penalised=True)
+    if (large := np.flatnonzero(alpha < 1e-9 * squares.max(axis=1, initial=0))).size:
+        null = np.nan_to_num(rs.linalg.least_squares(products[large])[1])
+        # A vector's quadratic form is the share of its column that the others leave.
+        null *= (null * (products[large, :-1, :-1] @ null)).sum(axis=1, keepdims=True) < 1e-13
+        null /= np.maximum(np.abs(null).max(axis=1, keepdims=True, initial=0), 1e-300)
+        slopes[large] -= (null @ (np.linalg.pinv(null) @ slopes[large, :, None]))[..., 0]
+    return Solved(slopes, no_null)
 
 
 class _Fit(NamedTuple):
