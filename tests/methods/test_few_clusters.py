@@ -57,6 +57,23 @@ def test_chi_square_of_clusters_counts_every_pattern_of_their_signs(rng):
 
 
 @pytest.mark.parametrize(
+    ("effect", "sizes", "least", "most"),
+    [(0, (15, 16), 0.04, 0.15), (0, (3, 40), 0.04, 0.15), (0.6, (15, 16), 0.5, 1)],
+    ids=["size", "size with uneven clusters", "power"],
+)
+def test_chi_square_does_not_take_strata_for_noise(rng, effect, sizes, least, most):
+    def pvalue():
+        cluster = np.arange(32).repeat(rng.integers(*sizes, 32))
+        data = pd.DataFrame({"cluster": cluster, "arm": cluster % 2, "region": cluster // 8})
+        y = data.region + effect * data.arm + 0.4 * rng.normal(size=32)[cluster]
+        data["kind"] = np.digitize(y + rng.normal(size=len(y)), [1, 2.2])
+        statistic = rp.chi_square("kind ~ arm")
+        return rs.bootstrap_test(data, statistic, groups="cluster", strata="region", **FEW).pvalue
+
+    assert least < np.mean([pvalue() <= 0.1 for _ in range(120)]) <= most
+
+
+@pytest.mark.parametrize(
     "statistic",
     [rp.chi_square("kind ~ arm"), rp.ks("y ~ arm"), rp.logrank("y ~ arm")],
     ids=lambda statistic: statistic.name,

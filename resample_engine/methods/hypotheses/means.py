@@ -111,18 +111,38 @@ def wild_test_of_shares(
         return None
     rows = pd.DataFrame(features).assign(size=1.0, sample=estimator.groups, cluster=clusters.codes)
     totals = rows.groupby(["cluster", "sample"], as_index=False).sum()
+    pooled, strata = features.mean(axis=0), call.source.strata
+    # In a cluster that has rows of several groups, the stratum's effect cancels by itself.
+    if strata is not None and len(totals) == clusters.count:
+        totals = _without_strata(totals, pooled, strata.codes[clusters.examples])
+        most = 0  # No pattern of signs now gives the data, so the patterns are not enumerated.
     fields: dict[str, Any] = {"columns": [*rows.columns[:-1]], "by": "sample"}
     summed = Sums(
         **fields, name=form.name, n_groups=form.n_groups, finish=partial(_of_totals, form.finish)
     )
     tested = call.with_data(read(totals, Request(**fields, groups="cluster")), summed)
-    flips = Flip.of(tested.source, partial(_reflected, features.mean(axis=0)), call.key(), most)
+    flips = Flip.of(tested.source, partial(_reflected, pooled), call.key(), most)
 
     def rebuild(i: int, name: str | None) -> Any:
         raise InputError("This test gives signs to each group's sums, so a replicate has no data.")
 
     problem = Problem.fixed(call.title, tested.estimator, flips)
     return hypothesis.run_of(problem, str(Wild()), null=null, rebuild=rebuild)
+
+
+def _without_strata(totals: pd.DataFrame, pooled: np.ndarray, strata: np.ndarray) -> pd.DataFrame:
+    """Return the clusters' totals without the differences between strata, which are not noise.
+
+    Differences between the groups stay. What is left of a total is scaled up for the degree of
+    freedom that its stratum's mean takes. A cluster that is alone in its stratum is unchanged.
+    """
+    features, fitted = list(range(len(pooled))), np.outer(totals["size"], pooled)
+    residuals, count = totals[features] - fitted, np.bincount(strata)[strata, None]
+    within = residuals - residuals.groupby(totals["sample"]).transform("mean")
+    residuals -= within.groupby(strata).transform("mean") * (count > 1)
+    totals = totals.copy()
+    totals[features] = fitted + residuals * np.sqrt(count / np.maximum(count - 1, 1))
+    return totals
 
 
 def _of_totals(finish: Any, sums: np.ndarray, n: np.ndarray) -> Any:
