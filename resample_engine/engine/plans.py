@@ -23,7 +23,8 @@ Inputs = Callable[[int, int], Any]
 """`inputs(start, stop)` gives what a `Batched` takes for those replicates."""
 
 FIRST_TILE = 128
-"""The first tile has at most this many replicates, so that a short run computes few too many."""
+"""The first tile has at most this many replicates, so that a short run computes few too many.
+It has twice as many where the tiles are larger still, since those replicates are cheap."""
 
 
 def planned(plan: Plan) -> Compute:
@@ -64,6 +65,7 @@ def from_rows(
 def in_tiles(problem: Problem[Any], batched: Batched, inputs: Inputs) -> Compute:
     """The computation that gives `batched` the `inputs` of one tile of replicates at a time."""
     name, count, size = problem.name, problem.draws.count, batched.size
+    short = 2 * FIRST_TILE if size > 2 * FIRST_TILE else FIRST_TILE
 
     def outputs(drawn: DrawnAhead, tile: Tile) -> np.ndarray:
         """A vectorised function always gets the whole of a tile, even if only a part is wanted."""
@@ -75,7 +77,7 @@ def in_tiles(problem: Problem[Any], batched: Batched, inputs: Inputs) -> Compute
     def compute(start: int, stop: int) -> np.ndarray:
         last, found = -(-stop // size) * size, []
         of_tile = partial(outputs, DrawnAhead(inputs, min(last, count or last)))
-        for tile in tiles(start, stop, size, FIRST_TILE):
+        for tile in tiles(start, stop, size, short):
             try:
                 with naming_failures(name, tile.start, tile.stop):
                     found.append(of_tile(tile))
