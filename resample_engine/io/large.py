@@ -71,7 +71,7 @@ class _Sample:
         if len(table) < len(grid.columns) or grid.separator == " " or may_end_in_sum(table):
             raise _NeedsCare
         above, below = table[0].rows[0] - 1, len(grid.columns[0]) - table[0].rows[-1]
-        if below >= len(tail) or not head[above - 1].strip():
+        if above >= len(head) or below >= len(tail) or not head[above - 1].strip():
             raise _NeedsCare
         header, footer = head[:above], tail[len(tail) - below :]
         # These were counted as rows, so each must be one line.

@@ -77,6 +77,12 @@ def _up_to_first(bits: int) -> int:
 
 
 @helper
+def _may_be_space(byte: int) -> bool:
+    """Whether a byte could be a part of white space in UTF-8, such as a no-break space."""
+    return byte <= _SPACE or 0x80 <= byte <= 0xC2 or 0xE1 <= byte <= 0xE3
+
+
+@helper
 def _has_word(text: np.ndarray, start: int, candidates: int, words: np.ndarray) -> bool:
     """Whether one of `words` starts at one of the `candidates`, judging by eight letters."""
     while candidates:
@@ -142,7 +148,7 @@ def find_cells(
         return 0
     for row in range(rows):
         i, last = np.int64(starts[row * width]), starts[(row + 1) * width] - 1
-        while i < last and (text[i] <= _SPACE or text[i] == separator or text[i] == _QUOTE):
+        while i < last and (_may_be_space(text[i]) or text[i] == separator or text[i] == _QUOTE):
             i += 1
         if i == last or text[last] != _NEWLINE:
             return 0

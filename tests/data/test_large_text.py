@@ -112,11 +112,19 @@ def test_one_odd_cell_in_the_middle_is_read_as_the_careful_route_reads_it(tmp_pa
         assert cell != "NA" or taken[:2] == [True, True]
 
 
-@pytest.mark.parametrize("rows", ["\n", ",,\n", "1,2\n1,2,3,4\n", " , ,\n", "9,Total,9\n"])
+@pytest.mark.parametrize(
+    "rows", ["\n", ",,\n", "1,2\n1,2,3,4\n", " , ,\n", "\xa0,\u2003,\u3000\n", "9,Total,9\n"]
+)
 def test_an_odd_row_is_left_to_the_careful_route(tmp_path, rows):
     plain = "".join(f"{i % 7},a,{i % 5}\n" for i in range(N))
-    (path := tmp_path / "a.csv").write_text(f"x,g,y\n{plain}{rows}{plain}")
+    (path := tmp_path / "a.csv").write_bytes(f"x,g,y\n{plain}{rows}{plain}".encode())
     assert not assert_routes_agree(path, columns=["x"])
+
+
+def test_a_column_that_starts_with_many_empty_cells_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "LARGE_BYTES", 0)
+    (path := tmp_path / "a.csv").write_text("x\n" + "\n" * N + "1\n2\n" * N)
+    assert rs.load(path)["x"].dropna().tolist() == [1, 2] * N
 
 
 def test_a_closing_sum_is_refused_in_a_large_file(tmp_path, frame, monkeypatch):
