@@ -1,3 +1,4 @@
+import functools
 import os
 import signal
 import subprocess
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.slow
 SCRIPT = """
 import ctypes, os, signal, sys, numpy as np
 from resample_engine.scheduler import Runner, local
-local.GOOD = 2  # On a busy machine, threads can seem to scale.
+local.GOOD, local.WARM_START, local.COLD_START = np.inf, -np.inf, -np.inf  # Whatever is measured.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def job(item):
     ctypes.PyDLL(None).usleep(2000)
@@ -80,7 +81,8 @@ def until_pids(plan, count):
 
 @pytest.fixture(autouse=True)
 def no_warm_processes(monkeypatch):
-    monkeypatch.setattr(local, "GOOD", 2)  # On a busy machine, threads can seem to scale.
+    # A busy machine can slow the first tasks, which would make threads seem to scale.
+    monkeypatch.setattr(local, "_Timings", functools.partial(local._Timings, best=0.001))
     yield
     while processes._warm:
         processes.kill_executor(processes._warm.pop()[0])
@@ -204,6 +206,7 @@ def test_a_short_job_starts_no_process(launches, monkeypatch):
 
 
 def test_a_function_that_scales_on_threads_starts_no_process(launches, monkeypatch):
+    monkeypatch.setattr(local, "_Timings", local._Timings.func)
     monkeypatch.setattr(local, "GOOD", 0.6)
     monkeypatch.setattr(local, "COLD_START", 0)
 
