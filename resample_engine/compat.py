@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import os
 import pickle
-import re
 import signal
 import sys
 import uuid
@@ -14,6 +13,8 @@ from collections.abc import Callable, Coroutine, Iterator
 from functools import cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
+
+from .installed import is_ours
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -43,7 +44,9 @@ class _GuardedCacheFile:
         try:
             if (entry := self._file.load((*key[:2], "stamped"))) is not None:
                 digest, code = entry
-                return pickle.loads(code) if digest == self._digest(code) else None
+                # Numba does not restore the address for a recursive call, which would crash.
+                if digest == self._digest(code) and b".numba.unresolved$" not in code:
+                    return pickle.loads(code)
         except Exception:  # A damaged pickle can raise anything.
             with contextlib.suppress(OSError):
                 self.flush()
@@ -74,11 +77,11 @@ def reinterpreted_array(context: Any, builder: Any, signature: Any, arguments: A
     return value
 
 
-def is_known_numba() -> bool:
-    """Whether the three shortcuts below, which reach far into Numba, were tested on its version."""
+def may_take_shortcuts(function: Callable[..., Any]) -> bool:
+    """Whether the three shortcuts below were tested on this function and this version of Numba."""
     import numba
 
-    return bool(numba.version_info.short <= (0, 68))
+    return is_ours(function.__module__) and numba.version_info.short <= (0, 68)
 
 
 def load_without_compiler(dispatcher: Any) -> None:
@@ -104,7 +107,8 @@ def compiling_only_kernels(dispatcher: Any) -> Iterator[None]:
     """In this block, Numba makes no machine code for a function that can only be linked in.
 
     It would otherwise optimise and compile each helper, and each of its own versions of a NumPy
-    function, on its own, and then once more as a part of every kernel that calls it.
+    function, on its own, and then once more as a part of every kernel that calls it. No such
+    function may be recursive.
     """
     from numba.core.compiler_lock import global_compiler_lock
 
@@ -144,8 +148,8 @@ def _linkable_library() -> type:
 
         def _optimize_final_module(self) -> None:
             has_entry = len(self.modules) != 1 or not self.modules[0].startswith(f"{self.name}$")
-            # Recursion needs an address, and a reordered sum must have one order in all kernels.
-            if has_entry or re.search("unresolved|reassoc", str(self._final_module)):
+            # A reordered sum must have one order in all kernels.
+            if has_entry or "reassoc" in str(self._final_module):
                 return super()._optimize_final_module()
             # Callers get the code as it is. Only the slot for its environment is made here.
             self._finalized = True

@@ -22,11 +22,10 @@ from .compat import (
     compiling_only_kernels,
     guard_numba_cache,
     ignore_literals,
-    is_known_numba,
     load_without_compiler,
+    may_take_shortcuts,
 )
 from .errors import InputError
-from .installed import is_ours
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -54,7 +53,7 @@ last_compiled = 0.0
 def helper(function: Function, **options: Any) -> Function:
     """A piece of a kernel, callable from compiled code."""
     piece = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS, **options)(function)
-    if is_ours(function.__module__) and is_known_numba():
+    if may_take_shortcuts(function):
         ignore_literals(piece)
     return cast(Function, piece)
 
@@ -107,13 +106,13 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
             "bool or one of the arrays in rs.compiling."
         )
     signature = tuple(map(_numba_type, hints))
-    stamp = _stamp(function)
+    stamp, is_quick = _stamp(function), may_take_shortcuts(function)
     if function.__closure__:  # Numba tells machine code apart by the function's name alone.
         function = _renamed(function, f"{function.__qualname__}_{stamp.hex()[:16]}")
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
         guard_numba_cache(compiled, stamp)
-        if is_ours(function.__module__) and is_known_numba():
+        if is_quick:
             load_without_compiler(compiled)
         announcer = _Announcer("compiling for this machine, once only.")
     except RuntimeError:  # No cache folder is writable.
@@ -122,7 +121,7 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
             "compiling for this run, as no cache folder is writable. "
             "Set NUMBA_CACHE_DIR to one that is, to compile once only."
         )
-    shortcut = compiling_only_kernels(compiled) if is_known_numba() else contextlib.nullcontext()
+    shortcut = compiling_only_kernels(compiled) if is_quick else contextlib.nullcontext()
     with event.install_listener("numba:compile", announcer), shortcut:
         compiled.compile(signature)
     compiled.disable_compile()

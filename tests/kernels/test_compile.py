@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import pytest
 
 import resample_engine as rs
 from resample_engine import compiling
+from resample_engine.kernels.columns import column_kinds
 
 
 def test_without_a_cache_folder_a_kernel_still_runs_and_names_the_way_out(monkeypatch, capsys):
@@ -102,3 +104,29 @@ def test_a_kernel_is_compiled_and_cached_for_each_helper_in_its_closure():
     again = made()
     assert [run(5.0) for run in again] == [6, 10]
     assert all(compiling._compiled(run.__wrapped__).stats.cache_hits for run in again)
+
+
+RECURSIVE = """
+from resample_engine.compiling import helper, kernel
+@helper
+def factorial(n): return 1 if n < 2 else n * factorial(n - 1)
+@kernel
+def run(x: int) -> int: return x + factorial(4)
+print(run(1))
+"""
+
+
+@pytest.mark.slow
+def test_a_recursive_helper_works_in_the_first_process_and_in_the_next(tmp_path):
+    (script := tmp_path / "script.py").write_text(RECURSIVE)
+    for _ in range(2):
+        assert subprocess.check_output([sys.executable, script], text=True) == "25\n"
+
+
+def test_a_newer_numba_compiles_our_kernels_without_shortcuts(monkeypatch, tmp_path):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(numba, "version_info", SimpleNamespace(short=(9, 0)))
+    for shortcut in "compiling_only_kernels", "load_without_compiler":
+        monkeypatch.delattr(compiling, shortcut)
+    kinds = compiling._compile.__wrapped__(column_kinds.__wrapped__)
+    assert kinds(np.eye(2)).tolist() == [[True, True], [False, False]]
