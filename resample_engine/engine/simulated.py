@@ -60,7 +60,7 @@ def _outputs(
 def _by_types(own: Dataset, datasets: dict[int, Dataset]) -> list[dict[int, Changes]]:
     """The new columns of the data sets that fit in a tile, apart if their types differ."""
     found: dict[tuple[np.dtype, ...], dict[int, Changes]] = defaultdict(dict)
-    grouping = {*own.request.by_columns, SAMPLE}
+    grouping = {*own.request.by_columns, *own.request.splitters, SAMPLE}
     for i, dataset in datasets.items():
         if changes := _changes(own.table, dataset.table, grouping):
             found[tuple(values.dtype for values in changes.values())][i] = changes

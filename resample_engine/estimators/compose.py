@@ -166,7 +166,11 @@ class CompositeEstimator(Estimator):
     def of_columns(self, *, anywhere: bool = False) -> Batched | None:
         if any(part.form.mu or part.narrowing.bare for part in self.parts):
             return None  # Such a part has columns of its own making.
-        return self._of_wholes(lambda own: own.of_columns(anywhere=anywhere))
+        if not anywhere:
+            return self._of_wholes(lambda own: own.of_columns())
+        # Simulated data are put in a tile only if the columns that name their levels are the same.
+        named = {*self.dataset.request.splitters} <= {*self.dataset.table.columns}
+        return self._together(part.of_simulations() for part in self.parts) if named else None
 
     def of_responses(self, draws: Any) -> Batched | None:
         return self._of_wholes(lambda own: own.of_responses(draws))

@@ -194,6 +194,15 @@ class Part:
         groups = [self.domains[rows[0]] for rows in self._rows]
         return [Way(batched, own, partial(select, group)) for own, group in zip(places, groups)]
 
+    def of_simulations(self) -> Iterator[Way]:
+        """The ways from a tile of simulated columns, in which every row keeps its level."""
+
+        def select(rows: np.ndarray, tile: Draw) -> Draw:
+            return Draw({label: values[:, rows] for label, values in tile.changed.items()})
+
+        for estimator, rows, places in self.levels:
+            yield Way(estimator.of_columns(anywhere=True), places, partial(select, rows))
+
     @cached_property
     def _rows(self) -> list[np.ndarray]:
         return positions_by_code(self.codes + 1, self.count + 1)[1:]

@@ -329,6 +329,31 @@ def test_a_parametric_bootstrap_gives_parts_of_different_kinds_the_same_data():
     assert_allclose(result.distribution, [[d.y.mean(), d.y.median(), spread(d)] for d in simulated])
 
 
+@pytest.mark.parametrize("moved", [0, 0.5, 1])
+@pytest.mark.parametrize("name", ["mean", "median", "std"])
+def test_simulated_levels_are_those_of_each_data_set(name, moved):
+    def simulate(data, rng):
+        arm = rng.permutation(data.side) if rng.random() < moved else data.side
+        return data.assign(y=1e7 + rng.normal(size=len(data)), side=arm)
+
+    table, scheme = TABLE.assign(side=TABLE.user % 3), rs.Parametric(simulate)
+    each = rp.each(getattr(rp, name)("y"), by="side")
+    result = rs.bootstrap(table, each, scheme=scheme, n_resamples=20, seed=1)
+    expected = [result.resample(i).groupby("side").y.agg(name) for i in range(20)]
+    assert_allclose(result.distribution, expected, rtol=1e-8)
+
+
+def test_a_part_compares_the_simulated_groups_and_not_the_datas():
+    def simulate(data, rng):
+        return data.assign(y=rng.normal(size=len(data)), side=rng.permutation(data.side))
+
+    table, gap = TABLE.assign(side=TABLE.user % 2), rp.mean_difference("y ~ side")
+    parts = {"mean": rp.mean("y"), "gap": gap}
+    result = rs.bootstrap(table, parts, scheme=rs.Parametric(simulate), n_resamples=9, seed=1)
+    means = [result.resample(i).groupby("side").y.mean() for i in range(9)]
+    assert_allclose(result.distribution[:, 1], [each[0] - each[1] for each in means])
+
+
 def test_crossed_clusters_and_crossed_levels_are_named_alike():
     table = TABLE.assign(dose=TABLE.user % 2 * 1.0, day=pd.to_datetime(TABLE.user % 3, unit="D"))
     levels = rs.evaluate(table, rp.each(rp.mean("y"), ["dose", "day"])).index
