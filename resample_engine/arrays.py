@@ -10,6 +10,11 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
+def taken(values: np.ndarray | None, places: np.ndarray | slice) -> np.ndarray | None:
+    """Return `values` at those places, or None if there are no values."""
+    return None if values is None else values[places]
+
+
 def positions_by_code(codes: np.ndarray, count: int) -> list[np.ndarray]:
     """Return the positions in `codes` of each number below `count`, in increasing order."""
     if count <= 16:

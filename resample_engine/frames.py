@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,17 @@ def joined(pieces: Sequence[Column]) -> Column:
         return as_column(whole)
     levels = _merged_levels([values.categories for values in filled])
     return pd.Categorical(whole, levels, ordered=all(values.ordered for values in filled))
+
+
+def cells_of(labels: Iterable[Column], n: int) -> tuple[np.ndarray, int]:
+    """Return a code for each combination of labels, in order of appearance, and their number."""
+    cells, count = np.broadcast_to(np.int64(0), n), 1
+    for values in labels:
+        codes, levels = pd.factorize(values)
+        if count > 1:
+            codes, levels = pd.factorize(cells * len(levels) + codes)
+        cells, count = codes, len(levels)
+    return cells, count
 
 
 def from_arrow(table: pa.Table, **options: Any) -> pd.DataFrame:

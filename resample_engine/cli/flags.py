@@ -130,16 +130,12 @@ class Command(click.Command):
                     formatter.write_dl([(usage.removesuffix("..."), text) for usage, text in own])
 
 
-def flag_of(option: str) -> str:
-    """Return the flag that sets an option of the engine's calls."""
-    return FLAGS[option][0].split()[0]
-
-
 def in_flags(message: str) -> str:
     """Return a message of the engine, with its options spelt as flags."""
 
     def spell(found: re.Match[str]) -> str:
-        return flag_of(found[1]) + (f" {found[3] or ''}" if found[3] or found[4] else "")
+        flag = FLAGS[found[1]][0].split()[0]
+        return flag + (f" {found[3] or ''}" if found[3] or found[4] else "")
 
     return _IN_MESSAGES.sub(spell, message)
 

@@ -79,7 +79,8 @@ class Counted(Source):
             table = self.sample.table.take(rows[drawn]).with_columns(own | {COUNTS: counts[drawn]})
             return self.sample.in_users_form(table, rows[drawn], [*own], altered=altered)
         whole, forms = self.load("this needs the rows of a resample"), np.arange(len(counts))
-        members = positions_by_code(self._cells(whole), self.sample.n)
+        equal = Labels.crossing([Labels.of(v) for v in whole.table.columns.values()])
+        members = positions_by_code(equal.codes, self.sample.n)
         if changed:
             places = np.concatenate([rng.permutation(own) for own in members])
             order = np.argsort(rows, kind="stable")
@@ -90,7 +91,3 @@ class Counted(Source):
             [own[rng.integers(len(own), size=k)] for own, k in zip(members, counts)]
         )
         return whole.rebuild(Draw(rows=rng.permutation(drawn)), altered=altered)
-
-    def _cells(self, whole: Dataset) -> np.ndarray:
-        """Return the row of `sample` that each of the loaded rows equals."""
-        return Labels.crossing([Labels.of(v) for v in whole.table.columns.values()]).codes

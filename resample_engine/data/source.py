@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
+from ..arrays import taken
 from ..kernels.weights import BLOCK
 from ..scheduler import check_cancelled
 from .columns import Labels, codes_of
@@ -155,7 +156,7 @@ class Source:
         labels = codes_of(self.domains), codes_of(self.clusters)
         for batches, cells in self.runs(rows):
             groups, clusters, own, counts = (
-                _at(codes, cells) for codes in (*labels, segments, self.counts)
+                taken(codes, cells) for codes in (*labels, segments, self.counts)
             )
             shards.append(Shard(batches, groups, clusters, own, before, rows))
             n = cells.stop - cells.start if counts is None else counts.sum()
@@ -200,10 +201,10 @@ class Shard:
                 check_cancelled()
                 run = slice(start, start + self.rows)
                 own, rows = run if cells is None else cells[run], table.take(run)
-                segments = _at(self.segments, own)
+                segments = taken(self.segments, own)
                 held = _sizes(segments, None, len(rows), len(before))
                 yield Chunk(
-                    rows, _at(self.groups, own), _at(self.clusters, own), segments, before, held
+                    rows, taken(self.groups, own), taken(self.clusters, own), segments, before, held
                 )
                 before = before + held
 
@@ -216,10 +217,6 @@ def _chunk_rows(width: int, segments: int) -> int:
     """A chunk draws one block too many in each segment, so more segments want larger chunks."""
     usual, most = (numbers // width // BLOCK for numbers in (CHUNK_NUMBERS, MOST_CHUNK_NUMBERS))
     return max(1, min(max(usual, 32 * (segments - 1)), most)) * BLOCK
-
-
-def _at(codes: np.ndarray | None, cells: np.ndarray | slice) -> np.ndarray | None:
-    return None if codes is None else codes[cells]
 
 
 def _sizes(codes: np.ndarray | None, counts: np.ndarray | None, n: int, count: int) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import RunError
-from ..frames import Column, as_column, joined
+from ..frames import Column, as_column, cells_of, joined
 from ..hashing import checksum
 from ..memory import check_room_for_rows
 from ..scheduler import Runner
@@ -135,17 +135,6 @@ class Stored(Source):
             frames = [frame for each in read_whole for frame in each]
             self._memory.append(read(stacked(frames, self.readers[0].series), self.request))
         return self._memory[0]
-
-
-def cells_of(labels: Iterable[Column], n: int) -> tuple[np.ndarray, int]:
-    """Return a code for each combination of labels, in order of appearance, and their number."""
-    cells, count = np.broadcast_to(np.int64(0), n), 1
-    for values in labels:
-        codes, levels = pd.factorize(values)
-        if count > 1:
-            codes, levels = pd.factorize(cells * len(levels) + codes)
-        cells, count = codes, len(levels)
-    return cells, count
 
 
 def stacked(frames: list[pd.DataFrame], series: bool) -> pd.DataFrame | pd.Series:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..frames import Column, joined
+from ..frames import Column, cells_of, joined
 from ..names import find_columns
 from ..scheduler import Runner, check_cancelled
 from .amounts import amounts, mean_weight, with_weights
@@ -23,7 +23,7 @@ from .partitions import Partitioned
 from .reading import as_table, drop_gaps
 from .request import CLUSTERS, DESIGN, STRATA, Names, Request
 from .sampling import first_rows, telling_rows
-from .stored import BY, LEVELS, Reader, Stored, cells_of, checksum, stacked
+from .stored import BY, LEVELS, Reader, Stored, checksum, stacked
 from .table import COUNTS, WEIGHTS, Layout, Table
 
 SAMPLE_ROWS = 10_000

@@ -155,6 +155,11 @@ class Summation:
         def units(self) -> Units: ...
 
     @property
+    def summation(self) -> Self:
+        """Draws that list this class first among their bases sum their own units."""
+        return self
+
+    @property
     def keeps_sizes(self) -> bool:
         """Whether every resample has the data's own number of rows in each group."""
         return self.units.clusters is None

@@ -63,7 +63,7 @@ class CountDraws(WeightDraws):
 
 
 @dataclass(frozen=True, eq=False)
-class Counts(CountDraws, Summation):
+class Counts(Summation, CountDraws):
     """The weights that `copies` would put on the expanded table, added up for each row.
 
     A heavy row takes one variate. The copies of a stratum's light rows make a pool, which takes one
@@ -85,10 +85,6 @@ class Counts(CountDraws, Summation):
     @property
     def fractional(self) -> bool:
         return self.copies.fractional
-
-    @property
-    def summation(self) -> Counts:
-        return self
 
     @property
     def keeps_sizes(self) -> bool:
@@ -201,8 +197,7 @@ class Counts(CountDraws, Summation):
 
     @cached_property
     def _strata(self) -> np.ndarray:
-        strata = self.units.strata
-        return np.zeros(len(self.source.counts), np.int64) if strata is None else strata
+        return self.units.stratum_codes(len(self.source.counts))
 
     @cached_property
     def _groups(self) -> tuple[np.ndarray, int]:
@@ -236,16 +231,12 @@ class _Pool(Weights):
 
 @dataclass(frozen=True, eq=False)
 class CountedDeletions(CountDraws):
-    """Replicate i lacks one copy of row i. If `weighted`, its stratum makes up for it."""
+    """Replicate i lacks one copy of row i. If `fractional`, its stratum makes up for it."""
 
     units: Units = field()
-    weighted: bool = False
+    fractional: bool = False
 
     key = 0
-
-    @property
-    def fractional(self) -> bool:
-        return self.weighted
 
     @property
     def count(self) -> int:
@@ -254,9 +245,4 @@ class CountedDeletions(CountDraws):
     def tile(self, start: int, stop: int) -> np.ndarray:
         counts, rows = self.source.counts, np.arange(start, stop)[:, None]
         left = (counts - (np.arange(len(counts)) == rows)).astype(float)
-        if not self.weighted:
-            return left
-        strata = np.asarray(self.units.strata)
-        return left * (
-            1 + (strata == strata[rows]) / np.maximum(self.units.sizes[strata[rows]] - 1, 1)
-        )
+        return left * self.units.making_up(start, stop) if self.fractional else left

@@ -41,8 +41,7 @@ class Deletions(WeightDraws):
         return (self.bundles != np.arange(start, stop)[:, None]).astype(float)
 
     def draw(self, i: int) -> Draw:
-        rows = np.flatnonzero(self.units.on_rows(self.bundles != i))
-        return Draw(rows=rows)
+        return Draw(rows=np.flatnonzero(self.units.on_rows(self.bundles != i)))
 
     def row_tiles(self, start: int, stop: int, dataset: Dataset) -> list[tuple[Any, Draw]]:
         """The tiles are cut from one mask, since listing each resample would take longer."""
@@ -64,10 +63,7 @@ class WeightedDeletions(Deletions):
     fractional = True
 
     def tile(self, start: int, stop: int) -> np.ndarray:
-        strata = np.asarray(self.units.strata)
-        own = strata[start:stop, None]
-        extra = (strata == own) / np.maximum(self.units.sizes[own] - 1, 1)
-        return (1 + extra) * super().tile(start, stop)
+        return self.units.making_up(start, stop) * super().tile(start, stop)
 
     draw = WeightDraws.draw
 

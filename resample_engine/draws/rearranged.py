@@ -18,18 +18,15 @@ from .base import Summation
 from .counts import VARIATE_SECONDS, CountDraws, Counts
 from .responses import which_null
 from .streams import generator
+from .summations import ByFlags
 from .units import Units
 
 
 @dataclass(frozen=True, eq=False)
-class _Rearranged(CountDraws, Summation):
+class _Rearranged(Summation, CountDraws):
     """Draws that give each copy of a row one of several forms, and keep the groups' sizes."""
 
     streams = False
-
-    @property
-    def summation(self) -> Summation:
-        return self
 
     @property
     def keeps_sizes(self) -> bool:
@@ -37,7 +34,7 @@ class _Rearranged(CountDraws, Summation):
 
 
 @dataclass(frozen=True, eq=False)
-class Halves(_Rearranged):
+class Halves(ByFlags, _Rearranged):
     """The copies that `flags` chooses take the first of two forms, and the rest take the second."""
 
     flags: Counts
@@ -45,19 +42,8 @@ class Halves(_Rearranged):
     separates_groups = False
 
     @property
-    def units(self) -> Units:
-        return self.flags.units
-
-    @property
     def key(self) -> int:
         return self.flags.key
-
-    @property
-    def batch(self) -> int:
-        return self.flags.batch
-
-    def seconds(self, width: int) -> float:
-        return self.flags.seconds(width)
 
     def tile(self, start: int, stop: int) -> np.ndarray:
         chosen = self.flags.tile(start, stop)

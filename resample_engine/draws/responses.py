@@ -128,8 +128,18 @@ class Noise:
         return self.units.on_rows(tile) * residuals[..., None, :]
 
 
+class NoisyDraws(Draws):
+    """Draws that are made of `noise`, and so are enumerated if it is."""
+
+    noise: Noise
+
+    @property
+    def count(self) -> int | None:
+        return self.noise.count
+
+
 @dataclass(frozen=True, eq=False)
-class NewResponses(ColumnDraws):
+class NewResponses(NoisyDraws, ColumnDraws):
     """`noise` added to a base: one for all values, or one for each of `names`.
 
     Attributes
@@ -144,10 +154,6 @@ class NewResponses(ColumnDraws):
     bases: list[BaseFit]
     noise: Noise
     names: Sequence[str] = ()
-
-    @property
-    def count(self) -> int | None:
-        return self.noise.count
 
     def tile(self, start: int, stop: int) -> Draw:
         """The new responses, for a target that is not transformed."""
@@ -190,7 +196,7 @@ class NewResponses(ColumnDraws):
 
 
 @dataclass(frozen=True, eq=False)
-class SharedNoise(Draws):
+class SharedNoise(NoisyDraws):
     """The same `noise` on the residuals of many responses, under each coefficient's null.
 
     Attributes
@@ -209,10 +215,6 @@ class SharedNoise(Draws):
     noise: Noise
     names: Sequence[str]
     responses: np.ndarray
-
-    @property
-    def count(self) -> int | None:
-        return self.noise.count
 
     def t_values(self, tile: np.ndarray) -> np.ndarray:
         """Return the t of each value, for a tile of the noise."""

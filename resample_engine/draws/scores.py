@@ -10,20 +10,15 @@ import numpy as np
 from ..data.dataset import Dataset
 from ..errors import InputError
 from ..linalg.scores import Score
-from .base import Draws
-from .responses import Noise
+from .responses import Noise, NoisyDraws
 
 
 @dataclass(frozen=True, eq=False)
-class NewScores(Draws):
+class NewScores(NoisyDraws):
     """`noise` on the residuals of one score for each tested value."""
 
     scores: list[Score]
     noise: Noise
-
-    @property
-    def count(self) -> int | None:
-        return self.noise.count
 
     def z(self, tile: np.ndarray) -> np.ndarray:
         """Each score over its standard error, for a tile of the noise."""

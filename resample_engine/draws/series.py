@@ -16,7 +16,7 @@ KINDS = {"stationary": STATIONARY, "moving": MOVING, "circular": CIRCULAR}
 
 
 @dataclass(frozen=True, eq=False)
-class Runs(WeightDraws, Summation):
+class Runs(Summation, WeightDraws):
     """Block resamples, made of runs of `length` rows or of that mean length."""
 
     kind: int
@@ -31,10 +31,6 @@ class Runs(WeightDraws, Summation):
         return not self.units.mixes_domains
 
     keeps_sizes = separates_groups = keeps_places  # type: ignore[assignment]
-
-    @property
-    def summation(self) -> Runs:
-        return self
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         units = self.units

@@ -21,10 +21,10 @@ size if it is found by subtraction."""
 
 
 @dataclass(frozen=True, eq=False)
-class _ByFlags(Summation):
+class ByFlags(Summation):
     """Sums that follow from a weight of 0 or 1 on each unit."""
 
-    flags: Weights
+    flags: Summation
 
     @property
     def units(self) -> Units:
@@ -41,8 +41,10 @@ class _ByFlags(Summation):
         return self.flags.seconds(width)
 
 
-class TwoGroupSums(_ByFlags):
+class TwoGroupSums(ByFlags):
     """The flagged units are the first group, and the rest are the second."""
+
+    flags: Weights
 
     def arrange(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the features, and their totals if the second group's sums can be found safely by
@@ -59,9 +61,10 @@ class TwoGroupSums(_ByFlags):
 
 
 @dataclass(frozen=True, eq=False)
-class FlippedSums(_ByFlags):
+class FlippedSums(ByFlags):
     """The flagged units take the columns that `mirror` gives, and the rest stay as they are."""
 
+    flags: Weights
     mirror: Mirror = field()
 
     keeps_sizes = True

@@ -153,10 +153,10 @@ class Units:
         """The codes that a chunk of rows must count to find its place among the units."""
         return self.strata if self.clusters is None else None
 
-    @property
-    def outline(self) -> Units:
-        """These units without their codes, which is all that `within` needs."""
-        return replace(self, strata=None)
+    def making_up(self, start: int, stop: int) -> np.ndarray:
+        """For each of those units, the weights by which the rest of its stratum makes up for it."""
+        own = np.asarray(self.strata)[start:stop, None]
+        return 1 + (self.strata == own) / np.maximum(self.sizes[own] - 1, 1)
 
     def within(self, chunk: Chunk) -> Units:
         """The rows of a chunk that was read by `segments`, as a run of these units."""

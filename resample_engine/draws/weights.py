@@ -49,7 +49,7 @@ def tile_shape(width: int) -> tuple[int, int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Weights(WeightDraws, Summation):
+class Weights(Summation, WeightDraws):
     """Weights of one law on `units`.
 
     Attributes
@@ -80,10 +80,6 @@ class Weights(WeightDraws, Summation):
     @property
     def is_iid(self) -> bool:
         return self.law == MULTINOMIAL and self.units.clusters is None and not self.bootknife
-
-    @property
-    def summation(self) -> Weights:
-        return self
 
     @property
     def keeps_sizes(self) -> bool:

@@ -143,7 +143,8 @@ class LeaveOneOut:
         """`spread` for rows that are on disk, or too many to hold the features of."""
         estimator, units = self.estimator, self.units
         sums = np.ascontiguousarray(estimator.totals[:, : layout.width])
-        of_chunk = partial(_chunk_spread, Totals(layout, sums, estimator.sizes), units.outline)
+        outline = replace(units, strata=None)  # Each chunk brings its own codes.
+        of_chunk = partial(_chunk_spread, Totals(layout, sums, estimator.sizes), outline)
         spreads, unknown, first = [], [], 0
         passing = estimator.source.reduce(self.problem.name, of_chunk, layout.width, units.segments)
         for spread, rows, count in passing:

@@ -42,17 +42,13 @@ class EquationsEstimator(Estimator):
     @cached_property
     def root(self) -> Root:
         """The solution on the data as given."""
-        counts = self.as_given.weights
-        weights = np.ones(self.dataset.n) if counts is None else counts
-        return self._root(self._system(read_only(self.matrix)), weights)
+        return self._root(self._system(read_only(self.matrix)), self.weights_of(self.as_given))
 
     def arguments(self, draw: Draw) -> Arguments:
         """A resample is solved on its own rows, which settle its rank and its coordinates."""
         if draw is self.as_given or (draw.weights is None and draw.rows is None):
             return (self.root,)
-        weights = draw.weights
-        if weights is None:
-            weights = np.bincount(draw.take(np.arange(self.dataset.n)), minlength=self.dataset.n)
+        weights = self.weights_of(draw)
         drawn = np.flatnonzero(weights)
         rows = read_only(self.matrix.take(drawn, axis=0))
         system = self.root.system.on(rows, self.root) or self._system(rows)
@@ -150,8 +146,7 @@ class EquationsEstimator(Estimator):
         form = self.form
         if form.system is not None:
             return form.system(rows)
-        if form.score is None or form.start is None:
-            raise InputError(f"{form.name} needs a score and a start, or else a system.")
+        assert form.score is not None and form.start is not None
         return ScoreSystem.of(form.name, form.score, form.jacobian, rows, form.start)
 
     def _root(self, system: System, counts: np.ndarray, places: Any = slice(None)) -> Root:

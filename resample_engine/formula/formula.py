@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..frames import cells_of
 from ..names import DOT, find_column
 from .design import Design, categories, learn_design
 from .expression import BASES, Column, Factor, Operation
@@ -174,12 +174,8 @@ class Formula:
 
     def levels(self, data: pd.DataFrame) -> np.ndarray | None:
         """Return a code for each row's level of each absorbed effect, n × f, if there are any."""
-
-        def combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            return pd.factorize(first * (second.max() + 1) + second)[0]  # type: ignore[no-any-return]
-
-        codes = {f: pd.factorize(evaluate(f, data, {}))[0] for f in self._absorbed.factors}
-        effects = [reduce(combined, map(codes.__getitem__, term)) for term in self._absorbed.terms]
+        each = ([evaluate(factor, data, {}) for factor in term] for term in self._absorbed.terms)
+        effects = [cells_of(labels, len(data))[0] for labels in each]
         return np.column_stack(effects) if effects else None
 
     def spelt_out(self, labels: Sequence[Hashable], taken: Iterable[Hashable] = ()) -> str:

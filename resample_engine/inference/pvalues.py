@@ -118,29 +118,12 @@ def count_tails(
     return Tails(counts=np.array(counts), totals=totals, exact=exact)
 
 
-def max_t(
-    observed: np.ndarray,
-    replicates: np.ndarray,
-    tails: Tails,
-    *,
-    alternative: str,
-    tolerance: np.ndarray,
-) -> Tails:
-    """The counts of Westfall and Young's (1993) step-down max-T, on standardised values.
-
-    Each value is compared with the largest, in each replicate, of itself and all values that
-    were observed to be less extreme. `tails` is the unadjusted test.
-    """
-    replicates = np.ascontiguousarray(replicates)
-    frame = NullMoments.of(observed, replicates)
-    moments = frame.moments(frame.sums(replicates), tails.exact)
-    steps = StepDown.of(observed, *moments, alternative, tolerance)
-    return steps.tails(steps.hits(replicates), tails)
-
-
 @dataclass(frozen=True, eq=False)
 class StepDown:
-    """What max-T compares. A value's score is (value - `mean`) × `scale`, or its `absolute` value.
+    """What Westfall and Young's (1993) step-down max-T compares.
+
+    A value's score is (value - `mean`) × `scale`, or its `absolute` value. It is compared with the
+    largest, in each replicate, of itself and all values that were observed to be less extreme.
 
     Attributes
     ----------

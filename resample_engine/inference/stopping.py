@@ -15,22 +15,12 @@ from ..errors import InputError, check_fraction
 from .pvalues import Tails, combine_tails
 
 
-class HasTails(Protocol):
-    """The result of a test."""
+class Progress(Protocol):
+    """What a rule reads of the result so far. Only that of a test has `tails`."""
 
-    @property
-    def n_resamples(self) -> int: ...
-    @property
-    def tails(self) -> Tails: ...
-
-
-class Approximate(Protocol):
-    """A result with Monte Carlo error."""
-
-    @property
-    def n_resamples(self) -> int: ...
-    @property
-    def largest_error(self) -> float: ...
+    n_resamples: int
+    largest_error: float
+    tails: Tails
 
 
 def looks(cap: int) -> Iterator[int]:
@@ -76,15 +66,7 @@ class Decided:
         check_fraction("alpha", self.alpha)
         check_fraction("risk", self.risk)
 
-    def check(self, result_class: type) -> None:
-        """Refuse a call that makes no decision."""
-        if not hasattr(result_class, "tails"):
-            raise InputError(
-                f"until={self!r} needs a p-value to decide on, and this call gives none. "
-                "Use until=rs.Precise(tolerance) for a bootstrap or a power."
-            )
-
-    def met(self, result: HasTails) -> bool:
+    def met(self, result: Progress) -> bool:
         """Whether every p-value is decided."""
         tails = result.tails
         if tails.exact:
@@ -102,7 +84,7 @@ class Decided:
             decided = np.where(tails.inversion["used"], ~near, decided)
         return bool(decided.all())
 
-    def note(self, result: HasTails) -> str:
+    def note(self, result: Progress) -> str:
         """The sentence that says how the run ended."""
         if not self.met(result):
             return (
@@ -151,23 +133,15 @@ class Precise:
 
     def __post_init__(self) -> None:
         given = self.tolerance
-        if (
-            isinstance(given, bool)
-            or not isinstance(given, Real)
-            or not 0 < float(given) < math.inf
-        ):
+        is_number = isinstance(given, Real) and not isinstance(given, bool)
+        if not (is_number and 0 < given < math.inf):
             raise InputError(f"tolerance={given!r} must be a positive number, such as 0.001.")
 
-    def check(self, result_class: type) -> None:
-        """Refuse a call that has no Monte Carlo error to reduce."""
-        if not hasattr(result_class, "largest_error"):
-            raise InputError(f"until={self!r} has no meaning for this call; leave it out.")
-
-    def met(self, result: Approximate) -> bool:
+    def met(self, result: Progress) -> bool:
         """Whether every Monte Carlo error is small enough."""
         return result.largest_error <= self.tolerance
 
-    def note(self, result: Approximate) -> str:
+    def note(self, result: Progress) -> str:
         """The sentence that says how the run ended."""
         if not self.met(result):
             return (

@@ -17,7 +17,8 @@ def tie_tolerance(ordered: np.ndarray, observed: float) -> float:
     so it is the same in any units. The spread leaves out a tenth at each end: one huge value,
     such as a t whose denominator nearly vanished, must not turn all the others into ties.
     """
-    finite = finite_part(ordered)
+    all_finite = len(ordered) and math.isfinite(ordered[0]) and math.isfinite(ordered[-1])
+    finite = ordered if all_finite else ordered[np.isfinite(ordered)]
     if not len(finite) or not math.isfinite(observed):
         return 0.0
     cut = (len(finite) + 5) // 10
@@ -46,13 +47,6 @@ def tie_tolerances(ordered: np.ndarray, observed: np.ndarray) -> np.ndarray:
     for j in special.tolist():
         found[j] = tie_tolerance(ordered[j], observed.item(j))
     return found
-
-
-def finite_part(ordered: np.ndarray) -> np.ndarray:
-    """A sorted array without the infinite values and NaNs at its ends."""
-    if len(ordered) and math.isfinite(ordered[0]) and math.isfinite(ordered[-1]):
-        return ordered
-    return ordered[np.isfinite(ordered)]
 
 
 _CRUMB = 2.0**-42

@@ -106,7 +106,7 @@ def bootstrap(
     scheme = as_scheme(scheme, **design)
     if method is not None:
         check_choice("method", method, METHODS)
-    check_rule(until, BootstrapResult)
+    check_rule(until, decides=False)
     options = {"n_resamples": n_resamples, "scheme": scheme, "until": until}
     reading = design | {"nan_policy": nan_policy}
     together, counted = together_of(form, data, paired), draws_distinct_rows(form, scheme, strata)

@@ -85,15 +85,15 @@ def bootstrap_test(
     asked = asked_alternative(form, alternative)
     chosen = scheme is not None
     scheme = scheme_for(form, scheme, strata=strata, groups=groups, weights=weights)
-    check_rule(until, TestResult)
-    nulls = check_null_value(null_value)
+    check_rule(until, decides=True)
     design = {"strata": strata, "groups": groups, "weights": weights, "counts": counts}
     reading, together = design | {"nan_policy": nan_policy}, together_of(form, data, paired)
     given = {"n_resamples": n_resamples, "scheme": scheme, "alternative": named, "until": until}
+    given["null_value"] = null_value = check_null_value(null_value)
     counted = draws_distinct_rows(form, IID if scheme == Wild() else scheme, strata)
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
         call = Call.open(
-            "bootstrap test", data, form, runner, seed, given | nulls, reading, together, counted
+            "bootstrap test", data, form, runner, seed, given, reading, together, counted
         ).at_hand(IMPOSING)
-        options = Options(asked, nulls.get("null_value"), n_resamples, True, None, scheme, chosen)
+        options = Options(asked, null_value, n_resamples, True, None, scheme, chosen)
         return invertible(set_up, call, options).start(n_resamples, until)

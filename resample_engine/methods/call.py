@@ -83,8 +83,9 @@ def together_of(form: Form, data: Any, paired: object) -> bool:
 
 
 def given_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Return what a checkpoint must match. One that knows no weights or counts has none."""
-    return {k: v for k, v in options.items() if v is not None or k not in ("weights", "counts")}
+    """Return what a checkpoint must match. One of version 1 lacks some options that are not set."""
+    newer = "weights", "counts", "null_value", "refine"
+    return {k: v for k, v in options.items() if v is not None or k not in newer}
 
 
 def open_data(data: Any, request: Request, runner: Runner) -> Source:
@@ -157,7 +158,7 @@ class Call:
         check_groups(form, opened.by)
         if opened.in_memory:
             opened = with_index_if_read(form, data, request, opened.sample)
-        named = {"call": kind, "together": together, **given_options(reading), **options}
+        named = {"call": kind, "together": together, **given_options(reading | options)}
         seed = runner.begin(
             seed, lambda: {"data": opened.identity(), "plugin": form, "options": named}
         )

@@ -19,7 +19,7 @@ from .hypotheses.choosing import set_up
 from .hypotheses.options import Options, alternative_of, asked_alternative, check_null_value
 from .hypotheses.profiles import invertible
 from .hypotheses.rearranging import for_tuple
-from .hypotheses.refining import check_refine, refined
+from .hypotheses.refining import refined
 from .run import check_rule
 
 
@@ -80,8 +80,10 @@ def permutation_test(
     """
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
     named, asked = alternative_of(form, alternative), asked_alternative(form, alternative)
-    check_rule(until, TestResult)
-    nulls, refining = check_null_value(null_value), check_refine(refine)
+    check_rule(until, decides=True)
+    null_value = check_null_value(null_value)
+    if not isinstance(refine, bool | np.bool_):
+        raise InputError(f"refine={refine!r} must be True or False.")
     if not isinstance(permute, Hashable):
         raise InputError(f"permute={permute!r} must be one column, or a word such as 'signs'.")
     permute = form.permute if permute is None else permute
@@ -91,13 +93,13 @@ def permutation_test(
     design = {"strata": strata, "groups": groups, "weights": weights, "counts": counts}
     kind, reading = "permutation test", design | {"nan_policy": nan_policy}
     given = {"n_resamples": n_resamples, "permute": permute, "alternative": named, "until": until}
-    given |= nulls | refining
+    given |= {"null_value": null_value, "refine": True if refine else None}
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
         call = Call.open(
             kind, data, form, runner, seed, given, reading, together, distinct=True, stacked=stacked
         )
         asked = asked or asked_alternative(call.estimator.form, None)  # It may be learned.
-        options = Options(asked, nulls.get("null_value"), n_resamples, permute=permute)
+        options = Options(asked, null_value, n_resamples, permute=permute)
         run = invertible(set_up, call, options)
         if refine:
             run = replace(run, refine=partial(refined, run, call.key("refinement"), call.source))

@@ -15,12 +15,15 @@ from ..scheduler import Runner, check_unchanged, n_checked
 from .call import check_room
 
 
-def check_rule(until: object, result_class: type) -> None:
-    if until is None:
-        return
-    if not isinstance(until, Decided | Precise):
+def check_rule(until: object, *, decides: bool) -> None:
+    """Refuse a rule for stopping that does not suit the call. Only a test `decides`."""
+    if not isinstance(until, Decided | Precise | None):
         raise InputError(f"until={until!r} must be rs.Decided(alpha) or rs.Precise(tolerance).")
-    until.check(result_class)
+    if isinstance(until, Decided) and not decides:
+        raise InputError(
+            f"until={until!r} needs a p-value to decide on, and this call gives none. "
+            "Use until=rs.Precise(tolerance) for a bootstrap or a power."
+        )
 
 
 @dataclass(frozen=True, eq=False)

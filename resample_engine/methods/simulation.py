@@ -56,7 +56,7 @@ def monte_carlo_test(
     n_resamples, form = check_resamples(n_resamples), form_of(statistic, data)
     named = alternative_of(form, alternative)
     _check_callable(simulate=simulate)
-    check_rule(until, TestResult)
+    check_rule(until, decides=True)
     apart = form.n_groups is not None or takes_any_samples(form)
     together = bool(form.paired) or (is_samples(data) and not apart)
     given = {"n_resamples": n_resamples, "simulate": simulate, "alternative": named, "until": until}
@@ -99,7 +99,7 @@ def power(
     """
     n_resamples, alpha = check_resamples(n_resamples), check_fraction("alpha", alpha)
     _check_callable(simulate=simulate, test=test)
-    check_rule(until, PowerResult)
+    check_rule(until, decides=False)
     title = f"power study of {name_of(test)}"
     with Runner(workers=workers, client=client, progress=progress, checkpoint=checkpoint) as runner:
         options = {"n_resamples": n_resamples, "alpha": alpha, "until": until}

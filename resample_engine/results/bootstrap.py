@@ -16,8 +16,8 @@ from ..inference.pvalues import proportion_error
 from ..inference.rules import Declared, Rule, Student, as_data, from_data, smallest_tail
 from ..inference.simultaneous import bonferroni_level, simultaneous_level
 from . import plots
-from .estimates import HEADER, NO_BOUNDS, SIDES, Bounds, EstimateResult
-from .table import MONTE_CARLO, TextTable, cut_line
+from .estimates import NO_BOUNDS, SIDES, Bounds, EstimateResult
+from .table import MONTE_CARLO, TextTable
 
 METHODS = ("expanded", "bca", "percentile", "basic", "normal", "studentized")
 FEWEST_BEYOND = 5
@@ -253,11 +253,6 @@ class BootstrapResult(EstimateResult):
     def _withheld(self) -> np.ndarray:
         return np.full(len(self.names), self.withheld)
 
-    @property
-    def _missed(self) -> list[bool]:
-        pairs = zip(self.estimates, self._usual, strict=True)
-        return [estimate < low.value or estimate > high.value for estimate, (low, high, _) in pairs]
-
     def _monte_carlo(self) -> dict[str, list[float]]:
         return {
             "standard_error": [summary.standard_error_error for summary in self._summaries],
@@ -295,7 +290,8 @@ class BootstrapResult(EstimateResult):
                 f"among the {FEWEST_BEYOND} most extreme replicates. Raise n_resamples, or call "
                 "extend()."
             )
-        if self.scale != 1.0 and (missed := self._listing(self._missed)):
+        outside = (self.estimates < ends[:, 0]) | (self.estimates > ends[:, 1])
+        if self.scale != 1.0 and (missed := self._listing(outside)):
             notes.append(
                 f"The interval of {missed} misses the estimate. The statistic seems to change with "
                 "the number of rows, so subsamples do not show its error. Use scheme='iid'."
@@ -327,12 +323,7 @@ class BootstrapResult(EstimateResult):
         return super()._columns() | errors
 
     def _table(self) -> TextTable:
-        return TextTable(
-            above=[self._run_line()],
-            header=HEADER,
-            rows=self._rows(self._monte_carlo()["standard_error"]),
-            below=[*cut_line(len(self.names), shown=self._most_rows), MONTE_CARLO],
-        )
+        return self._table_of("", self._monte_carlo()["standard_error"], MONTE_CARLO)
 
     def _single_plots(self) -> plots.Kinds:
         def draw(ax: plots.Axes) -> None:

@@ -18,7 +18,7 @@ from ..inference.simultaneous import bonferroni_level
 from . import plots
 from .base import ReplicatedResult
 from .interval import Interval
-from .table import number, rows_shown, with_error
+from .table import TextTable, cut_line, number, rows_shown, with_error
 
 LEVEL = 0.95
 SIDES = "two-sided", "less", "greater"
@@ -148,8 +148,8 @@ class EstimateResult(ReplicatedResult):
             "method": [bounds.method for bounds in self._usual],
         }
 
-    def _rows(self, errors: Sequence[float]) -> list[list[str]]:
-        """The table's rows, given the Monte Carlo `errors` of the standard errors."""
+    def _table_of(self, run: str, errors: Sequence[float], closing: str) -> TextTable:
+        """The table, given the Monte Carlo `errors` of the standard errors."""
         rows = []
         for j in rows_shown(self.names, self._most_rows):
             low, high, method = self._usual[j]
@@ -166,7 +166,9 @@ class EstimateResult(ReplicatedResult):
                     method,
                 ]
             )
-        return rows
+        header = "", "estimate", "std. error", "95% low", "95% high", "interval"
+        below = [*cut_line(len(self.names), shown=self._most_rows), closing]
+        return TextTable(above=[self._run_line(run=run)], header=header, rows=rows, below=below)
 
     def _plots(self) -> plots.Kinds:
         picture = self._field("picture") or {}
@@ -184,6 +186,3 @@ class EstimateResult(ReplicatedResult):
     @abstractmethod
     def _single_plots(self) -> plots.Kinds:
         """The plots of a statistic with one value."""
-
-
-HEADER = ("", "estimate", "std. error", "95% low", "95% high", "interval")

@@ -186,9 +186,12 @@ class TestResult(ReplicatedResult):
         )
 
     def _max_t(self, plain: pvalues.Tails) -> pvalues.Tails:
-        return pvalues.max_t(
-            *self.compared, plain, alternative=self.alternative, tolerance=self.tolerance
-        )
+        """The counts of max-T on standardised values, given those of the `plain` test."""
+        observed, replicates = self.compared[0], np.ascontiguousarray(self.compared[1])
+        frame = pvalues.NullMoments.of(observed, replicates)
+        moments = frame.moments(frame.sums(replicates), plain.exact)
+        steps = pvalues.StepDown.of(observed, *moments, self.alternative, self.tolerance)
+        return steps.tails(steps.hits(replicates), plain)
 
     @property
     def counted_alternative(self) -> str:
@@ -296,7 +299,7 @@ class TestResult(ReplicatedResult):
         exact = f"all {self.n_resamples:,} arrangements"
         return TextTable(
             above=[
-                "; ".join(filter(None, [self.details, exact])) if self.exact else self._run_line(),
+                self._run_line(run=exact if self.exact else ""),
                 f"Null hypothesis: {self.null.rstrip('.')}. Alternative: {self.alternative}.",
             ],
             header=list(columns),

@@ -13,8 +13,8 @@ from ..errors import check_choice
 from ..inference.intervals import End
 from ..inference.jackknife import Jackknife, from_replacements, jackknife
 from . import plots
-from .estimates import HEADER, NO_BOUNDS, Bounds, EstimateResult
-from .table import TextTable, cut_line
+from .estimates import NO_BOUNDS, Bounds, EstimateResult
+from .table import TextTable
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -99,15 +99,8 @@ class JackknifeResult(EstimateResult):
     def _table(self) -> TextTable:
         unit = "rows" if self.labels is None else "groups"
         count = self.n_resamples if self.counts is None else self.counts.sum()
-        return TextTable(
-            above=[self._run_line(run=f"{count:,} {unit} left out in turn")],
-            header=HEADER,
-            rows=self._rows([0.0] * len(self.names)),
-            below=[
-                *cut_line(len(self.names), shown=self._most_rows),
-                "There is no Monte Carlo error.",
-            ],
-        )
+        run = f"{count:,} {unit} left out in turn"
+        return self._table_of(run, [0.0] * len(self.names), "There is no Monte Carlo error.")
 
     def _single_plots(self) -> plots.Kinds:
         values = np.ravel(self.influence)

@@ -19,7 +19,7 @@ from ..data.table import COUNTS, WEIGHTS, Table
 from ..draws.splits import Labelled
 from ..kernels.counts import contingency_tables
 from ..signatures import parameters
-from .learner import learns, prepared
+from .learner import prepared
 from .losses import COPIES
 from .splitters import KFold
 from .study import Study
@@ -41,7 +41,7 @@ def can_stay_counted(
 
 def _fits_copies_by_weight(model: Linear | Model, table: Table) -> bool:
     """Whether a row with a whole weight gives `model` the fit that as many copies would."""
-    if learns(model) or model.target is None or model.columns is None:
+    if model.needs_all_rows or model.target is None or model.columns is None:
         return False
     model = prepared(model, table)
     if isinstance(model, Linear) or model.penalty is not None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays import taken
 from ..caching import cached_property
 from ..contract.forms import Moments, Sums
 from ..contract.models import Linear, Model
@@ -19,8 +20,8 @@ from ..estimators.nested import LeastSquaresFits
 from ..estimators.training import FoldEstimator, Refit, StatisticFits
 from ..scheduler import Runner
 from .fits import Coefficients, Fits, Predictions, Statistics
-from .learner import Learner, Trained, is_least_squares, learns, prepared
-from .losses import Folds, weights_at
+from .learner import Learner, Trained, is_least_squares, prepared
+from .losses import Folds
 from .response import Response
 from .scoring import training_scores
 from .study import Study
@@ -51,7 +52,9 @@ class Fitting:
     @classmethod
     def of(cls, study: Study) -> Fitting:
         """Lower the models. Data on disk are loaded if a model needs their rows."""
-        ready = [each if learns(each) else prepared(each, study.table) for each in study.models]
+        ready = [
+            each if each.needs_all_rows else prepared(each, study.table) for each in study.models
+        ]
         rest = [m for m, model in enumerate(ready) if not _sums_suffice(model)]
         loaded = study.loaded(f"{ready[rest[0]].name} needs all rows at once") if rest else study
         if loaded is not study:
@@ -110,11 +113,13 @@ class Fitting:
 
 def _sums_suffice(model: Linear | Model) -> bool:
     """Return whether a training set's sums are all that fitting `model` needs."""
-    if learns(model) or is_least_squares(model):
-        return not learns(model)
+    if model.needs_all_rows or is_least_squares(model):
+        return not model.needs_all_rows
     assert isinstance(model, Model)
     statistic = model.statistic
-    return model.fit is None and isinstance(statistic, Sums | Moments) and not learns(statistic)
+    return (
+        model.fit is None and isinstance(statistic, Sums | Moments) and not statistic.needs_all_rows
+    )
 
 
 class HeldOut(FoldEstimator):
@@ -190,7 +195,7 @@ class _TrainingScores(HeldOut):
         [predicted] = learner.predict(trained, train, [response])
         if np.isnan(predicted).any():
             return np.array([np.nan])
-        observed, weights = response.observed(table)[train], weights_at(table.weights, train)
+        observed, weights = response.observed(table)[train], taken(table.weights, train)
         return np.array([response.metric(observed, predicted, weights)])
 
 

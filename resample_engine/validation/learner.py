@@ -9,9 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..arrays import read_only
+from ..arrays import read_only, taken
 from ..caching import cached_property
-from ..contract.forms import Form
 from ..contract.models import Linear, Model, Predictive
 from ..data.columns import Column, Labels
 from ..data.dataset import Dataset
@@ -24,15 +23,9 @@ from ..estimators.reducer import read_features
 from ..estimators.training import shown_to
 from ..linalg.qr import estimable
 from ..signatures import call_with, parameters
-from .losses import weights_at
 from .response import Output, Response, raw_response
 
 SomeModel = TypeVar("SomeModel", bound=Predictive)
-
-
-def learns(form: Form) -> bool:
-    """Return whether `form` has to be prepared anew on each training set."""
-    return form.prepare is not None and form.learns
 
 
 def is_least_squares(model: Linear | Model) -> bool:
@@ -86,13 +79,13 @@ class Learner:
         cls, model: Linear | Model, table: Table, clusters: Labels | None = None, x: Any = None
     ) -> Learner:
         table = shown_to(model, table)
-        model = model if learns(model) else prepared(model, table)
+        model = model if model.needs_all_rows else prepared(model, table)
         return cls(model, table, None if clusters is None else clusters.codes, x)
 
     def fit(self, train: np.ndarray, seed: int) -> Trained:
         """Fit the model to the rows at the positions `train`."""
         model = self.model
-        if learns(model) or is_least_squares(model):
+        if model.needs_all_rows or is_least_squares(model):
             table = self.table.take(train)
             model = prepared(model, table)
         if is_least_squares(model):
@@ -104,7 +97,7 @@ class Learner:
     def shares_work(self) -> bool:
         """Whether `fit_from_all_rows` applies."""
         shares = getattr(self.model, "without", None) is not None
-        return shares and not learns(self.model) and self.table.weights is None
+        return shares and not self.model.needs_all_rows and self.table.weights is None
 
     def fit_from_all_rows(self, train: np.ndarray) -> Trained | None:
         """Fit the model from the work that all fits share, unless `train` has some row twice."""
@@ -126,7 +119,7 @@ class Learner:
             output = Output(model, trained.fitted, self._matrix, len(self.table))
             return [response.predicted(output).take(rows, axis=0) for response in responses]
         test = self._inputs(model, rows)
-        if learns(self.model) and model.features is not None:
+        if self.model.needs_all_rows and model.features is not None:
             known = model.can_predict(test, lambda: self.table.take(rows).view())
             if not known.all():
                 found = [response.blank(len(rows)) for response in responses]
@@ -142,7 +135,7 @@ class Learner:
         return self.model.without(self._matrix, np.array(self._raw_response))
 
     def _truth(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        return np.asarray(self._raw_response[rows]), weights_at(self.table.weights, rows)
+        return np.asarray(self._raw_response[rows]), taken(self.table.weights, rows)
 
     def fitted(self, model: Model, train: np.ndarray, seed: int) -> Any:
         """Return what the prepared model's own `fit`, or else its statistic, makes of the rows."""
@@ -151,7 +144,7 @@ class Learner:
         given = [self._inputs(model, train)]
         if model.features is not None or self.x is not None:
             given.append(np.asarray(self._raw_response[train]))
-        wanted, weights = parameters(model.fit), weights_at(self.table.weights, train)
+        wanted, weights = parameters(model.fit), taken(self.table.weights, train)
         groups = self._groups(train) if "groups" in wanted else None
         if weights is not None and "weights" not in wanted:
             raise InputError(
@@ -175,7 +168,7 @@ class Learner:
             return take_rows(self.x, rows)
         if model.features is None and not is_least_squares(self.model):
             return self.table.take(rows).copy()
-        if model.features is None or not learns(self.model):
+        if model.features is None or not self.model.needs_all_rows:
             return take_rows(self._matrix, rows)
         features = self.table.take(rows).apply(model.features)
         return np.require(features, float, "W").reshape(len(rows), -1)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import taken
 from ..caching import cached_property
 from ..contract.metrics import Metric
 from ..data.columns import Role
@@ -40,7 +41,7 @@ class Folds:
     bundles: np.ndarray | None = None
 
     def take(self, rows: np.ndarray | slice) -> Folds:
-        weights, bundles = weights_at(self.weights, rows), weights_at(self.bundles, rows)
+        weights, bundles = taken(self.weights, rows), taken(self.bundles, rows)
         return Folds(self.labels[rows], self.count, weights, bundles)
 
     def sums(self, values: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
@@ -60,10 +61,6 @@ class Folds:
         return [rows[start:stop] for start, stop in pairwise(bounds[:-1].tolist())]
 
 
-def weights_at(weights: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarray | None:
-    return None if weights is None else weights[rows]
-
-
 def by_fold(
     metric: Metric, observed: np.ndarray, predicted: np.ndarray, folds: Folds
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +77,7 @@ def by_fold(
     sums, values = np.zeros((folds.count + 1, 2)), np.full(len(observed), np.nan)
     parts: list[Any] = [*folds.members, slice(None)]
     for fold, rows in enumerate(parts if metric.pooled else parts[:-1]):
-        y, p, weights = observed[rows], predicted[rows], weights_at(folds.weights, rows)
+        y, p, weights = observed[rows], predicted[rows], taken(folds.weights, rows)
         if metric.influence is None:
             value = _value_or_nan(metric, y, p, weights)
             if folds.bundles is not None and (fold == folds.count or not metric.pooled):
@@ -155,9 +152,7 @@ def pseudo_values(
     for bundle in np.unique(bundles):
         inside = bundles == bundle
         others, size = ~inside, sizes[inside].sum()
-        rest = _value_or_nan(
-            metric, observed[others], predicted[others], weights_at(weights, others)
-        )
+        rest = _value_or_nan(metric, observed[others], predicted[others], taken(weights, others))
         values[inside] = whole if size in (0, n) else (n * whole - (n - size) * rest) / size
     return values
 

@@ -9,13 +9,14 @@ from operator import add
 
 import numpy as np
 
+from ..arrays import taken
 from ..caching import cached_property
 from ..data.source import Chunk
 from ..data.table import Table
 from ..draws.splits import Splits
 from ..scheduler import check_cancelled, map_on_threads
 from .fits import Coefficients, Fits, predictions_by_model
-from .losses import Folds, Losses, by_fold, weights_at, with_pooled
+from .losses import Folds, Losses, by_fold, with_pooled
 from .response import Response
 from .study import Study
 
@@ -186,7 +187,7 @@ def _training(
             check_cancelled()
             others = splits.complementary
             train = np.flatnonzero(labels != fold) if others else splits.train(repeat, fold)
-            weights = weights_at(table.weights, train)
+            weights = taken(table.weights, train)
             for m, own in enumerate(each.predictions(table, np.full(len(table), fold), response)):
                 if not np.isnan(predicted := own[train]).any():
                     sums[repeat, m, fold] = metric.sums(observed[train], predicted, weights)

@@ -41,8 +41,8 @@ def test_meaningless_rules_are_refused():
         lambda: rs.Decided(5),
         lambda: rs.Decided(0.05, risk=0),
         lambda: rs.Precise(-1),
-        lambda: rs.Decided(0.05).check(rs.BootstrapResult),
-        lambda: rs.Precise(0.1).check(rs.JackknifeResult),
+        lambda: rs.bootstrap([1, 2, 6], "mean", until=rs.Decided(0.05)),
+        lambda: rs.bootstrap([1, 2, 6], "mean", until=0.1),
     ):
         with pytest.raises(rs.InputError):
             make()

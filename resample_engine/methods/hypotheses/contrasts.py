@@ -28,9 +28,10 @@ from ...data.source import Source
 from ...data.table import Draw
 from ...draws.counts import CountDraws
 from ...draws.deletions import random_bundles
+from ...draws.permutations import movable
 from ...draws.schemes import IID
 from ...draws.streams import generator
-from ...draws.units import Units, units_of
+from ...draws.units import units_of
 from ...engine.jackknife import BUNDLES, MOST_DELETIONS, LeaveOneOut
 from ...engine.replicate import replicate
 from ...errors import InputError
@@ -98,16 +99,14 @@ def _studentized(gap: Call, pair: Subgroups, signs: np.ndarray, *, takes_nulls: 
     """Return the call whose statistic is the t of the difference that `gap` computes."""
     estimator = gap.estimator
     form, by_rows = estimator.form, gap.source.clusters is None and not gap.source.is_weighted
+    has_errors = by_rows and not estimator.is_composed and form.standard_error is not None
     if isinstance(form, Quantile) and pair.part.finish is None:
-        form = _with_order_statistics(form, estimator.sizes)
-    elif estimator.is_composed or form.standard_error is None or not by_rows:
+        form, has_errors = _with_order_statistics(form, estimator.sizes), True
+    # Columns that are taken one at a time cannot each have a sign of their own.
+    if not has_errors or np.ptp(signs):
         return _of_pseudovalues(gap, signs, takes_nulls=takes_nulls)
     assert form.finish is not None and form.standard_error is not None
-    terms = form.finish, form.standard_error
-    # Columns that are taken one at a time cannot each have a sign of their own.
-    sign = -1.0 if (signs < 0).all() else 1.0
-    if (signs != sign).any():
-        return _of_pseudovalues(gap, signs, takes_nulls=takes_nulls)
+    terms, sign = (form.finish, form.standard_error), signs.item(0)
     fields: dict[str, Any] = {"standard_error": None, "t_of": terms if takes_nulls else None}
     if hasattr(form, "order"):
         fields["order"] = max(form.order, 2)
@@ -160,9 +159,7 @@ def _of_pseudovalues(gap: Call, signs: np.ndarray, *, takes_nulls: bool) -> Call
     values = signs * _pseudovalues(gap, sides)
     defined = np.isfinite(values).all(axis=0)
     table = pd.DataFrame(np.where(defined, values, 0))
-    strata = Units.of(
-        data.n, None if data.strata is None else data.strata.codes, data.clusters
-    ).strata
+    strata = movable(data).strata
     fields: dict[str, Any] = {"columns": [*table.columns], "by": "side"}
     rows = read(table.assign(side=sides), Request(**fields, strata=strata, counts=data.counts))
     terms = partial(_gap_of_means, np.where(defined, 0, np.nan)), _welch_error
@@ -219,7 +216,6 @@ def _pseudovalues(gap: Call, sides: np.ndarray) -> np.ndarray:
         left_out = -deletions.units.add_up(np.ascontiguousarray(influence))
     else:
         bundles, _ = random_bundles(deletions.units, call.key("bundles"), BUNDLES)
-        assert bundles.bundles is not None
         shares = np.bincount(bundles.bundles)[bundles.bundles, None] ** -0.5
         left_out = deletions.without(call.runner, bundles)
         left_out = (left_out - left_out.mean(axis=0))[bundles.bundles] * shares

@@ -123,11 +123,8 @@ class _Intervals:
         side: str = "two-sided",
     ) -> None:
         self.bootstrap = bootstrap_run(replace(call, title=f"{call.title}, as given"), scheme)
-        self.nulls, self.places, self.side = (
-            np.full(len(call.estimator.estimate), np.nan),
-            places,
-            side,
-        )
+        self.places, self.side = places, side
+        self.nulls = np.full(len(call.estimator.estimate), np.nan)
         self.nulls[places] = nulls
 
     def fit(self, rows: np.ndarray) -> BootstrapResult:

@@ -18,7 +18,7 @@ from ...data.request import Request
 from ...data.table import Draw, Table
 from ...draws.base import ColumnDraws
 from ...draws.permutations import Flip
-from ...draws.responses import Noise
+from ...draws.responses import Noise, NoisyDraws
 from ...draws.schemes import Scheme, Wild
 from ...engine.problem import Problem
 from ...engine.replicate import replicate
@@ -73,10 +73,8 @@ def wild_test_of_means(
         if few and not (hypothesis.alternative or test.options.chosen):
             hypothesis = hypothesis.by_default("interval")
         else:
-            robust, of_t = (
-                regression.refitted(noise, regression.bases, ""),
-                regression.hypothesis(regression.wald),
-            )
+            robust = regression.refitted(noise, regression.bases, "")
+            of_t = regression.hypothesis(regression.wald)
             replicator = replicator.then(lambda *rows: np.hstack(rows), robust.replicator)
             options |= {"notes": of_t.notes, "pivot": of_t.observed}
 
@@ -181,17 +179,13 @@ def _mean_or_difference(first: Summary, second: Summary | None = None) -> np.nda
 
 
 @dataclass(frozen=True, eq=False)
-class _WildColumn(ColumnDraws):
+class _WildColumn(NoisyDraws, ColumnDraws):
     """Draws in which a column is one mean plus its weighted residuals."""
 
     label: Hashable
     mean: float
     residuals: np.ndarray
     noise: Noise
-
-    @property
-    def count(self) -> int | None:
-        return self.noise.count
 
     def tile(self, start: int, stop: int) -> Draw:
         errors = self.noise.of(self.noise.tile(start, stop), self.residuals)

@@ -108,8 +108,8 @@ def side_of(alternative: str | None) -> str:
     return alternative if alternative in ("greater", "less") else "two-sided"
 
 
-def check_null_value(given: Any) -> dict[str, Any]:
-    """Return the option `null_value` as plain numbers, or no option at all if it is None."""
+def check_null_value(given: Any) -> Any:
+    """Return the option `null_value` as plain numbers."""
 
     def number(value: Any) -> float:
         if isinstance(value, bool) or not isinstance(value, Real) or not np.isfinite(float(value)):
@@ -120,11 +120,11 @@ def check_null_value(given: Any) -> dict[str, Any]:
         return float(value)
 
     if hasattr(given, "items"):
-        return {"null_value": {str(name): number(value) for name, value in given.items()}}
+        return {str(name): number(value) for name, value in given.items()}
     listed = given.tolist() if isinstance(given, np.ndarray) else given
     if isinstance(listed, list | tuple):
-        return {"null_value": [*map(number, listed)]}
-    return {} if given is None else {"null_value": number(listed)}
+        return [*map(number, listed)]
+    return None if given is None else number(listed)
 
 
 def nulls_of(given: Any, names: Sequence[str], own: np.ndarray | float) -> np.ndarray:

@@ -67,10 +67,8 @@ class _Inversion:
         alpha = 1 - level + 1e-12
         if counted.any():
             fixed = counted & (profile.errors == np.zeros(len(pvalues)))  # The data are constant.
-            limits[:, fixed], counted = (
-                np.outer([1, 1, 0, 0], profile.estimates[fixed]),
-                counted & ~fixed,
-            )
+            limits[:, fixed] = np.outer([1, 1, 0, 0], profile.estimates[fixed])
+            counted &= ~fixed
             searched = replace(profile, estimates=np.where(counted, profile.estimates, np.nan))
             limits[:, counted] = self._search(searched, alpha)[:, counted]
         limits[:2] = _agreeing(limits[0], limits[1], profile, pvalues > alpha, pvalues <= alpha)

@@ -14,7 +14,6 @@ from ...engine.layout import SumsLayout, unit_features
 from ...engine.plans import one_by_one
 from ...engine.problem import Problem
 from ...engine.tails import MOST_UNITS, SMALLEST, Tail, TailSampler
-from ...errors import InputError
 from ...estimators.values import Values
 from ...results.hypothesis import TestResult
 from ...results.table import listing
@@ -26,13 +25,6 @@ FEW_HITS, SMALL_SHARE = 100, 0.01
 
 MOST_SUMS = 64
 """A value that is not of one column is refined only if the statistic has at most this many sums."""
-
-
-def check_refine(refine: object) -> dict[str, bool]:
-    """Return the option `refine`, or no option at all if it is off."""
-    if not isinstance(refine, bool | np.bool_):
-        raise InputError(f"refine={refine!r} must be True or False.")
-    return {"refine": True} if refine else {}
 
 
 def refined(run: TestRun, key: int, source: Source, runner: Runner, test: TestResult) -> TestResult:

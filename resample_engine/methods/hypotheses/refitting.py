@@ -10,7 +10,7 @@ import numpy as np
 
 from ...caching import cached_property
 from ...draws.arrangements import Orders
-from ...draws.permutations import equal_clusters, swapped_rows
+from ...draws.permutations import equal_clusters, movable, swapped_rows
 from ...draws.responses import BaseFit, NewResponses, Noise
 from ...draws.schemes import NewResponse, Residual, Scheme
 from ...draws.streams import generator
@@ -65,9 +65,7 @@ class Refitting(Test):
             )
             noise, notes = random_signs(self.call, most), [note] * (data.clusters is not None)
             return self.refitted(noise, bases, "flipping the signs of residuals", *notes)
-        strata = None if data.strata is None else data.strata.codes
-        units = residual_units(self.model, Units.of(data.n, strata, data.clusters))
-        orders = Orders.of(self.call.key(), units, most)
+        orders = Orders.of(self.call.key(), residual_units(self.model, movable(data)), most)
         noise = Noise(orders.tile, count=orders.count)
         if data.clusters is not None:
             members = equal_clusters(data.clusters, f"{self.model.form.name} moves residuals")
