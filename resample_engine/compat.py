@@ -14,8 +14,6 @@ from functools import cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from .installed import is_ours
-
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
@@ -77,11 +75,11 @@ def reinterpreted_array(context: Any, builder: Any, signature: Any, arguments: A
     return value
 
 
-def may_take_shortcuts(function: Callable[..., Any]) -> bool:
-    """Whether the three shortcuts below were tested on this function and this version of Numba."""
+def is_known_numba() -> bool:
+    """Whether the three shortcuts below, which reach far into Numba, were tested on its version."""
     import numba
 
-    return is_ours(function.__module__) and numba.version_info.short <= (0, 68)
+    return bool(numba.version_info.short <= (0, 68))
 
 
 def load_without_compiler(dispatcher: Any) -> None:

@@ -22,10 +22,11 @@ from .compat import (
     compiling_only_kernels,
     guard_numba_cache,
     ignore_literals,
+    is_known_numba,
     load_without_compiler,
-    may_take_shortcuts,
 )
 from .errors import InputError
+from .installed import is_ours
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -53,7 +54,7 @@ last_compiled = 0.0
 def helper(function: Function, **options: Any) -> Function:
     """A piece of a kernel, callable from compiled code."""
     piece = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS, **options)(function)
-    if may_take_shortcuts(function):
+    if is_ours(function.__module__) and is_known_numba():
         ignore_literals(piece)
     return cast(Function, piece)
 
@@ -106,7 +107,7 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
             "bool or one of the arrays in rs.compiling."
         )
     signature = tuple(map(_numba_type, hints))
-    stamp, is_quick = _stamp(function), may_take_shortcuts(function)
+    stamp, is_quick = _stamp(function), is_ours(function.__module__) and is_known_numba()
     if function.__closure__:  # Numba tells machine code apart by the function's name alone.
         function = _renamed(function, f"{function.__qualname__}_{stamp.hex()[:16]}")
     try:
