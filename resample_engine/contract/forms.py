@@ -104,6 +104,10 @@ class Form:
         Called like `exchangeable`, it returns the responses under the null, for `bootstrap_test`.
         By default the first sample is shifted until the statistic is at its null value. If it
         returns None, nothing is imposed, and the test inverts the default interval.
+    scores
+        For a statistic that grows as the groups' mean scores differ. `scores(features, groups)`
+        gets the rows' features and group numbers, and returns n × k × m: m scores for each of k
+        values. With clusters, `bootstrap_test` gives random signs to their sums of those.
     picture
         `picture(data)` returns a dict of arrays to plot: `fitted` and `residuals`, or the points
         `x` and `y` with the place `at` of each value and the axes' two `labels`.
@@ -148,6 +152,7 @@ class Form:
     mu: float = 0.0
     exchangeable: Callable[..., Any] | None = None
     impose_null: Callable[..., Any] | None = None
+    scores: Callable[..., Any] | None = None
 
     picture: Callable[[Data], Mapping[str, Any]] | None = None
     remark: Callable[[Data, Any], str | None] | None = None

@@ -87,6 +87,33 @@ def test_an_upper_tail_holds_its_size_with_few_clusters(rng, statistic):
     assert 0.04 < np.mean([test.pvalue <= 0.1 for test in tests]) < 0.15
 
 
+def test_logrank_of_clusters_in_both_arms_counts_the_signs_of_their_excess_events(rng):
+    data = clustered(rng, 7, 8).assign(died=rng.integers(2, size=56))
+    data["arm"] = data.groupby("cluster").cumcount() % 2
+    test = rs.bootstrap_test(data, rp.logrank("y ~ arm", event="died"), groups="cluster")
+    at_risk = data.y.to_numpy()[:, None] >= data.y[data.died == 1].to_numpy()
+    excess = data.died - (at_risk / at_risk.sum(axis=0)).sum(axis=1)
+    gaps = (excess * (2 * data.arm - 1)).groupby(data.cluster).sum()
+    null = (np.array([*product([1, -1], repeat=7)]) @ gaps.to_numpy()) ** 2
+    assert test.exact and test.pvalue == np.mean(null >= null[0] * (1 - 1e-9))
+
+
+@pytest.mark.parametrize("statistic", [rp.ks, rp.logrank, rp.levene], ids=["ks", "rank", "levene"])
+@pytest.mark.parametrize("strata", [None, "region"], ids=["in both arms", "in strata"])
+def test_signs_of_scores_hold_their_size_and_have_power(rng, statistic, strata):
+    def rejects(ratio):
+        data = clustered(rng, 12)
+        data["region"] = data.cluster // 4
+        if strata is None:
+            data["arm"] = 1 * (rng.random(180) < 0.3)
+        data["y"] *= ratio**data.arm * 1.3**data.region
+        design = {"groups": "cluster", "strata": strata}
+        return rs.bootstrap_test(data, statistic("y ~ arm"), **design, **FEW).pvalue <= 0.1
+
+    assert 0.02 < np.mean([rejects(1) for _ in range(150)]) < 0.15
+    assert np.mean([rejects(5) for _ in range(20)]) > 0.7
+
+
 @pytest.mark.parametrize("formula", ["y ~ x + twice + z", "y ~ x + first"])
 def test_an_inverted_test_leaves_out_coefficients_that_it_cannot_test(rng, formula):
     data = clustered(rng, 24, 4).assign(x=rng.normal(size=96), z=rng.normal(size=96))

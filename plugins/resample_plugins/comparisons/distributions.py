@@ -35,6 +35,11 @@ def _with_pooled_columns(*groups: np.ndarray) -> list[np.ndarray]:
     return [np.hstack(columns) for columns in zip(*each)]
 
 
+def _below_quantiles(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return whether each value is at most each of 49 quantiles of its column."""
+    return values[:, :, None] <= np.quantile(values, np.arange(1, 50) / 50, axis=0).T
+
+
 def _ks_pvalue(rows: rs.Ordered, alternative: str) -> np.ndarray | None:
     """SciPy's p-value of the two-sided D, which is the upper tail of D's distribution."""
     from scipy.stats import ks_2samp, kstwo
@@ -77,6 +82,7 @@ def ks(formula: str | None = None) -> rs.Sorted:
         alternative="greater",
         refuses={"signs"},
         impose_null=_with_pooled_columns,
+        scores=_below_quantiles,
         imposed="the samples come from one distribution",
     )
 

@@ -79,6 +79,12 @@ def levene(formula: str | None = None, *, center: str = "median") -> rs.Samples:
     def exchangeable(*groups: np.ndarray) -> list[np.ndarray]:
         return [deviations(group.T).T for group in groups]
 
+    def scores(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        found = np.empty_like(values)
+        for group in np.unique(groups):
+            found[groups == group] = np.abs(deviations(values[groups == group].T)).T
+        return found[:, :, None]
+
     def equally_spread(*groups: np.ndarray) -> list[np.ndarray]:
         each = exchangeable(*groups)
         spreads = [np.abs(g).mean(axis=0) for g in each]
@@ -103,5 +109,6 @@ def levene(formula: str | None = None, *, center: str = "median") -> rs.Samples:
         exchangeable=exchangeable,
         null="the groups have one spread and shape, wherever they are centred",
         impose_null=equally_spread,
+        scores=scores,
         imposed="the groups' mean distances from their centres are equal",
     )

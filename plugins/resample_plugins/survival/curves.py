@@ -92,6 +92,16 @@ def kaplan_meier(
     )
 
 
+def _logrank_scores(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return each row's event less the pooled cumulative hazard at its time.
+
+    A group's scores add up to its observed less its expected events.
+    """
+    places, events = np.unique(rows[:, 0], return_inverse=True)[1], rows[:, -1]
+    at_risk = np.bincount(places)[::-1].cumsum()[::-1]
+    return (events - (np.bincount(places, events) / at_risk).cumsum()[places])[:, None, None]
+
+
 @rs.statistic
 def logrank(formula: str, event: Hashable = None) -> rs.Sorted:
     """The log-rank χ² of two or more groups' survival curves, as in R's `survdiff`.
@@ -131,5 +141,6 @@ def logrank(formula: str, event: Hashable = None) -> rs.Sorted:
         alternative="greater",
         refuses={"signs"},
         impose_null=with_pooled_rows,
+        scores=_logrank_scores,
         imposed="the groups have one distribution of times and of censoring",
     )

@@ -97,15 +97,17 @@ def wild_test_of_shares(
 ) -> TestRun | None:
     """Give random signs to each cluster's sums, less what the pooled shares would make them.
 
-    This is the test of a statistic such as χ², if its `imposed` groups have the same mean features.
+    This is the test of a statistic such as χ², if its `imposed` groups have the same mean features,
+    and of one with `scores`, which then stand for its features.
     Drawing their clusters would reject too often, since changing rows makes clusters more alike.
     """
     call, estimator = hypothesis.call, hypothesis.call.estimator
     form, features, clusters = estimator.form, estimator.matrix, call.source.clusters
-    if not isinstance(form, Sums) or clusters is None or call.source.is_weighted:
+    if clusters is None or call.source.is_weighted:
         return None
-    means = pd.DataFrame(estimator.on(imposed).matrix).groupby(estimator.groups).mean()
-    if (np.ptp(means, axis=0) > 2 * np.ptp(features, axis=0) / estimator.sizes.min()).any():
+    if form.scores is not None:
+        features = form.scores(features, estimator.groups).reshape(len(features), -1)
+    elif not isinstance(form, Sums) or not _have_one_mean(estimator, imposed):
         return None
     rows = pd.DataFrame(features).assign(size=1.0, sample=estimator.groups, cluster=clusters.codes)
     totals = rows.groupby(["cluster", "sample"], as_index=False).sum()
@@ -115,8 +117,13 @@ def wild_test_of_shares(
         totals = _without_strata(totals, pooled, strata.codes[clusters.examples])
         most = 0  # No pattern of signs now gives the data, so the patterns are not enumerated.
     fields: dict[str, Any] = {"columns": [*rows.columns[:-1]], "by": "sample"}
+    finish = form.finish
+    if form.scores is not None:
+        gaps = partial(_largest_gaps, len(hypothesis.observed), 1 if form.grows else 0.5)
+        given = gaps(rows.groupby("sample").sum().to_numpy()[None, :, :-2], estimator.sizes[None])
+        finish = partial(_scaled, gaps, hypothesis.observed / np.maximum(given, 1e-100))
     summed = Sums(
-        **fields, name=form.name, n_groups=form.n_groups, finish=partial(_of_totals, form.finish)
+        **fields, name=form.name, n_groups=form.n_groups, finish=partial(_of_totals, finish)
     )
     tested = call.with_data(read(totals, Request(**fields, groups="cluster")), summed)
     flips = Flip.of(tested.source, partial(_reflected, pooled), call.key(), most)
@@ -126,6 +133,26 @@ def wild_test_of_shares(
 
     problem = Problem.fixed(call.title, tested.estimator, flips)
     return hypothesis.run_of(problem, str(Wild()), null=null, rebuild=rebuild)
+
+
+def _have_one_mean(estimator: Estimator, imposed: Dataset) -> bool:
+    """Whether the `imposed` groups have the same mean features, as nearly as whole rows can."""
+    means = pd.DataFrame(estimator.on(imposed).matrix).groupby(estimator.groups).mean()
+    slack = 2 * np.ptp(estimator.matrix, axis=0) / estimator.sizes.min()
+    return not (np.ptp(means, axis=0) > slack).any()
+
+
+def _largest_gaps(count: int, power: float, sums: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """Return a power of the largest sum of squares between groups, of each value's scores."""
+    n = n[..., None]
+    pooled = sums.sum(axis=1, keepdims=True) / n.sum(axis=1, keepdims=True)
+    squares = (n * (sums / n - pooled) ** 2).sum(axis=1)
+    return squares.reshape(len(sums), count, -1).max(axis=2) ** power
+
+
+def _scaled(gaps: Any, factors: np.ndarray, sums: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """Put the gaps on the scale of the statistic, so that those of the data equal it."""
+    return gaps(sums, n) * factors
 
 
 def _without_strata(totals: pd.DataFrame, pooled: np.ndarray, strata: np.ndarray) -> pd.DataFrame:

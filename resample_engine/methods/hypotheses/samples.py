@@ -140,13 +140,13 @@ class SampleTest(Test):
         upper_tail = self.estimator.form.alternative == hypothesis.alternative == "greater"
         if options.chosen or not upper_tail or data.clusters is None or data.by is None:
             return None
-        if run := wild_test_of_shares(hypothesis, imposed, options.most, null):
-            return run
-        if (
-            data.strata
-            or data.clusters.shared(data.by.codes) is None
-            or not _are_few(data.clusters)
+        nested = not data.strata and data.clusters.shared(data.by.codes) is not None
+        permutes = nested and _are_few(data.clusters)
+        if not (permutes and self.estimator.form.scores) and (
+            run := wild_test_of_shares(hypothesis, imposed, options.most, null)
         ):
+            return run
+        if not permutes:
             return None
         moving = options._replace(permute="labels")
         return SampleTest(self.call, moving, stand_in_of(self.call)).permutation()
