@@ -29,6 +29,9 @@ class Summary:
         The central moments, with divisor n, by their order from 2 up.
     comoments : B × m × m
         The second central moments of all pairs, with divisor n, if the form asked for `cross`.
+    rows : (n × m, n) or None
+        The deviations from the mean and their weights, if one resample was summarised from its
+        rows. A `finish` that cannot trust `comoments` returns all NaN, and is then given these.
     """
 
     n: np.ndarray
@@ -36,6 +39,7 @@ class Summary:
     offset: np.ndarray
     central: dict[int, np.ndarray]
     comoments: np.ndarray | None = None
+    rows: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def mean(self) -> np.ndarray:

@@ -117,11 +117,22 @@ class LeaveOneOut:
     def _layout(self) -> SumsLayout | None:
         return deletion_layout(self.estimator, self.units)
 
-    @property
+    @cached_property
     def _too_many(self) -> bool:
         # A deletion from sums finishes every group, which for many groups takes quadratic time.
         many_groups = self.estimator.n_groups > BUNDLES and self.estimator.source.in_memory
-        return (self._layout is None or many_groups) and self.count > MOST_DELETIONS
+        if self.count <= MOST_DELETIONS:
+            return False
+        return self._layout is None or many_groups or self._needs_rows()
+
+    def _needs_rows(self) -> bool:
+        """Whether even the data's own comoments give no value, so each deletion is a refit."""
+        estimator = self.estimator.values_only
+        reducer, crosses = estimator.reducer, getattr(estimator.form, "cross", False)
+        if reducer is None or not estimator.cancels or not (crosses or estimator.is_composed):
+            return False
+        sums, n = estimator.totals[None], estimator.sizes[None]
+        return bool(np.isnan(reducer.extended().evaluate(estimator.outputs, sums, n)).all())
 
     @cached_property
     def _influence(self) -> np.ndarray | None:

@@ -106,7 +106,10 @@ class Estimator(Offers):
         """The values on the data as given. A value that is undefined is NaN."""
         if self.has_all_rows:
             return self.shaped(self._observed)
-        return self.shaped(self.on_all_rows(self.functions[0]))
+        found = self.shaped(self.on_all_rows(self.functions[0]))
+        if self.cancels and np.isnan(found).all():
+            return self.in_memory(f"{self.form.name} has no value from its sums alone").estimate
+        return found
 
     def check_defined(self) -> None:
         """Refuse data on which no value is defined."""

@@ -290,6 +290,8 @@ class PartSums:
         arguments, cancelled = self.reducer.arguments(self._added(sums), n)
         drawn = n.sum(axis=1) > 0
         outputs = np.where(drawn[:, None], self.outputs(arguments, len(n)), np.nan)
+        if getattr(self.reducer.form, "cross", False):  # Its `finish` may ask for the rows.
+            cancelled = np.asarray(cancelled | np.isnan(outputs).all(axis=1))
         outputs = outputs.reshape(count, self.shape[0], len(self.outputs.functions), -1)
         suspect = (drawn & cancelled).reshape(count, -1).any(axis=1)
         return outputs.swapaxes(1, 2).reshape(count, outputs.shape[2], -1), suspect

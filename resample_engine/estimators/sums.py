@@ -163,4 +163,4 @@ class MomentsEstimator(Estimator):
         comoments = ((deviations.T * weights) @ deviations / n)[None] if self.form.cross else None
         if self.n_groups > 1:
             own, mean = origin, own - origin + mean
-        return Summary(np.array([[n]]), own, mean[None], central, comoments)
+        return Summary(np.array([[n]]), own, mean[None], central, comoments, (deviations, weights))

@@ -44,7 +44,7 @@ def least_squares(
     """Solve a stack of cross-products, B × (p + 1) × (p + 1), whose last column is the response.
 
     The columns should be centred, but may have any units. If the products are `penalised`, no
-    column is taken to be aliased.
+    column is taken to be aliased, and a fit is NaN if they have lost too many digits to solve it.
 
     Returns
     -------
@@ -63,9 +63,11 @@ def least_squares(
     scales[scales == 0] = 1
     packed = pack(products / scales[:, :, None] / scales[:, None])
     # An infinite floor makes every fit suspect, which saves the work of finding out.
-    factors = factor(packed, p + 1, 0 if penalised else p, np.full(len(packed), np.inf))[0]
+    floors = np.full(len(packed), 0.0 if penalised else np.inf)
+    packed[:, -1] += 1  # This changes no coefficient, and keeps an exact fit from being suspect.
+    factors, suspect = factor(packed, p + 1, 0 if penalised else p, floors)
     coefficients = solution(factors, p) * scales[:, p:] / scales[:, :p]
-    coefficients[~np.isfinite(packed).all(axis=1)] = np.nan
+    coefficients[suspect & penalised | ~np.isfinite(packed).all(axis=1)] = np.nan
     return coefficients, null_space(factors, p) / scales[:, :p, None]
 
 

@@ -1,5 +1,6 @@
 """Least squares, polynomials, step functions, and the statistics of their fits."""
 
+from fractions import Fraction
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -446,3 +447,52 @@ def test_ridge_shares_a_slope_among_collinear_columns_in_large_units(unit):
         centred = (rows - rows.mean()).to_numpy()
         expected = np.linalg.pinv(centred[:, :4], 1e-10) @ centred[:, 4]
         assert_allclose(np.asarray(found)[1:], expected, rtol=1e-6)
+
+
+def exact_ridge(rows):
+    """The coefficients of the last column on the others with alpha = 1, in rational arithmetic."""
+    x = np.array([[1, *map(Fraction, row)] for row in rows.to_numpy(float).tolist()])
+    system = (x.T @ x)[:-1] * Fraction(1)
+    for j in range(1, len(system)):
+        system[j, j] += 1
+    for j in range(len(system)):
+        pivot = system[j] / system[j, j]
+        system -= np.outer(system[:, j], pivot)
+        system[j] = pivot
+    return system[:, -1].astype(float)
+
+
+@pytest.mark.parametrize("unit", [1e3, 1e6, 1e9])
+@pytest.mark.parametrize("columns", [["start", "near"], ["start", "end", "late"]], ids=" ".join)
+def test_ridge_keeps_its_digits_where_large_columns_nearly_agree(unit, columns, tmp_path):
+    rng = np.random.default_rng(1)
+    start, late = np.round(rng.normal(5, 1, 60) * unit), rng.integers(2, size=60)
+    near = start + 1e-6 * unit * (late + rng.normal(size=60))
+    data = pd.DataFrame({"start": start, "near": near, "end": start + late, "late": late})[columns]
+    data["y"] = start / unit + late + rng.normal(size=60)
+    model = rp.ridge("y ~ " + " + ".join(columns))
+    result = rs.bootstrap(data, model, n_resamples=5, seed=1)
+    assert_allclose(result.estimate, exact_ridge(data), rtol=1e-5)
+    assert_allclose(result.distribution[3], exact_ridge(result.resample(3)), rtol=1e-5)
+    both = rs.bootstrap(data, {"ridge": model, "mean": rp.mean("y")}, n_resamples=5, seed=1)
+    assert_allclose(both.distribution[3][:-1], exact_ridge(both.resample(3)), rtol=1e-5)
+    data.to_parquet(path := tmp_path / "rows.parquet")
+    assert_allclose(rs.evaluate(path, model), exact_ridge(data), rtol=1e-5)
+    folds = [(np.arange(20, 60), np.arange(20)), (np.arange(40), np.arange(40, 60))]
+    errors = [
+        data.iloc[test].assign(one=1)[["one", *data]] @ [*exact_ridge(data.iloc[train]), -1]
+        for train, test in folds
+    ]
+    score = rs.cross_validate(data, model, cv=folds).score
+    assert score == pytest.approx(np.mean(np.square(errors)), rel=1e-5)
+
+
+def test_ridge_from_rows_is_not_refitted_without_each_of_many_rows(monkeypatch):
+    from resample_plugins.regression import penalized
+
+    fits, fit = [], penalized._from_rows
+    monkeypatch.setattr(penalized, "_from_rows", lambda *given: fits.append(1) or fit(*given))
+    x, y = np.random.default_rng(1).normal(size=(2, 1500))
+    data = pd.DataFrame({"x": 1e9 * x, "again": 1e9 * x, "y": y})
+    rs.bootstrap(data, rp.ridge("y ~ x + again"), n_resamples=5, seed=1, workers=1)
+    assert 5 < len(fits) < 500

@@ -142,7 +142,8 @@ def summary_of(rows: np.ndarray) -> rs.Summary:
     offset = deviations.mean(axis=0, keepdims=True)
     deviations -= offset
     n = np.array([[len(rows)]])
-    return rs.Summary(n, origin, offset, {}, (deviations.T @ deviations / n)[None])
+    comoments = (deviations.T @ deviations / n)[None]
+    return rs.Summary(n, origin, offset, {}, comoments, (deviations, np.ones(len(rows))))
 
 
 def cross_products(summary: rs.Summary, *, centred: bool) -> np.ndarray:

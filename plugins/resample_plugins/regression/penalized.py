@@ -46,7 +46,7 @@ def ridge(formula: str, alpha: float = 1.0, *, terms: Terms = None) -> rs.Model 
         return ols(formula, terms=terms)
 
     def finish(summary: rs.Summary) -> np.ndarray:
-        fits = _solved(cross_products(summary, centred=parsed.intercept), alpha)
+        fits = _solved(summary, alpha, centred=parsed.intercept)
         return (fits.with_intercept(summary.mean) if parsed.intercept else fits).solution
 
     def prepare(data: Any) -> dict[str, Any]:
@@ -87,24 +87,31 @@ def ridge(formula: str, alpha: float = 1.0, *, terms: Terms = None) -> rs.Model 
     )
 
 
-def _solved(products: np.ndarray, alpha: float) -> Solved:
-    """Solve a stack of cross-products, with the response last, under the penalty `alpha`.
-
-    Only the penalty shares a slope among collinear columns, such as a total and its parts, and in
-    large units rounding loses it. The true slopes have no part in the null space, so that goes.
-    """
+def _solved(summary: rs.Summary, alpha: float, *, centred: bool) -> Solved:
+    """Solve from the cross-products, or from the rows if those have lost too many digits."""
+    products = cross_products(summary, centred=centred)
     j = np.arange(products.shape[1] - 1)
-    squares, penalised = products[:, j, j], products.copy()
-    # The floor keeps a penalty that rounding would lose from leaving the system singular.
-    penalised[:, j, j] += np.maximum(alpha, 1e-14 * squares)
-    slopes, no_null = rs.linalg.least_squares(penalised, penalised=True)
-    if (large := np.flatnonzero(alpha < 1e-9 * squares.max(axis=1, initial=0))).size:
-        null = np.nan_to_num(rs.linalg.least_squares(products[large])[1])
-        # A vector's quadratic form is the share of its column that the others leave.
-        null *= (null * (products[large, :-1, :-1] @ null)).sum(axis=1, keepdims=True) < 1e-13
-        null /= np.maximum(np.abs(null).max(axis=1, keepdims=True, initial=0), 1e-300)
-        slopes[large] -= (null @ (np.linalg.pinv(null) @ slopes[large, :, None]))[..., 0]
+    products[:, j, j] += alpha
+    slopes, no_null = rs.linalg.least_squares(products, penalised=True)
+    if summary.rows is not None and np.isnan(slopes).any() and np.isfinite(products).all():
+        deviations, weights = summary.rows
+        rows = (deviations if centred else deviations + summary.mean) * np.sqrt(weights)[:, None]
+        slopes[0] = _from_rows(rows[:, :-1], rows[:, -1], alpha)
     return Solved(slopes, no_null)
+
+
+def _from_rows(x: np.ndarray, y: np.ndarray, alpha: float) -> np.ndarray:
+    """Return the slopes as a combination of the rows of R, from a pivoted QR of `x`.
+
+    They then have no part in the null space, however small the penalty is beside the columns.
+    """
+    from scipy import linalg
+
+    effects, r, pivots = linalg.qr_multiply(x, y, pivoting=True)
+    # Rounding must not tell collinear columns apart, such as a total and the sum of its parts.
+    r[np.abs(r) < 1e-14 * np.linalg.norm(r, axis=0)] = 0
+    factor = linalg.cho_factor(r @ r.T + alpha * np.eye(len(r)))
+    return (linalg.cho_solve(factor, effects) @ r)[np.argsort(pivots)]
 
 
 class _Fit(NamedTuple):
