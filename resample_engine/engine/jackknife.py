@@ -131,8 +131,12 @@ class LeaveOneOut:
         reducer, crosses = estimator.reducer, getattr(estimator.form, "cross", False)
         if reducer is None or not estimator.cancels or not (crosses or estimator.is_composed):
             return False
-        sums, n = estimator.totals[None], estimator.sizes[None]
-        return bool(np.isnan(reducer.extended().evaluate(estimator.outputs, sums, n)).all())
+        reducer, n = reducer.extended(), estimator.sizes[None]
+        if estimator.source.in_memory and estimator.dataset.counts is None and n.size == 1:
+            sums = reducer.summed(estimator.matrix[None], np.ones((1, estimator.dataset.n)))
+        else:  # This holds every row's cross-products, so it is slower.
+            sums = estimator.totals[None]
+        return bool(np.isnan(reducer.evaluate(estimator.outputs, sums, n)).all())
 
     @cached_property
     def _influence(self) -> np.ndarray | None:
