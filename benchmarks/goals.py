@@ -224,8 +224,12 @@ def loading(columns):
 
         frame.to_csv(path(), index=False)
         given = {"usecols": columns} if columns else {"parse_dates": ["day"]}  # We read dates.
-        theirs = Peer("pandas.read_csv", lambda _: pd.read_csv(path(), **given), 1, 1)
-        return lambda: rs.load(path(), columns=columns), [theirs]
+
+        def theirs(_):
+            with pd.option_context("mode.max_threads", 1):  # Both sides get one core.
+                return pd.read_csv(path(), **given)
+
+        return lambda: rs.load(path(), columns=columns), [Peer("pandas.read_csv", theirs, 1, 1)]
 
     return make
 

@@ -22,7 +22,7 @@ import pandas as pd
 import resample_engine as rs
 import resample_plugins as rp
 from resample_engine.cli.commands import ANALYSES
-from resample_engine.cli.flags import flag_of
+from resample_engine.cli.flags import FLAGS
 from resample_engine.contract.functions import as_form
 
 from .calls import ONE
@@ -102,7 +102,7 @@ def command_of(job, folder):
         elif isinstance(value, rs.Parametric):
             own["simulate"], key, value = value.simulate, "simulate", f"{module}:simulate"
         written = value if isinstance(value, str) else " ".join(repr(value).split())
-        words += [flag_of(key), written]
+        words += [FLAGS[key][0].split()[0], written]
     cloudpickle.register_pickle_by_value(sys.modules[__package__])
     module.write_text(f"import pickle\nglobals().update(pickle.loads({cloudpickle.dumps(own)!r}))")
     frame.to_csv(folder / "data.csv", index=False)

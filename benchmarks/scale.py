@@ -115,21 +115,25 @@ def memory():
 
 
 def fixed_costs():
-    """Each is a whole process, and is measured against one that imports scipy.stats and pandas."""
-    imports = best_time(partial(python, "-c", "import scipy.stats, pandas"), 2)
+    """Each is a whole process, timed in turns with one that imports scipy.stats and pandas."""
     command = partial(python, "-m", "resample_engine")
 
-    def row(name, seconds, goal):
+    def row(name, job, rounds, goal):
+        calls = job, partial(python, "-c", "import scipy.stats, pandas")
+        seconds, imports = np.min([[once(call) for call in calls] for _ in range(rounds)], axis=0)
         unit = f"times an import of scipy.stats and pandas ({duration(seconds)})"
         return at_most(name, seconds / imports, goal, unit)
 
     with tempfile.TemporaryDirectory() as folder:
         frame, formula, _, _ = regression(np.random.default_rng(0), 354, 2)
         frame.to_csv(path := Path(folder, "data.csv"), index=False)
-        small = best_time(partial(command, "bootstrap", path, "ols", formula), 2)
-        yield row("OLS of 354 rows from the command line", small, 1)
-        first = once(partial(command, "demo", NUMBA_CACHE_DIR=folder))
-        yield row("the demo's first run, compiling included", first, 10)
+        small = partial(command, "bootstrap", path, "ols", formula)
+        yield row("OLS of 354 rows from the command line", small, 8, 1)
+
+        def first_run():
+            command("demo", NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder))
+
+        yield row("the demo's first run, compiling included", first_run, 3, 10)
 
 
 def main(only=""):
