@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from .agreement import agrees
 
 RESAMPLES = 9999
-LONG = 5
+LONG = 10
 
 
 def once(call):

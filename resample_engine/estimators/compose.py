@@ -50,6 +50,7 @@ def composed(form: Form, dataset: Dataset, key: int, lower: Lower) -> CompositeE
         return steps.applied(form, each, _evaluated(parts, AS_GIVEN, -1))
 
     step = step_of(form, np.zeros(dataset.n, np.int64), 1, Narrowing(dataset.request))
+    del step_of  # It refers to itself, which would keep the parts' rows until a collection.
     names = step.values.names if form.names is None else tuple(map(str, form.names))
     if len(set(names)) != len(step.values.names):
         raise InputError(
