@@ -32,25 +32,8 @@ from .values import Arguments, Values
 def composed(form: Form, dataset: Dataset, key: int, lower: Lower) -> CompositeEstimator:
     """Return the estimator of a `Derived` or a `Subgroups`. `lower` makes those of its parts."""
     parts: list[Part] = []
-
-    def step_of(form: Form, codes: np.ndarray, count: int, view: Narrowing) -> Step:
-        """Return the step of `form` within each of `count` levels, and collect its parts."""
-        if isinstance(form, Subgroups):
-            names, own = levels_of(form, dataset)
-            codes = np.where((codes < 0) | (own < 0), -1, codes * len(names) + own)
-            inner = step_of(form.part, codes, count * len(names), view_within(form, view))
-            return steps.by_level(form, names, inner)
-        if not isinstance(form, Derived):
-            first = sum(part.width for part in parts)
-            parts.append(Part(form, view, dataset, codes, count, lower))
-            return steps.of_part(parts[-1].values, first, count)
-        each = [step_of(part, codes, count, view) for part in form.parts]
-        if form.finish is None:
-            return steps.side_by_side(form.keys or (), each)
-        return steps.applied(form, each, _evaluated(parts, AS_GIVEN, -1))
-
-    step = step_of(form, np.zeros(dataset.n, np.int64), 1, Narrowing(dataset.request))
-    del step_of  # It refers to itself, which would keep the parts' rows until a collection.
+    codes, view = np.zeros(dataset.n, np.int64), Narrowing(dataset.request)
+    step = _step_of(dataset, lower, parts, form, codes, 1, view)
     names = step.values.names if form.names is None else tuple(map(str, form.names))
     if len(set(names)) != len(step.values.names):
         raise InputError(
@@ -60,6 +43,32 @@ def composed(form: Form, dataset: Dataset, key: int, lower: Lower) -> CompositeE
     scalar = step.values.scalar and form.names is None
     values = Values((form.name,) if scalar else names, scalar)
     return CompositeEstimator(form, dataset, key, parts, replace(step, values=values))
+
+
+def _step_of(
+    dataset: Dataset,
+    lower: Lower,
+    parts: list[Part],
+    form: Form,
+    codes: np.ndarray,
+    count: int,
+    view: Narrowing,
+) -> Step:
+    """Return the step of `form` within each of `count` levels, and add its parts to `parts`."""
+    step_of = partial(_step_of, dataset, lower, parts)
+    if isinstance(form, Subgroups):
+        names, own = levels_of(form, dataset)
+        codes = np.where((codes < 0) | (own < 0), -1, codes * len(names) + own)
+        inner = step_of(form.part, codes, count * len(names), view_within(form, view))
+        return steps.by_level(form, names, inner)
+    if not isinstance(form, Derived):
+        first = sum(part.width for part in parts)
+        parts.append(Part(form, view, dataset, codes, count, lower))
+        return steps.of_part(parts[-1].values, first, count)
+    each = [step_of(part, codes, count, view) for part in form.parts]
+    if form.finish is None:
+        return steps.side_by_side(form.keys or (), each)
+    return steps.applied(form, each, _evaluated(parts, AS_GIVEN, -1))
 
 
 class CompositeEstimator(Estimator):
