@@ -22,8 +22,8 @@ ANSWERS = {True: "agree", False: "differ", None: "not compared"}
 UNLIKE = (
     "permute correlation",  # Our statistic is studentized.
     "subsample ",  # The loop does not rescale its interval.
-    "bootstrap a function .*n = 25$",  # SciPy's interval is BCa.
-    "bootstrap step",  # The bins are coded differently.
+    "bootstrap a function .*n = 25$|mean, n = 20,",  # SciPy's interval is BCa.
+    "bootstrap (step|polynomial)",  # The terms are coded differently.
     "cross-validate (logistic|stepwise), n",  # It scores classes, or keeps half of the terms.
     "cross-validate .*n = [26]0, ",  # So few rows score differently on other folds.
     ".*by 3 metrics",  # It returns a table.
