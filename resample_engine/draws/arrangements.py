@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import stable_order
 from ..caching import cached_property
-from ..kernels.orders import arranged, shuffled
+from ..kernels.orders import arranged, shuffle
 from .units import Units
 from .weights import COIN, Weights
 
@@ -110,7 +110,9 @@ class Orders:
         units = self.units
         places = np.arange(units.count) if units.order is None else units.order
         if self.labels is None or (self.ways is None and self.subsets is None):
-            return units.unsorted(shuffled(self.key, start, stop, places[None], units.bounds))
+            out = np.empty((stop - start, len(places)), np.int64)
+            shuffle(self.key, start, places[None], units.bounds, out)
+            return units.unsorted(out)
         if self.subsets is not None:
             wanted = self.subsets.tile(start, stop).take(places, axis=1) == 0
         elif self.ways is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from ..caching import cached_property
 from ..data.source import Chunk
 from ..data.table import Draw
-from ..kernels.orders import shuffled
+from ..kernels.orders import shuffle
 from ..kernels.subsets import subset_sums
 from ..kernels.sums import gather_sums, split_sums, tile_sums
 from ..kernels.weights import (
@@ -114,7 +114,7 @@ class Weights(Summation, WeightDraws):
         blocks = self._blocks if runs is self.units else self._whole_blocks
         drawn = drawn_rows(self.key, start, blocks, self._block_totals(start, stop, blocks))
         if len(blocks) > len(self.units.sizes):
-            drawn = shuffled(self.key ^ 1, start, stop, drawn, self.units.bounds)
+            shuffle(self.key ^ 1, start, drawn, self.units.bounds, drawn)
         return drawn if runs.order is None else runs.unsorted(runs.order[drawn])
 
     def draw(self, i: int) -> Draw:

@@ -109,16 +109,16 @@ class SumsLayout:
     def first_tile(self) -> int:
         return tile_size(self.reducer.width * self.n_groups, 1024, 2**17)
 
-    def finish(self, name: str, totals: np.ndarray, start: int) -> np.ndarray:
-        """The outputs of the replicates from `start`, each from its own place in a whole tile.
-
-        With very few sums the later tiles are longer, since a call of the form's `finish` then
-        costs more than its arithmetic, and holds the GIL.
-        """
+    @property
+    def later_tile(self) -> int:
+        """With very few sums, a call of `finish` costs more than its sums, so tiles are long."""
         count = self.reducer.width * self.n_groups
-        size = self.first_tile * (10 if count == 1 else 5 if count <= 10 else 1)
+        return self.first_tile * (10 if count == 1 else 5 if count <= 10 else 1)
+
+    def finish(self, name: str, totals: np.ndarray, start: int) -> np.ndarray:
+        """The outputs of the replicates from `start`, each from its own place in a whole tile."""
         found = []
-        for tile in tiles(start, start + len(totals), size, self.first_tile):
+        for tile in tiles(start, start + len(totals), self.later_tile, self.first_tile):
             whole = tile.filled(totals[tile.start - start : tile.stop - start])
             with naming_failures(name, tile.start, tile.stop):
                 found.append(self.evaluate(whole)[tile.wanted])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -44,9 +44,17 @@ def held_sums(problem: Problem[Any], layout: SumsLayout, summation: Summation) -
     estimator, name = problem.estimator, problem.name
     arranged = summation.arrange(unit_features(estimator, layout, summation.units))
 
+    batch = _batch(layout, summation)
+
+    def finished(start: int, stop: int) -> np.ndarray:
+        sums = [summation.sums(arranged, a, b) for a, b in spans(start, stop, batch)]
+        return layout.finish(name, joined(sums), start)
+
     def held(start: int, stop: int) -> np.ndarray:
-        batches = _batches(layout, summation, start, stop)
-        return joined([layout.finish(name, summation.sums(arranged, a, b), a) for a, b in batches])
+        # A tile that is longer than a batch is finished once, and not once for each batch.
+        return joined(
+            [finished(*span) for span in spans(start, stop, max(batch, layout.later_tile))]
+        )
 
     seconds = summation.seconds(layout.width) + 5e-9 * layout.width
     # Where a tile is quick, a task that took only a part of it would waste most of its `finish`.
@@ -55,13 +63,11 @@ def held_sums(problem: Problem[Any], layout: SumsLayout, summation: Summation) -
     return with_row_fallback(problem, planned(plan), estimator.cancels)
 
 
-def _batches(
-    layout: SumsLayout, summation: Summation, start: int, stop: int
-) -> Iterator[tuple[int, int]]:
-    """The ranges that one call of a kernel sums: short enough to fit in memory, and to end soon."""
+def _batch(layout: SumsLayout, summation: Summation) -> int:
+    """How many replicates one call of a kernel sums: few enough to fit in memory and end soon."""
     quick = tile_size(int(summation.seconds(layout.width) * 1e9), 2**14, 10**8)
     fitting = min(summation.batch, tile_size(layout.width, 2**14, 2**18))
-    return spans(start, stop, max(tile_shape(layout.width)[0], min(quick, fitting)))
+    return max(tile_shape(layout.width)[0], min(quick, fitting))
 
 
 def _by_shards(problem: Problem[Any], layout: SumsLayout, summation: Summation) -> Compute:
@@ -91,7 +97,7 @@ def _of_chunk(
 ) -> np.ndarray:
     own = summation.within(chunk)
     arranged = own.arrange(layout.features(chunk.table, chunk.groups))
-    return joined([own.sums(arranged, a, b) for a, b in _batches(layout, own, start, stop)])
+    return joined([own.sums(arranged, a, b) for a, b in spans(start, stop, _batch(layout, own))])
 
 
 def totals_over_shards(

@@ -68,7 +68,7 @@ class QuantileEstimator(SamplesEstimator):
 
     def of_quantiles(self) -> Batched:
         outputs = self.outputs
-        return Batched(lambda groups: outputs(groups, len(groups[0])), 2048, 2e-7 * self.n_groups)
+        return Batched(lambda groups: outputs(groups, len(groups[0])), 1024, 2e-7 * self.n_groups)
 
     @cached_property
     def central(self) -> list[list[Ordered]]:

@@ -3,11 +3,16 @@
 `bounds` holds the first position of each stratum and then the end. Nothing crosses a bound.
 """
 
+from typing import Annotated
+
+import numba
 import numpy as np
 
 from ..compiling import IntegerMatrix, Integers, helper, kernel
 from .random import Stream, below, open_stream
 from .weights import BLOCK, HIGH, LOW, PLACE, ROW, SIZE
+
+Orderings = Annotated[np.ndarray, numba.int64[:, ::1]]
 
 _BATCH = 512
 
@@ -26,9 +31,8 @@ def _shuffle(stream: Stream, row: np.ndarray, low: int, high: int, picks: np.nda
 
 
 @kernel
-def shuffled(key: int, start: int, stop: int, items: IntegerMatrix, bounds: Integers) -> np.ndarray:
-    """A shuffle of `items` for each replicate. `items` has a row for each, or one for all."""
-    out = np.empty((stop - start, items.shape[1]), np.int64)
+def shuffle(key: int, start: int, items: IntegerMatrix, bounds: Integers, out: Orderings) -> None:
+    """Fill each row of `out` with a shuffle. `items` has one row for all, or is `out` itself."""
     picks = np.empty(_BATCH, np.uint64)
     for b in range(len(out)):
         row, source = out[b], items[b if len(items) > 1 else 0]
@@ -37,7 +41,6 @@ def shuffled(key: int, start: int, stop: int, items: IntegerMatrix, bounds: Inte
         stream = open_stream(key, start + b, 0)
         for s in range(len(bounds) - 1):
             _shuffle(stream, row, bounds[s], bounds[s + 1], picks)
-    return out
 
 
 @kernel

@@ -6,9 +6,15 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 
 from resample_engine.draws.units import Units
-from resample_engine.kernels.orders import arranged, dealt, shuffled
+from resample_engine.kernels.orders import arranged, dealt, shuffle
 
 RARE = 1e-4
+
+
+def shuffled(key, start, stop, items, bounds):
+    out = np.resize(items, (stop - start, items.shape[1]))
+    shuffle(key, start, items if len(items) == 1 else out, bounds, out)
+    return out
 
 
 def test_every_shuffle_within_the_bounds_is_equally_likely():
