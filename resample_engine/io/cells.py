@@ -60,7 +60,8 @@ class Cells:
     @cached_property
     def text(self) -> pa.ChunkedArray:
         """The cells without the spaces around them."""
-        is_bare = all(part.min() > ord(" ") and part.max() < 128 for part in self._bytes())
+        # As signed bytes, the characters beyond ASCII are below the space too.
+        is_bare = all(part.view(np.int8).min() > ord(" ") for part in self._bytes())
         return self.written if is_bare else pc.utf8_trim_whitespace(self.written)
 
     @cached_property
@@ -113,10 +114,9 @@ class Cells:
         present = self.take(np.arange(0, n, 1 + n // most))._present.drop_null()
         if len(present) < SAMPLE_CELLS and n >= most:  # The column is mostly empty.
             present = self._present.drop_null()
-        return any(
-            2 * _count(pc.match_substring_regex(text, f"{_AMOUNT}|{_NUMBER[',']}")) >= len(text)
-            for text in (pc.unique(present), present)
-        )
+        values, counts = pc.value_counts(present).flatten()
+        numeric = counts.filter(pc.match_substring_regex(values, f"{_AMOUNT}|{_NUMBER[',']}"))
+        return 2 * len(numeric) >= len(values) or 2 * _count(numeric) >= len(present)
 
     def decimal_mark(self) -> str | None:
         """Return the decimal mark, if the column's first numbers allow only one."""

@@ -48,7 +48,7 @@ def grid_of_text(text: str) -> Grid:
 
 def block_size(width: int) -> int:
     """Return how many bytes to parse at once. A wide table's blocks are larger, for its chunks."""
-    return 2**16 * min(max(width, 16), 2**12)
+    return 2**16 * min(max(width, 64), 2**12)
 
 
 def _decode(path: Path) -> str:
