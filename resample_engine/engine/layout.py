@@ -112,8 +112,7 @@ class SumsLayout:
     @property
     def later_tile(self) -> int:
         """With very few sums, a call of `finish` costs more than its sums, so tiles are long."""
-        count = self.reducer.width * self.n_groups
-        return self.first_tile * (10 if count == 1 else 5 if count <= 10 else 1)
+        return self.first_tile * min(10, 20 // (self.reducer.width * self.n_groups or 1) or 1)
 
     def finish(self, name: str, totals: np.ndarray, start: int) -> np.ndarray:
         """The outputs of the replicates from `start`, each from its own place in a whole tile."""
