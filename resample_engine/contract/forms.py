@@ -107,7 +107,8 @@ class Form:
     scores
         For a statistic that grows as the groups' mean scores differ. `scores(features, groups)`
         gets the rows' features and group numbers, and returns n × k × m: m scores for each of k
-        values. With clusters, `bootstrap_test` gives random signs to their sums of those.
+        values. With clusters or weights, `bootstrap_test` gives random signs to sums of those.
+        A parameter `weights` gets the rows' sampling weights, or ones.
     picture
         `picture(data)` returns a dict of arrays to plot: `fitted` and `residuals`, or the points
         `x` and `y` with the place `at` of each value and the axes' two `labels`.

@@ -239,6 +239,11 @@ class Estimator(Offers):
         """The same prepared form on other rows."""
         return type(self)(self.form, dataset, self.key)
 
+    @property
+    def unweighted(self) -> Estimator:
+        """The estimator without any sampling weights that it was wrapped in."""
+        return self
+
     # The reference computation, which builds one resample and evaluates it.
 
     @property

@@ -100,6 +100,12 @@ class SampledEstimator(Estimator):
     def on(self, dataset: Dataset) -> Estimator:
         return SampledEstimator(self.inner.on(dataset))
 
+    @cached_property
+    def unweighted(self) -> Estimator:
+        table = self.dataset.table
+        columns = {label: column for label, column in table.columns.items() if label != WEIGHTS}
+        return self.inner.on(replace(self.dataset, table=replace(table, columns=columns)))
+
     def adapted(self, function: Any) -> Callable[..., Any]:
         return self.inner.adapted(function)
 

@@ -35,9 +35,9 @@ def _with_pooled_columns(*groups: np.ndarray) -> list[np.ndarray]:
     return [np.hstack(columns) for columns in zip(*each)]
 
 
-def _below_quantiles(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def _below_quantiles(values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return whether each value is at most each of 49 quantiles of its column."""
-    return values[:, :, None] <= np.quantile(values, np.arange(1, 50) / 50, axis=0).T
+    return values[:, :, None] <= np.quantile(values[weights > 0], np.arange(1, 50) / 50, axis=0).T
 
 
 def _ks_pvalue(rows: rs.Ordered, alternative: str) -> np.ndarray | None:

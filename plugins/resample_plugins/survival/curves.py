@@ -92,14 +92,15 @@ def kaplan_meier(
     )
 
 
-def _logrank_scores(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def _logrank_scores(rows: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return each row's event less the pooled cumulative hazard at its time.
 
     A group's scores add up to its observed less its expected events.
     """
     places, events = np.unique(rows[:, 0], return_inverse=True)[1], rows[:, -1]
-    at_risk = np.bincount(places)[::-1].cumsum()[::-1]
-    return (events - (np.bincount(places, events) / at_risk).cumsum()[places])[:, None, None]
+    at_risk = np.bincount(places, weights)[::-1].cumsum()[::-1]
+    hazards = np.bincount(places, weights * events) / np.where(at_risk > 0, at_risk, 1)
+    return (events - hazards.cumsum()[places])[:, None, None]
 
 
 @rs.statistic

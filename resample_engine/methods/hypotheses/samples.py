@@ -18,16 +18,18 @@ from ...draws.schemes import Exchangeable, Wild
 from ...engine.distinct import MOST_EXPANDED
 from ...engine.influence import standard_error
 from ...engine.replicate import replicate
+from ...errors import InputError
 from ...estimators.base import Estimator
 from ...inference.pvalues import ALTERNATIVES
 from ..call import require_plain_responses
 from ..resampling import resampling_of
 from .base import INSTEAD, Hypothesis, Test, in_words, stand_in_for, stand_in_of
 from .inversion import by_interval, interval_test, inverted
-from .means import by_interval_of_means, means_agree, wild_test_of_means, wild_test_of_shares
+from .means import by_interval_of_means, means_agree, wild_test_of_means
 from .options import nulls_in_words, nulls_of
 from .rearranging import rearrange
 from .run import Profile, TestRun
+from .shares import wild_test_of_shares
 from .shifts import Location, shifted_to
 
 IMPOSING = "imposing the null hypothesis needs all rows at once"
@@ -74,6 +76,8 @@ class SampleTest(Test):
         """Draw from data on which the null hypothesis is imposed, or else invert the interval."""
         call, options, estimator = self.call, self.options, self.estimator
         hypothesis, imposed, stated = self._imposing()
+        if imposed is None and (run := self._of_weighted(hypothesis, stated)):
+            return run
         if imposed is None:
             return by_interval(call, options, hypothesis.nulls if self._shift else None)
         hypothesis, values = hypothesis.under(options), _null_values(estimator, imposed, stated)
@@ -84,7 +88,7 @@ class SampleTest(Test):
         clustered = not options.chosen and call.source.clusters and not call.source.strata
         if wild := of_means and (Wild() if clustered else options.wild):
             hypothesis, run = wild_test_of_means(self, hypothesis, wild, null)
-        elif hypothesis.nulls is None and (apart := self._of_clusters(hypothesis, imposed, null)):
+        elif apart := self._of_clusters(hypothesis, imposed, null):
             return replace(apart, profile=partial(Profile, estimator.estimate, stated))
         else:
             hypothesis, run = self._drawn(hypothesis, imposed, null)
@@ -131,18 +135,43 @@ class SampleTest(Test):
         hypothesis = Hypothesis.of(call, options.alternative, stand_in)
         return hypothesis, _imposed(estimator, stated, own=True), stated
 
+    def _compares_groups(self, hypothesis: Hypothesis) -> bool:
+        """Whether this is the default test that groups do not differ, by the upper tail."""
+        upper_tail = self.estimator.form.alternative == hypothesis.alternative == "greater"
+        by_default = not self.options.chosen and hypothesis.nulls is None
+        return upper_tail and by_default and self.call.source.by is not None
+
+    def _of_weighted(self, hypothesis: Hypothesis, stated: np.ndarray) -> TestRun | None:
+        """Return the test of a statistic such as χ² whose null cannot be imposed with weights."""
+        estimator, form = self.estimator, self.estimator.form
+        if form.impose_null is None or hypothesis.nulls is not None:
+            return None
+        if not np.isnan(estimator.null_values()).all() or estimator.unweighted is estimator:
+            return None
+        imposed = _imposed(estimator.unweighted, stated, own=True)
+        null = in_words(form.imposed, estimator) or "the groups do not differ"
+        if (
+            imposed is not None
+            and self._compares_groups(hypothesis)
+            and (run := wild_test_of_shares(hypothesis, imposed, self.options.most, null))
+        ):
+            return replace(run, profile=partial(Profile, estimator.estimate, stated))
+        raise InputError(
+            f"The null hypothesis of {form.name} cannot be imposed on weighted rows that are drawn "
+            "or counted. Leave out scheme=, alternative= and counts=, or use rs.permutation_test."
+        )
+
     def _of_clusters(self, hypothesis: Hypothesis, imposed: Dataset, null: str) -> TestRun | None:
         """Return the default test that clustered groups do not differ, by a statistic such as χ².
 
         It has no interval to invert, and draws of few clusters understate its upper tail.
         """
         data, options = self.call.source, self.options
-        upper_tail = self.estimator.form.alternative == hypothesis.alternative == "greater"
-        if options.chosen or not upper_tail or data.clusters is None or data.by is None:
+        if not self._compares_groups(hypothesis) or data.clusters is None or data.by is None:
             return None
         nested = not data.strata and data.clusters.shared(data.by.codes) is not None
         permutes = nested and _are_few(data.clusters)
-        if not (permutes and self.estimator.form.scores) and (
+        if not (data.is_weighted or (permutes and self.estimator.form.scores)) and (
             run := wild_test_of_shares(hypothesis, imposed, options.most, null)
         ):
             return run
