@@ -47,12 +47,15 @@ class Deletions(WeightDraws):
         """The tiles are cut from one mask, since listing each resample would take longer."""
         by = dataset.domains or Labels(np.zeros(dataset.n, np.int64), [0])
         order = stable_order(by.codes, by.count)
-        kept = self.units.on_rows(self.bundles)[order] != np.arange(start, stop)[:, None]
-        sizes = np.add.reduceat(kept, np.cumsum(by.sizes) - by.sizes, axis=1, dtype=np.int64)
-        found, rows = [], np.broadcast_to(order, kept.shape)
+        bundles = self.units.on_rows(self.bundles)
+        gone = np.flatnonzero((start <= bundles) & (bundles < stop))
+        sizes = np.tile(by.sizes, (stop - start, 1))
+        np.subtract.at(sizes, (bundles[gone] - start, by.codes[gone]), 1)
+        found, bundles = [], bundles[order]
         for each in set(map(tuple, sizes[sizes.all(axis=1)].tolist())):
             places = np.flatnonzero((sizes == each).all(axis=1))
-            left = rows[places][kept[places]].reshape(len(places), -1)
+            kept = bundles != start + places[:, None]
+            left = np.broadcast_to(order, kept.shape)[kept].reshape(len(places), -1)
             found.append((places, tile_by_groups(left, each)))
         return found
 
