@@ -126,6 +126,10 @@ def find_cells(
         ends = newlines | (_equal(at, separator, 0) & ~quoted)
         edges, last_edges = ends | quotes, edges
         stray_quotes = quotes & quoted & ~_shifted(edges, last_edges)
+        if quotes:  # A quote that closes must end its cell, or be the first of two.
+            ending = _equal(at + 1, separator, 0) | _equal(at + 1, _QUOTE, 0)
+            ending |= _equal(at + 1, _NEWLINE, 0) | _equal(at + 1, _RETURN, 0)
+            stray_quotes |= quotes & ~quoted & ~ending
         lone_returns = _equal(at, _RETURN, 0) & ~_equal(at + 1, _NEWLINE, 0)
         if stray_quotes | lone_returns | _equal(at, 0, 0):
             return 0

@@ -85,6 +85,7 @@ CELLS = [
         "NA",
         '"a,\nb"',
         'a"b',
+        '"Big" shop',
         "a,b",
         " padded",
         "padded\t",
@@ -113,7 +114,16 @@ def test_one_odd_cell_in_the_middle_is_read_as_the_careful_route_reads_it(tmp_pa
 
 
 @pytest.mark.parametrize(
-    "rows", ["\n", ",,\n", "1,2\n1,2,3,4\n", " , ,\n", "\xa0,\u2003,\u3000\n", "9,Total,9\n"]
+    "rows",
+    [
+        '1,"Big" shop,2\n',
+        "\n",
+        ",,\n",
+        "1,2\n1,2,3,4\n",
+        " , ,\n",
+        "\xa0,\u2003,\u3000\n",
+        "9,Total,9\n",
+    ],
 )
 def test_an_odd_row_is_left_to_the_careful_route(tmp_path, rows):
     plain = "".join(f"{i % 7},a,{i % 5}\n" for i in range(N))
