@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from ..atomic import write_whole
 from ..batch.outcomes import table_of
 from ..errors import InputError, check_choice
 from .flags import in_flags
@@ -66,7 +67,7 @@ class Report:
         if self.plot is not None:
             from ..batch.folder import image
 
-            self.plot.write_bytes(image(result, self.plot.suffix[1:].lower(), self.plot_kind))
+            write_whole(self.plot, image(result, self.plot.suffix[1:].lower(), self.plot_kind))
 
     def batch(self, batch: Batch, *, job_column: bool = True) -> None:
         frame = batch.to_frame()
