@@ -1,5 +1,6 @@
 """Tests of data in few clusters hold their size, and say what they did to that end."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -112,6 +113,36 @@ def test_signs_of_scores_hold_their_size_and_have_power(rng, statistic, strata):
 
     assert 0.02 < np.mean([rejects(1) for _ in range(150)]) < 0.15
     assert np.mean([rejects(5) for _ in range(20)]) > 0.7
+
+
+@pytest.mark.parametrize("usual", [1, 3, 5])
+def test_ks_of_clusters_holds_its_size_when_nearly_all_ratings_are_one_value(rng, usual):
+    def pvalue():
+        cluster = np.arange(60).repeat(50)
+        y = np.where(rng.random(3000) < 0.015, rng.integers(1, 6, 3000), usual)
+        data = pd.DataFrame({"cluster": cluster, "arm": cluster % 2, "y": y})
+        return rs.bootstrap_test(data, rp.ks("y ~ arm"), groups="cluster", **FEW).pvalue
+
+    assert 0.02 < np.mean([pvalue() <= 0.1 for _ in range(100)]) < 0.18
+
+
+def test_scores_that_show_nothing_give_no_evidence(rng):
+    blind = replace(rp.ks("y ~ arm"), scores=lambda values, groups: np.ones((len(values), 1, 1)))
+    assert rs.bootstrap_test(clustered(rng, 60), blind, groups="cluster", **FEW).pvalue == 1
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_sample_of_four_clusters_is_permuted_or_else_noted(rng, weights):
+    data = clustered(rng, 60).assign(w=rng.uniform(1, 2, 900))
+    data["arm"] = data.cluster < 4
+    data["kind"] = rng.random(900) < np.where(data.arm, 0.95, 0.05)
+    statistic, design = rp.chi_square("kind ~ arm"), {"groups": "cluster", "weights": weights}
+    test = rs.bootstrap_test(data, statistic, **design, seed=1)
+    assert test.pvalue == rs.permutation_test(data, statistic, **design, seed=1).pvalue < 0.001
+
+    data = data.assign(cluster=np.arange(900) % 5)
+    test = rs.bootstrap_test(data, statistic, **design)
+    assert test.pvalue == 2 / 32 and "a p-value of 0.062" in " ".join(test.notes)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + twice + z", "y ~ x + first"])

@@ -36,8 +36,13 @@ def _with_pooled_columns(*groups: np.ndarray) -> list[np.ndarray]:
 
 
 def _below_quantiles(values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return whether each value is at most each of 49 quantiles of its column."""
-    return values[:, :, None] <= np.quantile(values[weights > 0], np.arange(1, 50) / 50, axis=0).T
+    """Return whether each value is at most each of 50 quantiles of its column's distinct values.
+
+    Quantiles of all the values would coincide where one value holds most of the rows.
+    """
+    distinct = map(np.unique, values[weights > 0].T)
+    cuts = [np.quantile(each, np.arange(50) / 50, method="lower") for each in distinct]
+    return values[:, :, None] <= np.array(cuts)
 
 
 def _ks_pvalue(rows: rs.Ordered, alternative: str) -> np.ndarray | None:

@@ -29,7 +29,7 @@ from .means import by_interval_of_means, means_agree, wild_test_of_means
 from .options import nulls_in_words, nulls_of
 from .rearranging import rearrange
 from .run import Profile, TestRun
-from .shares import wild_test_of_shares
+from .shares import has_few_signs, wild_test_of_shares
 from .shifts import Location, shifted_to
 
 IMPOSING = "imposing the null hypothesis needs all rows at once"
@@ -88,8 +88,8 @@ class SampleTest(Test):
         clustered = not options.chosen and call.source.clusters and not call.source.strata
         if wild := of_means and (Wild() if clustered else options.wild):
             hypothesis, run = wild_test_of_means(self, hypothesis, wild, null)
-        elif apart := self._of_clusters(hypothesis, imposed, null):
-            return replace(apart, profile=partial(Profile, estimator.estimate, stated))
+        elif call.source.clusters and (run := self._of_units(hypothesis, imposed, null, stated)):
+            return run
         else:
             hypothesis, run = self._drawn(hypothesis, imposed, null)
         if hypothesis.alternative != "interval":
@@ -135,12 +135,6 @@ class SampleTest(Test):
         hypothesis = Hypothesis.of(call, options.alternative, stand_in)
         return hypothesis, _imposed(estimator, stated, own=True), stated
 
-    def _compares_groups(self, hypothesis: Hypothesis) -> bool:
-        """Whether this is the default test that groups do not differ, by the upper tail."""
-        upper_tail = self.estimator.form.alternative == hypothesis.alternative == "greater"
-        by_default = not self.options.chosen and hypothesis.nulls is None
-        return upper_tail and by_default and self.call.source.by is not None
-
     def _of_weighted(self, hypothesis: Hypothesis, stated: np.ndarray) -> TestRun | None:
         """Return the test of a statistic such as χ² whose null cannot be imposed with weights."""
         estimator, form = self.estimator, self.estimator.form
@@ -150,35 +144,36 @@ class SampleTest(Test):
             return None
         imposed = _imposed(estimator.unweighted, stated, own=True)
         null = in_words(form.imposed, estimator) or "the groups do not differ"
-        if (
-            imposed is not None
-            and self._compares_groups(hypothesis)
-            and (run := wild_test_of_shares(hypothesis, imposed, self.options.most, null))
-        ):
-            return replace(run, profile=partial(Profile, estimator.estimate, stated))
+        if imposed is not None and (run := self._of_units(hypothesis, imposed, null, stated)):
+            return run
         raise InputError(
             f"The null hypothesis of {form.name} cannot be imposed on weighted rows that are drawn "
             "or counted. Leave out scheme=, alternative= and counts=, or use rs.permutation_test."
         )
 
-    def _of_clusters(self, hypothesis: Hypothesis, imposed: Dataset, null: str) -> TestRun | None:
-        """Return the default test that clustered groups do not differ, by a statistic such as χ².
+    def _of_units(
+        self, hypothesis: Hypothesis, imposed: Dataset, null: str, stated: np.ndarray
+    ) -> TestRun | None:
+        """Return the default test that groups of clusters or of weighted rows do not differ.
 
-        It has no interval to invert, and draws of few clusters understate its upper tail.
+        A statistic such as χ² has no interval to invert, and draws of few clusters understate its
+        upper tail. Signs serve, unless a sample has too few clusters for them ever to reject.
         """
-        data, options = self.call.source, self.options
-        if not self._compares_groups(hypothesis) or data.clusters is None or data.by is None:
+        data, options, form = self.call.source, self.options, self.estimator.form
+        upper_tail = form.alternative == hypothesis.alternative == "greater"
+        if options.chosen or not upper_tail or hypothesis.nulls is not None or data.by is None:
             return None
-        nested = not data.strata and data.clusters.shared(data.by.codes) is not None
-        permutes = nested and _are_few(data.clusters)
-        if not (data.is_weighted or (permutes and self.estimator.form.scores)) and (
-            run := wild_test_of_shares(hypothesis, imposed, options.most, null)
-        ):
-            return run
-        if not permutes:
-            return None
-        moving = options._replace(permute="labels")
-        return SampleTest(self.call, moving, stand_in_of(self.call)).permutation()
+        permutes = prefers = False
+        clusters = None if data.strata else data.clusters
+        if clusters and (samples := clusters.shared(data.by.codes)) is not None:
+            permutes = _are_few(clusters)
+            prefers = permutes and form.scores is not None and not data.is_weighted
+            prefers |= has_few_signs(np.bincount(samples).min(), clusters.count)
+        run = None if prefers else wild_test_of_shares(hypothesis, imposed, options.most, null)
+        if run is None and (permutes or prefers):
+            moving = options._replace(permute="labels")
+            run = SampleTest(self.call, moving, stand_in_of(self.call)).permutation()
+        return run and replace(run, profile=partial(Profile, self.estimator.estimate, stated))
 
     def _drawn(
         self, hypothesis: Hypothesis, imposed: Dataset, null: str

@@ -23,6 +23,7 @@ from ...estimators.base import Estimator
 from ...kernels.counts import rescaled
 from ...signatures import call_with
 from .base import Hypothesis
+from .least_squares import FEWEST_SIGNS
 from .run import TestRun
 
 
@@ -56,7 +57,7 @@ def wild_test_of_shares(
     if form.scores is not None:
         gaps = partial(_largest_gaps, len(hypothesis.observed), 1 if form.grows else 0.5)
         given = _of_totals(gaps, rows.groupby("sample").sum().to_numpy()[None, :, :-1])
-        finish = partial(_scaled, gaps, hypothesis.observed / np.maximum(given, 1e-100))
+        finish = partial(_scaled, gaps, given, hypothesis.observed)
     summed = Sums(
         **fields, name=form.name, n_groups=form.n_groups, finish=partial(_of_totals, finish)
     )
@@ -67,7 +68,22 @@ def wild_test_of_shares(
         raise InputError("This test gives signs to sums, so a replicate has no data.")
 
     problem = Problem.fixed(call.title, tested.estimator, flips)
-    return hypothesis.run_of(problem, str(Wild()), null=null, rebuild=rebuild)
+    fewest, count = totals["sample"].value_counts().min(), codes.max() + 1
+    least = 0.5 ** min(fewest, count - 1)  # Flipping every unit changes nothing.
+    note = (
+        f"One sample rests on only {fewest} {'groups' if clusters else 'rows'}, so this test has "
+        f"little power. Even a large difference may give a p-value of {least:.2g}."
+    )
+    notes = [note] * has_few_signs(fewest, count)
+    return hypothesis.run_of(problem, str(Wild()), null=null, rebuild=rebuild, notes=notes)
+
+
+def has_few_signs(fewest: int, count: int) -> bool:
+    """Whether signs can hardly reject, if the smallest sample has `fewest` of `count` units.
+
+    Where that sample is a small part of all, its own units' signs decide the statistic.
+    """
+    return bool((fewest if 3 * fewest <= count else count) < FEWEST_SIGNS)
 
 
 def _weights(estimator: Estimator) -> np.ndarray:
@@ -110,9 +126,15 @@ def _largest_gaps(count: int, power: float, sums: np.ndarray, n: np.ndarray) -> 
     return squares.reshape(len(sums), count, -1).max(axis=2) ** power
 
 
-def _scaled(gaps: Any, factors: np.ndarray, sums: np.ndarray, n: np.ndarray) -> np.ndarray:
-    """Put the gaps on the scale of the statistic, so that those of the data equal it."""
-    return gaps(sums, n) * factors
+def _scaled(
+    gaps: Any, given: np.ndarray, observed: np.ndarray, sums: np.ndarray, n: np.ndarray
+) -> np.ndarray:
+    """Put the gaps on the scale of the statistic, so that the `given` ones of the data equal it.
+
+    Where the data's scores do not differ at all, every replicate ties with them.
+    """
+    found = gaps(sums, n)
+    return observed * np.divide(found, given, out=np.ones(found.shape), where=given > 0)
 
 
 def _without_strata(totals: pd.DataFrame, pooled: np.ndarray, strata: np.ndarray) -> pd.DataFrame:
