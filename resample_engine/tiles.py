@@ -17,8 +17,9 @@ TILE_NUMBERS = 2**16
 """How many numbers a tile holds. Its temporary arrays then stay in the cache, and the C library
 reuses their memory. It returns larger ones to the system, which can triple the time of a run."""
 
-AHEAD_NUMBERS = 2**21
-"""How many numbers are drawn at once for tiles that are larger than that."""
+AHEAD_NUMBERS = 4_000_000
+"""How many numbers are drawn at once for tiles that are larger than that. They take just under
+32 MiB, the largest array that teaches the C library to keep free memory."""
 
 
 def tile_size(numbers: int, most: int = 256, room: int = TILE_NUMBERS) -> int:

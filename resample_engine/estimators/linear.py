@@ -253,6 +253,7 @@ class LinearEstimator(Estimator):
         clusters, (n, rank) = design.clusters, design.q.shape
         asked = self.asked_by(*self.functions) & OF_RESIDUALS
         summed = clusters and units and asked <= {"robust_errors"}
+        needs_rows = "residuals" in asked or (clusters and "robust_errors" in asked)
         # Each tile reads all of the design, so a wide one gets a larger tile.
         size = max(
             tile_size(n, room=2**17), tile_size(n, min(32, 1 << rank.bit_length() >> 1), 2**22)
@@ -262,12 +263,11 @@ class LinearEstimator(Estimator):
         if clusters is not None and summed and (fits := ClusterRefits.of(design, bases)):
             size = tile_size(clusters.count, 1024)
             seconds = 1e-9 * clusters.count * (rank + 4) * len(self.values.names)
-        elif (clusters and "robust_errors" in asked) or (asked and design.is_projected):
+        elif needs_rows or (asked and design.is_projected):
             fits = [partial(base.refitted, draws.noise) for base in bases]
         else:
             fits = [RowRefits(base, units, asked) for base in bases]
-            if "residuals" not in asked:
-                size = max(size, tile_size(n, 1024, 2**20 if asked else 2**17))
+            size = max(size, tile_size(n, 1024, 2**20 if asked else 2**17))
         return Batched(partial(_refitted, self.outputs, fits), size, seconds)
 
     def under_null(self, j: int, value: float = 0.0) -> BaseFit:

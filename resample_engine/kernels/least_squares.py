@@ -191,18 +191,13 @@ def cluster_products(columns: Matrix, factors: Matrix, codes: Integers, count: i
 
 @kernel
 def refit(
-    q: Matrix,
-    residuals: Vector,
-    rows: IntegerMatrix,
-    multipliers: Matrix,
-    weights: Matrix,
-    out: Output,
+    q: Matrix, residuals: Vector, rows: IntegerMatrix, multipliers: Matrix, weights: Matrix
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fit new noise on the orthonormal columns `q`, a strip at a time.
+    """Fit new noise on the orthonormal columns `q`, without keeping the noise or its residuals.
 
     A replicate's noise is `residuals` at its row of `rows`, or times its row of `multipliers`. The
     other of those two has no rows. Return the effects of the noise, and the sums of its squared
-    residuals under each row of `weights`. If `out` has rows, it gets those residuals.
+    residuals under each row of `weights`.
     """
     count, (n, rank) = len(rows) + len(multipliers), q.shape
     effects, squares = np.zeros((count, rank)), np.zeros((count, len(weights)))
@@ -229,8 +224,6 @@ def refit(
             for b in range(height):
                 for j in range(len(weights)):
                     squares[first + b, j] += _distance(strip[b], fitted[b], weights[j, low:high])
-                if len(out):
-                    _subtract(strip[b], fitted[b], out[first + b, low:high])
     return effects, squares
 
 
@@ -244,12 +237,6 @@ def _take(values: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
 def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
         out[i] = a[i] * b[i]
-
-
-@helper
-def _subtract(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        out[i] = a[i] - b[i]
 
 
 @summing

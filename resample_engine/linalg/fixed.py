@@ -227,10 +227,9 @@ class FixedDesign:
 class EffectsFit(ClassicalErrors):
     """The part of a `Fit` that follows from its effects, B × rank.
 
-    Whoever finds the effects may supply `residuals`, `rss` and `robust_errors` too.
+    Whoever finds the effects without the residuals may supply `rss` and `robust_errors` too.
     """
 
-    residuals: np.ndarray
     robust_errors: np.ndarray
 
     def __init__(self, design: FixedDesign, effects: np.ndarray) -> None:
@@ -279,7 +278,7 @@ class FixedFit(EffectsFit):
         return FixedFit(self.design.only(chosen, less), self._errors, self.effects - self._moved)
 
     @property
-    def residuals(self) -> np.ndarray:  # type: ignore[override]
+    def residuals(self) -> np.ndarray:
         if self.design.counts is not None:
             raise InputError("A fit to rows with fractional weights has no single residuals.")
         return self._residuals[0]

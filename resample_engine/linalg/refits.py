@@ -1,4 +1,4 @@
-"""Two shortcuts to the fits of new noise on a fixed design. Neither keeps the noise.
+"""Two shortcuts to the fits of new noise on a fixed design. Neither builds the residuals.
 
 Each takes a `BaseFit`, which has a `design`, its `effects` and the `residuals` that become noise.
 """
@@ -18,12 +18,12 @@ from .sandwich import standard_errors
 class RowRefits:
     """Fits a tile of noise in one call of a kernel, so that threads seldom wait for the GIL.
 
-    A tile holds multipliers on `units`, or if those are None, the rows to take. The fits get what
-    the `asked` attributes need of the residuals, and any robust errors are HC3.
+    A tile holds multipliers on `units`, or if those are None, the rows to take. The fits get the
+    sums of squared residuals that the `asked` attributes need, and any robust errors are HC3.
     """
 
     def __init__(self, base: Any, units: Any, asked: set[str]) -> None:
-        self.base, self.units, self.keeps_residuals = base, units, "residuals" in asked
+        self.base, self.units = base, units
         self.weights = np.ones((1 if asked else 0, len(base.residuals)))
         if "robust_errors" in asked:
             self.weights = np.ascontiguousarray(np.vstack([self.weights, base.design.hc3]))
@@ -32,15 +32,11 @@ class RowRefits:
         design, residuals = self.base.design, np.ascontiguousarray(self.base.residuals)
         rows = np.ascontiguousarray(tile[:0] if self.units else tile, np.int64)
         factors = np.ascontiguousarray(self.units.on_rows(tile) if self.units else tile[:0], float)
-        kept = np.empty((len(tile) if self.keeps_residuals else 0, len(residuals)))
-        moved, sums = refit(design.factored.by_rows, residuals, rows, factors, self.weights, kept)
+        moved, sums = refit(design.factored.by_rows, residuals, rows, factors, self.weights)
         fit = EffectsFit(design, moved + self.base.effects)
         if len(self.weights):
-            if (perfect := design.is_perfect(fit.effects, sums[:, 0])).any():
-                sums[perfect], kept[perfect[: len(kept)]] = 0, 0
+            sums[design.is_perfect(fit.effects, sums[:, 0])] = 0
             fit.rss, fit.robust_errors = sums[:, 0], np.sqrt(sums[:, 1:])
-        if self.keeps_residuals:
-            fit.residuals = kept
         return fit
 
 

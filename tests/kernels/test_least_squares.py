@@ -67,12 +67,9 @@ def test_refits_have_the_effects_and_residuals_of_their_noise(count, n, permuted
     rows = rng.integers(n, size=(count * permuted, n))
     multipliers, weights = rng.normal(size=(count - len(rows), n)), rng.random((2, n))
     noise = residuals[rows] if permuted else residuals * multipliers
-    kept = np.empty(noise.shape)
-    effects, squares = kernels.refit(q, residuals, rows, multipliers, weights, kept)
+    effects, squares = kernels.refit(q, residuals, rows, multipliers, weights)
     assert_allclose(effects, noise @ q)
-    assert_allclose(kept, noise - noise @ q @ q.T)
-    assert_allclose(squares, kept**2 @ weights.T)
-    assert_allclose(kernels.refit(q, residuals, rows, multipliers, weights, kept[:0])[1], squares)
+    assert_allclose(squares, (noise - noise @ q @ q.T) ** 2 @ weights.T)
 
 
 def test_the_solver_of_cross_products_takes_any_units_and_finds_each_null_space(rng):
