@@ -156,29 +156,6 @@ def forward_solve(factors: Stack, rows: Matrix) -> tuple[np.ndarray, np.ndarray]
 
 
 @kernel
-def independent_rows(rows: Matrix, tolerance: float) -> np.ndarray:
-    """Which rows are no combination of earlier ones, by Gram-Schmidt applied twice."""
-    basis, rank = rows.copy(), 0
-    independent = np.zeros(len(rows), np.bool_)
-    size = rows.shape[1]
-    for r in range(len(rows)):
-        for c in range(size):
-            basis[rank, c] = rows[r, c]
-        for _ in range(2):
-            for k in range(rank):
-                along = _dot(basis, k, basis, rank, size)
-                for c in range(size):
-                    basis[rank, c] -= along * basis[k, c]
-        left = math.sqrt(_dot(basis, rank, basis, rank, size))
-        if left > tolerance * math.sqrt(_dot(rows, r, rows, r, size)):
-            for c in range(size):
-                basis[rank, c] /= left
-            independent[r] = True
-            rank += 1
-    return independent
-
-
-@kernel
 def cluster_products(columns: Matrix, factors: Matrix, codes: Integers, count: int) -> np.ndarray:
     """Return k × m × clusters: the sums of m × n `columns` times each of k × n `factors`."""
     out = np.zeros((len(factors), len(columns), count))

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..caching import cached_property
-from ..kernels.least_squares import independent_rows
 from .conditioning import Coordinates, Regression
 from .tolerances import COLLINEAR, ESTIMABLE, NULL_ENTRY
 
@@ -73,6 +72,18 @@ class Factored:
 
     def estimable(self, rows: np.ndarray) -> np.ndarray:
         return estimable(rows, self.null)
+
+
+def independent_rows(rows: np.ndarray, tolerance: float) -> np.ndarray:
+    """Which rows are no combination of earlier ones, by Gram-Schmidt applied twice."""
+    basis, independent, rank = np.empty(rows.shape), np.zeros(len(rows), bool), 0
+    for place, row in enumerate(rows):
+        earlier, left = basis[:rank], row
+        for _ in range(2):
+            left = left - earlier.dot(left).dot(earlier)
+        if (length := math.sqrt(left.dot(left))) > tolerance * math.sqrt(row.dot(row)):
+            basis[rank], independent[place], rank = left / length, True, rank + 1
+    return independent
 
 
 def estimable(rows: np.ndarray, null: np.ndarray) -> np.ndarray:

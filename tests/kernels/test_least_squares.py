@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 import resample_engine as rs
 from resample_engine.kernels import least_squares as kernels
+from resample_engine.linalg.qr import independent_rows
 
 
 def factor(columns, indicators=0):
@@ -50,7 +51,7 @@ def test_collinear_vanishing_and_undefined_columns_are_suspect(rng):
 def test_independent_rows_are_the_first_that_add_to_the_rank(rng):
     a, b, c = rng.normal(size=(3, 40))
     rows = np.array([0 * a, a, 1e9 * a, b, a - b, a + 1e-8 * c])
-    assert np.flatnonzero(kernels.independent_rows(rows, 1e-11)).tolist() == [1, 3, 5]
+    assert np.flatnonzero(independent_rows(rows, 1e-11)).tolist() == [1, 3, 5]
 
 
 def test_cluster_products_are_sums_by_cluster(rng):
