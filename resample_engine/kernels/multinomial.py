@@ -14,7 +14,7 @@ import numpy as np
 
 from ..compiling import helper
 from .memory import viewed
-from .random import Stream, exponential, fill_words, mix, short_index, word
+from .random import Stream, exponential, fill_words, mix, short_index, whole_part, word
 
 MEAN = 0.94
 """The mean of the Poisson counts. Its chances of 0 and 1 are almost whole 256ths."""
@@ -82,7 +82,7 @@ def _fill_poisson(stream: Stream, words: np.ndarray, out: np.ndarray) -> None:
     row, first = -1, size
     while row < size:
         for i in range(_AT_ONCE):
-            gaps[i] = np.int64(exponential(stream, first + i) * _GAP) + 1
+            gaps[i] = whole_part(1 + exponential(stream, first + i) * _GAP)
         for i in range(_AT_ONCE):
             bits, count = np.uint32(word(stream, first + _AT_ONCE + i)), np.uint32(0)
             for k in range(len(_REST_STEPS)):

@@ -15,6 +15,8 @@ from .weights import BLOCK, HIGH, LOW, PLACE, ROW, SIZE
 Orderings = Annotated[np.ndarray, numba.int64[:, ::1]]
 
 _BATCH = 512
+_PLACES = np.arange(float(_BATCH))
+"""The places in a batch, as floats, so that `_shuffle` converts no integer in its SIMD loop."""
 
 
 @helper
@@ -24,7 +26,7 @@ def _shuffle(stream: Stream, row: np.ndarray, low: int, high: int, picks: np.nda
     for first in range(1, len(part), _BATCH):
         count = min(_BATCH, len(part) - first)
         for i in range(count):
-            picks[i] = below(stream, low + first + i, first + i + 1)
+            picks[i] = below(stream, low + first + i, first + 1 + _PLACES[i])
         for i in range(count):
             here, there = np.uint64(first + i), picks[i]
             part[here], part[there] = part[there], part[here]

@@ -4,18 +4,35 @@ A stream is named by (key, replicate, place), and its i-th word is a function of
 alone, so any task can make any part of any replicate. The mixer is SplitMix64's (Steele, Lea and
 Flood, 2014). A stream has 128 bits: a start in the counter's sequence, and a salt that keeps two
 replicates apart even where their counters meet.
+
+Words become floats, and floats become integers, through their bits. Only AVX-512 has SIMD
+instructions for those conversions, and without them a loop takes one number at a time.
 """
 
 import math
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
 from ..compiling import helper
 
 Stream = tuple[np.uint64, np.uint64]
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+_FRACTION = np.uint64(2**52 - 1)
+_ONE = np.float64(1).view(np.uint64)
+
+
+@helper
+def _from_one_to_two(fraction: np.uint64) -> float:
+    """The float 1 + fraction / 2**52."""
+    return float(np.uint64(fraction | _ONE).view(np.float64))
+
+
+@helper
+def whole_part(x: float) -> np.uint64:
+    """The integer part of a float from 0 to 2**52."""
+    return np.uint64(np.float64(np.floor(x) + 2.0**52).view(np.uint64) & _FRACTION)
 
 
 @helper
@@ -45,13 +62,13 @@ def fill_words(stream: Stream, words: np.ndarray, count: int) -> None:
 @helper
 def uniform(stream: Stream, i: int) -> float:
     """Strictly between 0 and 1."""
-    return (np.int64(word(stream, i) >> np.uint64(12)) + 0.5) * 2.0**-52
+    return _from_one_to_two(word(stream, i) >> np.uint64(12)) - (1 - 2.0**-53)
 
 
 @helper
-def below(stream: Stream, i: int, size: int) -> np.uint64:
+def below(stream: Stream, i: int, size: float) -> np.uint64:
     """An index below `size`, biased by at most size / 2**52."""
-    return np.uint64(np.int64(uniform(stream, i) * size))
+    return whole_part(uniform(stream, i) * size)
 
 
 @helper
@@ -63,14 +80,15 @@ def short_index(bits: np.uint32, size: int | np.uint32) -> np.uint64:
 @helper
 def exponential(stream: Stream, i: int) -> float:
     """Minus the log of a uniform, by a series that compiles to SIMD where `math.log` does not."""
-    bits = word(stream, i) | np.uint64(1)
-    zeros = leading_zeros(bits)
-    mantissa = np.int64((bits << zeros) >> np.uint64(11)) * 2.0**-52
+    bits = np.float64(uniform(stream, i)).view(np.uint64)
+    mantissa = _from_one_to_two(bits & _FRACTION)
+    # The uniform is mantissa / 2**halvings, and a float stores its exponent plus 1023.
+    halvings = 1023 - (_from_one_to_two(bits >> np.uint64(52)) - 1) * 2.0**52
     s = (mantissa - math.sqrt(2)) / (mantissa + math.sqrt(2))
     t = s * s
     tail = 1 / 9 + t * (1 / 11 + t * (1 / 13 + t * (1 / 15 + t * (1 / 17))))
     atanh = s * (1 + t * (1 / 3 + t * (1 / 5 + t * (1 / 7 + t * tail))))
-    return (np.int64(zeros) + 0.5) * math.log(2) - 2 * atanh
+    return (halvings - 0.5) * math.log(2) - 2 * atanh
 
 
 @helper

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from ..compiling import Integers, Stack, helper, kernel
-from .random import Stream, below, exponential, open_stream
+from .random import Stream, below, exponential, open_stream, whole_part
 
 STATIONARY, MOVING, CIRCULAR = range(3)
 
@@ -26,7 +26,7 @@ def _next_runs(
     if kind == STATIONARY:
         scale = -1 / math.log1p(-1 / length)
         for i in range(_BATCH):
-            runs[1, i] = 1 + np.int64(scale * exponential(stream, 2 * (done + i) + 1))
+            runs[1, i] = whole_part(1 + scale * exponential(stream, 2 * (done + i) + 1))
     else:
         for i in range(_BATCH):
             runs[1, i] = int(length)

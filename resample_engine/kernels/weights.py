@@ -190,13 +190,16 @@ def draw_indices(stream: Stream, draws: int, size: int, omit: int, words: np.nda
 def draw_together(key: int, first: int, draws: int, block: np.ndarray, out: np.ndarray) -> None:
     """The words of `draw_indices` for the replicates from `first`, each in a column of `out`."""
     place, size, omit = block[PLACE], block[SIZE], block[OMIT]
+    # The streams wait in rows that no short stratum's draws reach.
+    start, salt, omitted = SHORT - 1, SHORT - 2, SHORT - 3
+    for t in range(LANES):
+        stream = open_stream(key, first + t, place)
+        out[start, t], out[salt, t] = stream
+        out[omitted, t] = _omitted_row(stream, size) if omit else _NO_ROW
     for i in range((draws + 1) // 2):
         for t in range(LANES):
-            stream = open_stream(key, first + t, place)
-            if omit:
-                out[i, t] = _index_pair(word(stream, i), size - 1, _omitted_row(stream, size))
-            else:
-                out[i, t] = _index_pair(word(stream, i), size, _NO_ROW)
+            bits = word((out[start, t], out[salt, t]), i)
+            out[i, t] = _index_pair(bits, size - omit, out[omitted, t])
 
 
 @helper

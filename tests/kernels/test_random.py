@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from resample_engine.compiling import kernel
 from resample_engine.draws.streams import generator, key_of, library_seed
 from resample_engine.kernels.orders import choices
+from resample_engine.kernels.random import below, exponential, open_stream, uniform, word
 
 RARE = 1e-4
 
@@ -34,6 +36,23 @@ def test_words_are_those_of_splitmix64():
     start = mix(salt + golden & mask)
     words = [mix((start + i * golden & mask) ^ salt) for i in range(5)]
     assert choices(12345, 7, 8, 5, 2**40)[0].tolist() == [word >> 24 for word in words]
+
+
+@kernel
+def variates(count: int, size: int) -> np.ndarray:
+    stream, out = open_stream(9, 0, 0), np.empty((4, count))
+    for i in range(count):
+        out[0, i], out[1, i] = word(stream, i) >> np.uint64(12), uniform(stream, i)
+        out[2, i], out[3, i] = below(stream, i, size), exponential(stream, i)
+    return out
+
+
+@pytest.mark.parametrize("size", [1, 1000, 2**52])
+def test_conversions_through_bits_equal_plain_arithmetic(size):
+    top_bits, u, index, waiting = variates(100_000, size)
+    assert np.array_equal(u, (top_bits + 0.5) / 2**52)
+    assert np.array_equal(index, np.floor(u * size))
+    np.testing.assert_allclose(waiting, -np.log(u), rtol=1e-14, atol=1e-14)
 
 
 @pytest.mark.parametrize("options", [2, 3, 7, 1000, 4097])
