@@ -6,13 +6,13 @@ Each raises `AssertionError` with the promise that is broken. A few dozen rows a
 from __future__ import annotations
 
 import copy
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 
@@ -28,6 +28,7 @@ from .methods.dots import without_dots
 from .methods.evaluate import bound
 from .methods.permutation import permutation_test
 from .methods.validation import cross_validate
+from .scheduler.shipping import dumps
 from .signatures import call_with
 
 __all__ = ["check_model", "check_statistic"]
@@ -243,7 +244,7 @@ def _check_fit(model: Model, table: Table, held: np.ndarray) -> None:
 
 def _sent(form: Any) -> Any:
     with _fails(form, "cannot be pickled, so it cannot reach a worker"):
-        return cloudpickle.loads(cloudpickle.dumps(form))
+        return pickle.loads(dumps(form))
 
 
 def _require(holds: Any, form: Form, problem: str) -> None:

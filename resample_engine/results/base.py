@@ -153,14 +153,14 @@ class Result(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle with the origin, unless it holds something that cannot be pickled."""
-        import cloudpickle
+        from ..scheduler.shipping import dumps
 
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         live = {
             name: value for name, value in fields.items() if name == "origin" or callable(value)
         }
         try:
-            packed = cloudpickle.dumps(live)
+            packed = dumps(live)
         except Exception:  # a user's object may raise anything
             return _unpickle, (type(self), self._stored(), pickle.dumps({}))
         return _unpickle, (type(self), fields | dict.fromkeys(live), packed)

@@ -7,10 +7,12 @@ import functools
 import io
 import marshal
 import pickle
+import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from types import CodeType
+from contextvars import ContextVar
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -42,10 +44,24 @@ class _Pickler(cloudpickle.Pickler):
             return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, BaseException):
             return _reduce_exception(value)
+        # A local function under a decorator such as `np.errstate` refers to the library's variable.
+        if isinstance(value, ContextVar) and (name := _name_in_library(value)):
+            return pkgutil.resolve_name, (name,)
         return super().reducer_override(value)
 
 
-def _dumps(value: object) -> bytes:
+@functools.lru_cache
+def _name_in_library(variable: ContextVar[Any]) -> str | None:
+    """Return "module:name" for a global of an installed module, which a worker can import."""
+    for module_name, module in sys.modules.copy().items():
+        for name, value in vars(module).copy().items() if isinstance(module, ModuleType) else ():
+            if value is variable and is_installed(module_name):
+                return f"{module_name}:{name}"
+    return None
+
+
+def dumps(value: object) -> bytes:
+    """Like `pickle.dumps`, for lambdas, local functions and exceptions with their causes too."""
     with io.BytesIO() as file:
         _Pickler(file).dump(value)
         return file.getvalue()
@@ -80,10 +96,10 @@ def _own_modules_by_value() -> Iterator[None]:
 def pack(value: object, what: str) -> bytes:
     """`value` as bytes, with the code of the user's own modules, which a worker may lack."""
     with contextlib.suppress(Exception), _own_modules_by_value():
-        return _dumps(value)
+        return dumps(value)
     try:
         # A module that holds a lock, say, cannot travel, but a worker may be able to import it.
-        return _dumps(value)
+        return dumps(value)
     except Exception as error:
         raise Unsendable.because(what, error) from error
 
@@ -146,9 +162,9 @@ def execute(
     except Exception as error:
         outcome = Outcome(error=error)
     try:
-        return _dumps(outcome)
+        return dumps(outcome)
     except Exception as error:
-        return _dumps(Outcome(error=Unsendable.because(f"the output of {name}", error)))
+        return dumps(Outcome(error=Unsendable.because(f"the output of {name}", error)))
 
 
 def unpack_outcome(packed: bytes, name: str) -> Outcome:

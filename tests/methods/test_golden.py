@@ -6,12 +6,15 @@ change of the draws that is meant, run `python -m tests.methods.test_golden` and
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import resample_engine as rs
+from resample_engine.scheduler import Runner
+from resample_engine.scheduler.shipping import pack, unpack
 from tests.methods.audit_cases import CASES, LABELLINGS, SCHEMES
 
 GOLDEN = Path(__file__).with_name("golden.json")
@@ -38,6 +41,19 @@ def digests(case):
     return found
 
 
+@pytest.fixture
+def plans_travel(monkeypatch):
+    """Each plan is packed and unpacked before it runs, as it is on its way to a cluster."""
+    collect = Runner.collect
+
+    def collect_from_a_copy(runner, plan, start, stop):
+        copy = unpack(pack(plan.compute, plan.name), plan.name)
+        return collect(runner, replace(plan, compute=copy), start, stop)
+
+    monkeypatch.setattr(Runner, "collect", collect_from_a_copy)
+
+
+@pytest.mark.usefixtures("plans_travel")
 @pytest.mark.parametrize("name", CASES)
 def test_the_replicates_are_the_recorded_ones(name):
     assert digests(CASES[name]) == pytest.approx(json.loads(GOLDEN.read_text())[name], rel=1e-9)

@@ -1,14 +1,17 @@
 """One seed, one answer, through the public calls."""
 
+import pickle
 import subprocess
 import sys
 import threading
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import resample_engine as rs
+import resample_plugins as rp
 
 pytestmark = pytest.mark.slow
 
@@ -45,6 +48,43 @@ def test_a_class_of_the_callers_travels_and_one_with_a_lock_is_refused_by_name(c
     spread.lock = threading.Lock()
     with pytest.raises(rs.InputError, match=r"Spread.*lock"):
         replicates(x, spread, 99, client=cluster)
+
+
+def quiet_ratio():
+    """NumPy's decorator refers to a context variable, which pickle refuses."""
+
+    @np.errstate(all="ignore")
+    def ratio(table):
+        return table["y"].sum() / table["x"].sum()
+
+    return ratio
+
+
+def gap(table):
+    return table["y"][table["g"] == 1].mean() - table["y"][table["g"] == 0].mean()
+
+
+@pytest.mark.parametrize(
+    ("call", "statistic", "options"),
+    [
+        (rs.bootstrap, rp.each(rp.mean("y"), by="g"), {}),
+        (rs.bootstrap, rp.contrast(rp.median("y"), by="g", control=0), {}),
+        (rs.bootstrap, rp.ols("y ~ x"), {"groups": "team", "method": "studentized"}),
+        (rs.bootstrap, quiet_ratio(), {}),
+        (rs.permutation_test, rs.trace(gap), {"permute": "g"}),
+    ],
+)
+def test_composed_traced_and_decorated_statistics_travel(cluster, rng, call, statistic, options):
+    table = pd.DataFrame(rng.gamma(2, size=(120, 2)), columns=["x", "y"])
+    table["g"], table["team"] = np.arange(120) % 2, np.arange(120) // 4
+    here, there = (
+        call(table, statistic, n_resamples=99, seed=1, **options, **where)
+        for where in ({"workers": 1}, {"client": cluster})
+    )
+    assert np.array_equal(there.replicates, here.replicates)
+    assert np.array_equal(
+        pickle.loads(pickle.dumps(here)).extend(20).replicates, here.extend(20).replicates
+    )
 
 
 SCRIPT = """
