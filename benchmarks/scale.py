@@ -14,7 +14,7 @@ import resample_plugins as rp
 from .calls import regression
 from .goals import spread
 from .interfaces import local_cluster, python
-from .timing import attempt, best_time, duration, once, print_header, print_row, timed
+from .timing import attempt, best_time, duration, once, print_header, print_row
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
@@ -25,6 +25,11 @@ def bootstrap(data, statistic, **options):
 
 def at_most(name, value, goal, unit="times as long"):
     return name, f"{value:.3g} {unit}", f"at most {goal:g}", "met" if value <= goal else "missed"
+
+
+def least_in_turns(*timers, rounds=3):
+    """The least seconds that each timer returns. In turns, they share the machine's slow spells."""
+    return np.min([[timer() for timer in timers] for _ in range(rounds)], axis=0)
 
 
 def workers():
@@ -43,10 +48,9 @@ def workers():
         ),
     }
     for name, job in jobs.items():
-        job(workers=1, n_resamples=999)
-        alone = timed(partial(job, workers=1), 2, warm=True)[0]
         for count in sorted({2, min(max(CORES, 2), 16)}):
-            gain = alone / best_time(partial(job, workers=count), 1.5)
+            timers = (partial(best_time, partial(job, workers=n), 0.5) for n in (1, count))
+            gain = np.divide(*least_in_turns(*timers))
             goal = 1.8 if count == 2 else 0.75 * count
             verdict = "met" if gain >= goal else "missed"
             yield f"{count} workers against 1: {name}", f"{gain:.2f}×", f"{goal:g}×", verdict
@@ -55,11 +59,15 @@ def workers():
 def cluster():
     job = partial(bootstrap, np.random.default_rng(0).normal(size=10**6), "mean")
     count = round(11 * 9999 / best_time(partial(job, workers=CORES), 0.1))
-    threads = once(partial(job, n_resamples=count, workers=CORES))
-    with local_cluster(CORES) as client:
-        job(client=client, n_resamples=999)
-        ratio = once(partial(job, n_resamples=count, client=client)) / threads
-    yield at_most(f"a local cluster against threads, on a job of {threads:.0f} s", ratio, 1.15)
+
+    def on_cluster():  # An idle cluster takes a share of the cores, so it is closed in between.
+        with local_cluster(CORES) as client:
+            job(client=client, n_resamples=999)
+            return once(partial(job, n_resamples=count, client=client))
+
+    on_threads = partial(once, partial(job, n_resamples=count, workers=CORES))
+    name = "a local cluster against threads, on a job of about 11 s"
+    yield at_most(name, np.divide(*least_in_turns(on_cluster, on_threads)), 1.15)
 
 
 def growth():
@@ -120,7 +128,7 @@ def fixed_costs():
 
     def row(name, job, rounds, goal):
         calls = job, partial(python, "-c", "import scipy.stats, pandas")
-        seconds, imports = np.min([[once(call) for call in calls] for _ in range(rounds)], axis=0)
+        seconds, imports = least_in_turns(*(partial(once, call) for call in calls), rounds=rounds)
         unit = f"times an import of scipy.stats and pandas ({duration(seconds)})"
         return at_most(name, seconds / imports, goal, unit)
 
