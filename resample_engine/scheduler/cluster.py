@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import queue
 import time
 import uuid
@@ -16,6 +17,7 @@ import distributed
 
 from ..compat import dask_task_is_cancelled, in_loop, inside_dask_task, is_adaptive
 from ..errors import RunError
+from .heap import reusing_memory
 from .monitor import WorkerMonitor, patience
 from .plan import Plan
 from .ranges import Collector
@@ -210,4 +212,7 @@ def _join(*pieces: bytes) -> bytes:
 def _run(function: SerializedFunction, arguments: bytes) -> bytes:
     worker = distributed.get_worker()
     is_cancelled = dask_task_is_cancelled(worker)
-    return execute(lambda: function.load(worker.address), arguments, function.name, is_cancelled)
+    load = functools.partial(function.load, worker.address)
+    # A worker with no nanny may share the caller's process.
+    with reusing_memory() if worker.nanny else contextlib.nullcontext():
+        return execute(load, arguments, function.name, is_cancelled)

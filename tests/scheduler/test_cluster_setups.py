@@ -1,8 +1,10 @@
 """Clusters as people really set them up, and the frames that they build on them."""
 
 import contextlib
+import ctypes
 import logging
 import os
+import platform
 import subprocess
 import sys
 
@@ -21,12 +23,12 @@ pytestmark = pytest.mark.slow
 
 
 @contextlib.contextmanager
-def local_client(n_workers=1, default=True, **scheduler):
+def local_client(n_workers=1, default=True, processes=False, **scheduler):
     with (
         LocalCluster(
             n_workers=n_workers,
             threads_per_worker=1,
-            processes=False,
+            processes=processes,
             host="127.0.0.1",
             protocol="tcp://",
             dashboard_address=None,
@@ -40,6 +42,23 @@ def local_client(n_workers=1, default=True, **scheduler):
 
 def replicates(**where):
     return rs.bootstrap([1, 2, 6], "mean", n_resamples=99, seed=1, **where).distribution
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the thresholds are glibc's")
+def test_a_nannys_worker_reuses_freed_memory_in_our_tasks_and_in_no_others():
+    def share_mapped(_):
+        """The share of some large arrays that glibc maps singly, and so returns once freed."""
+        mallinfo = ctypes.CDLL(None).mallinfo
+        fields = [("earlier", ctypes.c_int * 3), ("mapped", ctypes.c_int)]
+        fields += [("later", ctypes.c_int * 6)]
+        mallinfo.restype = type("Usage", (ctypes.Structure,), {"_fields_": fields})
+        before = mallinfo().mapped
+        arrays = [np.empty(2**20) for _ in range(50)]
+        return (mallinfo().mapped - before) / len(arrays)
+
+    with local_client(processes=True) as client, Runner(client=client) as runner:
+        (ours,) = runner.map("arrays", share_mapped, [0])
+        assert ours < 0.1 < 0.7 < client.submit(share_mapped, 0).result()
 
 
 def test_an_adaptive_cluster_starts_its_first_worker():
