@@ -87,6 +87,16 @@ def test_composed_traced_and_decorated_statistics_travel(cluster, rng, call, sta
     )
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_glm_that_is_fitted_afresh_on_a_worker_has_the_same_bits(cluster, rng, family):
+    table = pd.DataFrame({"x": rng.normal(size=60), "y": rng.integers(2, size=60)})
+    here, there = (
+        rs.cross_validate(table, rp.glm("y ~ x", family), metric="mse", repeats=3, seed=1, **where)
+        for where in ({"workers": 1}, {"client": cluster})
+    )
+    assert np.array_equal(there.predictions, here.predictions)
+
+
 SCRIPT = """
 import os, sys, time, numpy as np, resample_engine as rs
 def slow_mean(x):

@@ -4,14 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 Elementwise = Callable[[np.ndarray], np.ndarray]
 
 
+class _Named:
+    """A link or a family. A built-in one is pickled by its name.
+
+    The compiled fits are chosen by identity, so a copy would be slower and give other last bits.
+    """
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if _built_in(type(self), self.name) is self:
+            return _built_in, (type(self), self.name)
+        return super().__reduce_ex__(protocol)
+
+
+def _built_in(kind: type, name: str) -> _Named | None:
+    return LINKS.get(name) if kind is Link else FAMILIES.get(name)
+
+
 @dataclass(frozen=True, eq=False)
-class Link:
+class Link(_Named):
     """A link function. Its three functions work elementwise on arrays of any shape.
 
     Attributes
@@ -30,12 +52,9 @@ class Link:
     slope: Elementwise
     has_units: bool = False
 
-    def __str__(self) -> str:
-        return self.name
-
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class Family(_Named):
     """A distribution of the response, known by how its variance depends on its mean.
 
     Attributes
@@ -70,9 +89,6 @@ class Family:
     scores: Mapping[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = field(
         default_factory=dict
     )
-
-    def __str__(self) -> str:
-        return self.name
 
     def score(self, link: Link, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The derivative of each row's log-likelihood by its linear predictor `eta`."""
