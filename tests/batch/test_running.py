@@ -48,19 +48,21 @@ def test_whole_and_split_jobs_have_the_same_bits(table, monkeypatch):
 
 
 def test_a_long_job_among_many_short_ones_is_split_and_gets_a_checkpoint(table, tmp_path):
-    checkpoints = []
+    out, log = tmp_path / "out", tmp_path / "log"  # A busy machine moves the job to processes.
 
     def slow(y):
         time.sleep(0.001)
-        checkpoints.append(len(list(tmp_path.glob(".checkpoints/*"))))
+        with log.open("a") as file:
+            file.write(str(len(list(out.glob(".checkpoints/*")))))
         return y.mean()
 
     jobs = {str(i): mean_job(table) for i in range(10)}
     rs.run(jobs, seed=1)
     jobs["long"] = rs.Job(rs.bootstrap, table.y[:5], slow, n_resamples=999)
-    batch = rs.run(jobs, seed=1, out=tmp_path, plots=False, workers=2)
+    batch = rs.run(jobs, seed=1, out=out, plots=False, workers=2)
     assert not batch.errors and batch["long"].n_resamples == 999
-    assert checkpoints.count(0) < 100 and checkpoints.count(1) >= 999
+    checkpoints = log.read_text()
+    assert checkpoints.count("0") < 100 and checkpoints.count("1") >= 999
 
 
 def test_many_groups_agree_with_their_own_resamples(rng):
